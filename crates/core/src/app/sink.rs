@@ -1,0 +1,154 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use smallvec::SmallVec;
+
+use super::Surroundings;
+use crate::{DeadLetter, Message, Position, Record, Rejection};
+
+/// Takes records out of a stream, in batches.
+///
+/// A sink that can store offsets in the same transaction as its writes implements [`claim`](Self::claim) and
+/// [`forget_dead_letters`](Self::forget_dead_letters), and then takes each record exactly once.
+///
+/// The runner calls one method at a time. It drops a call's future when its partitions are taken away or the
+/// drain deadline passes, so the next call must not continue a transaction that an earlier one left open.
+#[async_trait]
+pub trait Sink: Send {
+    /// Connects and checks that it can work. Called first, and again for as long as it asks for a retry.
+    /// After a later outage the sink reconnects by itself, in the call that needs the connection.
+    async fn open(&mut self, _surroundings: &Surroundings) -> Result<(), SinkError> {
+        Ok(())
+    }
+
+    /// Takes partitions over, ending any transaction that a former owner has open, and says where each stands,
+    /// in the order of `claims`. `None` means that this sink stores no offsets.
+    async fn claim(&mut self, _claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {
+        Ok(None)
+    }
+
+    /// Returns once the batch is durable. After [`SinkError::Retry`] the runner offers the same batch again.
+    ///
+    /// If the batch has spans, one transaction must write the rows, store a dead letter for each entry that was
+    /// rejected, here or earlier, and move each span's offset. If a stored offset or topic id is not the span's,
+    /// it must write nothing and return [`SinkError::Fenced`].
+    async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError>;
+
+    /// The dead letters before `Span::to` in each of these partitions are in Kafka, and need storing no longer.
+    async fn forget_dead_letters(&mut self, _published: &[Span]) -> Result<(), SinkError> {
+        Ok(())
+    }
+
+    /// The most records that it wants in one batch.
+    fn batch_limit(&self) -> usize {
+        10_000
+    }
+}
+
+/// What the runner should do about a failed call. The text names the cause and the mend, and holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SinkError {
+    /// An outage, or something that an operator can mend on the other side: pause, and call again.
+    #[error("{0}")]
+    Retry(String),
+    /// The stored offsets are not where the batch begins: claim again, and read from there.
+    #[error("the stored offsets have moved")]
+    Fenced,
+    /// It cannot work with these options: stop the app.
+    #[error("{0}")]
+    Stop(String),
+}
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// In offset order within each partition. Empty when only offsets move, past transaction markers.
+    pub entries: Vec<Entry>,
+    /// Ordered by topic and partition. Empty unless the sink stores offsets.
+    pub spans: Vec<Span>,
+}
+
+/// One input record. Its messages are written all or none, so that replaying a dead letter repeats nothing.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// `None` without a broker.
+    pub origin: Option<Position>,
+    pub original: Record,
+    /// What decoding and the app's functions made of it: usually one message.
+    pub messages: Result<SmallVec<[Message; 1]>, Rejection>,
+}
+
+impl Entry {
+    /// The messages to write: none if the record was filtered or is already rejected.
+    pub fn to_write(&self) -> &[Message] {
+        self.messages.as_deref().unwrap_or_default()
+    }
+
+    pub fn dead_letter(&self, rejection: &Rejection) -> Option<DeadLetter> {
+        let origin = self.origin.clone()?;
+        Some(DeadLetter { origin, record: self.original.clone(), reason: rejection.reason.clone() })
+    }
+}
+
+/// A record that no function has touched.
+impl From<Message> for Entry {
+    fn from(message: Message) -> Self {
+        Self { origin: message.origin.clone(), original: message.record.clone(), messages: Ok([message].into()) }
+    }
+}
+
+/// The outcome of a write. Indexes are into [`Batch::entries`].
+#[derive(Debug, Default)]
+pub struct Written {
+    /// Entries that the sink itself rejected. Those that came rejected are not repeated here.
+    pub rejected: Vec<(usize, Rejection)>,
+    /// Records for the app's output, in order, each with the entry that it answers.
+    pub replies: Vec<(usize, Message)>,
+    /// Only a sink that stores no offsets may stop part of the way.
+    pub unfinished: Option<Unfinished>,
+}
+
+/// The runner commits the entries before `from`, pauses, and offers the rest again.
+#[derive(Debug)]
+pub struct Unfinished {
+    pub from: usize,
+    pub reason: String,
+    /// How long the other side asked to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+/// A partition as one group reads it. Offsets are stored under group, topic and number.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Partition {
+    pub group: Arc<str>,
+    pub topic: Arc<str>,
+    pub number: i32,
+    /// Kafka's id for the topic, which changes if the topic is deleted and made again.
+    pub topic_id: Arc<str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub partition: Partition,
+    /// The offset to store, with the topic id, if the sink has none for this partition.
+    pub start: i64,
+    /// An operator has moved the group: store `start` and the topic id over whatever is there.
+    pub is_reset: bool,
+}
+
+/// What a sink has stored for a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub topic_id: String,
+    pub next_offset: i64,
+    /// Those not yet forgotten, in offset order.
+    pub dead_letters: Vec<DeadLetter>,
+}
+
+/// The offsets `from..to` of a partition, which a batch covers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub partition: Partition,
+    pub from: i64,
+    pub to: i64,
+}

@@ -1,0 +1,85 @@
+use std::error::Error;
+use std::fmt;
+use std::ops::Range;
+
+use unicode_width::UnicodeWidthStr;
+
+/// A fault in text that a person wrote. It prints the line, with the place underlined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub message: String,
+    pub text: String,
+    /// Byte offsets into `text`.
+    pub span: Range<usize>,
+    /// The mend.
+    pub help: Option<String>,
+}
+
+impl Diagnostic {
+    /// How many bytes of a long line are shown on either side of the place.
+    const CONTEXT: usize = 100;
+
+    pub fn new(message: impl Into<String>, text: &str, span: Range<usize>) -> Self {
+        Self { message: message.into(), text: text.to_owned(), span, help: None }
+    }
+
+    pub fn with_help(self, help: impl Into<Option<String>>) -> Self {
+        Self { help: help.into(), ..self }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = self.text.as_str();
+        let start = text.floor_char_boundary(self.span.start);
+        let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line_end = text[start..].find('\n').map_or(text.len(), |newline| start + newline);
+        let end = text.ceil_char_boundary(self.span.end.clamp(start, line_end).min(start + Self::CONTEXT));
+        let from = text.ceil_char_boundary(start.saturating_sub(Self::CONTEXT).max(line_start));
+        let to = text.floor_char_boundary((end + Self::CONTEXT).min(line_end));
+
+        let shown = |range: Range<usize>| text[range].replace(char::is_control, " ");
+        let ellipsis = |is_cut: bool| if is_cut { "…" } else { "" };
+        let before = format!("{}{}", ellipsis(from > line_start), shown(from..start));
+        writeln!(f, "{}", self.message)?;
+        writeln!(f, "  {before}{}{}", shown(start..to), ellipsis(to < line_end))?;
+        write!(f, "  {}{}", " ".repeat(before.width()), "^".repeat(shown(start..end).width().max(1)))?;
+        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+    }
+}
+
+impl Error for Diagnostic {}
+
+/// The known word that `typed` is most likely a slip for.
+pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, &word.to_lowercase()), word));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
+}
+
+/// An error and its causes on one line. Many libraries keep the useful part in the cause.
+pub fn error_chain(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_underline_stands_under_the_place_after_wide_characters() {
+        let diagnostic = Diagnostic::new("no", "first\n'名詞' + x", 17..18).with_help("say y".to_owned());
+        assert_eq!(diagnostic.to_string(), "no\n  '名詞' + x\n           ^\n  help: say y");
+    }
+
+    #[test]
+    fn any_span_prints_three_lines() {
+        let text = format!("é\n{}\t名\n", "é".repeat(150));
+        for start in 0..text.len() + 3 {
+            for end in [0, start, start + 1, start + 500] {
+                assert_eq!(Diagnostic::new("m", &text, start..end).to_string().lines().count(), 3);
+            }
+        }
+    }
+}

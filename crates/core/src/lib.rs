@@ -1,0 +1,16 @@
+//! What every part of Leat shares: records, the three kinds of app, and option declarations.
+
+pub mod app;
+mod dead_letter;
+mod diagnostic;
+mod headers;
+pub mod id;
+pub mod options;
+mod record;
+pub mod topic;
+pub mod wire;
+
+pub use dead_letter::{DeadLetter, Rejection, RejectionKind};
+pub use diagnostic::{Diagnostic, did_you_mean, error_chain};
+pub use headers::{Header, Headers};
+pub use record::{Message, PayloadType, Position, Record, now_ms, without_bom};

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Apache Kafka in KRaft mode. Processes: kafka-1 and so on, as many as KAFKA_NODES (1).
+#
+# The plain listener may do anything. The other takes TLS and SCRAM, with the users `admin`, who may too, and
+# `guest`, who may do nothing until a test grants it. Each one's password is `<user>-secret`.
+: "${tests:?}" "${dir:?}" "${cache:?}"
+
+install_kafka() {
+    local pom=$tests/servers/kafka/pom.xml
+    libs=$cache/kafka-$(cksum <"$pom" | cut -d' ' -f1)
+    has java || install_packages default-jdk-headless
+    [[ ! -d $libs ]] || return 0
+    has mvn || install_packages maven
+    mvn -q -B -f "$pom" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+        -DoutputDirectory="$libs.partial"
+    mv "$libs.partial" "$libs"
+}
+
+up() {
+    local libs nodes=${KAFKA_NODES:-1} node plain=() secure=() controller=() voters=() brokers=() secure_brokers=()
+    install_kafka
+    make_certificates
+    cat "$dir/tls/server.key" "$dir/tls/server.pem" >"$dir/tls/keystore.pem"
+    for ((node = 1; node <= nodes; node++)); do
+        plain[node]=$(free_port) secure[node]=$(free_port) controller[node]=$(free_port)
+        voters+=("$node@127.0.0.1:${controller[node]}")
+        brokers+=("127.0.0.1:${plain[node]}")
+        secure_brokers+=("127.0.0.1:${secure[node]}")
+    done
+    local IFS=, java=(java -XX:+UseSerialGC -cp "$libs/*")
+    for ((node = 1; node <= nodes; node++)); do
+        cat >"$dir/kafka-$node.properties" <<PROPERTIES
+process.roles=broker,controller
+node.id=$node
+log.dirs=$dir/kafka-$node
+controller.quorum.voters=${voters[*]}
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAIN
+listeners=PLAIN://127.0.0.1:${plain[node]},SECURE://127.0.0.1:${secure[node]},CONTROLLER://127.0.0.1:${controller[node]}
+listener.security.protocol.map=PLAIN:PLAINTEXT,SECURE:SASL_SSL,CONTROLLER:PLAINTEXT
+listener.name.secure.sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+ssl.keystore.type=PEM
+ssl.keystore.location=$dir/tls/keystore.pem
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:admin
+auto.create.topics.enable=false
+default.replication.factor=$nodes
+min.insync.replicas=$((nodes / 2 + 1))
+offsets.topic.replication.factor=$nodes
+offsets.topic.num.partitions=3
+transaction.state.log.replication.factor=$nodes
+transaction.state.log.min.isr=$((nodes / 2 + 1))
+transaction.state.log.num.partitions=3
+group.initial.rebalance.delay.ms=0
+log.cleaner.dedupe.buffer.size=8388608
+PROPERTIES
+        "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format -t bGVhdC10ZXN0LWNsdXN0ZQ \
+            -c "$dir/kafka-$node.properties" \
+            --add-scram 'SCRAM-SHA-512=[name=admin,password=admin-secret]' \
+            --add-scram 'SCRAM-SHA-512=[name=guest,password=guest-secret]' >"$dir/kafka-$node.log" 2>&1 ||
+            fail "could not format Kafka's storage: $(cat "$dir/kafka-$node.log")"
+    done
+    for ((node = 1; node <= nodes; node++)); do
+        launch "kafka-$node" "${java[@]}" -Xms256m -Xmx1g kafka.Kafka "$dir/kafka-$node.properties"
+    done
+    for ((node = 1; node <= nodes; node++)); do
+        wait_until Kafka grep -q 'Kafka Server started' "$dir/kafka-$node.log"
+    done
+    publish KAFKA_BROKERS "${brokers[*]}"
+    publish KAFKA_SECURE_BROKERS "${secure_brokers[*]}"
+    publish KAFKA_CLASSPATH "$libs/*"
+}

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# PostgreSQL, with TLS on offer. Process: postgres.
+: "${dir:?}" "${unprivileged[*]-}"
+
+postgres_bin() {
+    local found=(/usr/lib/postgresql/*/bin/initdb)
+    if ((${#found[@]})); then dirname "${found[-1]}"; else has initdb && dirname "$(command -v initdb)"; fi
+}
+
+up() {
+    local bin port home=$dir/postgres
+    postgres_bin >/dev/null || install_packages postgresql
+    bin=$(postgres_bin)
+    port=$(free_port)
+    make_certificates
+    install -D -m 600 -t "$home" "$dir/tls/server.pem" "$dir/tls/server.key"
+    unprivileged_dir "$home"
+    (cd "$home" && "${unprivileged[@]}" "$bin/initdb" -D data -U postgres -A trust -E UTF8 --no-locale -N >/dev/null)
+    launch postgres "${unprivileged[@]}" "$bin/postgres" -D "$home/data" -h 127.0.0.1 -p "$port" -k "$home" \
+        -c ssl=on -c ssl_cert_file="$home/server.pem" -c ssl_key_file="$home/server.key"
+    stops_on postgres QUIT
+    wait_until PostgreSQL "$bin/pg_isready" -h 127.0.0.1 -p "$port"
+    publish POSTGRES_URL "postgresql://postgres@127.0.0.1:$port/postgres"
+}
