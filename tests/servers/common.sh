@@ -22,7 +22,7 @@ install_packages() {
 }
 
 # The words that run a command as an ordinary user, for servers that refuse root. It keeps the process id.
-unprivileged=()
+export unprivileged=()
 [[ $(id -u) != 0 ]] || unprivileged=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
 
 # Makes a folder that belongs to that user.
