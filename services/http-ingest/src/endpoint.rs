@@ -1,0 +1,219 @@
+//! The way of one request: checked, read, made into records, submitted, answered.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::header::{ALLOW, CONNECTION, EXPECT};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Method, StatusCode, Version};
+use axum::response::{IntoResponse, Response};
+use leat_core::app::{Fate, Outlet};
+use leat_core::options::{OptionError, Options};
+use leat_core::{Rejection, RejectionKind, now_ms};
+use tokio::time::timeout;
+
+use crate::auth::Credentials;
+use crate::batch::{self, Records};
+use crate::body::{self, Compression};
+use crate::content::{self, ContentType};
+use crate::cors::Cors;
+use crate::limits::{InFlight, Limits, RateLimit, Share};
+use crate::mapping::{self, Mapping};
+use crate::options;
+use crate::path::PathPattern;
+use crate::refusal::Refusal;
+use crate::signature::{self, IdSource, Verifier};
+
+pub struct Endpoint {
+    pub path: PathPattern,
+    pub limits: Limits,
+    methods: Vec<Method>,
+    /// The methods, as a header lists them.
+    allow: HeaderValue,
+    cors: Cors,
+    credentials: Option<Credentials>,
+    verifier: Option<Verifier>,
+    rate_limit: Option<RateLimit>,
+    in_flight: Arc<InFlight>,
+    converts_forms: bool,
+    id_source: Option<IdSource>,
+    mapping: Mapping,
+}
+
+impl Endpoint {
+    pub fn from_options(given: &Options, mapping: Mapping) -> Result<Self, OptionError> {
+        let limits = Limits::from_options(given)?;
+        let verifier = Verifier::from_options(given)?;
+        let methods = methods(given, verifier.is_some())?;
+        let allow = methods.iter().map(Method::as_str).collect::<Vec<_>>().join(", ");
+        let id_source = match &verifier {
+            Some(verifier) if given.given(options::ID_HEADER.name).is_none() => Some(verifier.id_source()),
+            _ => options::header(given, &options::ID_HEADER)?.map(IdSource::Header),
+        };
+        Ok(Self {
+            path: given.require(&options::PATH_PATTERN)?,
+            allow: allow.parse().map_err(|error| options::METHODS.error(error))?,
+            cors: Cors::from_options(given)?,
+            credentials: Credentials::from_options(given)?,
+            rate_limit: given.get(&options::RATE_LIMIT)?,
+            in_flight: Arc::new(InFlight::from_options(given, &limits)?),
+            converts_forms: given.require::<String>(&options::FORM)? == "json",
+            limits,
+            methods,
+            verifier,
+            id_source,
+            mapping,
+        })
+    }
+
+    pub async fn answer(&self, request: Request, outlet: &Outlet) -> Response {
+        let (head, mut body) = request.into_parts();
+        let (origin, outcome) = match self.cors.check(&head.headers) {
+            Ok(origin) => (origin, self.take(&head, &mut body, outlet).await),
+            Err(refusal) => (None, Err(refusal)),
+        };
+        let is_unread = outcome.is_err() && !body.is_end_stream();
+        let mut response = outcome.into_response();
+        if let Some(origin) = origin {
+            self.cors.reveal(origin, response.headers_mut());
+        }
+        if is_unread && head.version < Version::HTTP_2 {
+            // A client that waits for leave to send its body may now never send it, or the next request instead.
+            if head.headers.contains_key(EXPECT) {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            body::discard(body);
+        }
+        response
+    }
+
+    async fn take(&self, head: &Parts, body: &mut Body, outlet: &Outlet) -> Result<Response, Refusal> {
+        self.limits.check_head(head)?;
+        if !self.path.matches(head.uri.path()) {
+            return Err(Refusal::new(StatusCode::NOT_FOUND, "the path does not match --path-pattern"));
+        }
+        if head.method == Method::OPTIONS {
+            let preflight = self.cors.preflight(&head.headers, &self.allow)?;
+            return Ok((StatusCode::NO_CONTENT, [(ALLOW, self.allow.clone())], preflight).into_response());
+        }
+        if !self.methods.contains(&head.method) {
+            let reason = format!("{} is not among the methods taken here (--methods)", head.method);
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, reason).with_header(ALLOW, self.allow.clone()));
+        }
+        self.credentials.iter().try_for_each(|credentials| credentials.check(&head.headers))?;
+
+        let mut share = self.in_flight.admit()?;
+        let content_type = ContentType::of(&head.headers)?;
+        let bytes = self.read(head, body, &content_type, &mut share).await?;
+        let records = self.records(head, &content_type, bytes, &mut share)?;
+        if !records.records.is_empty() {
+            self.submit(records, share, outlet).await?;
+        }
+        Ok(StatusCode::ACCEPTED.into_response())
+    }
+
+    /// The body, verified and decompressed.
+    async fn read(
+        &self,
+        head: &Parts,
+        body: &mut Body,
+        content_type: &ContentType<'_>,
+        share: &mut Share,
+    ) -> Result<Vec<u8>, Refusal> {
+        let claim = self.verifier.as_ref().map(|verifier| verifier.claim(&head.headers)).transpose()?;
+        let compression = Compression::of(&head.headers)?;
+        let limit = if content_type.is_batch() { self.limits.for_batch() } else { self.limits.for_body() };
+        let sent = body::read(body, limit, compression.overhead(limit), share, self.limits.read_timeout).await?;
+        if let Some((verifier, claim)) = self.verifier.as_ref().zip(claim) {
+            verifier.verify(&claim, &sent, now_ms())?;
+        }
+        // Only now, so that strangers cannot use up the rate.
+        self.rate_limit.iter().try_for_each(|limit| limit.take(Instant::now()))?;
+        compression.undo(sent, limit)
+    }
+
+    fn records(
+        &self,
+        head: &Parts,
+        content_type: &ContentType<'_>,
+        bytes: Vec<u8>,
+        share: &mut Share,
+    ) -> Result<Records, Refusal> {
+        let is_batch = content_type.is_batch() && head.method != Method::GET;
+        // A signature does not cover the query.
+        let is_query = (head.method == Method::GET || bytes.is_empty()) && !is_batch && self.verifier.is_none();
+        let payload = match is_query {
+            true => content::query_as_json(head.uri.query())?,
+            false => content_type.decode(bytes, self.converts_forms)?,
+        };
+        let event_id;
+        let id = match &self.id_source {
+            Some(IdSource::Header(name)) => mapping::only_value(&head.headers, name)?,
+            Some(IdSource::EventInBody) => {
+                event_id = signature::event_id(&payload.bytes);
+                event_id.as_deref().map(str::as_bytes)
+            }
+            None => None,
+        };
+        if is_batch {
+            let template = self.mapping.record(head, Some(content::JSON), id)?;
+            return batch::split(&payload.bytes.into(), &template, self.limits.for_line(), share);
+        }
+        self.limits.for_body().check(payload.bytes.len())?;
+        share.grow_to(payload.bytes.len())?;
+        let mut record = self.mapping.record(head, payload.content_type.as_deref(), id)?;
+        record.value = Some(payload.bytes.into());
+        Ok(Records { records: vec![record], line_numbers: Vec::new() })
+    }
+
+    async fn submit(&self, records: Records, share: Share, outlet: &Outlet) -> Result<(), Refusal> {
+        let (Records { records, line_numbers }, outlet) = (records, outlet.clone());
+        // The records outlive a request that times out or hangs up, and count as in flight until the runner is done.
+        let submission = tokio::spawn(async move {
+            let _share = share;
+            outlet.submit(records).await
+        });
+        let cause = match timeout(self.limits.ack_timeout, submission).await {
+            Ok(Ok(Fate::Accepted)) => return Ok(()),
+            Ok(Ok(Fate::Rejected { index, rejection })) => {
+                let refusal = self.explain(rejection);
+                return Err(match line_numbers.get(index) {
+                    Some(&number) => refusal.at_line(number),
+                    None => refusal,
+                });
+            }
+            Ok(Ok(Fate::Unknown(cause))) => cause,
+            Ok(Err(_)) => "the app is stopping".to_owned(),
+            Err(_) => format!("no acknowledgement came within {:?} (--ack-timeout)", self.limits.ack_timeout),
+        };
+        Err(Refusal::unavailable(format!("{cause}; the request may or may not take effect")))
+    }
+
+    fn explain(&self, Rejection { kind, reason }: Rejection) -> Refusal {
+        match (kind, &self.mapping.key_header) {
+            (RejectionKind::Invalid, _) => Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, reason),
+            (RejectionKind::TooLarge, _) => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason),
+            (RejectionKind::MissingKey, Some(name)) => {
+                Refusal::bad_request(format!("{reason}; send the key in the header {name}"))
+            }
+            (RejectionKind::MissingKey, None) => {
+                Refusal::bad_request(format!("{reason}; the app needs --key-header or --key-expression"))
+            }
+        }
+    }
+}
+
+fn methods(given: &Options, is_signed: bool) -> Result<Vec<Method>, OptionError> {
+    let spec = &options::METHODS;
+    let known = [Method::GET, Method::POST, Method::PUT, Method::PATCH];
+    let parse = |name: String| {
+        let method = known.iter().find(|method| method.as_str().eq_ignore_ascii_case(&name)).cloned();
+        method.ok_or_else(|| spec.error(format!("{name:?} is not GET, POST, PUT or PATCH")))
+    };
+    let mut methods = given.require::<Vec<String>>(spec)?.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+    // A GET has no body to sign.
+    methods.retain(|method| !is_signed || method != Method::GET);
+    if methods.is_empty() { Err(spec.error("leaves no method to take; add POST")) } else { Ok(methods) }
+}

@@ -1,0 +1,94 @@
+//! The `http` and `http-ingest` apps: a request becomes a record, and is answered once the record's fate is known.
+
+mod auth;
+mod batch;
+mod body;
+mod content;
+mod cors;
+mod endpoint;
+mod limits;
+mod mapping;
+mod metrics;
+mod options;
+mod path;
+mod refusal;
+mod server;
+mod signature;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use leat_core::app::{App, AppSpec, Outlet, Role, Source, Surroundings};
+use leat_core::options::{OptionError, OptionSpec, Options};
+use tokio_util::sync::CancellationToken;
+
+use crate::endpoint::Endpoint;
+use crate::mapping::Mapping;
+use crate::metrics::Metrics;
+use crate::server::Server;
+use crate::tls::TlsFiles;
+
+pub static HTTP: AppSpec = AppSpec {
+    prefixes: options::PREFIXES,
+    options: &options::all(options::KEY_HEADER, options::MAPPED_HEADERS),
+    ignored: options::IGNORED,
+    refused: options::REFUSED,
+    ..AppSpec::new("http", Role::Source, "Turns each HTTP request into a record, and answers 202 once it is safe.", {
+        |given| build(given, &options::KEY_HEADER, &options::MAPPED_HEADERS)
+    })
+};
+
+pub static HTTP_INGEST: AppSpec = AppSpec {
+    prefixes: options::PREFIXES,
+    options: &options::all(options::USERNAME_AS_KEY, options::USERNAME_MAPPED),
+    ignored: options::IGNORED,
+    refused: options::REFUSED,
+    ..AppSpec::new("http-ingest", Role::Source, "The `http` app, with the key taken from the header `username`.", {
+        |given| build(given, &options::USERNAME_AS_KEY, &options::USERNAME_MAPPED)
+    })
+};
+
+fn build(given: &Options, key_header: &OptionSpec, mapped_headers: &OptionSpec) -> Result<App, OptionError> {
+    Ok(App::Source(Box::new(HttpSource {
+        port: given.require(&options::PORT)?,
+        tls: TlsFiles::from_options(given)?,
+        endpoint: Endpoint::from_options(given, Mapping::from_options(given, key_header, mapped_headers)?)?,
+        server: None,
+    })))
+}
+
+struct HttpSource {
+    port: u16,
+    tls: Option<TlsFiles>,
+    endpoint: Endpoint,
+    server: Option<Server>,
+}
+
+#[async_trait]
+impl Source for HttpSource {
+    async fn open(&mut self, surroundings: &Surroundings) -> Result<Option<String>, String> {
+        let tls = self.tls.as_ref().map(TlsFiles::load).transpose()?;
+        let address = SocketAddr::new(surroundings.host, self.port);
+        let server = Server::bind(address, tls, Metrics::of(&surroundings.label)?)?;
+        let url = format!("{}{}", server.origin()?, self.endpoint.path);
+        self.server = Some(server);
+        Ok(Some(url))
+    }
+
+    async fn run(self: Box<Self>, outlet: Outlet, stop: CancellationToken) -> Result<(), String> {
+        self.server.ok_or("the app was not opened")?.serve(self.endpoint, outlet, stop).await;
+        Ok(())
+    }
+
+    fn largest_value(&self) -> usize {
+        self.endpoint.limits.max_body
+    }
+
+    fn patience(&self) -> Duration {
+        self.endpoint.limits.ack_timeout
+    }
+}

@@ -1,0 +1,195 @@
+//! Connections: accepting them, closing the idle and the slow, and draining them.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::handler::Handler;
+use axum::response::Response;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use leat_core::app::Outlet;
+use openssl::ssl::SslAcceptor;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::endpoint::Endpoint;
+use crate::limits::Limits;
+use crate::metrics::Metrics;
+use crate::tls;
+
+/// How long a closing connection gets to send its last response.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub struct Server {
+    listener: TcpListener,
+    tls: Option<SslAcceptor>,
+    metrics: Metrics,
+}
+
+/// What all connections use.
+struct Shared {
+    endpoint: Endpoint,
+    outlet: Outlet,
+    metrics: Metrics,
+    tls: Option<SslAcceptor>,
+    protocols: Builder<TokioExecutor>,
+}
+
+impl Server {
+    pub fn bind(address: SocketAddr, tls: Option<SslAcceptor>, metrics: Metrics) -> Result<Self, String> {
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            // With the usual backlog of 128, a burst of new clients waits a second for its connections.
+            socket.listen(4096)
+        };
+        let listener = listen()
+            .map_err(|error| format!("cannot listen on {address}: {error}; choose another --port or --host"))?;
+        Ok(Self { listener, tls, metrics })
+    }
+
+    pub fn origin(&self) -> Result<String, String> {
+        let address = self.listener.local_addr().map_err(|error| error.to_string())?;
+        Ok(format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" }))
+    }
+
+    pub async fn serve(self, endpoint: Endpoint, outlet: Outlet, stop: CancellationToken) {
+        let Self { listener, tls, metrics } = self;
+        let limits = endpoint.limits;
+        let shared = Arc::new(Shared { protocols: protocols(&limits), endpoint, outlet, metrics, tls });
+        let mut connections = JoinSet::new();
+        let mut next_warning = Instant::now();
+        let mut warn = |cause: &str| {
+            if Instant::now() >= next_warning {
+                tracing::warn!("turning connections away: {cause}");
+                next_warning = Instant::now() + Duration::from_secs(10);
+            }
+        };
+        while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+            while connections.try_join_next().is_some() {}
+            match accepted {
+                Ok(_) if connections.len() >= limits.max_connections => warn("--max-connections is reached"),
+                // A token of its own, so that polling it takes no lock that all connections share.
+                Ok((socket, _)) => drop(connections.spawn(connect(socket, Arc::clone(&shared), stop.child_token()))),
+                Err(error) => {
+                    // Most often the process is out of file descriptors, and trying again at once would spin.
+                    warn(&error.to_string());
+                    sleep(Duration::from_millis(50)).await;
+                }
+            }
+        }
+        drop(listener);
+        while connections.join_next().await.is_some() {}
+    }
+}
+
+fn protocols(limits: &Limits) -> Builder<TokioExecutor> {
+    // Above the stated limit, so that a request just past it is told why. hyper's own 431 has no body.
+    let head_size = (2 * limits.max_header_size).max(64 * 1024);
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(head_size);
+    builder.http2().max_header_list_size(head_size as u32).max_concurrent_streams(256);
+    builder
+}
+
+async fn connect(socket: TcpStream, shared: Arc<Shared>, stop: CancellationToken) {
+    // It only fails on a socket that is already closed, which the first read reports.
+    let _ = socket.set_nodelay(true);
+    let close_at = Instant::now() + shared.endpoint.limits.read_timeout;
+    let connection = Arc::new(Connection { shared, activity: Mutex::new(Activity { requests: 0, close_at }) });
+    let Some(acceptor) = &connection.shared.tls else { return connection.serve(socket, &stop).await };
+    tokio::select! {
+        stream = tls::accept(acceptor, socket) => if let Some(stream) = stream {
+            // Boxed, so that plain connections do not carry the room for it.
+            Box::pin(connection.serve(stream, &stop)).await;
+        },
+        () = sleep_until(close_at) => {}
+        () = stop.cancelled() => {}
+    }
+}
+
+struct Connection {
+    shared: Arc<Shared>,
+    activity: Mutex<Activity>,
+}
+
+/// One deadline covers a slow handshake, slow headers, a client that does not read, and idleness, in both protocols.
+/// Only a request moves it, and each request has deadlines of its own.
+#[derive(Clone, Copy)]
+struct Activity {
+    requests: usize,
+    close_at: Instant,
+}
+
+impl Connection {
+    async fn serve(self: &Arc<Self>, io: impl AsyncRead + AsyncWrite + Unpin + 'static, stop: &CancellationToken) {
+        let service = TowerToHyperService::new(respond.with_state(Arc::clone(self)));
+        let mut serving = pin!(self.shared.protocols.serve_connection(TokioIo::new(io), service));
+        tokio::select! {
+            biased;
+            _ = &mut serving => return,
+            () = stop.cancelled() => {}
+            () = self.expired() => {}
+        }
+        serving.as_mut().graceful_shutdown();
+        let Limits { read_timeout, ack_timeout, .. } = self.shared.endpoint.limits;
+        let latest = Instant::now() + read_timeout + ack_timeout + FAREWELL;
+        loop {
+            let was_busy = self.activity().requests > 0;
+            let has_ended = timeout(FAREWELL, &mut serving).await.is_ok();
+            if has_ended || (!was_busy && self.activity().requests == 0) || Instant::now() > latest {
+                return;
+            }
+        }
+    }
+
+    async fn expired(&self) {
+        loop {
+            let (Activity { requests, close_at }, now) = (*self.activity(), Instant::now());
+            if requests == 0 && close_at <= now {
+                return;
+            }
+            // A request that ends meanwhile sets a deadline no earlier than this.
+            let soonest = now + self.shared.endpoint.limits.idle_timeout;
+            sleep_until(if requests == 0 { close_at.min(soonest) } else { soonest }).await;
+        }
+    }
+
+    fn activity(&self) -> MutexGuard<'_, Activity> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Marks a connection busy until the request is answered or its client gives up.
+struct Busy<'a>(&'a Connection);
+
+impl<'a> Busy<'a> {
+    fn new(connection: &'a Connection) -> Self {
+        connection.activity().requests += 1;
+        Self(connection)
+    }
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        let mut activity = self.0.activity();
+        activity.requests -= 1;
+        activity.close_at = Instant::now() + self.0.shared.endpoint.limits.idle_timeout;
+    }
+}
+
+async fn respond(State(connection): State<Arc<Connection>>, request: Request) -> Response {
+    let (_busy, started) = (Busy::new(&connection), Instant::now());
+    let Shared { endpoint, outlet, metrics, .. } = &*connection.shared;
+    let response = endpoint.answer(request, outlet).await;
+    metrics.count(response.status(), started.elapsed());
+    response
+}

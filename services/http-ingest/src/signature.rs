@@ -1,0 +1,154 @@
+//! Webhook signatures. All three kinds are HMAC-SHA256, over the body as it was sent.
+
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderName, StatusCode};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use leat_core::options::{OptionError, Options};
+use openssl::error::ErrorStack;
+use openssl::hash::MessageDigest;
+use openssl::memcmp;
+use openssl::pkey::{PKey, Private};
+use openssl::sign::Signer;
+use serde::Deserialize;
+
+use crate::options;
+use crate::refusal::Refusal;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Provider {
+    GitHub,
+    Stripe,
+    StandardWebhooks,
+}
+
+pub struct Verifier {
+    provider: Provider,
+    keys: Vec<PKey<Private>>,
+    tolerance: Duration,
+}
+
+/// What a request's headers say was signed.
+pub struct Claim {
+    /// The signed text before the body.
+    prefix: String,
+    epoch_seconds: Option<i64>,
+    /// A sender that is rotating its secret signs with each.
+    signatures: Vec<Vec<u8>>,
+}
+
+/// Where a record's id comes from.
+pub enum IdSource {
+    Header(HeaderName),
+    /// Stripe has no header for it.
+    EventInBody,
+}
+
+impl Verifier {
+    pub fn from_options(given: &Options) -> Result<Option<Self>, OptionError> {
+        let spec = &options::SIGNATURE_SECRETS;
+        let secrets = options::secrets(given, spec)?;
+        let provider = match given.get::<String>(&options::SIGNATURE)?.as_deref() {
+            None if secrets.is_empty() => return Ok(None),
+            None => return Err(spec.error("needs --signature to say which kind of signature to check")),
+            Some(_) if secrets.is_empty() => return Err(spec.error("is required with --signature")),
+            Some("github") => Provider::GitHub,
+            Some("stripe") => Provider::Stripe,
+            Some(_) => Provider::StandardWebhooks,
+        };
+        let keys = secrets.iter().map(|secret| provider.key(secret).map_err(|message| spec.error(message)));
+        let keys = keys.collect::<Result<_, _>>()?;
+        Ok(Some(Self { provider, keys, tolerance: given.require(&options::SIGNATURE_TOLERANCE)? }))
+    }
+
+    /// The id that stays the same when the provider delivers an event again.
+    pub fn id_source(&self) -> IdSource {
+        match self.provider {
+            Provider::GitHub => IdSource::Header(HeaderName::from_static("x-github-delivery")),
+            Provider::Stripe => IdSource::EventInBody,
+            Provider::StandardWebhooks => IdSource::Header(HeaderName::from_static("webhook-id")),
+        }
+    }
+
+    /// Needs no body, so an unsigned request is refused before it is read.
+    pub fn claim(&self, headers: &HeaderMap) -> Result<Claim, Refusal> {
+        let header = |name: &str| {
+            let value = headers.get(name).and_then(|value| value.to_str().ok());
+            value.ok_or_else(|| refuse(format!("the {name} header is missing")))
+        };
+        let seconds = |text: &str| text.parse().map(Some).map_err(|_| refuse("the signature has no valid timestamp"));
+        Ok(match self.provider {
+            Provider::GitHub => {
+                let signatures = items(header("X-Hub-Signature-256")?, ',', "sha256=").flat_map(hex::decode).collect();
+                Claim { prefix: String::new(), epoch_seconds: None, signatures }
+            }
+            Provider::Stripe => {
+                let list = header("Stripe-Signature")?;
+                let time = items(list, ',', "t=").next().unwrap_or_default();
+                let signatures = items(list, ',', "v1=").flat_map(hex::decode).collect();
+                Claim { prefix: format!("{time}."), epoch_seconds: seconds(time)?, signatures }
+            }
+            Provider::StandardWebhooks => {
+                let signatures = items(header("webhook-signature")?, ' ', "v1,");
+                let signatures = signatures.flat_map(|text| BASE64_STANDARD.decode(text)).collect();
+                let (id, time) = (header("webhook-id")?, header("webhook-timestamp")?);
+                Claim { prefix: format!("{id}.{time}."), epoch_seconds: seconds(time)?, signatures }
+            }
+        })
+    }
+
+    pub fn verify(&self, claim: &Claim, body: &[u8], now_ms: i64) -> Result<(), Refusal> {
+        let is_signed_with = |key| {
+            sign(key, &claim.prefix, body).is_ok_and(|right| {
+                claim.signatures.iter().any(|offered| offered.len() == right.len() && memcmp::eq(offered, &right))
+            })
+        };
+        if !self.keys.iter().any(is_signed_with) {
+            return Err(refuse("the signature does not match the body under any of the secrets"));
+        }
+        match claim.epoch_seconds.map(|seconds| seconds.abs_diff(now_ms / 1000)) {
+            Some(distance) if distance > self.tolerance.as_secs() => Err(refuse(format!(
+                "the signature's timestamp is {distance}s from this clock; the limit is {:?} (--signature-tolerance)",
+                self.tolerance
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Provider {
+    fn key(self, secret: &str) -> Result<PKey<Private>, String> {
+        let bytes = match self {
+            Self::GitHub | Self::Stripe => secret.as_bytes().to_vec(),
+            Self::StandardWebhooks => {
+                let encoded = secret.strip_prefix("whsec_").unwrap_or(secret).trim_end_matches('=');
+                let decoded = BASE64_STANDARD_NO_PAD.decode(encoded).ok().filter(|bytes| !bytes.is_empty());
+                decoded.ok_or("a Standard Webhooks secret is whsec_ followed by base64")?
+            }
+        };
+        PKey::hmac(&bytes).map_err(|error| error.to_string())
+    }
+}
+
+pub fn event_id(body: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Event {
+        id: String,
+    }
+    serde_json::from_slice(body).ok().map(|Event { id }| id)
+}
+
+fn items<'a>(list: &'a str, separator: char, tag: &'a str) -> impl Iterator<Item = &'a str> {
+    list.split(separator).filter_map(move |item| item.trim().strip_prefix(tag))
+}
+
+fn sign(key: &PKey<Private>, prefix: &str, body: &[u8]) -> Result<Vec<u8>, ErrorStack> {
+    let mut signer = Signer::new(MessageDigest::sha256(), key)?;
+    signer.update(prefix.as_bytes())?;
+    signer.update(body)?;
+    signer.sign_to_vec()
+}
+
+fn refuse(reason: impl Into<String>) -> Refusal {
+    Refusal::new(StatusCode::UNAUTHORIZED, reason)
+}
