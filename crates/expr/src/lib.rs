@@ -1,0 +1,90 @@
+//! Spring's expression language, SpEL, over records. `docs/expressions.md` is the reference.
+//!
+//! [`syntax`] turns text into a tree in which every name is already resolved against the tables of [`library`].
+//! [`eval`] walks that tree. Values borrow from the message, and JSON stays text until a part of it is asked for.
+
+mod access;
+mod compare;
+mod error;
+mod eval;
+mod json;
+mod json_path;
+mod library;
+mod limits;
+mod message;
+mod number;
+mod object;
+mod pattern;
+mod print;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::fmt;
+use std::sync::Arc;
+
+use leat_core::options::FromOption;
+use leat_core::{Diagnostic, Message};
+
+pub use error::EvalError;
+use eval::Scope;
+use syntax::{Root, Tree};
+pub use value::Value;
+
+/// A parsed expression. Cloning one is cheap, and it prints as its source.
+#[derive(Clone)]
+pub struct Expression(Arc<Tree>);
+
+impl Expression {
+    /// Parses an expression whose root is the message: `payload`, `headers`, `#key`, `#timestamp`.
+    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
+        Self::parse_for(Root::Message, text)
+    }
+
+    /// Parses an expression for [`Self::evaluate_on`]. Bare names belong to that root, so they are not checked.
+    pub fn parse_on_value(text: &str) -> Result<Self, Diagnostic> {
+        Self::parse_for(Root::Value, text)
+    }
+
+    /// As [`Self::parse`], but a bare name that the message lacks (`address.city`) is a field of the payload.
+    pub fn parse_with_bare_fields(text: &str) -> Result<Self, Diagnostic> {
+        Self::parse_for(Root::MessageOrPayload, text)
+    }
+
+    fn parse_for(root: Root, text: &str) -> Result<Self, Diagnostic> {
+        syntax::parse(text, root).map(|tree| Self(Arc::new(tree)))
+    }
+
+    pub fn evaluate<'a>(&'a self, message: &'a Message) -> Result<Value<'a>, EvalError> {
+        self.evaluate_on(Value::Message(message), message)
+    }
+
+    /// Evaluates with another root, such as a partition key. `#key` and `#timestamp` still come from `message`.
+    pub fn evaluate_on<'a>(&'a self, root: Value<'a>, message: &'a Message) -> Result<Value<'a>, EvalError> {
+        Scope::new(root, message).run(&self.0.node).map_err(|error| error.quoting(&self.0.source))
+    }
+
+    /// True if it reads nothing of the record, as `'http://x'` does not. It may still read the clock.
+    pub fn is_constant(&self) -> bool {
+        !self.0.reads_record
+    }
+}
+
+impl FromOption for Expression {
+    fn from_option(text: &str) -> Result<Self, String> {
+        Self::parse(text).map_err(|diagnostic| diagnostic.to_string())
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.source)
+    }
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Expression").field(&self.0.source).finish()
+    }
+}

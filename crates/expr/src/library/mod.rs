@@ -1,0 +1,192 @@
+//! Everything that an expression can name, as tables. To add a method, function or class, add a row.
+
+mod call;
+mod collections;
+mod numbers;
+mod text;
+
+pub use call::{Call, to_whole};
+pub use text::{character_at, repeat};
+
+use crate::compare::equals;
+use crate::error::{Result, fail};
+use crate::json_path::JsonPath;
+use crate::number::Number;
+use crate::object::Object;
+use crate::pattern::Pattern;
+use crate::{Value, message};
+
+pub type Run = for<'a, 'c> fn(&Call<'a, 'c>) -> Result<Value<'a>>;
+
+/// A method, function, variable or constant.
+pub struct Function {
+    /// As the reference shows it: `substring(from, to?)`. `?` marks an optional parameter and `…` any number.
+    /// The names `regex`, `path` and `pattern` have a literal argument compiled with the expression.
+    pub signature: &'static str,
+    pub run: Run,
+}
+
+const fn def(signature: &'static str, run: Run) -> Function {
+    Function { signature, run }
+}
+
+impl Function {
+    pub fn name(&self) -> &'static str {
+        self.signature.split('(').next().unwrap_or_default()
+    }
+
+    pub fn is_call(&self) -> bool {
+        self.signature.ends_with(')')
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = &'static str> {
+        self.signature[self.name().len()..].split(['(', ',', ' ', ')']).filter(|name| !name.is_empty())
+    }
+
+    pub fn takes(&self, count: usize) -> bool {
+        let required = self.parameters().filter(|name| !name.ends_with(['?', '…'])).count();
+        count >= required && (count <= self.parameters().count() || self.signature.contains('…'))
+    }
+}
+
+pub struct Class {
+    pub name: &'static str,
+    /// Static methods, constants and, under the name `new`, constructors.
+    pub statics: &'static [Function],
+}
+
+impl Class {
+    pub fn simple_name(&self) -> &'static str {
+        self.name.rsplit('.').next().unwrap_or_default()
+    }
+}
+
+/// The methods of one kind of value.
+pub struct Receiver {
+    pub name: &'static str,
+    accepts: fn(&Value) -> bool,
+    pub methods: &'static [Function],
+}
+
+pub const VARIABLES: &[Function] = &[
+    def("key", |call| Ok(message::key(call.scope.message))),
+    def("timestamp", |call| Ok(call.scope.message.record.timestamp.map_or(Value::Null, Value::Long))),
+];
+
+pub const FUNCTIONS: &[Function] = &[def("jsonPath(json, path)", |call| match call.arguments[1].as_object() {
+    Some(Object::JsonPath(path)) => path.read(call.scope, &call.arguments[0]),
+    _ => JsonPath::new(&call.text(1)?)?.read(call.scope, &call.arguments[0]),
+})];
+
+pub const CLASSES: &[&[Class]] = &[text::CLASSES, numbers::CLASSES, collections::CLASSES];
+
+/// The first that accepts a value and has the method is the one that runs.
+pub const RECEIVERS: &[Receiver] = &[
+    text::STRING,
+    collections::LIST,
+    collections::MAP,
+    collections::ENTRY,
+    Receiver {
+        name: "Message",
+        accepts: |value| matches!(value, Value::Message(_)),
+        methods: &[
+            def("getPayload()", |call| call.scope.payload()),
+            def("getHeaders()", |call| Ok(Value::Headers(call.scope.message))),
+        ],
+    },
+    Receiver {
+        name: "Any value",
+        accepts: |value| !value.is_null(),
+        methods: &[
+            def("toString()", |call| match &call.target {
+                Value::Text(_) | Value::Bytes(_) => crate::access::document(&call.target).map(Value::Text),
+                other => Ok(other.to_text().into_owned().into()),
+            }),
+            def("equals(other)", |call| equals(&call.target, &call.arguments[0]).map(Value::Bool)),
+            def("hashCode()", |call| Ok(call.target.java_hash().into())),
+            def("getClass()", |call| Ok(Object::Class(class_of(&call.target)).into())),
+        ],
+    },
+];
+
+pub fn methods() -> impl Iterator<Item = &'static Function> + Clone {
+    RECEIVERS.iter().flat_map(|receiver| receiver.methods)
+}
+
+/// What a method's name can mean. Which of them it does mean depends on the value that it is called on.
+pub struct Method(Vec<(&'static Receiver, &'static Function)>);
+
+impl Method {
+    pub fn new(name: &str, argument_count: usize) -> Self {
+        Self::matching(|method| method.name() == name && method.takes(argument_count))
+    }
+
+    /// The methods that Spring tries for `.name`: `getName()`, `isName()` and `name()`.
+    pub fn getter(name: &str) -> Self {
+        let (first, rest) = name.split_at(name.ceil_char_boundary(1));
+        let capitalised = first.to_uppercase() + rest;
+        let names = [format!("get{capitalised}"), format!("is{capitalised}"), name.to_owned()];
+        Self::matching(|method| names.iter().any(|name| name == method.name()) && method.takes(0))
+    }
+
+    fn matching(test: impl Fn(&Function) -> bool) -> Self {
+        let all = RECEIVERS.iter().flat_map(|receiver| receiver.methods.iter().map(move |method| (receiver, method)));
+        Self(all.filter(|(_, method)| test(method)).collect())
+    }
+
+    pub fn find(&self, target: &Value) -> Option<Run> {
+        self.0.iter().find(|(receiver, _)| (receiver.accepts)(target)).map(|(_, method)| method.run)
+    }
+
+    pub fn on(&self, target: &Value) -> Result<Run> {
+        self.find(target).map_or_else(|| self.refuse(target), Ok)
+    }
+
+    #[cold]
+    fn refuse(&self, target: &Value) -> Result<Run> {
+        let name = self.0.first().map_or("", |(_, method)| method.name());
+        let owners: Vec<_> = self.0.iter().map(|(receiver, _)| receiver.name).collect();
+        match target {
+            Value::Null => fail!("cannot call {name}() on null; ?.{name}() gives null instead"),
+            Value::Bytes(_) => fail!("bytes have no {name}(); send a text content type, or use new String(…)"),
+            _ => fail!("{} has no {name}(), which is a method of {}", target.describe(), owners.join(", ")),
+        }
+    }
+}
+
+/// The compiled form of a literal argument, for the parameters that have one.
+pub fn compile(parameter: &str, text: &str) -> Option<Result<Object>> {
+    match parameter {
+        "regex" => Some(Pattern::new(text).map(Object::Pattern)),
+        "path" => Some(JsonPath::new(text).map(Object::JsonPath)),
+        _ => None,
+    }
+}
+
+fn class_of(value: &Value) -> &'static str {
+    match value.type_name() {
+        "byte[]" => "[B",
+        "List" => "java.util.ArrayList",
+        "Map" => "java.util.LinkedHashMap",
+        simple => CLASSES
+            .iter()
+            .copied()
+            .flatten()
+            .find(|class| class.simple_name() == simple)
+            .map_or(simple, |class| class.name),
+    }
+}
+
+pub fn is_instance(value: &Value, class: &Value) -> Result<bool> {
+    let Some(Object::Class(class)) = class.as_object() else {
+        return fail!("`instanceof` needs a class such as T(String), found {}", class.describe());
+    };
+    Ok(match *class {
+        "java.lang.Object" => !value.is_null(),
+        "java.lang.Number" => Number::of(value).is_some(),
+        "java.lang.CharSequence" => crate::compare::characters(value).is_some(),
+        "java.util.List" | "java.util.Collection" => value.is_list(),
+        "java.util.Map" => value.is_map(),
+        name => class_of(value) == name,
+    })
+}
