@@ -1,0 +1,208 @@
+//! One call: sent, redirected if need be, and judged by its status.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER, USER_AGENT};
+use hyper::{HeaderMap, Method, Response, StatusCode};
+use leat_core::options::{OptionError, Options, Size};
+use leat_core::{Message, Rejection, error_chain};
+use tokio::time::timeout;
+use url::{Origin, Position};
+
+use crate::client::Client;
+use crate::hosts::{Hosts, http_url};
+use crate::options;
+use crate::reply::ReplyMaker;
+use crate::request::{IDEMPOTENCY_KEY, Request, RequestMaker};
+
+const MAX_REDIRECTS: usize = 5;
+/// A slip on the server's side must not stop a stream for days.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+const MAX_EXCERPT_BYTES: usize = 300;
+
+pub type Outcome = Result<Success, Failure>;
+
+pub struct Success {
+    /// Who answered. `None` if no call was needed.
+    pub server: Option<Origin>,
+    pub reply: Option<Message>,
+}
+
+/// Reasons name the server but never the path or query, where some services keep their secret.
+pub enum Failure {
+    /// The record is at fault.
+    Rejected(Rejection),
+    /// The server or the credentials are.
+    Outage { reason: String, retry_after: Option<Duration> },
+    /// A 500, which could be either.
+    ServerError { server: Origin, reason: String },
+}
+
+impl From<Rejection> for Failure {
+    fn from(rejection: Rejection) -> Self {
+        Self::Rejected(rejection)
+    }
+}
+
+pub struct Caller {
+    pub client: Client,
+    requests: RequestMaker,
+    replies: ReplyMaker,
+    hosts: Hosts,
+    timeout: Duration,
+    max_response: usize,
+}
+
+impl Caller {
+    pub fn from_options(given: &Options) -> Result<Self, OptionError> {
+        let requests = RequestMaker::from_options(given)?;
+        let allowed: Vec<_> = given.get(&options::ALLOWED_HOSTS)?.unwrap_or_default();
+        let hosts = Hosts { fixed: requests.fixed_origin()?, allowed };
+        if hosts.fixed.is_none() && hosts.allowed.is_empty() {
+            return Err(options::ALLOWED_HOSTS.error(
+                "is required, as a record could choose the host. Or begin --url-expression with the whole host \
+                 and the slash after it: 'https://example.com/' + …",
+            ));
+        }
+        let timeout: Duration = given.require(&options::TIMEOUT)?;
+        if timeout.is_zero() {
+            return Err(options::TIMEOUT.error("must be more than 0"));
+        }
+        Ok(Self {
+            client: Client::new(given.get(&options::TLS_CA)?),
+            replies: ReplyMaker::from_options(given)?,
+            max_response: given.require::<Size>(&options::MAX_RESPONSE)?.0,
+            requests,
+            hosts,
+            timeout,
+        })
+    }
+
+    pub async fn call(&self, message: &Message) -> Outcome {
+        if message.record.value.is_none() {
+            return Ok(Success { server: None, reply: Some(message.clone()) });
+        }
+        let mut request = self.requests.make(message)?;
+        self.hosts.check(&request.url).map_err(Rejection::new)?;
+        let response = match timeout(self.timeout, self.follow(&mut request)).await {
+            Ok(response) => response?,
+            Err(_) => return Err(outage(&request, &format!("no answer within {:?} (--timeout)", self.timeout))),
+        };
+        Ok(Success { server: Some(request.url.origin()), reply: self.replies.make(message, response)? })
+    }
+
+    async fn follow(&self, request: &mut Request) -> Result<Response<Bytes>, Failure> {
+        for _ in 0..=MAX_REDIRECTS {
+            let (head, body) = self.send(request).await?.into_parts();
+            if head.status.is_success() || head.status == StatusCode::NOT_MODIFIED {
+                let body = read_past(self.max_response, body).await.map_err(|error| broken(request, &error))?;
+                if body.len() > self.max_response {
+                    let limit = self.max_response;
+                    let what = format!("the call succeeded, but its response is over {limit} bytes (--max-response)");
+                    return Err(reject(request, &what));
+                }
+                return Ok(Response::from_parts(head, body.into()));
+            } else if head.status.is_redirection() {
+                let followed = self.redirect(request, head.status, &head.headers);
+                followed.map_err(|why| reject(request, &format!("{}, not followed: {why}", head.status)))?;
+            } else {
+                let body = read_past(MAX_EXCERPT_BYTES, body).await.unwrap_or_default();
+                return Err(judge(request, head.status, &head.headers, &body));
+            }
+        }
+        Err(reject(request, &format!("more than {MAX_REDIRECTS} redirects")))
+    }
+
+    async fn send(&self, request: &Request) -> Result<Response<Incoming>, Failure> {
+        let Request { method, url, headers, body } = request;
+        let mut outgoing = hyper::Request::new(Full::new(body.clone()));
+        let uri = [url.scheme(), "://", &url[Position::BeforeHost..Position::AfterQuery]].concat();
+        *outgoing.uri_mut() =
+            uri.parse().map_err(|error| reject(request, &format!("the URL is not valid: {error}")))?;
+        *outgoing.method_mut() = method.clone();
+        *outgoing.headers_mut() = headers.clone();
+        let response = self.client.send(outgoing).map_err(|reason| outage(request, &reason))?;
+        response.await.map_err(|error| broken(request, &error))
+    }
+
+    /// Leaves the request as it is unless the redirect may be followed.
+    fn redirect(&self, request: &mut Request, status: StatusCode, headers: &HeaderMap) -> Result<(), String> {
+        let location = headers.get(LOCATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
+        let target = http_url(request.url.join(location.ok_or("it has no Location")?))?;
+        self.hosts.check(&target)?;
+        if request.url.scheme() == "https" && target.scheme() != "https" {
+            return Err("it leads from https to http".to_owned());
+        }
+        match status.as_u16() {
+            301 | 307 | 308 => {}
+            302 if request.method.is_safe() => {}
+            // The server has taken the request, and says where the result is.
+            303 => {
+                (request.method, request.body) = (Method::GET, Bytes::new());
+                request.headers.remove(CONTENT_TYPE);
+            }
+            // Browsers go on with a GET. If that reached a login page, its 200 would hide that the record is lost.
+            _ => return Err("it does not say whether the request took effect".to_owned()),
+        }
+        if target.origin() != request.url.origin() {
+            // Any header that the definition adds may be a credential.
+            let kept = [CONTENT_TYPE, USER_AGENT, IDEMPOTENCY_KEY].into_iter();
+            request.headers =
+                kept.filter_map(|name| request.headers.remove(&name).map(|value| (name, value))).collect();
+        }
+        request.url = target;
+        Ok(())
+    }
+}
+
+/// Stops at the first chunk past the limit.
+async fn read_past(limit: usize, mut body: Incoming) -> Result<Vec<u8>, hyper::Error> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= limit
+        && let Some(frame) = body.frame().await
+    {
+        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |chunk| chunk));
+    }
+    Ok(bytes)
+}
+
+fn judge(request: &Request, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
+    let excerpt = String::from_utf8_lossy(&body[..body.len().min(MAX_EXCERPT_BYTES)]).replace(char::is_control, " ");
+    let answer = format!("{status} {}", excerpt.trim());
+    let wait = |what: &str| Failure::Outage { reason: describe(request, what), retry_after: retry_after(headers) };
+    match status.as_u16() {
+        // The body is left out, as it may repeat the credentials.
+        401 | 403 | 407 => wait(&format!("{status}; mend the credentials or their rights")),
+        408 | 429 => wait(&answer),
+        400..500 => reject(request, &answer),
+        500 => Failure::ServerError { server: request.url.origin(), reason: describe(request, &answer) },
+        _ => wait(&answer),
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    let wait = text.parse().ok().map(Duration::from_secs).or_else(until_date);
+    // With no wait at all, the runner's own backoff has to apply.
+    wait.filter(|wait| !wait.is_zero()).map(|wait| wait.min(MAX_RETRY_AFTER))
+}
+
+fn describe(request: &Request, what: &str) -> String {
+    format!("{} {}: {}", request.method, request.url.origin().ascii_serialization(), what.trim_end())
+}
+
+fn reject(request: &Request, what: &str) -> Failure {
+    Rejection::new(describe(request, what)).into()
+}
+
+fn outage(request: &Request, what: &str) -> Failure {
+    Failure::Outage { reason: describe(request, what), retry_after: None }
+}
+
+fn broken(request: &Request, error: &(dyn std::error::Error + 'static)) -> Failure {
+    outage(request, &error_chain(error))
+}

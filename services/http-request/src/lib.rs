@@ -1,0 +1,78 @@
+//! The `http-request` app: a call for each record, and a reply made of each response.
+//!
+//! [`caller`] makes one call and says what came of it. [`round`] decides which calls to make, and in what order.
+
+mod caller;
+mod client;
+mod hosts;
+mod options;
+mod reply;
+mod request;
+mod round;
+#[cfg(test)]
+mod tests;
+
+use std::num::NonZeroUsize;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use leat_core::app::{App, AppSpec, Batch, Role, Sink, SinkError, Surroundings, Written};
+use leat_core::options::{OptionError, Options};
+
+use crate::caller::Caller;
+use crate::round::{History, Round};
+
+pub static SPEC: AppSpec = AppSpec {
+    prefixes: options::PREFIXES,
+    options: options::ALL,
+    ..AppSpec::new(
+        "http-request",
+        Role::ProcessorOrSink,
+        "Makes an HTTP call for each record, and passes the response on.",
+        build,
+    )
+};
+
+fn build(given: &Options) -> Result<App, OptionError> {
+    Ok(App::Sink(Box::new(HttpRequest {
+        caller: Caller::from_options(given)?,
+        concurrency: given.require::<NonZeroUsize>(&options::CONCURRENCY)?.get(),
+        history: History::new(given.require(&options::ERROR_PATIENCE)?),
+    })))
+}
+
+struct HttpRequest {
+    caller: Caller,
+    concurrency: usize,
+    history: History,
+}
+
+#[async_trait]
+impl Sink for HttpRequest {
+    async fn open(&mut self, _surroundings: &Surroundings) -> Result<(), SinkError> {
+        self.caller.client.open().map_err(SinkError::Stop)
+    }
+
+    async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
+        let caller = &self.caller;
+        let mut round = Round::new(&batch.entries, &mut self.history);
+        let mut calls = FuturesUnordered::new();
+        loop {
+            while calls.len() < self.concurrency
+                && let Some((turn, message)) = round.next()
+            {
+                calls.push(async move { (turn, caller.call(message).await) });
+            }
+            match calls.next().await {
+                Some((turn, outcome)) => round.settle(turn, outcome),
+                None => return Ok(round.finish()),
+            }
+        }
+    }
+
+    /// Enough to keep every connection busy, and little to repeat after a crash.
+    fn batch_limit(&self) -> usize {
+        (4 * self.concurrency).max(256)
+    }
+}

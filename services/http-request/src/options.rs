@@ -1,0 +1,84 @@
+use leat_core::options::{Kind, OptionSpec};
+
+pub const PREFIXES: &[&str] = &["http.request.", "httpclient."];
+
+pub const ALL: &[OptionSpec] = &[
+    URL_EXPRESSION,
+    URL,
+    METHOD_EXPRESSION,
+    BODY_EXPRESSION,
+    HEADERS_EXPRESSION,
+    REPLY_EXPRESSION,
+    RESPONSE_TYPE,
+    ALLOWED_HOSTS,
+    CONCURRENCY,
+    TIMEOUT,
+    ERROR_PATIENCE,
+    MAX_RESPONSE,
+    TLS_CA,
+];
+
+pub const URL_EXPRESSION: OptionSpec = OptionSpec::new(
+    "url-expression",
+    Kind::Expression,
+    "The URL to call, such as `'https://example.com/users/' + payload.id`. Either this or --url is required.",
+);
+pub const URL: OptionSpec =
+    OptionSpec::new("url", Kind::Text, "A fixed URL to call. A USER:PASSWORD@ in it is sent as Basic.").secret();
+pub const METHOD_EXPRESSION: OptionSpec = OptionSpec::new(
+    "http-method-expression",
+    Kind::Expression,
+    "The method. A bare name such as POST needs no quotes.",
+)
+.default("GET")
+.aliases(&["http-method"]);
+pub const BODY_EXPRESSION: OptionSpec = OptionSpec::new(
+    "body-expression",
+    Kind::Expression,
+    "The request's body, by default the payload. A map or list is sent as JSON, and null sends none.",
+);
+pub const HEADERS_EXPRESSION: OptionSpec = OptionSpec::new(
+    "headers-expression",
+    Kind::Expression,
+    "A map of request headers, such as `{Authorization: 'Bearer ${TOKEN}'}`. Null entries are left out.",
+)
+.secret();
+pub const REPLY_EXPRESSION: OptionSpec = OptionSpec::new(
+    "reply-expression",
+    Kind::Expression,
+    "The reply's payload, from the response's `body`, `headers` and `statusCode`. Null emits nothing.",
+)
+.default("body");
+pub const RESPONSE_TYPE: OptionSpec = OptionSpec::new(
+    "expected-response-type",
+    Kind::Text,
+    "What `body` is: `String`, or `byte[]` for the bytes as they came. `Map` and `List` are read as `String`.",
+)
+.default("String");
+pub const ALLOWED_HOSTS: OptionSpec = OptionSpec::new(
+    "allowed-hosts",
+    Kind::List,
+    "The hosts that a record or a redirect may lead to, beside one written out in the URL: \
+     `example.com`, `example.com:8443` or `*.example.com`.",
+);
+pub const CONCURRENCY: OptionSpec = OptionSpec::new(
+    "concurrency",
+    Kind::Number,
+    "The most calls at once. Records with the same key are sent one at a time, in order.",
+)
+.default("16");
+pub const TIMEOUT: OptionSpec =
+    OptionSpec::new("timeout", Kind::Duration, "How long a call may take, redirects and the whole response included.")
+        .default("30s");
+pub const ERROR_PATIENCE: OptionSpec = OptionSpec::new(
+    "error-patience",
+    Kind::Duration,
+    "How long a record that gets 500 is tried again while no other call shows whether the server works.",
+)
+.default("30s");
+pub const MAX_RESPONSE: OptionSpec =
+    OptionSpec::new("max-response", Kind::Size, "The largest response body. A larger one makes a dead letter.")
+        .default("1000000")
+        .aliases(&["maximum-buffer-size", "spring.codec.max-in-memory-size"]);
+pub const TLS_CA: OptionSpec =
+    OptionSpec::new("tls-ca", Kind::Path, "A PEM file of certificate authorities to trust beside the system's.");

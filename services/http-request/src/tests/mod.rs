@@ -1,0 +1,5 @@
+//! The real app against servers on loopback, with the test in the place of the runner.
+
+mod calls;
+mod failures;
+mod rig;
