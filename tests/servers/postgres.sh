@@ -16,9 +16,14 @@ up() {
     install -D -m 600 -t "$home" "$dir/tls/server.pem" "$dir/tls/server.key"
     unprivileged_dir "$home"
     (cd "$home" && "${unprivileged[@]}" "$bin/initdb" -D data -U postgres -A trust -E UTF8 --no-locale -N >/dev/null)
+    # Members of with_password must give one, so that tests can get it wrong. Everyone else is trusted.
+    sed -i.initial '1i\
+host all +with_password 127.0.0.1/32 scram-sha-256
+' "$home/data/pg_hba.conf"
     launch postgres "${unprivileged[@]}" "$bin/postgres" -D "$home/data" -h 127.0.0.1 -p "$port" -k "$home" \
         -c ssl=on -c ssl_cert_file="$home/server.pem" -c ssl_key_file="$home/server.key"
     stops_on postgres QUIT
     wait_until PostgreSQL "$bin/pg_isready" -h 127.0.0.1 -p "$port"
+    "$bin/psql" -q -X -h 127.0.0.1 -p "$port" -U postgres -c 'CREATE ROLE with_password'
     publish POSTGRES_URL "postgresql://postgres@127.0.0.1:$port/postgres"
 }

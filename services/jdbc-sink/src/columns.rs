@@ -1,0 +1,99 @@
+//! The `--columns` option.
+
+use leat_core::options::FromOption;
+use leat_expr::Expression;
+
+use crate::table::Name;
+
+pub struct Columns {
+    pub named: Vec<(Name, Source)>,
+    /// `*`: the columns that are not named are filled from the JSON fields of their names.
+    pub has_star: bool,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    /// A field at the top of the JSON payload. Unlike an expression, it tells an absent field from a null.
+    Field(String),
+    Payload,
+    Expression(Expression),
+    RecordId,
+}
+
+impl FromOption for Columns {
+    fn from_option(text: &str) -> Result<Self, String> {
+        let mut columns = Self { named: Vec::new(), has_star: false };
+        for item in split(text).iter().map(|item| item.trim()).filter(|item| !item.is_empty()) {
+            if item == "*" {
+                columns.has_star = true;
+                continue;
+            }
+            let (name, expression) =
+                item.split_once(':').map_or((item, None), |(name, rest)| (name, Some(rest.trim())));
+            let name = Name::from_option(name)?;
+            if columns.named.iter().any(|(earlier, _)| earlier.text == name.text) {
+                return Err(format!("names {} twice", name.text));
+            }
+            let source = match expression.unwrap_or(&name.text) {
+                "payload" | "payload.toString()" => Source::Payload,
+                field if field != "headers" && (expression.is_none() || is_field(field)) => Source::Field(field.into()),
+                text => Source::Expression(Expression::parse_with_bare_fields(text).map_err(|e| e.to_string())?),
+            };
+            columns.named.push((name, source));
+        }
+        if columns.named.is_empty() && !columns.has_star {
+            return Err("names no column; list some, or give * for every JSON field".into());
+        }
+        Ok(columns)
+    }
+}
+
+fn is_field(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || c == '_')
+        && !["true", "false", "null"].iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// Data Flow wants a backslash before each comma or colon of an expression. Here quotes and brackets do as well.
+fn split(text: &str) -> Vec<String> {
+    let (mut items, mut item) = (Vec::new(), String::new());
+    let (mut depth, mut quote) = (0_usize, None);
+    let mut characters = text.chars().peekable();
+    while let Some(mut character) = characters.next() {
+        match (character, quote) {
+            ('\\', _) => character = characters.next_if(|next| matches!(next, ',' | ':')).unwrap_or(character),
+            (_, Some(open)) if open == character => quote = None,
+            (_, Some(_)) => {}
+            ('\'' | '"', _) => quote = Some(character),
+            ('(' | '[' | '{', _) => depth += 1,
+            (')' | ']' | '}', _) => depth = depth.saturating_sub(1),
+            (',', _) if depth == 0 => {
+                items.push(std::mem::take(&mut item));
+                continue;
+            }
+            _ => {}
+        }
+        item.push(character);
+    }
+    items.push(item);
+    items
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commas_and_colons_of_an_expression_may_be_escaped_or_not() {
+        let expected = ["a", " b:x.substring(1,2)", "c:y ?: 'p,q'", r"d:z.split('\d')"];
+        assert_eq!(split(r"a, b:x.substring(1,2),c:y ?: 'p,q',d:z.split('\d')"), expected);
+        assert_eq!(split(r"a, b:x.substring(1\,2),c:y ?\: 'p\,q',d:z.split('\d')"), expected);
+    }
+
+    #[test]
+    fn a_wrong_list_says_why() {
+        for (text, cause) in [("a,a", "twice"), (" , ", "no column"), (":x", "is not a name"), ("a:1 +", "^")] {
+            assert!(Columns::from_option(text).err().unwrap().contains(cause), "{text}");
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Fits a value to its column.
+//!
+//! Databases round, cut and guess without a word: 1.005 becomes 1.01, an offset is dropped, 20250601 is a date.
+//! Whatever a database would change is refused here. Whatever it would refuse by itself is left to it.
+
+mod number;
+#[cfg(test)]
+mod tests;
+mod time;
+
+use std::borrow::Cow;
+
+use self::number::Number;
+use crate::json::{self, Datum};
+use crate::table::Kind;
+
+/// PostgreSQL's own limit.
+const MAX_ARRAY_DIMENSIONS: usize = 6;
+
+/// A value as its column will take it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Cell<'a> {
+    Null,
+    /// A well-formed number, `true` or `false`. It goes into SQL without quotes, so it must never be anything else.
+    Bare(Cow<'a, str>),
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+}
+
+/// Why a value does not fit, with the SQLSTATE that a database would give for it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Misfit {
+    pub state: &'static str,
+    pub reason: String,
+}
+
+impl Misfit {
+    /// `complaint` goes on from the value, of which only the start is quoted.
+    fn new(state: &'static str, value: &str, complaint: impl std::fmt::Display) -> Self {
+        let shown = &value[..value.floor_char_boundary(60)];
+        let ellipsis = if shown.len() < value.len() { "…" } else { "" };
+        Self { state, reason: format!("{shown:?}{ellipsis} {complaint}") }
+    }
+
+    pub fn of_encoding(reason: impl Into<String>) -> Self {
+        Self { state: "22021", reason: reason.into() }
+    }
+}
+
+pub fn convert<'a>(datum: Datum<'a>, kind: &Kind) -> Result<Cell<'a>, Misfit> {
+    Ok(match (kind, datum) {
+        (_, Datum::Null) => Cell::Null,
+        (Kind::Binary, Datum::Bytes(bytes)) => Cell::Bytes(bytes),
+        (Kind::Any, Datum::Bytes(bytes)) if str::from_utf8(&bytes).is_err() => Cell::Bytes(bytes),
+        (Kind::Binary, datum) => Cell::Bytes(text_of(datum)?.into_owned().into_bytes().into()),
+        (Kind::Any, datum @ Datum::Number(_)) => convert(datum, &Kind::IntegerOrFloat)?,
+        (Kind::Any, datum @ Datum::Bool(_)) => convert(datum, &Kind::Boolean)?,
+        (Kind::Any, datum) => Cell::Text(text_of(datum)?),
+        (Kind::Json, Datum::Text(text)) => Cell::Text(serde_json::Value::from(text).to_string().into()),
+        (Kind::Json, datum @ Datum::Bytes(_)) => {
+            let text = text_of(datum)?;
+            let json = json::read_value(&text).ok_or_else(|| Misfit::new("22032", &text, "is not JSON"))?;
+            Cell::Text(if json.len() == text.len() { text } else { json.to_owned().into() })
+        }
+        (Kind::Json, datum) => Cell::Text(text_of(datum)?),
+        (Kind::Text { max_chars }, datum) => Cell::Text(within(text_of(datum)?, *max_chars)?),
+        (Kind::Boolean, datum) => Cell::Bare(boolean(&text_of(datum)?)?.into()),
+        (Kind::Integer { is_unsigned }, datum) => number(datum, |number| number.as_integer(*is_unsigned))?,
+        (Kind::Decimal { scale }, datum) => number(datum, |number| number.as_decimal(*scale))?,
+        (Kind::Float { is_single }, datum) => number(datum, |number| number.as_float(*is_single))?,
+        (Kind::IntegerOrFloat, datum) => {
+            number(datum, |number| number.as_integer(false).or_else(|_| number.as_float(false)))?
+        }
+        (Kind::Timestamp { zone, precision }, datum) => {
+            Cell::Text(time::timestamp(&text_of(datum)?, *zone, *precision)?.into())
+        }
+        (Kind::Date, datum) => Cell::Text(time::date(&text_of(datum)?)?.into()),
+        (Kind::Time { precision }, datum) => Cell::Text(time::time(&text_of(datum)?, *precision)?.to_owned().into()),
+        (Kind::Interval, datum) => {
+            let text = text_of(datum)?;
+            time::refuse_bare_number(&text)?;
+            Cell::Text(text)
+        }
+        (Kind::Labels(labels), datum) => {
+            let text = text_of(datum)?;
+            // MySQL would take any other number for a position in the list.
+            if Number::parse(&text).is_some() && !labels.contains(&format!("'{text}'")) {
+                return Err(Misfit::new("22018", &text, "is not one of the labels"));
+            }
+            Cell::Text(text)
+        }
+        (Kind::Array(element), datum) => Cell::Text(array(&text_of(datum)?, element, 1)?.into()),
+    })
+}
+
+fn text_of(datum: Datum<'_>) -> Result<Cow<'_, str>, Misfit> {
+    let text = match datum {
+        Datum::Null => Some("null".into()),
+        Datum::Bool(value) => Some(if value { "true" } else { "false" }.into()),
+        Datum::Number(text) | Datum::Text(text) | Datum::Json(text) => Some(text),
+        Datum::Bytes(Cow::Borrowed(bytes)) => str::from_utf8(bytes).ok().map(Cow::from),
+        Datum::Bytes(Cow::Owned(bytes)) => String::from_utf8(bytes).ok().map(Cow::from),
+    };
+    text.ok_or_else(|| Misfit::of_encoding("the value is not UTF-8 text, and needs a binary column"))
+}
+
+/// A database refuses text that is too long, except that it cuts spaces off the end.
+fn within(text: Cow<'_, str>, max_chars: Option<usize>) -> Result<Cow<'_, str>, Misfit> {
+    match max_chars.filter(|&max| text.len() > max && text.chars().count() > max) {
+        Some(max) => Err(Misfit::new("22001", &text, format_args!("is longer than {max} characters"))),
+        None => Ok(text),
+    }
+}
+
+fn boolean(text: &str) -> Result<&'static str, Misfit> {
+    let is_any = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
+    if is_any(["true", "1", "t", "yes", "y", "on"]) {
+        Ok("true")
+    } else if is_any(["false", "0", "f", "no", "n", "off"]) {
+        Ok("false")
+    } else {
+        Err(Misfit::new("22018", text, "is not true or false"))
+    }
+}
+
+/// `fit` gives another spelling where the number's own will not do.
+fn number<'a>(
+    datum: Datum<'a>,
+    fit: impl FnOnce(&Number<'_>) -> Result<Option<String>, Misfit>,
+) -> Result<Cell<'a>, Misfit> {
+    let text = text_of(datum)?;
+    let number = Number::parse(&text).ok_or_else(|| Misfit::new("22018", &text, "is not a number"))?;
+    Ok(Cell::Bare(fit(&number)?.map_or(text, Cow::from)))
+}
+
+/// A JSON array as a PostgreSQL array literal.
+fn array(text: &str, kind: &Kind, dimension: usize) -> Result<String, Misfit> {
+    let elements = json::read_array(text).ok_or_else(|| Misfit::new("22018", text, "is not a JSON array"))?;
+    if dimension > MAX_ARRAY_DIMENSIONS {
+        return Err(Misfit::new("54000", text, format_args!("is nested more than {MAX_ARRAY_DIMENSIONS} deep")));
+    }
+    let literal = |element: &str| {
+        if element.starts_with('[') && *kind != Kind::Json {
+            return array(element, kind, dimension + 1);
+        }
+        Ok(match convert(Datum::from_json(element).map_err(Misfit::of_encoding)?, kind)? {
+            Cell::Null => "NULL".into(),
+            Cell::Bare(text) => text.into(),
+            Cell::Text(text) => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
+            Cell::Bytes(bytes) => format!(r#""\\x{}""#, hex::encode(bytes)),
+        })
+    };
+    Ok(format!("{{{}}}", elements.into_iter().map(literal).collect::<Result<Vec<_>, _>>()?.join(",")))
+}

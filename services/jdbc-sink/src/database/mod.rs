@@ -1,0 +1,258 @@
+//! What differs between the databases: how to connect, how to spell things, and what an error means.
+//!
+//! Statements travel as text with their values as literals, several in a request. That takes the fewest round
+//! trips, leaves nothing behind in a pooled session, and lets each column's own type read its value.
+
+mod mysql;
+mod postgres;
+mod sqlite;
+mod tls;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::address::{Address, Product};
+use crate::table::{Kind, Table, TableName};
+
+/// How long a statement waits for a lock before the batch is tried again.
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+/// How long the server lets a transaction stand open with its client silent.
+const IDLE_TRANSACTION: Duration = Duration::from_secs(30);
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+/// Why something failed. The text holds no secret.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The database refused a row for what it holds.
+    Row(String),
+    /// Options and database disagree. That stops an app that is starting, and pauses one that has worked.
+    Setup(String),
+    Outage(String),
+    /// A later release has written the stored offsets.
+    UnknownFormat(String),
+    Fenced,
+}
+
+impl Failure {
+    /// Adds advice to a failure that waiting will not cure.
+    pub fn with_mend(self, mend: &str) -> Self {
+        match self {
+            Self::Setup(cause) | Self::Row(cause) => Self::Setup(format!("{cause}. {mend}")),
+            other => other,
+        }
+    }
+}
+
+/// A row of a result, as text, with NULL as nothing. Its first value says which query it answers.
+pub type Answer = Vec<String>;
+
+#[async_trait]
+pub trait Connection: Send {
+    /// Runs statements in order, up to the first that fails, and returns the rows of them all.
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure>;
+
+    /// Feeds a `COPY … FROM STDIN`. Only called for a table that [takes it](crate::table::Table::takes_copy).
+    async fn copy(&mut self, _statement: &str, _data: &mut (dyn Iterator<Item = Bytes> + Send)) -> Result<(), Failure> {
+        Err(Failure::Setup("this database has no COPY".into()))
+    }
+}
+
+/// The type of a column that Leat creates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NewType {
+    Boolean,
+    /// Wide enough for whole numbers and fractions alike.
+    Number,
+    Text,
+    /// Text that can be indexed, and is compared exactly.
+    Key,
+    Instant,
+    Json,
+    Binary,
+}
+
+/// What to do when a row with the same key is there already. Names are quoted.
+pub struct Conflict {
+    pub key: Vec<String>,
+    /// The columns to overwrite.
+    pub updated: Vec<String>,
+    pub version: Option<String>,
+    /// The key is a record id, which no collation may take for another.
+    pub is_id: bool,
+}
+
+/// The defaults are the SQL that at least two of the databases share.
+#[async_trait]
+pub trait Dialect: Sync {
+    async fn connect(&self, address: &Address, may_create: bool) -> Result<Box<dyn Connection>, Failure>;
+
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    /// Whether a name without quotes stands for its lower case.
+    fn folds_names(&self) -> bool {
+        false
+    }
+
+    fn push_text(&self, sql: &mut String, text: &str);
+
+    fn push_bytes(&self, sql: &mut String, bytes: &[u8]) {
+        sql.extend(["x'", &hex::encode(bytes), "'"]);
+    }
+
+    fn literal(&self, text: &str) -> String {
+        let mut sql = String::new();
+        self.push_text(&mut sql, text);
+        sql
+    }
+
+    fn hex_of(&self, column: &str) -> String {
+        format!("hex({column})")
+    }
+
+    fn text_holds_nul(&self) -> bool {
+        true
+    }
+
+    /// Whether a row of `VALUES` can say `DEFAULT`.
+    fn has_default_keyword(&self) -> bool {
+        true
+    }
+
+    /// Queries that answer, in this order:
+    ///
+    /// - `schema`, where the table would be created
+    /// - `table`, its schema, its name, whether it takes COPY, whether it lacks transactions
+    /// - for each column: `column`, its name, its type, whether it is NOT NULL, has a default, is generated
+    /// - for each part of each unique index: `key`, the index, whether it is primary, the column if it is a plain one
+    fn describe(&self, name: &TableName) -> Vec<String>;
+
+    fn kind(&self, declared_type: &str) -> Kind;
+
+    fn type_name(&self, new_type: NewType) -> &'static str;
+
+    /// What follows the columns of a `CREATE TABLE`.
+    fn table_options(&self) -> &'static str {
+        ""
+    }
+
+    /// How `CREATE INDEX` names a table.
+    fn indexed_name(&self, table: &Table) -> String {
+        table.sql_name.clone()
+    }
+
+    /// Settings that last until the end of the transaction.
+    fn local_settings(&self, _address: &Address) -> Option<String> {
+        None
+    }
+
+    fn begin(&self) -> &'static str;
+
+    /// What follows the table's name in an `INSERT` that may meet a [`Conflict`], and what follows its rows.
+    fn on_conflict(&self, conflict: &Conflict) -> (&'static str, String) {
+        let key = conflict.key.join(", ");
+        if conflict.updated.is_empty() {
+            return ("", format!(" ON CONFLICT ({key}) DO NOTHING"));
+        }
+        let updates: Vec<_> = conflict.updated.iter().map(|column| format!("{column} = excluded.{column}")).collect();
+        let condition = conflict.version.as_ref().map_or(String::new(), |version| {
+            format!(" WHERE old_row.{version} IS NULL OR old_row.{version} <= excluded.{version}")
+        });
+        (" AS old_row", format!(" ON CONFLICT ({key}) DO UPDATE SET {}{condition}", updates.join(", ")))
+    }
+
+    /// Makes an `UPDATE` of at most one row answer `tag` if it found that row.
+    fn confirmed(&self, update: &str, tag: &str) -> String {
+        format!("{update} RETURNING '{tag}'")
+    }
+
+    /// Takes the lock by which [`evict`](Self::evict) finds this transaction.
+    fn lock(&self, _key: i64) -> Option<String> {
+        None
+    }
+
+    /// Releases that lock, if the end of the transaction does not.
+    fn unlock(&self, _key: i64) -> Option<String> {
+        None
+    }
+
+    /// Ends the sessions that hold any of these locks.
+    async fn evict(&self, _database: &mut Database, _keys: &[i64]) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Has deferred constraints checked after each statement, where the database can.
+    fn check_constraints_at_once(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Where it cannot: a query that answers with the number of violations.
+    fn count_violations(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+/// A connection on which no request waits for ever. Dropping it ends its transaction.
+pub struct Database {
+    pub dialect: &'static dyn Dialect,
+    connection: Box<dyn Connection>,
+    local_settings: Option<String>,
+    answer_timeout: Duration,
+}
+
+impl Database {
+    pub async fn connect(address: &Address, may_create: bool) -> Result<Self, Failure> {
+        let dialect: &'static dyn Dialect = match address.product {
+            Product::Postgres => &postgres::Postgres,
+            Product::MySql => &mysql::MySql,
+            Product::Sqlite => &sqlite::Sqlite,
+        };
+        let patience = address.connect_timeout * address.hosts.len().max(1) as u32;
+        let connection = within(patience, "connectTimeout", dialect.connect(address, may_create)).await?;
+        let local_settings = dialect.local_settings(address);
+        Ok(Self { dialect, connection, local_settings, answer_timeout: address.answer_timeout })
+    }
+
+    /// The statements that open a transaction.
+    pub fn begin(&self) -> Vec<String> {
+        [self.dialect.begin().to_owned()].into_iter().chain(self.local_settings.clone()).collect()
+    }
+
+    pub async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+        within(self.answer_timeout, "socketTimeout", self.connection.run(statements)).await
+    }
+
+    /// Runs statements outside any transaction.
+    pub async fn run_alone(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+        self.run(self.local_settings.iter().cloned().chain(statements).collect()).await
+    }
+
+    pub async fn copy(&mut self, statement: &str, mut data: impl Iterator<Item = Bytes> + Send) -> Result<(), Failure> {
+        within(self.answer_timeout, "socketTimeout", self.connection.copy(statement, &mut data)).await
+    }
+}
+
+/// Keepalives find a dead host, but the kernel answers them on behalf of a frozen server.
+async fn within<T>(
+    patience: Duration,
+    parameter: &str,
+    request: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let silence = |_| Failure::Outage(format!("no answer in {patience:?} (the URL's {parameter} sets that limit)"));
+    tokio::time::timeout(patience, request).await.map_err(silence)?
+}
+
+/// Appends `text` in single quotes, with each of the `doubled` characters written twice.
+fn push_quoted(sql: &mut String, text: &str, doubled: &[u8]) {
+    sql.push('\'');
+    let mut start = 0;
+    for (at, _) in text.bytes().enumerate().filter(|(_, byte)| doubled.contains(byte)) {
+        sql.push_str(&text[start..=at]);
+        start = at;
+    }
+    sql.push_str(&text[start..]);
+    sql.push('\'');
+}

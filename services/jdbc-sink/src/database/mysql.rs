@@ -1,0 +1,246 @@
+//! MySQL and MariaDB. Only MariaDB runs what stands in a `/*M! … */` comment.
+
+use async_trait::async_trait;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row, Value};
+
+use super::{
+    Answer, Conflict, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType,
+    push_quoted, tls,
+};
+use crate::address::{Address, TlsMode};
+use crate::table::{Kind, TableName, Zone, split_type};
+
+const ER_NO_SUCH_THREAD: &str = "error 1094,";
+const ER_SUBQUERY_NO_1_ROW: u16 = 1242;
+
+pub struct MySql;
+
+#[async_trait]
+impl Dialect for MySql {
+    async fn connect(&self, address: &Address, _may_create: bool) -> Result<Box<dyn Connection>, Failure> {
+        let mut failure = Failure::Setup("the URL names no host".into());
+        for (host, port) in &address.hosts {
+            match tokio::time::timeout(address.connect_timeout, connect_to(address, host, *port)).await {
+                Ok(Ok(connection)) => return Ok(Box::new(connection)),
+                Ok(Err(refusal)) => failure = refusal,
+                Err(_) => failure = Failure::Outage(format!("no answer in {:?}", address.connect_timeout)),
+            }
+        }
+        Err(failure)
+    }
+
+    fn quote(&self, name: &str) -> String {
+        format!("`{}`", name.replace('`', "``"))
+    }
+
+    /// What a backslash means depends on `sql_mode`, so none is ever sent.
+    fn push_text(&self, sql: &mut String, text: &str) {
+        if text.contains(['\\', '\0']) {
+            sql.push_str("_utf8mb4 ");
+            self.push_bytes(sql, text.as_bytes());
+        } else {
+            push_quoted(sql, text, b"'");
+        }
+    }
+
+    fn describe(&self, name: &TableName) -> Vec<String> {
+        let schema = name.schema.as_ref().map_or("database()".into(), |schema| self.literal(&schema.text));
+        let table = self.literal(&name.table.text);
+        let this_table = format!("table_schema = {schema} AND table_name = {table}");
+        vec![
+            format!("SELECT 'schema', {schema}"),
+            format!(
+                "SELECT 'table', table_schema, table_name, 0, transactions = 'NO'
+                 FROM information_schema.tables LEFT JOIN information_schema.engines USING (engine) WHERE {this_table}"
+            ),
+            // In MariaDB a JSON column is text with a check.
+            format!(
+                "SELECT 'column', column_name,
+                   /*M! IF(concat('json_valid(`', column_name, '`)') IN (SELECT check_clause
+                     FROM information_schema.check_constraints WHERE constraint_schema = {schema}
+                     AND table_name = {table}), 'json', */ column_type /*M! ) */,
+                   is_nullable = 'NO', coalesce(column_default, 'NULL') <> 'NULL' OR extra LIKE '%auto_increment%',
+                   coalesce(generation_expression, '') <> ''
+                 FROM information_schema.columns WHERE {this_table} ORDER BY ordinal_position"
+            ),
+            format!(
+                "SELECT 'key', index_name, index_name = 'PRIMARY', IF(sub_part IS NULL, column_name, NULL)
+                 FROM information_schema.statistics WHERE {this_table} AND non_unique = 0
+                 ORDER BY index_name, seq_in_index"
+            ),
+        ]
+    }
+
+    fn kind(&self, declared_type: &str) -> Kind {
+        let (words, numbers) = split_type(declared_type);
+        let precision = numbers.first().map_or(0, |&digits| digits as u32);
+        match (words.split(' ').next().unwrap_or_default(), &numbers[..]) {
+            ("tinyint" | "bit", [1]) => Kind::Boolean,
+            ("tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" | "bit", _) => {
+                Kind::Integer { is_unsigned: words.contains("unsigned") }
+            }
+            ("decimal" | "float" | "double", &[_, scale]) => Kind::Decimal { scale: Some(scale) },
+            ("float", _) => Kind::Float { is_single: true },
+            ("double", _) => Kind::Float { is_single: false },
+            ("char" | "varchar", &[max]) => Kind::Text { max_chars: Some(max as usize) },
+            ("json", _) => Kind::Json,
+            ("binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob", _) => Kind::Binary,
+            ("timestamp", _) => Kind::Timestamp { zone: Zone::Session, precision },
+            ("datetime", _) => Kind::Timestamp { zone: Zone::None, precision },
+            ("date", _) => Kind::Date,
+            ("time", _) => Kind::Time { precision },
+            ("enum" | "set", _) => Kind::Labels(declared_type.into()),
+            _ => Kind::Text { max_chars: None },
+        }
+    }
+
+    fn type_name(&self, new_type: NewType) -> &'static str {
+        match new_type {
+            NewType::Boolean => "boolean",
+            NewType::Number => "decimal(65,30)",
+            NewType::Text => "longtext CHARACTER SET utf8mb4",
+            NewType::Key => "varchar(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
+            NewType::Instant => "datetime(6)",
+            NewType::Json => "json",
+            NewType::Binary => "longblob",
+        }
+    }
+
+    fn table_options(&self) -> &'static str {
+        " ENGINE=InnoDB"
+    }
+
+    fn begin(&self) -> &'static str {
+        "START TRANSACTION"
+    }
+
+    /// `ON DUPLICATE KEY` fires for any unique index, and would overwrite the row of another key. So the first
+    /// assignment fails, by a subquery with two rows, unless the row that was met has this key.
+    fn on_conflict(&self, conflict: &Conflict) -> (&'static str, String) {
+        let is_same = |column| match conflict.is_id {
+            true => format!("CAST({column} AS BINARY) = CAST(VALUES({column}) AS BINARY)"),
+            false => format!("{column} = VALUES({column})"),
+        };
+        let is_same_key = conflict.key.iter().map(is_same).collect::<Vec<_>>().join(" AND ");
+        let first = conflict.key.first().map_or("", String::as_str);
+        let mut sql = format!(
+            " ON DUPLICATE KEY UPDATE {first} = IF(IF({is_same_key}, 1, (SELECT 1 UNION ALL SELECT 1)), {first}, NULL)"
+        );
+        // Each assignment sees those before it, but overwriting the version leaves the comparison true.
+        for column in &conflict.updated {
+            sql += &match &conflict.version {
+                Some(version) => format!(", {column} = IF({version} > VALUES({version}), {column}, VALUES({column}))"),
+                None => format!(", {column} = VALUES({column})"),
+            };
+        }
+        ("", sql)
+    }
+
+    fn confirmed(&self, update: &str, tag: &str) -> String {
+        format!("{update}; SELECT IF(row_count() = 1, '{tag}', '')")
+    }
+
+    fn lock(&self, key: i64) -> Option<String> {
+        Some(format!("DO get_lock('leat {key}', {})", LOCK_WAIT.as_secs()))
+    }
+
+    fn unlock(&self, key: i64) -> Option<String> {
+        Some(format!("DO release_lock('leat {key}')"))
+    }
+
+    async fn evict(&self, database: &mut Database, keys: &[i64]) -> Result<(), Failure> {
+        let holders = keys.iter().map(|key| format!("SELECT nullif(is_used_lock('leat {key}'), connection_id())"));
+        let holders = database.run_alone(holders.collect()).await?;
+        for holder in holders.iter().flatten().filter_map(|id| id.parse::<u64>().ok()) {
+            match database.run_alone(vec![format!("KILL CONNECTION {holder}")]).await {
+                Err(Failure::Outage(message)) if message.contains(ER_NO_SUCH_THREAD) => {}
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn connect_to(address: &Address, host: &str, port: u16) -> Result<Conn, Failure> {
+    let options = OptsBuilder::default()
+        .ip_or_hostname(host)
+        .tcp_port(port)
+        .user(address.user.as_ref())
+        .pass(address.password.as_ref())
+        .db_name(Some(&address.database).filter(|name| !name.is_empty()))
+        .prefer_socket(false)
+        .client_found_rows(true)
+        .tcp_keepalive(Some(KEEPALIVE));
+    let connected = match Conn::new(options.clone().ssl_opts(tls::for_mysql(&address.tls)?)).await {
+        Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if address.tls.mode == TlsMode::Prefer => {
+            Conn::new(options).await
+        }
+        other => other,
+    };
+    let mut connection = connected?;
+    // Outside strict mode the server cuts a value to fit, and takes an id of 0 as a request for the next one.
+    let (lock_wait, idle) = (LOCK_WAIT.as_secs(), IDLE_TRANSACTION.as_secs());
+    let settings = vec![
+        "SET NAMES utf8mb4".into(),
+        "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED".into(),
+        format!(
+            "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_AUTO_VALUE_ON_ZERO,\
+             NO_ENGINE_SUBSTITUTION', time_zone = '+00:00', autocommit = 1, lock_wait_timeout = {lock_wait}, \
+             innodb_lock_wait_timeout = {lock_wait} /*M! , idle_transaction_timeout = {idle} */"
+        ),
+    ];
+    Connection::run(&mut connection, settings).await?;
+    Ok(connection)
+}
+
+#[async_trait]
+impl Connection for Conn {
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+        let text = |value| match value {
+            Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            _ => String::new(),
+        };
+        let mut answers = Vec::new();
+        let mut results = self.query_iter(statements.join(";\n")).await?;
+        while !results.is_empty() {
+            results.for_each(|row: Row| answers.push(row.unwrap().into_iter().map(text).collect())).await?;
+        }
+        results.drop_result().await?;
+        Ok(answers)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let error = match error {
+            Error::Server(error) => error,
+            Error::Driver(DriverError::NoClientSslFlagFromServer) => {
+                return Self::Setup(format!("the server does not support TLS. {}", tls::MEND));
+            }
+            Error::Io(IoError::Tls(error)) if error.to_string().contains("certificate verify failed") => {
+                return Self::Setup(format!("{error}. {}", tls::MEND));
+            }
+            Error::Driver(DriverError::PacketTooLarge) => {
+                return Self::Outage("a row is larger than the server's max_allowed_packet; raise that".into());
+            }
+            other => return Self::Outage(other.to_string()),
+        };
+        let message = format!("{} (error {}, SQLSTATE {})", error.message, error.code, error.state);
+        match (error.code, error.state.get(..2).unwrap_or_default()) {
+            (ER_SUBQUERY_NO_1_ROW, _) => {
+                Self::Row("another row has the same value in a unique index (SQLSTATE 23000)".into())
+            }
+            // Too large a row, truncation, bad characters, no default, no partition, a failed check, a trigger's SIGNAL.
+            (1118 | 1265 | 1300 | 1364 | 1366 | 1369 | 1526 | 1644 | 3157 | 3819, _) | (_, "22" | "23") => {
+                Self::Row(message)
+            }
+            (1044 | 1045 | 1130 | 1698, _) => Self::Setup(format!("{message}. Check --url, --username and --password")),
+            (1049, _) => Self::Setup(format!("{message}. Create it with CREATE DATABASE, or mend --url")),
+            // Limits on connections, which share their SQLSTATE with missing rights.
+            (1203 | 1226, _) => Self::Outage(message),
+            (3159, _) | (_, "3D" | "42") => Self::Setup(message),
+            _ => Self::Outage(message),
+        }
+    }
+}

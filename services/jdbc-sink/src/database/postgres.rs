@@ -1,0 +1,272 @@
+//! PostgreSQL. Nothing outlives a transaction, so a pooler may give each one to another session.
+
+use std::error::Error as _;
+use std::pin::pin;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::SinkExt;
+use leat_core::error_chain;
+use tokio::task::JoinHandle;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres::error::DbError;
+use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
+
+use super::{
+    Answer, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType, push_quoted, tls,
+};
+use crate::address::{Address, TlsMode};
+use crate::table::{Kind, Name, TableName, Zone, split_type};
+
+pub struct Postgres;
+
+#[async_trait]
+impl Dialect for Postgres {
+    async fn connect(&self, address: &Address, _may_create: bool) -> Result<Box<dyn Connection>, Failure> {
+        let connecting = config(address).connect(tls::for_postgres(&address.tls)?).await;
+        let (client, connection) = connecting.map_err(failure_to_connect)?;
+        Ok(Box::new(Session { client, socket: tokio::spawn(connection) }))
+    }
+
+    fn folds_names(&self) -> bool {
+        true
+    }
+
+    /// An `E` string reads the same whatever `standard_conforming_strings` says.
+    fn push_text(&self, sql: &mut String, text: &str) {
+        sql.push('E');
+        push_quoted(sql, text, b"'\\");
+    }
+
+    fn push_bytes(&self, sql: &mut String, bytes: &[u8]) {
+        sql.extend([r"E'\\x", &hex::encode(bytes), "'"]);
+    }
+
+    fn hex_of(&self, column: &str) -> String {
+        format!("encode({column}, 'hex')")
+    }
+
+    fn text_holds_nul(&self) -> bool {
+        false
+    }
+
+    fn describe(&self, name: &TableName) -> Vec<String> {
+        let lookup = |spell: &dyn Fn(&Name) -> String| {
+            let parts: Vec<_> = name.schema.iter().chain([&name.table]).map(|part| self.quote(&spell(part))).collect();
+            format!("to_regclass({})", self.literal(&parts.join(".")))
+        };
+        let table = format!("coalesce({}, {})", lookup(&|part| part.resolved(self)), lookup(&|part| part.text.clone()));
+        let schema = name.schema.as_ref().map_or("current_schema()".into(), |name| self.literal(&name.resolved(self)));
+        vec![
+            format!("SELECT 'schema', {schema}"),
+            format!(
+                "SELECT 'table', nspname, relname, relkind IN ('r', 'p') AND NOT relrowsecurity AND NOT relhasrules, false
+                 FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = {table}"
+            ),
+            // The walk goes through domains and arrays to the type that reads the value.
+            format!(
+                "WITH RECURSIVE walk AS (
+                   SELECT attnum, attname, attnotnull, attgenerated <> '' OR attidentity = 'a' AS is_generated,
+                     atthasdef OR attidentity <> '' AS has_default, atttypid AS type, atttypmod AS modifier,
+                     '' AS brackets, 0 AS depth
+                   FROM pg_attribute WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped
+                   UNION ALL
+                   SELECT attnum, attname, attnotnull, is_generated, has_default OR typdefault IS NOT NULL,
+                     CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+                     CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END,
+                     CASE typtype WHEN 'd' THEN brackets ELSE '[]' END, depth + 1
+                   FROM walk JOIN pg_type ON pg_type.oid = type WHERE typtype = 'd' OR typcategory = 'A' AND typelem <> 0)
+                 SELECT DISTINCT ON (attnum) 'column', attname, format_type(type, modifier) || brackets, attnotnull,
+                   has_default, is_generated
+                 FROM walk ORDER BY attnum, depth DESC"
+            ),
+            format!(
+                "SELECT 'key', indexrelid, indisprimary, attname
+                 FROM pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) AS part
+                   LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[part]
+                 WHERE indrelid = {table} AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL
+                 ORDER BY indexrelid, part"
+            ),
+        ]
+    }
+
+    fn kind(&self, declared_type: &str) -> Kind {
+        if let Some(element) = declared_type.strip_suffix("[]") {
+            return Kind::Array(Box::new(self.kind(element)));
+        }
+        let (words, numbers) = split_type(declared_type);
+        let precision = numbers.first().map_or(6, |&digits| digits as u32);
+        match words.as_str() {
+            "boolean" => Kind::Boolean,
+            "smallint" | "integer" | "bigint" => Kind::Integer { is_unsigned: false },
+            "numeric" => Kind::Decimal { scale: numbers.get(1).copied() },
+            "money" => Kind::Decimal { scale: Some(2) },
+            "real" => Kind::Float { is_single: true },
+            "double precision" => Kind::Float { is_single: false },
+            "character" | "character varying" => Kind::Text { max_chars: numbers.first().map(|&max| max as usize) },
+            "json" | "jsonb" => Kind::Json,
+            "bytea" => Kind::Binary,
+            "timestamp with time zone" => Kind::Timestamp { zone: Zone::Written, precision },
+            "timestamp without time zone" => Kind::Timestamp { zone: Zone::None, precision },
+            "date" => Kind::Date,
+            "time without time zone" => Kind::Time { precision },
+            other if other.starts_with("interval") || other == "time with time zone" => Kind::Interval,
+            _ => Kind::Text { max_chars: None },
+        }
+    }
+
+    fn type_name(&self, new_type: NewType) -> &'static str {
+        match new_type {
+            NewType::Boolean => "boolean",
+            NewType::Number => "numeric",
+            NewType::Text | NewType::Key => "text",
+            NewType::Instant => "timestamptz",
+            NewType::Json => "jsonb",
+            NewType::Binary => "bytea",
+        }
+    }
+
+    /// A commit must be on disk before Kafka hears of it.
+    fn local_settings(&self, address: &Address) -> Option<String> {
+        let search_path = address
+            .search_path
+            .as_ref()
+            .map_or(String::new(), |path| format!(", set_config('search_path', {}, true)", self.literal(path)));
+        Some(format!(
+            "SELECT set_config('lock_timeout', '{}s', true), \
+             set_config('idle_in_transaction_session_timeout', '{}s', true), \
+             CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) \
+             END{search_path}",
+            LOCK_WAIT.as_secs(),
+            IDLE_TRANSACTION.as_secs(),
+        ))
+    }
+
+    fn begin(&self) -> &'static str {
+        "BEGIN ISOLATION LEVEL READ COMMITTED"
+    }
+
+    fn lock(&self, key: i64) -> Option<String> {
+        Some(format!("SELECT pg_advisory_xact_lock({key})"))
+    }
+
+    async fn evict(&self, database: &mut Database, keys: &[i64]) -> Result<(), Failure> {
+        let keys: Vec<_> = keys.iter().map(i64::to_string).collect();
+        let terminate = format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks
+             WHERE locktype = 'advisory' AND objsubid = 1 AND pid <> pg_backend_pid()
+               AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+               AND (classid::bigint << 32 | objid::bigint) IN ({})",
+            keys.join(", ")
+        );
+        database.run_alone(vec![terminate]).await.map(drop)
+    }
+
+    fn check_constraints_at_once(&self) -> Option<&'static str> {
+        Some("SET CONSTRAINTS ALL IMMEDIATE")
+    }
+}
+
+fn config(address: &Address) -> Config {
+    let mut config = Config::new();
+    for (host, port) in &address.hosts {
+        config.host(host).port(*port);
+    }
+    if address.hosts.len() > 1 {
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    }
+    if !address.database.is_empty() {
+        config.dbname(&address.database);
+    }
+    if let Some(user) = &address.user {
+        config.user(user);
+    }
+    if let Some(password) = &address.password {
+        config.password(password);
+    }
+    if let Some(options) = &address.server_options {
+        config.options(options);
+    }
+    config.ssl_mode(match address.tls.mode {
+        TlsMode::Disable => SslMode::Disable,
+        TlsMode::Prefer => SslMode::Prefer,
+        _ => SslMode::Require,
+    });
+    config.application_name(address.application_name.as_deref().unwrap_or("leat"));
+    config.connect_timeout(address.connect_timeout).keepalives_idle(KEEPALIVE);
+    config.keepalives_interval(KEEPALIVE / 3).keepalives_retries(3);
+    config
+}
+
+struct Session {
+    client: Client,
+    socket: JoinHandle<Result<(), Error>>,
+}
+
+/// Left alone, the socket's task would wait for the answer to a request that nobody wants any more.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.socket.abort();
+    }
+}
+
+#[async_trait]
+impl Connection for Session {
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+        let messages = self.client.simple_query(&statements.join(";\n")).await?;
+        let answers = messages.iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| row.get(at).unwrap_or("").into()).collect()),
+            _ => None,
+        });
+        Ok(answers.collect())
+    }
+
+    /// The driver prepares the statement, and closes it again before the transaction ends.
+    async fn copy(&mut self, statement: &str, data: &mut (dyn Iterator<Item = Bytes> + Send)) -> Result<(), Failure> {
+        let mut sink = pin!(self.client.copy_in(statement).await?);
+        for piece in data {
+            sink.send(piece).await?;
+        }
+        sink.finish().await?;
+        Ok(())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let Some(error) = error.as_db_error() else { return Self::Outage(error_chain(&error)) };
+        let state = error.code().code();
+        let detail = error.detail().map_or(String::new(), |detail| format!(": {}", detail.trim_end_matches('.')));
+        let message = format!("{}{detail} (SQLSTATE {state})", error.message());
+        match state.get(..2).unwrap_or_default() {
+            "08" | "25" | "40" | "53" | "55" | "57" | "58" => Self::Outage(message),
+            "21" | "22" | "23" | "27" | "44" | "54" => Self::Row(message),
+            _ if is_raised_for_a_row(error) => Self::Row(message),
+            "0A" | "28" | "3D" | "3F" | "42" => Self::Setup(message),
+            _ => Self::Outage(message),
+        }
+    }
+}
+
+/// A trigger's `RAISE`, a row security policy, and the few types that report bad input as a syntax error.
+fn is_raised_for_a_row(error: &DbError) -> bool {
+    matches!(error.routine(), Some("exec_stmt_raise" | "exec_stmt_assert" | "ExecWithCheckOptions"))
+        || matches!(error.file(), Some("tsvector_parser.c" | "tsquery.c" | "ltree_io.c" | "hstore_io.c"))
+}
+
+fn failure_to_connect(error: Error) -> Failure {
+    let text = error_chain(&error);
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let state = error.as_db_error().map_or("", |error| error.code().code());
+    let is_io = error.source().is_some_and(|cause| cause.is::<std::io::Error>());
+    // PgBouncer gives every refusal the same SQLSTATE, and the driver's own errors have none.
+    if state.starts_with("28") || (!is_io && says(&["authentication failed", "password missing", "no such user"])) {
+        Failure::Setup(format!("{text}. Check --username and --password"))
+    } else if state == "3D000" || says(&["no such database"]) {
+        Failure::Setup(format!("{text}. Create it with CREATE DATABASE, or mend --url"))
+    } else if says(&["certificate verify failed", "server does not support TLS"]) {
+        Failure::Setup(format!("{text}. {}", tls::MEND))
+    } else {
+        error.into()
+    }
+}

@@ -1,0 +1,192 @@
+//! SQLite, on a thread of its own, since every call into it may block.
+
+use std::path::Path;
+use std::sync::mpsc;
+
+use async_trait::async_trait;
+use rusqlite::fallible_iterator::FallibleIterator;
+use rusqlite::types::ValueRef;
+use rusqlite::{Batch, ErrorCode, OpenFlags, ffi};
+use tokio::sync::oneshot;
+
+use super::{Answer, Connection, Dialect, Failure, LOCK_WAIT, NewType, push_quoted};
+use crate::address::Address;
+use crate::table::{Kind, Table, TableName, Zone, split_type};
+
+pub struct Sqlite;
+
+#[async_trait]
+impl Dialect for Sqlite {
+    async fn connect(&self, address: &Address, may_create: bool) -> Result<Box<dyn Connection>, Failure> {
+        let path = address.database.clone();
+        let (requests, inbox) = mpsc::channel::<Request>();
+        let (opened, has_opened) = oneshot::channel();
+        let serve = move || match open(Path::new(&path), may_create) {
+            Ok(connection) => {
+                let _ = opened.send(Ok(()));
+                for (statements, reply) in inbox {
+                    let _ = reply.send(run(&connection, &statements).map_err(Failure::from));
+                }
+            }
+            Err(failure) => drop(opened.send(Err(failure))),
+        };
+        std::thread::Builder::new().name("sqlite".into()).spawn(serve).map_err(thread_is_gone)?;
+        has_opened.await.map_err(thread_is_gone)??;
+        Ok(Box::new(Worker(requests)))
+    }
+
+    fn push_text(&self, sql: &mut String, text: &str) {
+        if text.contains('\0') {
+            sql.push_str("CAST(");
+            self.push_bytes(sql, text.as_bytes());
+            sql.push_str(" AS TEXT)");
+        } else {
+            push_quoted(sql, text, b"'");
+        }
+    }
+
+    fn has_default_keyword(&self) -> bool {
+        false
+    }
+
+    fn describe(&self, name: &TableName) -> Vec<String> {
+        let schema = self.literal(name.schema.as_ref().map_or("main", |schema| &schema.text));
+        let table = format!("{}, {schema}", self.literal(&name.table.text));
+        vec![
+            format!("SELECT 'schema', {schema}"),
+            format!(
+                "SELECT 'column', name, type, \"notnull\", dflt_value IS NOT NULL, hidden > 0
+                 FROM pragma_table_xinfo({table}) ORDER BY cid"
+            ),
+            format!("SELECT 'key', '', 1, name FROM pragma_table_xinfo({table}) WHERE pk > 0 ORDER BY pk"),
+            format!(
+                "SELECT 'key', list.name, 0, part.name
+                 FROM pragma_index_list({table}) list, pragma_index_info(list.name, {schema}) part
+                 WHERE list.\"unique\" AND NOT list.partial ORDER BY list.name, part.seqno"
+            ),
+        ]
+    }
+
+    /// SQLite takes any words as a type, and looks for these parts in them, in this order.
+    fn kind(&self, declared_type: &str) -> Kind {
+        let (words, _) = split_type(declared_type);
+        let has = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
+        match words.as_str() {
+            _ if has(&["int"]) => Kind::Integer { is_unsigned: false },
+            _ if has(&["json"]) => Kind::Json,
+            _ if has(&["char", "clob", "text"]) => Kind::Text { max_chars: None },
+            _ if has(&["blob"]) => Kind::Binary,
+            _ if has(&["real", "floa", "doub"]) => Kind::Float { is_single: false },
+            _ if has(&["bool"]) => Kind::Boolean,
+            _ if has(&["timestamp", "datetime"]) => Kind::Timestamp { zone: Zone::None, precision: 9 },
+            _ if has(&["num", "dec"]) && !has(&["enum"]) => Kind::IntegerOrFloat,
+            "date" => Kind::Date,
+            "time" => Kind::Time { precision: 9 },
+            _ => Kind::Any,
+        }
+    }
+
+    fn type_name(&self, new_type: NewType) -> &'static str {
+        match new_type {
+            NewType::Boolean => "BOOLEAN",
+            NewType::Number => "NUMERIC",
+            NewType::Text | NewType::Key => "TEXT",
+            NewType::Instant => "TIMESTAMP",
+            // Without the second word, SQLite would turn a document that is one number into a float.
+            NewType::Json => "JSON TEXT",
+            NewType::Binary => "BLOB",
+        }
+    }
+
+    fn indexed_name(&self, table: &Table) -> String {
+        self.quote(&table.name)
+    }
+
+    fn begin(&self) -> &'static str {
+        "BEGIN IMMEDIATE"
+    }
+
+    fn count_violations(&self) -> Option<&'static str> {
+        Some("SELECT count(*) FROM pragma_foreign_key_check")
+    }
+}
+
+type Request = (Vec<String>, oneshot::Sender<Result<Vec<Answer>, Failure>>);
+
+/// Dropping it ends the thread, which closes the file and so rolls back.
+struct Worker(mpsc::Sender<Request>);
+
+#[async_trait]
+impl Connection for Worker {
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+        let (reply, answers) = oneshot::channel();
+        self.0.send((statements, reply)).map_err(thread_is_gone)?;
+        answers.await.map_err(thread_is_gone)?
+    }
+}
+
+fn thread_is_gone(cause: impl std::fmt::Display) -> Failure {
+    Failure::Outage(format!("SQLite's thread is not running: {cause}"))
+}
+
+fn open(path: &Path, may_create: bool) -> Result<rusqlite::Connection, Failure> {
+    let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    flags.set(OpenFlags::SQLITE_OPEN_CREATE, may_create);
+    let mend = if may_create { "Check that its folder exists and can be written" } else { "--initialize creates it" };
+    let connection =
+        rusqlite::Connection::open_with_flags(path, flags).map_err(|e| Failure::from(e).with_mend(mend))?;
+    connection.busy_timeout(LOCK_WAIT)?;
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+    // With a write-ahead log, readers and the sink never wait for each other. A file in use keeps its owner's choice.
+    if connection.query_row("PRAGMA page_count", [], |row| row.get::<_, i64>(0))? == 0 {
+        connection.query_row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
+    }
+    Ok(connection)
+}
+
+fn run(connection: &rusqlite::Connection, statements: &[String]) -> rusqlite::Result<Vec<Answer>> {
+    let text = |value: ValueRef<'_>| match value {
+        ValueRef::Null => String::new(),
+        ValueRef::Integer(number) => number.to_string(),
+        ValueRef::Real(number) => number.to_string(),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let mut answers = Vec::new();
+    for sql in statements {
+        let mut batch = Batch::new(connection, sql);
+        while let Some(mut statement) = batch.next()? {
+            let mut rows = statement.raw_query();
+            while let Some(row) = rows.next()? {
+                let width = row.as_ref().column_count();
+                answers.push((0..width).map(|at| row.get_ref(at).map(text)).collect::<Result<_, _>>()?);
+            }
+        }
+    }
+    Ok(answers)
+}
+
+/// SQLite has no SQLSTATEs. These are PostgreSQL's for the same faults.
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        // This error would print the whole statement, rows and all.
+        if let rusqlite::Error::SqlInputError { msg, .. } = error {
+            return Self::Setup(msg);
+        }
+        let Some(cause) = error.sqlite_error() else { return Self::Outage(error.to_string()) };
+        let state = match (cause.code, cause.extended_code.get()) {
+            (_, ffi::SQLITE_CONSTRAINT_NOTNULL) => "23502",
+            (_, ffi::SQLITE_CONSTRAINT_FOREIGNKEY) => "23503",
+            (_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY) => "23505",
+            (_, ffi::SQLITE_CONSTRAINT_CHECK) => "23514",
+            (ErrorCode::ConstraintViolation, _) => "23000",
+            (ErrorCode::TypeMismatch | ErrorCode::TooBig, _) => "22000",
+            // Raised by a check, an index or a generated column that reads the row's text as JSON.
+            (ErrorCode::Unknown, _) if error.to_string().contains("malformed JSON") => "22032",
+            (ErrorCode::Unknown | ErrorCode::CannotOpen | ErrorCode::NotADatabase | ErrorCode::PermissionDenied, _) => {
+                return Self::Setup(error.to_string());
+            }
+            _ => return Self::Outage(error.to_string()),
+        };
+        Self::Row(format!("{error} (SQLSTATE {state})"))
+    }
+}

@@ -1,0 +1,226 @@
+//! The offsets and dead letters that commit with the rows, in two tables beside the sink's own.
+
+use leat_core::DeadLetter;
+use leat_core::app::{Claim, Partition, Span, Standing};
+
+use crate::database::{Answer, Database, Dialect, Failure, NewType};
+use crate::table::Table;
+
+/// Stored in every row. It covers the columns of both tables and how [`Ledger::lock_key`] is made.
+const FORMAT: &str = "1";
+const MOVED: &str = "moved";
+const PARTITION_COLUMNS: &str = "group_name, topic, partition_number";
+
+pub struct Ledger {
+    dialect: &'static dyn Dialect,
+    offsets: String,
+    dead_letters: String,
+}
+
+impl Ledger {
+    /// Creates the tables if need be, and checks that this user may do all that it will do to them.
+    pub async fn open(database: &mut Database, beside: &Table) -> Result<Self, Failure> {
+        let dialect = database.dialect;
+        let name = |name| beside.neighbour(dialect, name);
+        let ledger = Self { dialect, offsets: name("leat_offsets"), dead_letters: name("leat_dead_letters") };
+        match database.run_alone(ledger.probes()).await {
+            Err(Failure::Setup(_)) => {}
+            outcome => return outcome.map(|_| ledger),
+        }
+        // Losing a race to create a table is an error too, so it is the second probe that decides.
+        let mut refusal = None;
+        for definition in ledger.definitions() {
+            match database.run_alone(vec![definition]).await {
+                Err(failure @ Failure::Outage(_)) => return Err(failure),
+                outcome => refusal = refusal.or(outcome.err()),
+            }
+        }
+        match database.run_alone(ledger.probes()).await {
+            Ok(_) => Ok(ledger),
+            Err(failure @ Failure::Outage(_)) => Err(failure),
+            Err(failure) => Err(refusal.unwrap_or(failure).with_mend(&ledger.mend())),
+        }
+    }
+
+    fn definitions(&self) -> [String; 2] {
+        let Self { dialect, offsets, dead_letters } = self;
+        let (text, bytes) = (dialect.type_name(NewType::Key), dialect.type_name(NewType::Binary));
+        let options = dialect.table_options();
+        let shared = format!(
+            "format smallint NOT NULL, group_name {text} NOT NULL, topic {text} NOT NULL, \
+             partition_number integer NOT NULL, topic_id {text} NOT NULL"
+        );
+        [
+            format!(
+                "CREATE TABLE IF NOT EXISTS {offsets} ({shared}, next_offset bigint NOT NULL, \
+                 PRIMARY KEY ({PARTITION_COLUMNS})){options}"
+            ),
+            format!(
+                "CREATE TABLE IF NOT EXISTS {dead_letters} ({shared}, record_offset bigint NOT NULL, \
+                 letter {bytes} NOT NULL, PRIMARY KEY ({PARTITION_COLUMNS}, topic_id, record_offset)){options}"
+            ),
+        ]
+    }
+
+    /// Statements that need every right and touch no row.
+    fn probes(&self) -> Vec<String> {
+        let Self { offsets, dead_letters, .. } = self;
+        vec![
+            format!("INSERT INTO {offsets} SELECT * FROM {offsets} WHERE 1 = 0"),
+            format!("UPDATE {offsets} SET next_offset = next_offset WHERE 1 = 0"),
+            format!("INSERT INTO {dead_letters} SELECT * FROM {dead_letters} WHERE 1 = 0"),
+            format!("DELETE FROM {dead_letters} WHERE 1 = 0"),
+        ]
+    }
+
+    fn mend(&self) -> String {
+        let Self { offsets, dead_letters, .. } = self;
+        format!(
+            "Exactly-once delivery keeps its offsets in the database. Use --guarantee=at-least-once, or have an \
+             administrator run this, with the sink's user for USER_NAME:\n{};\n\
+             GRANT SELECT, INSERT, UPDATE ON {offsets} TO USER_NAME;\n\
+             GRANT SELECT, INSERT, DELETE ON {dead_letters} TO USER_NAME;",
+            self.definitions().join(";\n")
+        )
+    }
+
+    /// Ends any transaction that another session has open on these partitions.
+    pub async fn evict(&self, database: &mut Database, partitions: &[&Partition]) -> Result<(), Failure> {
+        let keys = self.lock_keys(partitions);
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let mend = "A former owner's transaction is open, and only its own database user can end it early";
+        self.dialect.evict(database, &keys).await.map_err(|failure| failure.with_mend(mend))
+    }
+
+    pub async fn claim(&self, database: &mut Database, claims: &[Claim]) -> Result<Vec<Standing>, Failure> {
+        let partitions: Vec<_> = claims.iter().map(|claim| &claim.partition).collect();
+        self.evict(database, &partitions).await?;
+        let mut statements = database.begin();
+        statements.extend(self.locks(&partitions));
+        statements.extend(claims.iter().flat_map(|claim| self.claiming(claim)));
+        statements.push("COMMIT".into());
+        statements.extend(self.unlocks(&partitions));
+        let standings = read_standings(database.run(statements).await?)?;
+        if standings.len() != claims.len() {
+            return Err(Failure::Setup(format!("rows written to {} cannot be read back", self.offsets)));
+        }
+        Ok(standings)
+    }
+
+    fn claiming(&self, Claim { partition, start, is_reset }: &Claim) -> Vec<String> {
+        let Self { dialect, offsets, dead_letters } = self;
+        let (is_it, topic_id) = (self.condition(partition), dialect.literal(&partition.topic_id));
+        let mut statements = vec![format!(
+            "INSERT INTO {offsets} (format, {PARTITION_COLUMNS}, topic_id, next_offset) SELECT {}, {start} \
+             FROM (SELECT 1) AS one WHERE NOT EXISTS (SELECT 1 FROM {offsets} WHERE {is_it})",
+            self.values(partition)
+        )];
+        if *is_reset {
+            let is_ours = format!("{is_it} AND format = {FORMAT}");
+            statements.extend([
+                format!("UPDATE {offsets} SET topic_id = {topic_id}, next_offset = {start} WHERE {is_ours}"),
+                // These records will be read again.
+                format!(
+                    "DELETE FROM {dead_letters} WHERE {is_ours} AND topic_id = {topic_id} AND record_offset >= {start}"
+                ),
+            ]);
+        }
+        statements.extend([
+            format!("SELECT 'offset', format, topic_id, next_offset FROM {offsets} WHERE {is_it}"),
+            format!(
+                "SELECT 'letter', {} FROM {dead_letters} WHERE {is_it} \
+                 AND topic_id = (SELECT topic_id FROM {offsets} WHERE {is_it}) ORDER BY record_offset",
+                dialect.hex_of("letter")
+            ),
+        ]);
+        statements
+    }
+
+    pub fn locks(&self, partitions: &[&Partition]) -> Vec<String> {
+        self.lock_keys(partitions).into_iter().filter_map(|key| self.dialect.lock(key)).collect()
+    }
+
+    pub fn unlocks(&self, partitions: &[&Partition]) -> Vec<String> {
+        self.lock_keys(partitions).into_iter().filter_map(|key| self.dialect.unlock(key)).collect()
+    }
+
+    /// Moves an offset if it stands where the span begins. [`count_moved`] tells whether it did.
+    pub fn advance(&self, Span { partition, from, to }: &Span) -> String {
+        let update = format!(
+            "UPDATE {} SET next_offset = {to} WHERE {} AND format = {FORMAT} AND topic_id = {} AND next_offset = {from}",
+            self.offsets,
+            self.condition(partition),
+            self.dialect.literal(&partition.topic_id),
+        );
+        self.dialect.confirmed(&update, MOVED)
+    }
+
+    pub fn store(&self, partition: &Partition, letter: &DeadLetter) -> String {
+        let mut sql = format!(
+            "INSERT INTO {} (format, {PARTITION_COLUMNS}, topic_id, record_offset, letter) VALUES ({}, {}, ",
+            self.dead_letters,
+            self.values(partition),
+            letter.origin.offset
+        );
+        self.dialect.push_bytes(&mut sql, &letter.to_stored());
+        sql + ")"
+    }
+
+    pub fn forget(&self, Span { partition, to, .. }: &Span) -> String {
+        let (is_it, topic_id) = (self.condition(partition), self.dialect.literal(&partition.topic_id));
+        format!("DELETE FROM {} WHERE {is_it} AND topic_id = {topic_id} AND record_offset < {to}", self.dead_letters)
+    }
+
+    /// In order, so that two owners cannot each wait for the other.
+    fn lock_keys(&self, partitions: &[&Partition]) -> Vec<i64> {
+        let mut keys: Vec<_> = partitions.iter().map(|partition| self.lock_key(partition)).collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    /// Locks are not scoped by schema, so the table's name is part of the key.
+    fn lock_key(&self, Partition { group, topic, number, .. }: &Partition) -> i64 {
+        let digest = openssl::sha::sha256(format!("{}\0{group}\0{topic}\0{number}", self.offsets).as_bytes());
+        digest.first_chunk().map_or(0, |bytes| i64::from_be_bytes(*bytes) & i64::MAX)
+    }
+
+    fn condition(&self, Partition { group, topic, number, .. }: &Partition) -> String {
+        let [group, topic] = [group, topic].map(|text| self.dialect.literal(text));
+        format!("group_name = {group} AND topic = {topic} AND partition_number = {number}")
+    }
+
+    fn values(&self, Partition { group, topic, number, topic_id }: &Partition) -> String {
+        let [group, topic, topic_id] = [group, topic, topic_id].map(|text| self.dialect.literal(text));
+        format!("{FORMAT}, {group}, {topic}, {number}, {topic_id}")
+    }
+}
+
+pub fn count_moved(answers: &[Answer]) -> usize {
+    answers.iter().filter(|answer| answer[..] == [MOVED]).count()
+}
+
+fn read_standings(answers: Vec<Answer>) -> Result<Vec<Standing>, Failure> {
+    let mut standings: Vec<Standing> = Vec::new();
+    let damaged = |what| Failure::UnknownFormat(format!("a stored {what} is damaged"));
+    for answer in &answers {
+        match (&answer.iter().map(String::as_str).collect::<Vec<_>>()[..], standings.last_mut()) {
+            (["offset", FORMAT, topic_id, next_offset], _) => {
+                let next_offset = next_offset.parse().map_err(|_| damaged("offset"))?;
+                standings.push(Standing { topic_id: (*topic_id).into(), next_offset, dead_letters: Vec::new() });
+            }
+            (["offset", format, ..], _) => {
+                return Err(Failure::UnknownFormat(format!(
+                    "leat_offsets has a row in format {format}, which this release does not know; run a newer one"
+                )));
+            }
+            (["letter", hex], Some(standing)) => {
+                let stored = hex::decode(hex).map_err(|_| damaged("dead letter"))?;
+                standing.dead_letters.push(DeadLetter::from_stored(&stored).map_err(Failure::UnknownFormat)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(standings)
+}

@@ -1,0 +1,198 @@
+//! What fills each column of a table, given the options.
+
+use std::collections::HashMap;
+
+use leat_core::did_you_mean;
+
+use crate::columns::Source;
+use crate::database::{Dialect, Failure, NewType};
+use crate::options::Settings;
+use crate::table::{Table, loose};
+
+/// The column that Data Flow puts the whole payload in.
+pub const PAYLOAD: &str = "payload";
+
+pub struct Mapping {
+    pub table: Table,
+    /// Columns that are not filled by a field of their own name.
+    pub named: Vec<(usize, Source)>,
+    pub by_name: ByName,
+    /// What identifies a row: the key of an upsert, or the id column. Empty for a plain insert.
+    pub key: Vec<usize>,
+    pub version: Option<usize>,
+    exact: HashMap<String, Place>,
+    alike: HashMap<String, Place>,
+}
+
+/// Whether columns are filled from the JSON fields of their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByName {
+    No,
+    Yes,
+    /// And a payload that is no JSON object goes whole into the `payload` column.
+    OrPayload,
+}
+
+/// Where a JSON field goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    Columns(Vec<usize>),
+    /// Its column is generated, or filled from something else.
+    Unwanted,
+    Unknown,
+    Ambiguous,
+}
+
+impl ByName {
+    /// With `--evolve` the answer must not depend on a `payload` column that records may have added, or it would
+    /// change in mid-stream. Such a column is never NOT NULL.
+    pub fn of(settings: &Settings, table: &Table) -> Self {
+        let payload = table.find(PAYLOAD).map(|index| &table.columns[index]);
+        match &settings.columns {
+            Some(columns) if columns.has_star => Self::Yes,
+            Some(_) => Self::No,
+            None if settings.evolves && !payload.is_some_and(|column| column.is_not_null) => Self::OrPayload,
+            None if payload.is_some() || !table.exists() => Self::No,
+            None => Self::Yes,
+        }
+    }
+}
+
+impl Mapping {
+    pub fn new(settings: &Settings, dialect: &dyn Dialect, table: Table) -> Result<Self, Failure> {
+        let by_name = ByName::of(settings, &table);
+        let (exact, alike) = Default::default();
+        let mut mapping = Self { table, named: Vec::new(), by_name, key: Vec::new(), version: None, exact, alike };
+        if mapping.table.exists() {
+            mapping.check_transactions()?;
+            mapping.resolve_named(settings, dialect)?;
+            mapping.place_fields();
+            mapping.resolve_key(settings, dialect)?;
+        }
+        Ok(mapping)
+    }
+
+    pub fn place(&self, field: &str) -> &Place {
+        self.exact.get(field).or_else(|| self.alike.get(&loose(field))).unwrap_or(&Place::Unknown)
+    }
+
+    pub fn reads_fields(&self) -> bool {
+        self.by_name != ByName::No || !self.exact.is_empty()
+    }
+
+    /// For the log.
+    pub fn summary(&self, settings: &Settings) -> String {
+        let table = &self.table;
+        match self.by_name {
+            ByName::No if settings.columns.is_some() => format!("filling {table} as --columns says"),
+            ByName::No => format!("writing whole payloads to the payload column of {table}; --columns=* fills by name"),
+            ByName::Yes => format!("filling {table} from JSON fields by name"),
+            ByName::OrPayload => {
+                format!("filling {table} from JSON fields by name, and its payload column with any other payload")
+            }
+        }
+    }
+
+    fn check_transactions(&self) -> Result<(), Failure> {
+        let Table { sql_name, lacks_transactions: true, .. } = &self.table else { return Ok(()) };
+        Err(Failure::Setup(format!(
+            "the storage engine of {} cannot roll back, so a repeated batch would double its rows. Run: \
+             ALTER TABLE {sql_name} ENGINE=InnoDB;",
+            self.table
+        )))
+    }
+
+    fn resolve_named(&mut self, settings: &Settings, dialect: &dyn Dialect) -> Result<(), Failure> {
+        let mut wanted: Vec<_> = (settings.columns.iter().flat_map(|columns| &columns.named))
+            .map(|(name, source)| ("--columns", name.resolved(dialect), source.clone(), NewType::Text))
+            .collect();
+        if settings.columns.is_none() && self.by_name == ByName::No {
+            wanted.push(("--columns", PAYLOAD.into(), Source::Payload, NewType::Text));
+        }
+        wanted.extend(settings.id_column.clone().map(|name| ("--id-column", name, Source::RecordId, NewType::Key)));
+        for (option, name, source, new_type) in wanted {
+            let column = self.column(dialect, option, &name, new_type)?;
+            if self.named.iter().any(|(earlier, _)| *earlier == column) {
+                return Err(Failure::Setup(format!("{option} fills the column {name} a second time")));
+            }
+            self.named.push((column, source));
+        }
+        Ok(())
+    }
+
+    fn place_fields(&mut self) {
+        for (column, source) in &self.named {
+            if let Source::Field(field) = source
+                && let Place::Columns(columns) = self.exact.entry(field.clone()).or_insert(Place::Columns(Vec::new()))
+            {
+                columns.push(*column);
+            }
+        }
+        for (index, column) in self.table.columns.iter().enumerate().filter(|_| self.by_name != ByName::No) {
+            let is_free = !column.is_generated && self.named.iter().all(|(named, _)| *named != index);
+            match self.exact.entry(column.name.clone()).or_insert(Place::Unwanted) {
+                Place::Columns(columns) if is_free => columns.push(index),
+                place if is_free => *place = Place::Columns(vec![index]),
+                _ => {}
+            }
+        }
+        for (name, place) in &self.exact {
+            let alike = self.alike.entry(loose(name)).or_insert(Place::Unwanted);
+            match (&alike, place) {
+                (_, Place::Unwanted) => {}
+                (Place::Unwanted, _) => *alike = place.clone(),
+                _ => *alike = Place::Ambiguous,
+            }
+        }
+    }
+
+    fn resolve_key(&mut self, settings: &Settings, dialect: &dyn Dialect) -> Result<(), Failure> {
+        let option = if settings.upserts { "--key-columns" } else { "--id-column" };
+        let names = settings.key_columns.iter().chain(&settings.id_column);
+        self.key = names.map(|name| self.column(dialect, option, name, NewType::Key)).collect::<Result<_, _>>()?;
+        let table = &self.table;
+        if settings.upserts && self.key.is_empty() {
+            let no_key = || format!("{table} has no primary key; name the columns that identify a row in {option}");
+            self.key = table.primary_key.clone().ok_or_else(|| Failure::Setup(no_key()))?;
+        }
+        let is_key = |index: &Vec<usize>| index.len() == self.key.len() && index.iter().all(|c| self.key.contains(c));
+        if !self.key.is_empty() && !table.unique_keys.iter().any(is_key) {
+            let names: Vec<_> = self.key.iter().map(|&column| table.columns[column].name.as_str()).collect();
+            return Err(Failure::Setup(format!(
+                "{option} needs a unique index on exactly those columns. Run: CREATE UNIQUE INDEX {} ON {} ({});",
+                dialect.quote(&format!("{}_{}_key", table.name, names.join("_"))),
+                dialect.indexed_name(table),
+                table.list(dialect, &self.key),
+            )));
+        }
+        if let Some(name) = &settings.version_column {
+            let version = self.column(dialect, "--version-column", name, NewType::Number)?;
+            if self.by_name == ByName::No && self.named.iter().all(|(column, _)| *column != version) {
+                return Err(Failure::Setup(format!("nothing fills the version column {name}; add it to --columns")));
+            }
+            self.version = Some(version);
+        }
+        Ok(())
+    }
+
+    /// The column that an option names.
+    fn column(&self, dialect: &dyn Dialect, option: &str, name: &str, new_type: NewType) -> Result<usize, Failure> {
+        let table = &self.table;
+        match table.find(name) {
+            Some(index) if table.columns[index].is_generated => {
+                Err(Failure::Setup(format!("the database generates {name} in {table}, so {option} cannot use it")))
+            }
+            Some(index) => Ok(index),
+            None => {
+                let near = did_you_mean(name, table.columns.iter().map(|column| column.name.as_str()));
+                Err(Failure::Setup(format!(
+                    "{table} has no column {name}{}. Mend {option}, or run: ALTER TABLE {} ADD COLUMN {} {};",
+                    near.map_or(String::new(), |near| format!(" (did you mean {near}?)")),
+                    table.sql_name,
+                    dialect.quote(name),
+                    dialect.type_name(new_type),
+                )))
+            }
+        }
+    }
+}

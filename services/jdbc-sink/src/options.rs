@@ -1,0 +1,137 @@
+use std::num::NonZeroUsize;
+
+use leat_core::options::{Kind, OptionError, OptionSpec, Options};
+
+use crate::address::Address;
+use crate::columns::Columns;
+use crate::table::TableName;
+
+const URL: OptionSpec = OptionSpec::new(
+    "url",
+    Kind::Text,
+    "The database: jdbc:postgresql://HOST/DB, jdbc:mysql://HOST/DB, jdbc:mariadb://HOST/DB or jdbc:sqlite:FILE.",
+)
+.aliases(&["spring.datasource.url"])
+.required()
+.secret();
+const USERNAME: OptionSpec = OptionSpec::new("username", Kind::Text, "The database user, in place of one in the URL.")
+    .aliases(&["spring.datasource.username"]);
+const PASSWORD: OptionSpec =
+    OptionSpec::new("password", Kind::Text, "That user's password.").aliases(&["spring.datasource.password"]).secret();
+const TABLE_NAME: OptionSpec =
+    OptionSpec::new("table-name", Kind::Text, "The table to write, as TABLE or SCHEMA.TABLE.").default("messages");
+const COLUMNS: OptionSpec = OptionSpec::new(
+    "columns",
+    Kind::List,
+    "What fills the columns: NAME for a JSON field, NAME:EXPR for an expression, * for every field by name. \
+     Without it, a table with a payload column gets the whole payload, and any other is filled by name.",
+);
+const INITIALIZE: OptionSpec =
+    OptionSpec::new("initialize", Kind::Flag, "Creates the table if it is missing. It never drops one.")
+        .default("false");
+const EVOLVE: OptionSpec =
+    OptionSpec::new("evolve", Kind::Flag, "Adds a column for each new JSON field.").default("false");
+const MAX_COLUMNS: OptionSpec = OptionSpec::new(
+    "max-columns",
+    Kind::Number,
+    "How wide JSON fields may make the table. A record that needs more columns is rejected.",
+)
+.default("150");
+const UNKNOWN_FIELDS: OptionSpec = OptionSpec::new(
+    "unknown-fields",
+    Kind::Choice(&["ignore", "reject"]),
+    "When filling by name, whether a JSON field with no column is left out, with a warning, or rejects its record.",
+)
+.default("ignore");
+const MODE: OptionSpec = OptionSpec::new(
+    "mode",
+    Kind::Choice(&["insert", "upsert"]),
+    "insert adds a row for each record. upsert keeps a row for each key, and deletes it on a tombstone.",
+)
+.default("insert");
+const KEY_COLUMNS: OptionSpec = OptionSpec::new(
+    "key-columns",
+    Kind::List,
+    "The columns that identify a row in an upsert. They need a unique index. The default is the primary key.",
+);
+const VERSION_COLUMN: OptionSpec = OptionSpec::new(
+    "version-column",
+    Kind::Text,
+    "In an upsert, a record whose value in this column is lower than the row's leaves the row alone.",
+);
+const ID_COLUMN: OptionSpec = OptionSpec::new(
+    "id-column",
+    Kind::Text,
+    "A unique column that stores each record's id. A later record with the same id adds no row.",
+);
+
+pub const ALL: &[OptionSpec] = &[
+    URL,
+    USERNAME,
+    PASSWORD,
+    TABLE_NAME,
+    COLUMNS,
+    INITIALIZE,
+    EVOLVE,
+    MAX_COLUMNS,
+    UNKNOWN_FIELDS,
+    MODE,
+    KEY_COLUMNS,
+    VERSION_COLUMN,
+    ID_COLUMN,
+];
+
+pub struct Settings {
+    pub address: Address,
+    pub table: TableName,
+    pub columns: Option<Columns>,
+    pub initializes: bool,
+    pub evolves: bool,
+    pub max_columns: usize,
+    pub rejects_unknown_fields: bool,
+    pub upserts: bool,
+    pub key_columns: Vec<String>,
+    pub version_column: Option<String>,
+    pub id_column: Option<String>,
+}
+
+impl Settings {
+    pub fn read(options: &Options) -> Result<Self, OptionError> {
+        let mut address: Address = options.require(&URL)?;
+        // Deployments often set these to nothing, which must not hide what the URL says.
+        let unless_empty = |spec| Ok::<_, OptionError>(options.get::<String>(spec)?.filter(|text| !text.is_empty()));
+        let name = |spec| Ok::<_, OptionError>(unless_empty(spec)?.map(|name| name.trim().to_owned()));
+        address.user = unless_empty(&USERNAME)?.or(address.user);
+        address.password = unless_empty(&PASSWORD)?.or(address.password);
+        let script_is_refused = |error: OptionError| {
+            INITIALIZE.error(format!("{}. Leat runs no SQL scripts: run it yourself first", error.message))
+        };
+        let settings = Self {
+            address,
+            table: options.require(&TABLE_NAME)?,
+            columns: options.get(&COLUMNS)?,
+            initializes: options.require(&INITIALIZE).map_err(script_is_refused)?,
+            evolves: options.require(&EVOLVE)?,
+            max_columns: options.require::<NonZeroUsize>(&MAX_COLUMNS)?.get(),
+            rejects_unknown_fields: options.require::<String>(&UNKNOWN_FIELDS)? == "reject",
+            upserts: options.require::<String>(&MODE)? == "upsert",
+            key_columns: options.get(&KEY_COLUMNS)?.unwrap_or_default(),
+            version_column: name(&VERSION_COLUMN)?,
+            id_column: name(&ID_COLUMN)?,
+        };
+        settings.check_mode()?;
+        Ok(settings)
+    }
+
+    fn check_mode(&self) -> Result<(), OptionError> {
+        if self.upserts && self.id_column.is_some() {
+            Err(ID_COLUMN.error("an upsert keeps no row for each id; use --version-column to hold off late repeats"))
+        } else if !self.upserts && !self.key_columns.is_empty() {
+            Err(KEY_COLUMNS.error("only an upsert has keys; add --mode=upsert"))
+        } else if !self.upserts && self.version_column.is_some() {
+            Err(VERSION_COLUMN.error("only an upsert compares versions; add --mode=upsert"))
+        } else {
+            Ok(())
+        }
+    }
+}

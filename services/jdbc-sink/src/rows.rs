@@ -1,0 +1,264 @@
+//! Reads a batch's messages into rows.
+
+use std::borrow::Cow;
+
+use indexmap::IndexSet;
+use leat_core::app::Entry;
+use leat_core::{Message, Rejection};
+use leat_expr::{Expression, Value};
+
+use crate::columns::Source;
+use crate::convert::{Cell, Misfit, convert};
+use crate::database::Dialect;
+use crate::json::{self, Datum, Field};
+use crate::mapping::{ByName, Mapping, PAYLOAD, Place};
+use crate::options::Settings;
+use crate::table::{Kind, loose};
+
+/// How many names of fields without a column are kept, to warn of.
+pub const MAX_UNKNOWN_FIELDS: usize = 100;
+
+pub struct Row<'a> {
+    /// An index into the batch's entries.
+    pub entry: usize,
+    /// It has only its key, and removes the row with that key.
+    pub is_delete: bool,
+    /// In the order of the columns. A column that is absent takes its default.
+    pub cells: Vec<(usize, Cell<'a>)>,
+}
+
+impl<'a> Row<'a> {
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.cells.iter().map(|(column, _)| *column)
+    }
+
+    pub fn get(&self, column: usize) -> Option<&Cell<'a>> {
+        self.cells.iter().find(|(filled, _)| *filled == column).map(|(_, cell)| cell)
+    }
+
+    fn has_value(&self, column: usize) -> bool {
+        self.get(column).is_some_and(|cell| *cell != Cell::Null)
+    }
+}
+
+#[derive(Default)]
+pub struct Rows<'a> {
+    pub rows: Vec<Row<'a>>,
+    pub rejected: Vec<(usize, Rejection)>,
+    /// Fields that had a value and no column, and were left out.
+    pub unknown_fields: IndexSet<Cow<'a, str>>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn read(settings: &Settings, dialect: &dyn Dialect, mapping: &'a Mapping, entries: &'a [Entry]) -> Self {
+        let mut reader = Reader {
+            settings,
+            mapping,
+            text_holds_nul: dialect.text_holds_nul(),
+            reads_fields: mapping.reads_fields(),
+            fields: Vec::new(),
+            last_places: Vec::new(),
+            read: Self { rows: Vec::with_capacity(entries.len()), ..Self::default() },
+        };
+        for (index, entry) in entries.iter().enumerate() {
+            let start = reader.read.rows.len();
+            if let Err(reason) = entry.to_write().iter().try_for_each(|message| reader.add(index, message)) {
+                reader.read.rows.truncate(start);
+                reader.read.rejected.push((index, Rejection::new(reason)));
+            }
+        }
+        reader.read
+    }
+}
+
+struct Reader<'a, 's> {
+    settings: &'s Settings,
+    mapping: &'a Mapping,
+    text_holds_nul: bool,
+    reads_fields: bool,
+    fields: Vec<Field<'a>>,
+    /// Where each field of the last document went. The next mostly has the same fields in the same order.
+    last_places: Vec<(Cow<'a, str>, &'a Place)>,
+    read: Rows<'a>,
+}
+
+impl<'a> Reader<'a, '_> {
+    fn add(&mut self, entry: usize, message: &'a Message) -> Result<(), String> {
+        let payload = message.record.value.as_deref();
+        let width = self.read.rows.last().map_or(0, |row| row.cells.len());
+        let mut row = Row { entry, is_delete: payload.is_none(), cells: Vec::with_capacity(width) };
+        match payload {
+            None if !self.settings.upserts => {
+                return Err("the record is a tombstone, and only --mode=upsert deletes rows".into());
+            }
+            None if !self.mapping.table.exists() => return Ok(()),
+            None => self.fill_tombstone(&mut row, message)?,
+            Some(_) if !self.mapping.table.exists() => {
+                return Err("the table does not exist yet, and cannot be made from this payload's JSON fields".into());
+            }
+            Some(payload) => self.fill(&mut row, message, payload)?,
+        }
+        if self.settings.upserts {
+            self.complete_key(&mut row, message)?;
+        }
+        row.cells.sort_unstable_by_key(|(column, _)| *column);
+        if let Some([(column, _), _]) = row.cells.array_windows().find(|[(left, _), (right, _)]| left == right) {
+            return Err(format!("two fields match the column {}, which is ambiguous", self.name(*column)));
+        }
+        if let Some(version) = self.mapping.version.filter(|&version| !row.is_delete && !row.has_value(version)) {
+            return Err(format!("the record has no value for the version column {}", self.name(version)));
+        }
+        self.read.rows.push(row);
+        Ok(())
+    }
+
+    fn fill(&mut self, row: &mut Row<'a>, message: &'a Message, payload: &'a [u8]) -> Result<(), String> {
+        if self.reads_fields {
+            match json::read_object(payload, &mut self.fields) {
+                Ok(()) => self.fill_from_fields(row)?,
+                Err(_) if self.mapping.by_name == ByName::OrPayload => {
+                    let column = self.mapping.table.find(PAYLOAD).ok_or_else(|| self.cannot_add(PAYLOAD))?;
+                    self.put(row, column, Datum::Bytes(payload.into()))?;
+                }
+                Err(cause) => return Err(format!("the payload is not a JSON object: {cause}")),
+            }
+        }
+        let mut is_empty = row.cells.is_empty();
+        for (column, source) in &self.mapping.named {
+            let datum = match source {
+                Source::Field(_) => continue,
+                Source::Payload => Datum::Bytes(payload.into()),
+                Source::Expression(expression) => self.evaluate(*column, expression, message)?,
+                Source::RecordId => {
+                    let id = leat_core::id::of(&message.record);
+                    Datum::Text(id.ok_or("the record has no leat_id header to store in --id-column")?.into())
+                }
+            };
+            is_empty &= matches!(source, Source::RecordId);
+            self.put(row, *column, datum)?;
+        }
+        if is_empty {
+            return Err(format!("no field of the payload matches a column to fill in {}", self.mapping.table));
+        }
+        Ok(())
+    }
+
+    fn fill_from_fields(&mut self, row: &mut Row<'a>) -> Result<(), String> {
+        for at in 0..self.fields.len() {
+            let (name, json) = &self.fields[at];
+            if self.last_places.get(at).is_none_or(|(last, _)| last != name) {
+                self.last_places.truncate(at);
+                self.last_places.push((name.clone(), self.mapping.place(name)));
+            }
+            match self.last_places[at].1 {
+                Place::Columns(columns) => {
+                    for &column in columns {
+                        let datum = Datum::from_json(json).map_err(|e| self.misfit(column, Misfit::of_encoding(e)))?;
+                        self.put(row, column, datum)?;
+                    }
+                }
+                Place::Ambiguous => {
+                    return Err(format!("the field {name:?} matches several columns; spell it as one of them"));
+                }
+                Place::Unwanted => {}
+                Place::Unknown if self.mapping.by_name == ByName::No || *json == "null" => {}
+                Place::Unknown if self.settings.evolves => return Err(self.cannot_add(name)),
+                Place::Unknown if self.settings.rejects_unknown_fields => {
+                    return Err(format!("{} has no column for the field {name:?}", self.mapping.table));
+                }
+                Place::Unknown if self.read.unknown_fields.len() >= MAX_UNKNOWN_FIELDS => {}
+                Place::Unknown => drop(self.read.unknown_fields.insert(name.clone())),
+            }
+        }
+        Ok(())
+    }
+
+    /// An expression that reads the payload fails on a tombstone, which leaves its column to the record's key.
+    fn fill_tombstone(&self, row: &mut Row<'a>, message: &'a Message) -> Result<(), String> {
+        for (column, source) in self.mapping.named.iter().filter(|(column, _)| self.mapping.key.contains(column)) {
+            if let Source::Expression(expression) = source
+                && let Ok(datum) = self.evaluate(*column, expression, message)
+                && datum != Datum::Null
+            {
+                self.put(row, *column, datum)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Key columns that are still absent come from the record's key: its JSON fields, or else all of it.
+    fn complete_key(&mut self, row: &mut Row<'a>, message: &'a Message) -> Result<(), String> {
+        let mapping = self.mapping;
+        for &column in &mapping.key {
+            if let Some(key) = message.record.key.as_deref().filter(|_| row.get(column).is_none()) {
+                let is_its_field = |name: &str| match mapping.place(name) {
+                    Place::Columns(columns) => columns.contains(&column),
+                    _ => loose(name) == loose(&mapping.table.columns[column].name),
+                };
+                let datum = match json::read_object(key, &mut self.fields) {
+                    Ok(()) => {
+                        self.fields.iter().find(|(name, _)| is_its_field(name)).map(|(_, json)| Datum::from_json(json))
+                    }
+                    Err(_) => (mapping.key.len() == 1).then_some(Ok(Datum::Bytes(key.into()))),
+                };
+                datum.map_or(Ok(()), |datum| self.put(row, column, datum?))?;
+            }
+            if !row.has_value(column) {
+                let name = self.name(column);
+                return Err(format!("neither the payload nor the record's key has a value for the key column {name}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn evaluate(&self, column: usize, expression: &'a Expression, message: &'a Message) -> Result<Datum<'a>, String> {
+        let failed = |cause: String| format!("column {}: {cause}", self.name(column));
+        let takes_json = self.mapping.table.columns[column].kind == Kind::Json;
+        Ok(match expression.evaluate(message).map_err(|error| failed(error.to_string()))? {
+            Value::Null => Datum::Null,
+            // To an expression a JSON payload is a string, and so is whatever is made from it.
+            Value::Text(text) if takes_json && json::read_value(&text).is_some_and(|v| v.starts_with(['{', '['])) => {
+                Datum::Json(leat_core::without_bom(&text).to_owned().into())
+            }
+            Value::Text(text) => Datum::Text(text),
+            Value::Bytes(bytes) => Datum::Bytes(bytes),
+            other => {
+                let json = other.to_json().map_err(|error| failed(error.to_string()))?;
+                Datum::from_json(json.trim()).map_err(failed)?.into_owned()
+            }
+        })
+    }
+
+    fn put(&self, row: &mut Row<'a>, index: usize, datum: Datum<'a>) -> Result<(), String> {
+        let column = &self.mapping.table.columns[index];
+        let cell = convert(datum, &column.kind).and_then(|cell| match cell {
+            Cell::Text(text) if !self.text_holds_nul && text.as_bytes().contains(&0) => {
+                Err(Misfit::of_encoding("this database's text cannot hold the character U+0000"))
+            }
+            // MySQL would store the current time.
+            Cell::Null if column.is_not_null && matches!(column.kind, Kind::Timestamp { .. }) => {
+                Err(Misfit { state: "23502", reason: "the value is null, and the column is NOT NULL".into() })
+            }
+            cell => Ok(cell),
+        });
+        row.cells.push((index, cell.map_err(|misfit| self.misfit(index, misfit))?));
+        Ok(())
+    }
+
+    fn misfit(&self, column: usize, Misfit { state, reason }: Misfit) -> String {
+        let column = &self.mapping.table.columns[column];
+        format!("column {} ({}): {reason} (SQLSTATE {state})", column.name, column.declared_type)
+    }
+
+    fn cannot_add(&self, field: &str) -> String {
+        let (table, limit) = (&self.mapping.table, self.settings.max_columns);
+        format!(
+            "{table} has no column for {field:?}, and --evolve cannot add this record's fields: each needs a name of \
+             1 to 63 bytes that the database allows, and the table may have at most {limit} columns (--max-columns)"
+        )
+    }
+
+    fn name(&self, column: usize) -> &str {
+        &self.mapping.table.columns[column].name
+    }
+}

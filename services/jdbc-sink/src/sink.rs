@@ -1,0 +1,197 @@
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use leat_core::app::{Batch, Claim, Sink, SinkError, Span, Standing, Surroundings, Written};
+
+use crate::database::{Database, Failure};
+use crate::ledger::Ledger;
+use crate::mapping::Mapping;
+use crate::options::Settings;
+use crate::rows::{MAX_UNKNOWN_FIELDS, Rows};
+use crate::schema::{self, NewColumns};
+use crate::statements::Statements;
+use crate::table::Table;
+use crate::transaction::Transaction;
+
+/// How long the table is taken to be unchanged, as long as every record fits it.
+const DESCRIPTION_LIFE: Duration = Duration::from_secs(2);
+
+pub struct JdbcSink {
+    settings: Settings,
+    /// A call takes the connection out and puts it back only on success. So a call that fails or is dropped
+    /// closes it, and no transaction is ever continued.
+    database: Option<Database>,
+    ledger: Option<Ledger>,
+    /// With the time when its table was described. It too is put back only on success.
+    mapping: Option<(Mapping, Instant)>,
+    logged_summary: String,
+    warned_fields: HashSet<String>,
+}
+
+#[async_trait]
+impl Sink for JdbcSink {
+    async fn open(&mut self, surroundings: &Surroundings) -> Result<(), SinkError> {
+        match self.try_open(surroundings.stores_offsets).await {
+            Err(Failure::Setup(cause)) => Err(SinkError::Stop(self.located(&cause))),
+            outcome => outcome.map_err(|failure| self.instruction(failure)),
+        }
+    }
+
+    async fn claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {
+        self.try_claim(claims).await.map_err(|failure| self.instruction(failure))
+    }
+
+    async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
+        self.try_write(batch).await.map_err(|failure| self.instruction(failure))
+    }
+
+    async fn forget_dead_letters(&mut self, published: &[Span]) -> Result<(), SinkError> {
+        self.try_forget(published).await.map_err(|failure| self.instruction(failure))
+    }
+}
+
+impl JdbcSink {
+    pub fn new(settings: Settings) -> Self {
+        let (logged_summary, warned_fields) = Default::default();
+        Self { settings, database: None, ledger: None, mapping: None, logged_summary, warned_fields }
+    }
+
+    async fn try_open(&mut self, stores_offsets: bool) -> Result<(), Failure> {
+        let mut database = Database::connect(&self.settings.address, self.settings.initializes).await?;
+        let mapping = self.describe(&mut database).await?;
+        if stores_offsets {
+            self.ledger = Some(Ledger::open(&mut database, &mapping.table).await?);
+        }
+        if !self.settings.address.ignored.is_empty() {
+            tracing::warn!("these URL parameters have no effect: {}", self.settings.address.ignored.join(", "));
+        }
+        (self.database, self.mapping) = (Some(database), Some((mapping, Instant::now())));
+        Ok(())
+    }
+
+    async fn try_claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, Failure> {
+        let Some(ledger) = &self.ledger else { return Ok(None) };
+        let mut database = connected(self.database.take(), &self.settings).await?;
+        let standings = ledger.claim(&mut database, claims).await?;
+        self.database = Some(database);
+        Ok(Some(standings))
+    }
+
+    async fn try_forget(&mut self, published: &[Span]) -> Result<(), Failure> {
+        let Some(ledger) = self.ledger.as_ref().filter(|_| !published.is_empty()) else { return Ok(()) };
+        let mut database = connected(self.database.take(), &self.settings).await?;
+        database.run_alone(published.iter().map(|span| ledger.forget(span)).collect()).await?;
+        self.database = Some(database);
+        Ok(())
+    }
+
+    async fn try_write(&mut self, batch: &Batch) -> Result<Written, Failure> {
+        let last_call_failed = self.database.is_none();
+        let known = self.mapping.take().filter(|(_, described)| described.elapsed() < DESCRIPTION_LIFE);
+        let mut database = connected(self.database.take(), &self.settings).await?;
+        if let Some(ledger) = self.ledger.as_ref().filter(|_| last_call_failed) {
+            // The server may not have noticed that the last connection is gone, and still hold its locks.
+            ledger.evict(&mut database, &batch.spans.iter().map(|span| &span.partition).collect::<Vec<_>>()).await?;
+        }
+        let mut is_fresh = known.is_none();
+        let (mut mapping, mut described) = match known {
+            Some(known) => known,
+            None => (self.describe(&mut database).await?, Instant::now()),
+        };
+        let dialect = database.dialect;
+        let rejected = loop {
+            let read = Rows::read(&self.settings, dialect, &mapping, &batch.entries);
+            if let Some(table) = self.changed_table(&mut database, &mapping, batch, &read, is_fresh).await? {
+                (mapping, described, is_fresh) = (self.map(&database, table)?, Instant::now(), true);
+                continue;
+            }
+            self.warn_of_unknown_fields(&mapping.table, &read);
+            let statements = Statements { dialect, mapping: &mapping, upserts: self.settings.upserts };
+            let transaction = Transaction::new(&mut database, statements, self.ledger.as_ref(), batch);
+            break transaction.write(&read.rows, read.rejected).await?;
+        };
+        (self.database, self.mapping) = (Some(database), Some((mapping, described)));
+        Ok(Written { rejected, ..Written::default() })
+    }
+
+    /// Before anything is rejected or left out: has someone changed the table to fit it, or may the sink?
+    async fn changed_table(
+        &mut self,
+        database: &mut Database,
+        mapping: &Mapping,
+        batch: &Batch,
+        read: &Rows<'_>,
+        is_fresh: bool,
+    ) -> Result<Option<Table>, Failure> {
+        let is_skipping_deletes = !mapping.table.exists();
+        if read.rejected.is_empty() && self.new_unknown_fields(read).next().is_none() && !is_skipping_deletes {
+            return Ok(None);
+        }
+        if !is_fresh {
+            let table = schema::prepare(&self.settings, database).await?;
+            if table != mapping.table {
+                return Ok(Some(table));
+            }
+        }
+        let wanted = NewColumns::for_fields(&self.settings, database.dialect, mapping, &batch.entries);
+        if wanted.is_empty() { Ok(None) } else { wanted.make(&self.settings, database, &mapping.table).await.map(Some) }
+    }
+
+    async fn describe(&mut self, database: &mut Database) -> Result<Mapping, Failure> {
+        let table = schema::prepare(&self.settings, database).await?;
+        self.map(database, table)
+    }
+
+    fn map(&mut self, database: &Database, table: Table) -> Result<Mapping, Failure> {
+        let mapping = Mapping::new(&self.settings, database.dialect, table)?;
+        let summary = mapping.summary(&self.settings);
+        if summary != self.logged_summary {
+            tracing::info!("{}", self.located(&summary));
+            self.logged_summary = summary;
+        }
+        Ok(mapping)
+    }
+
+    fn new_unknown_fields<'r>(&self, read: &'r Rows<'_>) -> impl Iterator<Item = &'r str> {
+        let room = MAX_UNKNOWN_FIELDS.saturating_sub(self.warned_fields.len());
+        read.unknown_fields
+            .iter()
+            .map(|name| &**name)
+            .filter(|name| !self.warned_fields.contains(shown(name)))
+            .take(room)
+    }
+
+    fn warn_of_unknown_fields(&mut self, table: &Table, read: &Rows<'_>) {
+        for name in self.new_unknown_fields(read).map(shown).collect::<Vec<_>>() {
+            tracing::warn!("{table} has no column for the field {name:?}, so it is left out; --evolve would add one");
+            self.warned_fields.insert(name.to_owned());
+        }
+    }
+
+    fn instruction(&self, failure: Failure) -> SinkError {
+        match failure {
+            Failure::Fenced => SinkError::Fenced,
+            Failure::UnknownFormat(cause) => SinkError::Stop(self.located(&cause)),
+            Failure::Row(cause) | Failure::Setup(cause) | Failure::Outage(cause) => {
+                SinkError::Retry(self.located(&cause))
+            }
+        }
+    }
+
+    fn located(&self, message: &str) -> String {
+        format!("{}: {message}", self.settings.address.label())
+    }
+}
+
+/// A SQLite file that has gone since the start is not made again, as its offsets have gone with it.
+async fn connected(database: Option<Database>, settings: &Settings) -> Result<Database, Failure> {
+    match database {
+        Some(database) => Ok(database),
+        None => Database::connect(&settings.address, false).await,
+    }
+}
+
+fn shown(field: &str) -> &str {
+    &field[..field.floor_char_boundary(100)]
+}

@@ -1,0 +1,225 @@
+//! Tables, as their database describes them.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use leat_core::options::FromOption;
+
+use crate::database::{Database, Dialect, Failure};
+
+/// A name as a person typed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name {
+    pub text: String,
+    is_quoted: bool,
+}
+
+impl Name {
+    pub fn unquoted(text: &str) -> Self {
+        Self { text: text.to_owned(), is_quoted: false }
+    }
+
+    /// What the name would mean in a SQL statement.
+    pub fn resolved(&self, dialect: &dyn Dialect) -> String {
+        if dialect.folds_names() && !self.is_quoted { self.text.to_ascii_lowercase() } else { self.text.clone() }
+    }
+}
+
+impl FromOption for Name {
+    fn from_option(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let quoted = ['"', '`'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+        let name = quoted.unwrap_or(text);
+        if name.is_empty() || name.contains(['"', '`']) || name.contains(char::is_control) {
+            return Err(format!("{text:?} is not a name"));
+        }
+        Ok(Self { text: name.to_owned(), is_quoted: quoted.is_some() })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TableName {
+    pub schema: Option<Name>,
+    pub table: Name,
+}
+
+impl FromOption for TableName {
+    fn from_option(text: &str) -> Result<Self, String> {
+        let mut is_quoted = false;
+        let parts = text.split(|character| {
+            is_quoted ^= matches!(character, '"' | '`');
+            character == '.' && !is_quoted
+        });
+        match &parts.map(Name::from_option).collect::<Result<Vec<_>, _>>()?[..] {
+            [table] => Ok(Self { schema: None, table: table.clone() }),
+            [schema, table] => Ok(Self { schema: Some(schema.clone()), table: table.clone() }),
+            _ => Err(format!("{text:?} is not TABLE or SCHEMA.TABLE")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Table {
+    pub schema: String,
+    pub name: String,
+    /// Both of those, quoted.
+    pub sql_name: String,
+    /// Empty if the table does not exist.
+    pub columns: Vec<Column>,
+    pub primary_key: Option<Vec<usize>>,
+    /// The unique indexes that an upsert can rest on, the primary key among them.
+    pub unique_keys: Vec<Vec<usize>>,
+    /// Whether `COPY` does to it what `INSERT` would.
+    pub takes_copy: bool,
+    pub lacks_transactions: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    pub declared_type: String,
+    pub kind: Kind,
+    pub is_not_null: bool,
+    pub has_default: bool,
+    /// The database computes it, and takes no value for it.
+    pub is_generated: bool,
+}
+
+/// What a column holds, as far as that decides which values it takes without changing them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Boolean,
+    Integer {
+        is_unsigned: bool,
+    },
+    Decimal {
+        scale: Option<i64>,
+    },
+    Float {
+        is_single: bool,
+    },
+    /// SQLite's NUMERIC.
+    IntegerOrFloat,
+    Text {
+        max_chars: Option<usize>,
+    },
+    Json,
+    Binary,
+    /// `precision` counts the digits of a second's fraction.
+    Timestamp {
+        zone: Zone,
+        precision: u32,
+    },
+    Date,
+    Time {
+        precision: u32,
+    },
+    /// Text that the database parses, and where it would read a bare number in a unit of its own choosing.
+    Interval,
+    /// MySQL's ENUM and SET, with their quoted labels.
+    Labels(String),
+    Array(Box<Kind>),
+    /// A SQLite column with no type.
+    Any,
+}
+
+/// How a timestamp column learns the time zone of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zone {
+    /// It has none, and holds a clock's reading.
+    None,
+    /// It holds instants, and each value states its offset.
+    Written,
+    /// It holds instants, and reads values in the session's zone, which is UTC.
+    Session,
+}
+
+impl Table {
+    pub async fn describe(database: &mut Database, name: &TableName) -> Result<Self, Failure> {
+        let dialect = database.dialect;
+        let mut table = Self { name: name.table.resolved(dialect), ..Self::default() };
+        let mut indexes: IndexMap<(String, bool), Vec<Option<usize>>> = IndexMap::new();
+        for row in database.run_alone(dialect.describe(name)).await? {
+            match row.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                ["schema", schema] => table.schema = schema.into(),
+                ["table", schema, name, takes_copy, lacks_transactions] => {
+                    (table.schema, table.name) = (schema.into(), name.into());
+                    (table.takes_copy, table.lacks_transactions) = (is_true(takes_copy), is_true(lacks_transactions));
+                }
+                ["column", name, declared_type, is_not_null, has_default, is_generated] => table.columns.push(Column {
+                    name: name.into(),
+                    declared_type: declared_type.into(),
+                    kind: dialect.kind(declared_type),
+                    is_not_null: is_true(is_not_null),
+                    has_default: is_true(has_default),
+                    is_generated: is_true(is_generated),
+                }),
+                ["key", index, is_primary, column] => {
+                    let column = table.columns.iter().position(|known| known.name == column);
+                    indexes.entry((index.into(), is_true(is_primary))).or_default().push(column);
+                }
+                _ => {}
+            }
+        }
+        if table.schema.is_empty() {
+            return Err(Failure::Setup(format!(
+                "no schema is selected; name one that exists in the URL, or as --table-name=SCHEMA.{}",
+                table.name
+            )));
+        }
+        for ((_, is_primary), columns) in indexes {
+            let Some(columns) = columns.into_iter().collect::<Option<Vec<_>>>() else { continue };
+            table.primary_key = is_primary.then(|| columns.clone()).or(table.primary_key);
+            table.unique_keys.push(columns);
+        }
+        table.sql_name = table.neighbour(dialect, &table.name);
+        Ok(table)
+    }
+
+    pub fn exists(&self) -> bool {
+        !self.columns.is_empty()
+    }
+
+    /// The SQL name of a table in the same schema.
+    pub fn neighbour(&self, dialect: &dyn Dialect, name: &str) -> String {
+        format!("{}.{}", dialect.quote(&self.schema), dialect.quote(name))
+    }
+
+    /// The column with this name or, failing that, the only one whose name is [loosely](loose) the same.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name).or_else(|| {
+            let name = loose(name);
+            let mut alike = (0..self.columns.len()).filter(|&index| loose(&self.columns[index].name) == name);
+            alike.next().filter(|_| alike.next().is_none())
+        })
+    }
+
+    /// The quoted names of some columns, with commas between.
+    pub fn list(&self, dialect: &dyn Dialect, columns: &[usize]) -> String {
+        columns.iter().map(|&index| dialect.quote(&self.columns[index].name)).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+/// What `userId`, `user_id`, `user-id` and `USER ID` have in common. A leading `_` counts, as `_id` is not `id`.
+pub fn loose(name: &str) -> String {
+    let is_kept = |&(at, character): &(usize, char)| at == 0 || !matches!(character, '_' | '-' | ' ');
+    name.char_indices().filter(is_kept).flat_map(|(_, character)| character.to_lowercase()).collect()
+}
+
+/// Splits `numeric(10,2)` or `timestamp(3) with time zone` into its words, in lower case, and its numbers.
+pub fn split_type(declared: &str) -> (String, Vec<i64>) {
+    let (before, rest) = declared.split_once('(').unwrap_or((declared, ""));
+    let (numbers, after) = rest.rsplit_once(')').unwrap_or_default();
+    let words = format!("{}{after}", before.trim_end()).to_ascii_lowercase();
+    (words, numbers.split(',').filter_map(|number| number.trim().parse().ok()).collect())
+}
+
+fn is_true(text: &str) -> bool {
+    matches!(text, "t" | "1")
+}

@@ -1,0 +1,136 @@
+//! Upserts, deletes, versions and ids.
+
+use std::collections::BTreeMap;
+
+use super::*;
+
+fn keyed(key: &str, payload: Option<&str>) -> Record {
+    Record { key: Some(key.to_owned().into()), value: payload.map(|text| text.to_owned().into()), ..Record::default() }
+}
+
+#[tokio::test]
+async fn the_last_record_of_a_key_wins_within_a_batch() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (k numeric(5,1) PRIMARY KEY, v text, kept text DEFAULT 'new')").await;
+        let payloads = [r#"{"k":1,"v":"a","kept":"old"}"#, r#"{"k":1,"v":"b"}"#, r#"{"k":1.0,"v":"c"}"#, r#"{"k":2}"#];
+        assert_eq!(post(&mut db.sink("mode=upsert").await, &payloads).await, []);
+        assert_eq!(db.sql("SELECT v, kept FROM t ORDER BY k").await, ["c|old", "|new"]);
+    }
+}
+
+#[tokio::test]
+async fn upserts_and_deletes_take_effect_in_record_order() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (k integer PRIMARY KEY, v integer CHECK (v % 50 <> 0))").await;
+        let (mut sink, mut model) = (db.sink("mode=upsert").await, BTreeMap::new());
+        for _ in 0..4 {
+            let (mut records, mut bad) = (Vec::new(), Vec::new());
+            for index in 0..150 {
+                let (k, v) = (random.u8(..20), Some(random.u16(..)).filter(|_| random.u8(..4) > 0));
+                records.push(keyed(&k.to_string(), v.map(|v| format!(r#"{{"v":{v}}}"#)).as_deref()));
+                match v {
+                    Some(v) if v % 50 == 0 => bad.push((index, "SQLSTATE 23")),
+                    Some(v) => drop(model.insert(k, format!("{k}|{v}"))),
+                    None => drop(model.remove(&k)),
+                }
+            }
+            assert_rejected(write(&mut sink, batch(records)).await, &bad);
+            assert_eq!(db.sql("SELECT * FROM t ORDER BY k").await, model.values().cloned().collect::<Vec<_>>());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_tombstone_finds_its_row_by_a_json_key_or_an_expression() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (shop_id integer, item varchar(9), n integer, PRIMARY KEY (shop_id, item))").await;
+        db.sql("INSERT INTO t VALUES (1, 'a', 0), (1, 'b', 0), (2, 'a', 0), (7, 'a', 0)").await;
+        let keys = [r#"{"shopId":1,"item":"a"}"#, r#"{"item":"b","shopId":2}"#, r#"{"shopId":2}"#, "2"];
+        let rejected = write(&mut db.sink("mode=upsert").await, batch(keys.map(|key| keyed(key, None)).into())).await;
+        assert_rejected(rejected, &[(2, "key column item"), (3, "key column shop_id")]);
+        let mut sink = db.sink("mode=upsert columns=shop_id:7,item:#key,n:payload.n").await;
+        assert_eq!(write(&mut sink, batch(vec![keyed("a", None), keyed("z", Some(r#"{"n":5}"#))])).await, []);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY 1, 2").await, ["1|b|0", "2|a|0", "7|z|5"]);
+    }
+}
+
+#[tokio::test]
+async fn an_upsert_never_overwrites_the_row_of_another_key() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (id integer PRIMARY KEY, email varchar(9) UNIQUE, name text)").await;
+        db.sql("INSERT INTO t VALUES (2, 'e', 'two'), (3, 'f', 'three')").await;
+        let payloads = [
+            r#"{"id":44,"email":"e","name":"x"}"#,
+            r#"{"id":3,"email":"e","name":"x"}"#,
+            r#"{"id":3,"email":"f","name":"3"}"#,
+        ];
+        let rejected = post(&mut db.sink("mode=upsert key-columns=id").await, &payloads).await;
+        assert_rejected(rejected, &[(0, "SQLSTATE 23"), (1, "SQLSTATE 23")]);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["2|e|two", "3|f|3"]);
+    }
+}
+
+#[tokio::test]
+async fn a_key_without_a_unique_index_stops_the_start_with_the_ddl_that_mends_it() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (a integer, b integer, c varchar(50), UNIQUE (a, b))").await;
+        assert_has(&db.refusal("mode=upsert").await, "no primary key");
+        for options in ["mode=upsert key-columns=a", "id-column=c", "id-column=missing", "id-column=missing"] {
+            let refusal = db.refusal(options).await;
+            db.sql(refusal.split_once("un: ").unwrap().1).await;
+        }
+        for options in ["mode=upsert key-columns=a", "mode=upsert key-columns=B,a", "id-column=c", "id-column=missing"]
+        {
+            db.sink(options).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_older_version_leaves_a_newer_row_alone() {
+    let instants = ["\"2025-01-01T10:00:00+02:00\"", "\"2025-01-01T09:00:00Z\"", "\"2025-01-01T09:00:00.5Z\""];
+    for [low, middle, high] in [["9", "10", "100"], instants] {
+        for mut db in Db::each().await {
+            let options = "initialize=true columns=* mode=upsert key-columns=k version-column=version";
+            let mut sink = db.sink(options).await;
+            let payload = |(version, v): (&str, &str)| format!(r#"{{"k":"a","version":{version},"v":"{v}"}}"#);
+            for (versions, expected) in [
+                (vec![(middle, "first"), (low, "stale")], "first"),
+                (vec![(middle, "same")], "same"),
+                (vec![(high, "newest"), (middle, "stale")], "newest"),
+            ] {
+                assert_eq!(write(&mut sink, batch(records(versions.into_iter().map(payload)))).await, []);
+                assert_eq!(db.sql("SELECT v FROM t").await, [expected]);
+            }
+            assert_rejected(post(&mut sink, &[r#"{"k":"a","v":"x"}"#]).await, &[(0, "version column")]);
+        }
+    }
+}
+
+fn with_id(id: &str, payload: &str) -> Record {
+    let mut record = Record::of(payload.to_owned());
+    leat_core::id::set_chosen(&mut record, id.as_bytes());
+    record
+}
+
+#[tokio::test]
+async fn the_first_record_with_an_id_wins() {
+    for mut db in Db::each().await {
+        let mut sink = db.sink("initialize=true id-column=event_id").await;
+        let first = vec![with_id("a", "1"), with_id("a", "2"), with_id("A", "3"), Record::of("4")];
+        assert_rejected(write(&mut sink, batch(first)).await, &[(3, "leat_id")]);
+        assert_eq!(write(&mut sink, batch(vec![with_id("A", "5"), with_id("b", "6")])).await, []);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY payload").await, ["1|a", "3|A", "6|b"]);
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_id_is_skipped_but_a_clash_on_another_index_is_rejected() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (n integer PRIMARY KEY, event_id varchar(9) UNIQUE)").await;
+        let records = vec![with_id("a", r#"{"n":1}"#), with_id("a", r#"{"n":1}"#), with_id("A", r#"{"n":1}"#)];
+        assert_rejected(write(&mut db.sink("id-column=event_id").await, batch(records)).await, &[(2, "SQLSTATE 23")]);
+        assert_eq!(db.sql("SELECT * FROM t").await, ["1|a"]);
+    }
+}
