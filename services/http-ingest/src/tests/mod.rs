@@ -1,5 +1,9 @@
 //! The real apps on loopback sockets, with the test in the place of the runner.
 
+mod access;
+mod batches;
+mod bodies;
 mod pressure;
 mod requests;
 mod rig;
+mod signatures;

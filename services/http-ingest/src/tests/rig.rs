@@ -90,7 +90,11 @@ impl Running {
 
 pub fn request(method: &str, url: &str, headers: Pairs<'_>, body: impl Into<Body>) -> Request<Body> {
     let builder = Request::builder().method(method).uri(url).header("host", "leat.test");
-    headers.iter().fold(builder, |builder, (name, value)| builder.header(*name, *value)).body(body.into()).unwrap()
+    headers
+        .iter()
+        .fold(builder, |builder, (name, value)| builder.header(*name, value.as_bytes()))
+        .body(body.into())
+        .unwrap()
 }
 
 pub async fn send(address: SocketAddr, request: Request<Body>) -> Answer {
@@ -144,4 +148,10 @@ pub fn header<'a>(record: &'a Record, name: &str) -> Option<&'a str> {
 pub fn mapped(record: &Record) -> Vec<String> {
     let names = wire::all(&record.headers).into_keys().map(String::from);
     names.filter(|name| !["http_requestUrl", "http_requestMethod"].contains(&name.as_str())).collect()
+}
+
+pub fn gzip(plain: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    std::io::copy(&mut flate2::read::GzEncoder::new(plain, flate2::Compression::fast()), &mut packed).unwrap();
+    packed
 }

@@ -1,0 +1,135 @@
+//! Every signature here was computed with `openssl dgst -sha256`.
+
+use axum::http::HeaderMap;
+use leat_core::id;
+
+use super::rig::*;
+use crate::signature::Verifier;
+
+struct Delivery {
+    provider: &'static str,
+    secret: &'static str,
+    headers: Pairs<'static>,
+    body: &'static str,
+    id: &'static str,
+}
+
+const GITHUB: Delivery = Delivery {
+    provider: "github",
+    secret: "It's a Secret to Everybody",
+    headers: &[
+        ("X-Hub-Signature-256", "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"),
+        ("X-GitHub-Delivery", "delivery-1"),
+    ],
+    body: "Hello, World!",
+    id: "delivery-1",
+};
+const STRIPE: Delivery = Delivery {
+    provider: "stripe",
+    secret: "whsec_test",
+    headers: &[(
+        "Stripe-Signature",
+        "t=1700000000,v1=00,v1=c89214b5b5da833daed6f0b8c5bb6bd58cea9022bd80ccc78230f3942d632925,v0=11",
+    )],
+    body: r#"{"id":"evt_1"}"#,
+    id: "evt_1",
+};
+const STANDARD: Delivery = Delivery {
+    provider: "standard-webhooks",
+    secret: "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw",
+    headers: &[
+        ("webhook-signature", "v1,AAAA v1a,BBBB v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="),
+        ("webhook-id", "msg_p5jXN8AQM9LWM0D4loKWxJek"),
+        ("webhook-timestamp", "1614265330"),
+    ],
+    body: r#"{"test": 2432232314}"#,
+    id: "msg_p5jXN8AQM9LWM0D4loKWxJek",
+};
+
+async fn start_timeless(provider: &str, secrets: &str) -> Running {
+    start(&[("signature", provider), ("signature-secrets", secrets), ("signature-tolerance", "99years")]).await
+}
+
+#[tokio::test]
+async fn a_signed_delivery_is_taken_under_either_secret_with_the_providers_id() {
+    for Delivery { provider, secret, headers, body, id } in [GITHUB, STRIPE, STANDARD] {
+        for secrets in [format!("{secret},whsec_AAAA"), format!("whsec_AAAA, {secret}")] {
+            let app = start_timeless(provider, &secrets).await;
+            app.post(headers, body).await.accepted();
+            let record = app.record();
+            assert_eq!((value(&record), id::of(&record)), (body, Some(id)));
+        }
+    }
+}
+
+#[tokio::test]
+async fn another_body_another_secret_or_no_signature_is_401() {
+    for Delivery { provider, secret, headers, body, .. } in [GITHUB, STRIPE, STANDARD] {
+        start_timeless(provider, "whsec_AAAA").await.post(headers, body).await.refused(401, "does not match");
+        let app = start_timeless(provider, secret).await;
+        app.post(headers, format!("{body}\n")).await.refused(401, "does not match");
+        app.post(&headers[1..], body).await.refused(401, &format!("the {} header is missing", headers[0].0));
+        app.send("GET", "/?a=1", headers).await.refused(405, "GET");
+        assert!(app.submissions().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_signature_header_cut_at_any_byte_of_its_signature_is_401() {
+    for Delivery { provider, secret, headers, body, .. } in [GITHUB, STRIPE, STANDARD] {
+        let app = start_timeless(provider, secret).await;
+        let (name, whole) = headers[0];
+        for length in 0..whole.trim_end_matches(",v0=11").len() {
+            app.post(&[&[(name, &whole[..length])], &headers[1..]].concat(), body).await.refused(401, "signature");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_timestamp_and_id_are_part_of_what_is_signed() {
+    let later = STRIPE.headers[0].1.replace("t=1700000000", "t=1700000001");
+    let app = start_timeless(STRIPE.provider, STRIPE.secret).await;
+    app.post(&[("Stripe-Signature", &later)], STRIPE.body).await.refused(401, "does not match");
+
+    let app = start_timeless(STANDARD.provider, STANDARD.secret).await;
+    for changed in [1, 2] {
+        let mut headers = STANDARD.headers.to_vec();
+        headers[changed].1 = "1614265331";
+        app.post(&headers, STANDARD.body).await.refused(401, "does not match");
+    }
+}
+
+#[tokio::test]
+async fn a_delivery_is_refused_outside_the_tolerance_on_either_side() {
+    for (Delivery { provider, secret, headers, body, .. }, signed_at) in [(STRIPE, 1700000000), (STANDARD, 1614265330)]
+    {
+        let options = [("signature", provider), ("signature-secrets", secret)];
+        start(&options).await.post(headers, body).await.refused(401, "--signature-tolerance");
+
+        let verifier = Verifier::from_options(&options.into_iter().collect()).unwrap().unwrap();
+        let headers: HeaderMap = request("POST", "/", headers, ()).headers().clone();
+        let claim = verifier.claim(&headers).unwrap();
+        let is_taken = |seconds: i64| verifier.verify(&claim, body.as_bytes(), (signed_at + seconds) * 1000).is_ok();
+        assert_eq!([-301, -300, 300, 301].map(is_taken), [false, true, true, false]);
+    }
+}
+
+#[tokio::test]
+async fn the_signature_is_of_the_bytes_as_sent() {
+    let packed = hex::decode("1f8b0800000000000003ab564a54b232ac0500afac1b5607000000").unwrap();
+    let of_packed = "sha256=122f251389dda0a24741063d302f7e92e9ec2da6243bd612b0f190ed8d662a7f";
+    let of_plain = "sha256=37beaf650f70b40ec9706929c2e9d835cbd63729988f48781e6383a147215f07";
+    let headers = |signature| [("content-encoding", "gzip"), ("x-hub-signature-256", signature)];
+    let app = start_timeless("github", "s").await;
+    app.post(&headers(of_plain), packed.clone()).await.refused(401, "does not match");
+    app.post(&headers(of_packed), packed).await.accepted();
+    assert_eq!(value(&app.record()), r#"{"a":1}"#);
+}
+
+#[tokio::test]
+async fn the_unsigned_query_never_becomes_the_payload() {
+    let of_nothing = "sha256=64eca07cce67929c357d63d0a4aec207e774800403298914fc04e88ce02ac49f";
+    let app = start_timeless("github", "s").await;
+    app.send("POST", "/?paid=true", &[("x-hub-signature-256", of_nothing)]).await.accepted();
+    assert_eq!(value(&app.record()), "");
+}
