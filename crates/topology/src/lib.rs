@@ -1,0 +1,18 @@
+//! From what people write to what runs: the stream language, topology files and the [`Plan`]. No I/O.
+
+mod file;
+pub mod graph;
+mod loops;
+mod parser;
+mod plan;
+mod problem;
+pub mod properties;
+mod secrets;
+mod syntax;
+mod value;
+
+pub use file::FileKind;
+pub use parser::parse;
+pub use plan::{Catalog, Plan, PlannedApp, Translation};
+pub use problem::{Problem, Report};
+pub use syntax::{AppNode, Arguments, Stream, Topology};

@@ -1,0 +1,262 @@
+//! The Plan: every app of a topology with its topics, group and arguments. All that runs or draws starts from it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use leat_core::app::{AppSpec, Role};
+use leat_core::options::{FromOption, OptionError, Size};
+use leat_core::{did_you_mean, topic};
+
+use crate::properties::Deployment;
+use crate::syntax::{STREAM_NAME_RULE, is_stream_name};
+use crate::{AppNode, Arguments, Report, Stream, Topology, loops};
+
+/// The apps that exist, and what their options are called.
+pub struct Catalog {
+    pub apps: &'static [&'static AppSpec],
+    pub translate: fn(&AppSpec, &str, &str) -> Result<Translation, OptionError>,
+}
+
+/// What an option, in any of its spellings, means to an app.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Translation {
+    /// The declared name, and the value.
+    Set(String, String),
+    /// It changes nothing in Leat, for this reason.
+    Ignored(&'static str),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub apps: Vec<PlannedApp>,
+}
+
+pub struct PlannedApp {
+    pub stream: String,
+    pub label: String,
+    pub spec: &'static AppSpec,
+    /// How many instances to run.
+    pub count: usize,
+    /// Under their declared names, wiring included, with `${…}` unresolved.
+    pub arguments: Arguments,
+}
+
+impl Catalog {
+    pub fn find(&self, name: &str) -> Result<&'static AppSpec, String> {
+        self.apps.iter().copied().find(|app| app.name == name).ok_or_else(|| {
+            match did_you_mean(name, self.apps.iter().map(|app| app.name)) {
+                Some(known) => format!("there is no app called `{name}`; did you mean `{known}`?"),
+                None => format!("there is no app called `{name}`; `leat app list` shows them"),
+            }
+        })
+    }
+}
+
+impl PlannedApp {
+    /// `stream.label`.
+    pub fn name(&self) -> String {
+        topic::of_app(&self.stream, &self.label)
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.argument("input").unwrap_or_default().split(',').map(str::trim).filter(|topic| !topic.is_empty())
+    }
+
+    pub fn output(&self) -> Option<&str> {
+        self.argument("output")
+    }
+
+    pub fn group(&self) -> Option<&str> {
+        self.argument("group")
+    }
+
+    pub fn argument(&self, name: &str) -> Option<&str> {
+        self.arguments.get(name).map(String::as_str)
+    }
+
+    fn supply(&mut self, name: &str, value: impl Into<String>) {
+        self.arguments.entry(name.to_owned()).or_insert_with(|| value.into());
+    }
+}
+
+impl Plan {
+    /// Plans as much as it can, and reports the rest. The values of options are left for the apps to judge.
+    pub fn new(topology: &Topology, catalog: &Catalog, report: &mut Report) -> Self {
+        let mut plan = Self::default();
+        let mut names = HashSet::new();
+        for (name, stream) in topology.named_streams() {
+            if !is_stream_name(&name) {
+                report.error(&name, STREAM_NAME_RULE);
+            } else if !names.insert(name.clone()) {
+                report.error(&name, "two streams have this name");
+            } else {
+                let deployment = Deployment::of(stream, &name, report);
+                plan.apps.extend(StreamPlanner { name: &name, stream, deployment, catalog, report }.plan());
+            }
+        }
+        for app in plan.apps.iter_mut().filter(|app| app.arguments.contains_key("function-definition")) {
+            for (name, steps) in &topology.functions {
+                app.supply(&format!("function.{name}"), steps);
+            }
+        }
+        plan.agree_on_topics();
+        loops::report(&plan, report);
+        plan
+    }
+
+    /// The apps that read each topic, as indexes.
+    pub fn readers(&self) -> BTreeMap<&str, Vec<usize>> {
+        let mut readers = BTreeMap::<_, Vec<_>>::new();
+        for (index, app) in self.apps.iter().enumerate() {
+            app.inputs().for_each(|topic| readers.entry(topic).or_default().push(index));
+        }
+        readers
+    }
+
+    /// Whichever app starts first creates a topic, so its writers and readers must all ask for the same one.
+    fn agree_on_topics(&mut self) {
+        let mut partitions = BTreeMap::<String, usize>::new();
+        let mut formats = BTreeMap::<String, String>::new();
+        for app in &self.apps {
+            let number = |name| app.argument(name).and_then(|text| text.trim().parse().ok());
+            let for_input =
+                number("input-partitions").or(number("partitions")).max((app.count > 1).then_some(app.count));
+            let wishes = app
+                .inputs()
+                .map(|topic| (topic, for_input))
+                .chain(app.output().map(|topic| (topic, number("partitions"))));
+            for (topic, count) in wishes.filter_map(|(topic, count)| Some((topic, count?))) {
+                partitions.entry(topic.to_owned()).and_modify(|most| *most = count.max(*most)).or_insert(count);
+            }
+            formats.extend(
+                app.output().zip(app.argument("output-format")).map(|(topic, format)| (topic.into(), format.into())),
+            );
+        }
+        let largest_body = self.apps.iter().filter_map(|app| app.argument("max-body"));
+        let largest_body = largest_body.filter_map(|text| Size::from_option(text).ok()).map(|Size(bytes)| bytes).max();
+
+        for app in &mut self.apps {
+            let input = app.inputs().next().unwrap_or_default().to_owned();
+            let of_output = app.output().and_then(|topic| partitions.get(topic));
+            for (option, count) in [("partitions", of_output), ("input-partitions", partitions.get(&input))] {
+                app.arguments.extend(count.map(|count| (option.to_owned(), count.to_string())));
+            }
+            if let Some(format) = formats.get(&input) {
+                app.supply("input-format", format);
+            }
+            if let Some(bytes) = largest_body {
+                app.supply("max-record-size", bytes.to_string());
+            }
+        }
+    }
+}
+
+struct StreamPlanner<'a> {
+    name: &'a str,
+    stream: &'a Stream,
+    deployment: Deployment<'a>,
+    catalog: &'a Catalog,
+    report: &'a mut Report,
+}
+
+impl StreamPlanner<'_> {
+    fn plan(mut self) -> Vec<PlannedApp> {
+        let stream = self.stream;
+        let is_wired = !stream.unwired && (stream.apps.len() > 1 || stream.from.is_some() || stream.to.is_some());
+        let mut apps = Vec::new();
+        let mut input = stream.from.clone();
+        for (index, node) in stream.apps.iter().enumerate() {
+            let name = topic::of_app(self.name, &node.label);
+            let next = stream.apps.get(index + 1).filter(|_| is_wired);
+            let mut output = if next.is_some() { Some(name.clone()) } else { stream.to.clone() };
+            if let Some(mut app) = self.app(node) {
+                if is_wired {
+                    self.check_role(&app, input.is_some(), output.is_some());
+                }
+                self.wire(&mut app, index == 0, input.as_deref(), output.as_deref());
+                if next.is_some_and(|next| self.deployment.is_partitioned(&next.label)) {
+                    app.supply("partition-key-expression", "payload");
+                }
+                output = output.and(app.output().map(str::to_owned)).or(next.map(|_| name));
+                apps.push(app);
+            }
+            input = output;
+        }
+        self.check_wildcards(&apps);
+        apps
+    }
+
+    /// Later layers win: the definition, then `app.*`, then `app.<label>`.
+    fn app(&mut self, node: &AppNode) -> Option<PlannedApp> {
+        let place = topic::of_app(self.name, &node.label);
+        let spec = self.catalog.find(&node.app).map_err(|error| self.report.error(&place, error)).ok()?;
+        let translate = |(name, value)| (name, (self.catalog.translate)(spec, name, value));
+        let written = node.options.iter().map(|(name, value)| (name.as_str(), value.as_str())).map(translate);
+        let for_all = self
+            .deployment
+            .options("*")
+            .map(translate)
+            .filter(|(_, meaning)| matches!(meaning, Ok(Translation::Set(..))));
+        let mut arguments = Arguments::new();
+        for (name, meaning) in written.chain(for_all).chain(self.deployment.options(&node.label).map(translate)) {
+            match meaning {
+                Ok(Translation::Set(name, value)) => drop(arguments.insert(name, value)),
+                Ok(Translation::Ignored(reason)) => self.report.warn(&place, format!("--{name} is ignored: {reason}")),
+                Err(error) => self.report.error(&place, error),
+            }
+        }
+        let count = self.deployment.count(&node.label);
+        Some(PlannedApp { stream: self.name.to_owned(), label: node.label.clone(), spec, count, arguments })
+    }
+
+    /// An option for all apps need not suit each of them, but must suit one.
+    fn check_wildcards(&mut self, apps: &[PlannedApp]) {
+        for (name, value) in self.deployment.options("*") {
+            let meanings: Vec<_> = apps.iter().map(|app| (self.catalog.translate)(app.spec, name, value)).collect();
+            if meanings.iter().any(|meaning| matches!(meaning, Ok(Translation::Set(..)))) {
+                continue;
+            }
+            match meanings.iter().find(|meaning| meaning.is_ok()).or(meanings.first()) {
+                Some(Ok(Translation::Ignored(reason))) => {
+                    self.report.warn(self.name, format!("--{name} is ignored: {reason}"))
+                }
+                Some(Err(error)) => self.report.error(self.name, error),
+                _ => {}
+            }
+        }
+    }
+
+    fn wire(&mut self, app: &mut PlannedApp, is_first: bool, input: Option<&str>, output: Option<&str>) {
+        app.supply("label", app.name());
+        for (name, value) in self.stream.from_options.iter().filter(|_| is_first) {
+            match name.as_str() {
+                "group" => app.supply("group", value),
+                _ => self.report.warn(self.name, format!("--{name} is ignored: a destination takes only --group")),
+            }
+        }
+        if let Some(input) = input.filter(|_| app.spec.role != Role::Source) {
+            app.supply("input", input);
+        }
+        if let Some(output) = output.filter(|_| app.spec.role != Role::Sink) {
+            app.supply("output", output);
+        }
+        if app.spec.role != Role::Source && app.group().is_none() {
+            app.supply("group", app.name());
+            app.supply("take-over-from", self.name);
+        }
+    }
+
+    fn check_role(&mut self, app: &PlannedApp, reads: bool, writes: bool) {
+        let mend = match (app.spec.role, reads, writes) {
+            (Role::Source, true, _) => "it can only start a stream",
+            (Role::Source, false, _) => return,
+            (_, false, _) => "start the stream with a source such as `http |`, or with `:topic >`",
+            (Role::Sink, _, true) => "it can only end a stream",
+            (Role::Processor, _, false) => "end the stream with a sink such as `| log`, or with `> :topic`",
+            _ => return,
+        };
+        self.report.error(&app.name(), format!("`{}` is a {}: {mend}", app.spec.name, app.spec.role));
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,92 @@
+//! Streams as written, before anything is known of the apps that they name.
+
+use indexmap::IndexMap;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+/// Names and values in the order written.
+pub type Arguments = IndexMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Topology {
+    pub streams: Vec<Stream>,
+    /// Named chains of steps, which any app can run with `--function-definition`.
+    pub functions: Arguments,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Stream {
+    #[serde(skip)]
+    pub name: Option<String>,
+    pub from: Option<String>,
+    pub from_options: Arguments,
+    pub apps: Vec<AppNode>,
+    pub to: Option<String>,
+    /// The apps were joined by `||`: no topic is put between them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unwired: bool,
+    /// Deployment properties.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub properties: Arguments,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct AppNode {
+    pub app: String,
+    pub label: String,
+    pub options: Arguments,
+}
+
+impl AppNode {
+    /// What stands between two destinations that have no app between them.
+    pub(crate) fn bridge() -> Self {
+        Self { app: "bridge".to_owned(), label: "bridge".to_owned(), options: Arguments::new() }
+    }
+}
+
+impl From<Stream> for Topology {
+    fn from(stream: Stream) -> Self {
+        Self { streams: vec![stream], ..Self::default() }
+    }
+}
+
+impl Topology {
+    /// Each stream with its name. One that has none is `main`, or among several is named for its place.
+    pub fn named_streams(&self) -> impl Iterator<Item = (String, &Stream)> {
+        let unnamed = self.streams.iter().filter(|stream| stream.name.is_none()).count();
+        let default =
+            move |index: usize| if unnamed == 1 { "main".to_owned() } else { format!("stream-{}", index + 1) };
+        (self.streams.iter().enumerate())
+            .map(move |(index, stream)| (stream.name.clone().unwrap_or_else(|| default(index)), stream))
+    }
+}
+
+/// Writes a topology file.
+impl Serialize for Topology {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("streams", &self.named_streams().collect::<IndexMap<_, _>>())?;
+        if !self.functions.is_empty() {
+            map.serialize_entry("functions", &self.functions)?;
+        }
+        map.end()
+    }
+}
+
+pub(crate) const STREAM_NAME_RULE: &str = "a stream's name starts with a letter and has letters, digits, '-' and '_'";
+
+pub(crate) fn is_stream_name(name: &str) -> bool {
+    is_identifier(name) && !name.starts_with(|c: char| c.is_ascii_digit())
+}
+
+pub(crate) fn is_identifier(word: &str) -> bool {
+    word.starts_with(starts_identifier) && word.chars().all(continues_identifier)
+}
+
+pub(crate) fn starts_identifier(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+pub(crate) fn continues_identifier(c: char) -> bool {
+    starts_identifier(c) || matches!(c, '$' | '-')
+}
