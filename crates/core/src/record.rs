@@ -56,6 +56,12 @@ pub struct Message {
     pub destination: Option<Arc<str>>,
 }
 
+impl Message {
+    pub fn is_tombstone(&self) -> bool {
+        self.record.value.is_none()
+    }
+}
+
 impl From<Record> for Message {
     fn from(record: Record) -> Self {
         Self { record, ..Self::default() }

@@ -24,3 +24,13 @@ pub fn of_app(stream: &str, label: &str) -> String {
 pub fn dead_letters(topic: &str, group: &str) -> String {
     format!("error.{topic}.{group}")
 }
+
+/// Where dead letters are replayed to. Only that group reads it.
+pub fn retries(topic: &str, group: &str) -> String {
+    format!("retry.{topic}.{group}")
+}
+
+/// Remembers which of a group's dead letters were replayed or discarded.
+pub fn settled(group: &str) -> String {
+    format!("settled.{group}")
+}

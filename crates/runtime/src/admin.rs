@@ -1,0 +1,39 @@
+//! The health and metrics endpoints.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+use crate::{Health, metrics};
+
+type Apps = State<Arc<[Health]>>;
+
+/// Serves in the background for as long as the process runs, and returns the URL.
+pub async fn serve(host: IpAddr, port: u16, apps: Arc<[Health]>) -> Result<String, String> {
+    let address = SocketAddr::new(host, port);
+    let failed = |error| format!("cannot listen on {address}: {error}; choose another --admin-port");
+    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    let url = format!("http://{}", listener.local_addr().map_err(failed)?);
+    let routes = Router::new()
+        .route("/health/live", get(async |State(apps): Apps| answer(apps.iter().try_for_each(Health::liveness))))
+        .route("/health/ready", get(async |State(apps): Apps| answer(apps.iter().try_for_each(Health::readiness))))
+        .route(
+            "/metrics",
+            get(async |State(apps): Apps| ([("content-type", prometheus::TEXT_FORMAT)], metrics::render(&apps))),
+        )
+        .with_state(apps);
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(url)
+}
+
+fn answer(health: Result<(), String>) -> (StatusCode, String) {
+    match health {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"),
+    }
+}

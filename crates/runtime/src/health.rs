@@ -1,0 +1,97 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Instant;
+
+use tokio::sync::watch;
+
+/// Whether an app can do its work and, if not, why. Changes are logged, so a long outage is one line.
+#[derive(Clone)]
+pub struct Health(Arc<Shared>);
+
+struct Shared {
+    label: String,
+    /// Each part of the app that has a reason not to be ready. Parts report independently.
+    troubles: watch::Sender<BTreeMap<&'static str, String>>,
+    born: Instant,
+    /// Seconds after `born`; negative for an app with no loop to watch.
+    last_beat: AtomicI64,
+}
+
+impl Health {
+    /// The part that every app has. It starts out not ready.
+    pub const RUNNER: &str = "runner";
+    /// Far longer than any single call that a runner makes.
+    const STALL_SECONDS: i64 = 180;
+
+    pub fn new(label: &str) -> Self {
+        let troubles = watch::Sender::new([(Self::RUNNER, "starting".to_owned())].into());
+        Self(Arc::new(Shared {
+            label: label.to_owned(),
+            troubles,
+            born: Instant::now(),
+            last_beat: AtomicI64::new(-1),
+        }))
+    }
+
+    pub fn trouble(&self, part: &'static str, reason: &str) {
+        if self.set(part, reason) {
+            tracing::warn!(app = self.0.label, "paused: {reason}");
+        }
+    }
+
+    pub fn fine(&self, part: &'static str) {
+        let mut was = None;
+        self.0.troubles.send_if_modified(|troubles| {
+            was = troubles.remove(part).filter(|_| troubles.is_empty());
+            was.is_some()
+        });
+        if was.is_some_and(|reason| reason != "starting") {
+            tracing::info!(app = self.0.label, "working again");
+        }
+    }
+
+    pub fn draining(&self) {
+        self.set("lifecycle", "stopping");
+    }
+
+    pub fn readiness(&self) -> Result<(), String> {
+        match self.0.troubles.borrow().values().next() {
+            Some(reason) => Err(format!("{}: {reason}", self.0.label)),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn until_ready(&self) {
+        // The sender lives in `self`, so the channel cannot close.
+        let _ = self.0.troubles.subscribe().wait_for(BTreeMap::is_empty).await;
+    }
+
+    /// The runner's loop has come round.
+    pub fn beat(&self) {
+        self.0.last_beat.store(self.age(), Ordering::Relaxed);
+    }
+
+    /// An outage is no reason to restart an app. A loop that has stopped turning is.
+    pub fn liveness(&self) -> Result<(), String> {
+        let last_beat = self.0.last_beat.load(Ordering::Relaxed);
+        match self.age() - last_beat {
+            silence if last_beat >= 0 && silence > Self::STALL_SECONDS => {
+                Err(format!("{}: stalled for {silence} s", self.0.label))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn label(&self) -> &str {
+        &self.0.label
+    }
+
+    fn age(&self) -> i64 {
+        self.0.born.elapsed().as_secs() as i64
+    }
+
+    fn set(&self, part: &'static str, reason: &str) -> bool {
+        self.0.troubles.send_if_modified(|troubles| troubles.insert(part, reason.to_owned()).as_deref() != Some(reason))
+    }
+}

@@ -1,0 +1,267 @@
+//! An app built from its options and ready for a runner. Building does no I/O.
+
+use std::net::IpAddr;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leat_core::app::{App, AppSpec, Role, Sink, Source, Surroundings};
+use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
+use leat_core::topic;
+use leat_expr::Expression;
+
+use crate::logging::LogSettings;
+use crate::options::common::*;
+use crate::stage::Partitioning;
+use crate::{Rate, Stage, functions};
+
+pub struct Instance {
+    pub driver: Driver,
+    pub stage: Arc<Stage>,
+    pub binding: Binding,
+    pub settings: Settings,
+}
+
+/// The part of an app that does I/O. A processor has none: it is the last link of its stage.
+pub enum Driver {
+    Source(Box<dyn Source>),
+    Processor,
+    Sink(Box<dyn Sink>),
+}
+
+/// How an app is joined to its topics.
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub inputs: Vec<String>,
+    pub output: Option<String>,
+    /// Empty for a source.
+    pub group: String,
+    pub take_over_from: Option<String>,
+    pub starts_at_latest: bool,
+    pub guarantee: Guarantee,
+    pub instance_id: Option<String>,
+    pub dead_letter_topic: Option<String>,
+    pub max_dead_letters: Option<Rate>,
+    pub partitions: Option<NonZeroUsize>,
+    pub input_partitions: Option<NonZeroUsize>,
+    pub replication_factor: Option<NonZeroUsize>,
+    pub max_record_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
+/// How the process around an app behaves.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub label: String,
+    pub host: IpAddr,
+    pub admin_port: Option<u16>,
+    pub drain_delay: Duration,
+    pub drain_timeout: Duration,
+    pub log: LogSettings,
+}
+
+impl Instance {
+    /// Fails with every fault that it can find, not only the first.
+    pub fn build(spec: &AppSpec, options: &Options) -> Result<Self, Vec<OptionError>> {
+        let mut reader = Reader { options, errors: Vec::new() };
+        let (driver, own) = match reader.note((spec.build)(options)) {
+            Some(App::Source(source)) => (Driver::Source(source), None),
+            Some(App::Sink(sink)) => (Driver::Sink(sink), None),
+            Some(App::Processor(new)) => (Driver::Processor, Some(new)),
+            None => (Driver::Processor, None),
+        };
+        let stage = Arc::new(Stage {
+            input_format: reader.get(&INPUT_FORMAT),
+            input_type: reader.get(&INPUT_TYPE),
+            id: reader.get(&ID_EXPRESSION),
+            chain: reader.note(functions::chain(spec, options, own)).unwrap_or_default(),
+            key: reader.get(&KEY_EXPRESSION),
+            partitioning: reader.partitioning(),
+            output_format: reader.get(&OUTPUT_FORMAT),
+            output_type: reader.get(&OUTPUT_TYPE),
+        });
+        let binding = reader.binding(spec);
+        let settings = reader.settings(spec, &binding);
+        if reader.errors.is_empty() { Ok(Self { driver, stage, binding, settings }) } else { Err(reader.errors) }
+    }
+
+    /// Fills in what `leat run` lets an app leave out, so that a first try needs no server.
+    pub fn supply_trial_defaults(spec: &AppSpec, options: &mut Options) {
+        if spec.trial_defaults.first().is_some_and(|(name, _)| options.given(name).is_none()) {
+            for (name, value) in spec.trial_defaults {
+                if options.given(name).is_none() {
+                    options.set(*name, *value);
+                }
+            }
+        }
+    }
+}
+
+impl Binding {
+    pub fn dead_letter_topic(&self, input: &str) -> String {
+        self.dead_letter_topic.clone().unwrap_or_else(|| topic::dead_letters(input, &self.group))
+    }
+}
+
+impl Settings {
+    pub fn surroundings(&self, stores_offsets: bool) -> Surroundings {
+        Surroundings { label: self.label.clone(), host: self.host, stores_offsets }
+    }
+}
+
+/// Reads options, and notes their faults in place of stopping at the first.
+struct Reader<'a> {
+    options: &'a Options,
+    errors: Vec<OptionError>,
+}
+
+impl Reader<'_> {
+    fn note<T>(&mut self, result: Result<T, OptionError>) -> Option<T> {
+        result.map_err(|error| self.errors.push(error)).ok()
+    }
+
+    fn get<T: FromOption>(&mut self, spec: &OptionSpec) -> Option<T> {
+        self.note(self.options.get(spec)).flatten()
+    }
+
+    fn is(&mut self, spec: &OptionSpec, word: &str) -> bool {
+        self.get::<String>(spec).is_some_and(|chosen| chosen == word)
+    }
+
+    fn partitioning(&mut self) -> Partitioning {
+        let selector = self.options.given(PARTITION_SELECTOR_EXPRESSION.name).map(Expression::parse_on_value);
+        let selector =
+            self.note(selector.transpose().map_err(|error| PARTITION_SELECTOR_EXPRESSION.error(error))).flatten();
+        if selector.is_some() && self.options.given(PARTITION_KEY_EXPRESSION.name).is_none() {
+            self.errors.push(PARTITION_SELECTOR_EXPRESSION.error("it needs --partition-key-expression"));
+        }
+        match (self.get(&PARTITION_EXPRESSION), self.get(&PARTITION_KEY_EXPRESSION)) {
+            (None, None) => Partitioning::ByKey,
+            (None, Some(key)) => Partitioning::ByHash { key, selector },
+            (Some(partition), key) => {
+                self.errors
+                    .extend(key.map(|_| PARTITION_EXPRESSION.error("give either this or --partition-key-expression")));
+                Partitioning::Explicit(partition)
+            }
+        }
+    }
+
+    fn binding(&mut self, app: &AppSpec) -> Binding {
+        let partitions = self.get(&PARTITIONS);
+        let mut inputs: Vec<String> = self.get(&INPUT).unwrap_or_default();
+        inputs.sort();
+        inputs.dedup();
+        let binding = Binding {
+            inputs,
+            output: self.get(&OUTPUT),
+            group: self.get(&GROUP).unwrap_or_default(),
+            take_over_from: self.get(&TAKE_OVER_FROM),
+            starts_at_latest: self.is(&START_OFFSET, "latest"),
+            guarantee: if self.is(&GUARANTEE, "at-least-once") {
+                Guarantee::AtLeastOnce
+            } else {
+                Guarantee::ExactlyOnce
+            },
+            instance_id: self.get(&INSTANCE_ID),
+            dead_letter_topic: self.get(&DEAD_LETTER_TOPIC),
+            max_dead_letters: self.get(&MAX_DEAD_LETTERS),
+            partitions,
+            input_partitions: self.get(&INPUT_PARTITIONS).or(partitions),
+            replication_factor: self.get(&REPLICATION_FACTOR),
+            max_record_size: self.get(&MAX_RECORD_SIZE).map_or(0, |Size(bytes)| bytes),
+        };
+        self.check_wiring(app, &binding);
+        self.check_names(&binding);
+        binding
+    }
+
+    fn check_wiring(&mut self, app: &AppSpec, binding: &Binding) {
+        let reads = app.role != Role::Source;
+        for (option, is_given, is_needed, is_allowed) in [
+            (&INPUT, !binding.inputs.is_empty(), reads, reads),
+            (&GROUP, !binding.group.is_empty(), reads, true),
+            (
+                &OUTPUT,
+                binding.output.is_some(),
+                matches!(app.role, Role::Source | Role::Processor),
+                app.role != Role::Sink,
+            ),
+        ] {
+            if is_needed && !is_given {
+                self.errors.push(option.error(format!("a {} needs one. {}", app.role, option.help)));
+            } else if is_given && !is_allowed {
+                self.errors.push(option.error(format!("`{}` is a {}, and has none", app.name, app.role)));
+            }
+        }
+        if binding.output.as_ref().is_some_and(|output| binding.inputs.contains(output)) {
+            self.errors.push(OUTPUT.error("an app cannot write the topic that it reads"));
+        }
+        if binding.dead_letter_topic.as_ref().is_some_and(|topic| binding.inputs.contains(topic)) {
+            self.errors.push(DEAD_LETTER_TOPIC.error("an app cannot write the topic that it reads"));
+        }
+    }
+
+    fn check_names(&mut self, binding: &Binding) {
+        let written = [(&OUTPUT, &binding.output), (&DEAD_LETTER_TOPIC, &binding.dead_letter_topic)];
+        for (option, name) in written.into_iter().filter_map(|(option, name)| Some((option, name.as_ref()?))) {
+            self.note(topic::validate(name).map_err(|error| option.error(error)));
+        }
+        for input in &binding.inputs {
+            let derived = || topic::validate(&topic::retries(input, &binding.group));
+            let in_group = |error| GROUP.error(format!("it becomes part of topic names, and {error}"));
+            self.note(
+                topic::validate(input).map_err(|error| INPUT.error(error)).and_then(|()| derived().map_err(in_group)),
+            );
+        }
+    }
+
+    fn settings(&mut self, app: &AppSpec, binding: &Binding) -> Settings {
+        let group = Some(binding.group.clone()).filter(|group| !group.is_empty());
+        Settings {
+            label: self.get(&LABEL).or(group).unwrap_or_else(|| app.name.to_owned()),
+            host: self.get(&HOST).unwrap_or(IpAddr::from([127, 0, 0, 1])),
+            admin_port: self.get(&ADMIN_PORT),
+            drain_delay: self.get(&DRAIN_DELAY).unwrap_or_default(),
+            drain_timeout: self.get(&DRAIN_TIMEOUT).unwrap_or_default(),
+            log: LogSettings { is_json: self.is(&LOG_FORMAT, "json"), level: self.get(&LOG_LEVEL).unwrap_or_default() },
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// Wired from `in` to `out`, unless the options say otherwise.
+    pub fn instance(spec: &AppSpec, options: &[(&str, &str)]) -> Result<Instance, Vec<OptionError>> {
+        Instance::build(
+            spec,
+            &[("input", "in"), ("output", "out"), ("group", "g")].iter().chain(options).copied().collect(),
+        )
+    }
+
+    #[test]
+    fn every_wrong_option_is_named_at_once() {
+        let options = [
+            ("expression", "payload +"),
+            ("function-definition", "missing"),
+            ("partitions", "0"),
+            ("guarantee", "maybe"),
+            ("output", "a/b"),
+            ("group", "a group"),
+        ];
+        let errors = instance(&leat_steps::FILTER, &options).err().unwrap();
+        assert!(errors.iter().map(|error| &*error.option).eq(options.map(|(name, _)| name)), "{errors:?}");
+    }
+
+    #[test]
+    fn a_step_option_that_nothing_would_use_is_an_error() {
+        let errors = instance(&leat_steps::TRANSFORM, &[("filter.function.expression", "false")]).err().unwrap();
+        assert!(errors[0].message.contains("filterFunction"));
+    }
+}

@@ -1,0 +1,23 @@
+//! What every app needs and no app should write: options, the path of a record through an app, health, metrics,
+//! logs, signals, and the runner that needs no broker. Nothing here knows Kafka.
+
+pub mod admin;
+mod backoff;
+mod format;
+mod functions;
+mod health;
+mod instance;
+pub mod lifecycle;
+pub mod local;
+pub mod logging;
+pub mod metrics;
+pub mod options;
+mod rate;
+pub mod record_line;
+mod stage;
+
+pub use backoff::Backoff;
+pub use health::Health;
+pub use instance::{Binding, Driver, Guarantee, Instance, Settings};
+pub use rate::{Allowance, Rate};
+pub use stage::{Outgoing, Placement, Stage, Task, stamp};

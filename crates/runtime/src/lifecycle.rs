@@ -1,0 +1,108 @@
+//! Starting and stopping a process: its runtime, signals, the drain, and the line to a supervisor.
+
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::Health;
+
+/// The exit status for wrong usage or a wrong definition.
+pub const WRONG_USAGE: u8 = 2;
+
+/// Set for an app whose standard input is a socket to the process that started it.
+pub const SUPERVISED: &str = "LEAT_SUPERVISED";
+
+/// Runs `work` on a single-threaded runtime, and logs why if it fails.
+pub fn block_on(work: impl Future<Output = Result<(), String>>) -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(|error| format!("cannot start: {error}")).and_then(|runtime| {
+        let outcome = runtime.block_on(work);
+        // Whatever is still blocked has missed its deadline.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_err(|reason| tracing::error!("{reason}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// A token that is cancelled by SIGTERM, SIGINT or SIGHUP, or when the supervisor goes away.
+pub fn stop_request() -> Result<CancellationToken, String> {
+    let request = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+        let mut signals = signal(kind).map_err(|error| format!("cannot listen for signals: {error}"))?;
+        let request = request.clone();
+        tokio::spawn(async move {
+            signals.recv().await;
+            request.cancel();
+        });
+    }
+    if let Some(mut socket) = supervisor() {
+        let request = request.clone();
+        // The kernel closes the other end however the supervisor dies, so no app outlives it.
+        std::thread::spawn(move || {
+            let _ = socket.read_to_end(&mut Vec::new());
+            request.cancel();
+        });
+    }
+    Ok(request)
+}
+
+/// How an app stops: it turns not ready, serves on for `delay`, is told to `stop`, and has `timeout` to finish.
+pub struct Drain<'a> {
+    pub request: CancellationToken,
+    pub apps: &'a [Health],
+    pub delay: Duration,
+    pub stop: CancellationToken,
+    pub timeout: Duration,
+}
+
+impl Drain<'_> {
+    pub async fn around(self, work: impl Future<Output = Result<(), String>>) -> Result<(), String> {
+        let deadline = async {
+            self.request.cancelled().await;
+            self.apps.iter().for_each(Health::draining);
+            tokio::time::sleep(self.delay).await;
+            self.stop.cancel();
+            tokio::time::sleep(self.timeout).await;
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            () = deadline => Err("stopped at --drain-timeout; what was not committed will be read again".to_owned()),
+        }
+    }
+}
+
+/// Where an app can be reached.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Addresses {
+    pub url: Option<String>,
+    pub admin_url: Option<String>,
+}
+
+/// Tells the supervisor or, with none, the person, that apps are ready. The word `ready` comes last.
+pub fn announce(apps: &[(String, Addresses)]) {
+    if let (Some(mut socket), [(_, addresses)]) = (supervisor(), apps) {
+        let _ = writeln!(socket, "{}", serde_json::json!(addresses));
+        return;
+    }
+    for (app, url) in apps.iter().filter_map(|(app, addresses)| Some((app, addresses.url.as_ref()?))) {
+        tracing::info!(app, "listening on {url}");
+    }
+    for (app, url) in apps.iter().filter_map(|(app, addresses)| Some((app, addresses.admin_url.as_ref()?))) {
+        tracing::info!(app, "health and metrics on {url}");
+    }
+    tracing::info!("ready");
+}
+
+pub fn is_supervised() -> bool {
+    std::env::var_os(SUPERVISED).is_some()
+}
+
+fn supervisor() -> Option<UnixStream> {
+    is_supervised().then(|| std::io::stdin().as_fd().try_clone_to_owned().ok())?.map(UnixStream::from)
+}

@@ -1,0 +1,133 @@
+//! The metrics of every app, in Prometheus' default registry.
+
+use std::sync::LazyLock;
+
+use prometheus::core::Collector;
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts};
+
+use crate::Health;
+
+const LATENCY_BUCKETS: [f64; 14] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0, 3600.0];
+
+struct Families {
+    read: IntCounterVec,
+    written: IntCounterVec,
+    filtered: IntCounterVec,
+    dead: IntCounterVec,
+    latency: HistogramVec,
+    lag: IntGaugeVec,
+    ready: IntGaugeVec,
+}
+
+static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
+    let counter = |name, help| registered(IntCounterVec::new(Opts::new(name, help), &["app"]));
+    let gauge = |name, help, labels| registered(IntGaugeVec::new(Opts::new(name, help), labels));
+    let latency =
+        HistogramOpts::new("leat_record_latency_seconds", "Time from a record's timestamp to its commit by this app.");
+    Families {
+        read: counter("leat_records_in_total", "Records that the app has taken in and committed."),
+        written: counter("leat_records_out_total", "Records written to a topic or by a sink."),
+        filtered: counter("leat_records_filtered_total", "Records that gave no output."),
+        dead: counter("leat_records_dead_total", "Records rejected: dead letters, or refusals to a source's client."),
+        latency: registered(HistogramVec::new(latency.buckets(LATENCY_BUCKETS.to_vec()), &["app"])),
+        lag: gauge(
+            "leat_lag_records",
+            "Offsets between the group and the end of a partition that this instance owns.",
+            &["app", "topic", "partition"],
+        ),
+        ready: gauge("leat_ready", "1 if the app is ready, and 0 if it is starting, paused or stopping.", &["app"]),
+    }
+});
+
+fn registered<C: Collector + Clone + 'static>(collector: prometheus::Result<C>) -> C {
+    let collector = collector.expect("metric names are constants, and valid");
+    prometheus::register(Box::new(collector.clone())).expect("each metric is registered once");
+    collector
+}
+
+/// What an app has done since its last commit. It is counted only once committed, so a retry counts nothing twice.
+#[derive(Debug, Default)]
+pub struct Tally {
+    read: usize,
+    written: usize,
+    filtered: usize,
+    dead: usize,
+    timestamps: Vec<i64>,
+}
+
+impl Tally {
+    /// One record came in, and became this many.
+    pub fn passed(&mut self, timestamp: Option<i64>, outputs: usize) {
+        self.read += 1;
+        self.written += outputs;
+        self.filtered += usize::from(outputs == 0);
+        self.timestamps.extend(timestamp);
+    }
+
+    pub fn rejected(&mut self) {
+        self.read += 1;
+        self.dead += 1;
+    }
+
+    pub fn read(&self) -> usize {
+        self.read
+    }
+
+    pub fn dead(&self) -> usize {
+        self.dead
+    }
+}
+
+#[derive(Clone)]
+pub struct Metrics {
+    label: String,
+    read: IntCounter,
+    written: IntCounter,
+    filtered: IntCounter,
+    dead: IntCounter,
+    latency: Histogram,
+}
+
+impl Metrics {
+    pub fn new(label: &str) -> Self {
+        Self {
+            label: label.to_owned(),
+            read: FAMILIES.read.with_label_values(&[label]),
+            written: FAMILIES.written.with_label_values(&[label]),
+            filtered: FAMILIES.filtered.with_label_values(&[label]),
+            dead: FAMILIES.dead.with_label_values(&[label]),
+            latency: FAMILIES.latency.with_label_values(&[label]),
+        }
+    }
+
+    /// Counts the tally, and empties it.
+    pub fn commit(&self, tally: &mut Tally, now_ms: i64) {
+        let counts = [
+            (&self.read, &mut tally.read),
+            (&self.written, &mut tally.written),
+            (&self.filtered, &mut tally.filtered),
+            (&self.dead, &mut tally.dead),
+        ];
+        counts.into_iter().for_each(|(counter, count)| counter.inc_by(std::mem::take(count) as u64));
+        for timestamp in tally.timestamps.drain(..) {
+            self.latency.observe(now_ms.saturating_sub(timestamp).max(0) as f64 / 1000.0);
+        }
+    }
+
+    /// `None` ends the series, for a partition that has moved to another instance.
+    pub fn set_lag(&self, topic: &str, partition: i32, lag: Option<i64>) {
+        let labels = [&self.label, topic, &partition.to_string()];
+        match lag {
+            Some(lag) => FAMILIES.lag.with_label_values(&labels).set(lag),
+            None => drop(FAMILIES.lag.remove_label_values(&labels)),
+        }
+    }
+}
+
+pub(crate) fn render(apps: &[Health]) -> String {
+    for health in apps {
+        FAMILIES.ready.with_label_values(&[health.label()]).set(health.readiness().is_ok().into());
+    }
+    prometheus::TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
+}

@@ -1,0 +1,114 @@
+//! The options that every app takes.
+
+use leat_core::options::{Kind, OptionSpec};
+
+/// `--kafka.<property>` is passed to the Kafka client.
+pub const KAFKA: &str = "kafka.";
+/// `--function.<name>` defines a chain of steps.
+pub const FUNCTION: &str = "function.";
+
+const FORMATS: Kind = Kind::Choice(&["long", "int", "double"]);
+
+macro_rules! declare {
+    ($($name:ident = $spec:expr;)*) => {
+        $(pub const $name: OptionSpec = $spec;)*
+        pub static ALL: &[OptionSpec] = &[$($name),*];
+    };
+}
+
+declare! {
+    BROKERS = OptionSpec::new("brokers", Kind::List, "Kafka's bootstrap servers, each as `host:port`.");
+    INPUT = OptionSpec::new("input", Kind::List, "The topic to read, or several.");
+    OUTPUT = OptionSpec::new("output", Kind::Text, "The topic to write.");
+    GROUP = OptionSpec::new("group", Kind::Text, "The consumer group. Its instances share the input's partitions.");
+    TAKE_OVER_FROM = OptionSpec::new(
+        "take-over-from",
+        Kind::Text,
+        "A new group starts at this group's offsets, where it has any. In a stream it is the stream's name.",
+    );
+    START_OFFSET = OptionSpec::new(
+        "start-offset",
+        Kind::Choice(&["earliest", "latest"]),
+        "Where a new group starts otherwise.",
+    )
+    .default("earliest");
+    GUARANTEE = OptionSpec::new(
+        "guarantee",
+        Kind::Choice(&["exactly-once", "at-least-once"]),
+        "`at-least-once` uses no transactions and stores no offsets in a database, so a crash may repeat records.",
+    )
+    .default("exactly-once");
+
+    PARTITIONS = OptionSpec::new("partitions", Kind::Number, "For topics that it creates. The default is the broker's.");
+    INPUT_PARTITIONS = OptionSpec::new("input-partitions", Kind::Number, "For its input, in place of `--partitions`.");
+    REPLICATION_FACTOR =
+        OptionSpec::new("replication-factor", Kind::Number, "For topics that it creates. The default is the broker's.");
+    MAX_RECORD_SIZE = OptionSpec::new(
+        "max-record-size",
+        Kind::Size,
+        "Topics that it creates get room for a value of this size. In a stream it is the largest `--max-body`.",
+    );
+
+    KEY_EXPRESSION = OptionSpec::new("key-expression", Kind::Expression, "The key of each record that it writes.");
+    PARTITION_KEY_EXPRESSION = OptionSpec::new(
+        "partition-key-expression",
+        Kind::Expression,
+        "Partitions by Java's `hashCode` of this value, as Data Flow does, in place of the key's murmur2.",
+    );
+    PARTITION_SELECTOR_EXPRESSION = OptionSpec::new(
+        "partition-selector-expression",
+        Kind::Expression,
+        "Replaces that `hashCode`. Its root is the partition key.",
+    );
+    PARTITION_EXPRESSION =
+        OptionSpec::new("partition-expression", Kind::Expression, "The number of the partition to write to.");
+    ID_EXPRESSION = OptionSpec::new(
+        "id-expression",
+        Kind::Expression,
+        "The id of each record as it enters the app. Null keeps the id that it has.",
+    );
+    INPUT_FORMAT = OptionSpec::new("input-format", FORMATS, "Reads values as Java's deserializer of that type does.");
+    OUTPUT_FORMAT = OptionSpec::new("output-format", FORMATS, "Writes values as Java's serializer of that type does.");
+    INPUT_TYPE = OptionSpec::new("input-type", Kind::Text, "The content type of records that arrive without one.");
+    OUTPUT_TYPE = OptionSpec::new("output-type", Kind::Text, "The content type of records that would leave without one.");
+    FUNCTION_DEFINITION = OptionSpec::new(
+        "function-definition",
+        Kind::Text,
+        "Functions to run inside this app, as `a|b`. Each is defined by `--function.NAME` or in the topology file.",
+    );
+
+    DEAD_LETTER_TOPIC =
+        OptionSpec::new("dead-letter-topic", Kind::Text, "Where dead letters go, in place of `error.<topic>.<group>`.");
+    MAX_DEAD_LETTERS = OptionSpec::new(
+        "max-dead-letters",
+        Kind::Text,
+        "A rate such as `100/1m`. Past it the app pauses, and is not ready, until the rate allows as many again.",
+    );
+
+    HOST = OptionSpec::new("host", Kind::Text, "The address that listeners bind.")
+        .default("127.0.0.1")
+        .aliases(&["server.address"]);
+    ADMIN_PORT =
+        OptionSpec::new("admin-port", Kind::Number, "Serves `/health/live`, `/health/ready` and `/metrics`. 0 picks a free port.")
+            .aliases(&["management.server.port", "server.port"]);
+    LABEL = OptionSpec::new("label", Kind::Text, "The app's name in logs and metrics. In a stream it is `<stream>.<label>`.");
+    INSTANCE_ID = OptionSpec::new(
+        "instance-id",
+        Kind::Text,
+        "A name that no other live instance has. A replacement with the same name takes over at once, with no rebalance.",
+    );
+    DRAIN_DELAY = OptionSpec::new(
+        "drain-delay",
+        Kind::Duration,
+        "How long a source goes on serving after SIGTERM, while not ready, so that a load balancer can let go of it.",
+    )
+    .default("0s");
+    DRAIN_TIMEOUT =
+        OptionSpec::new("drain-timeout", Kind::Duration, "How long it then has to finish its work before it exits anyway.")
+            .default("20s");
+    LOG_FORMAT = OptionSpec::new("log-format", Kind::Choice(&["text", "json"]), "The form of the log on standard error.")
+        .default("text");
+    LOG_LEVEL = OptionSpec::new("log-level", Kind::Choice(&["error", "warn", "info", "debug"]), "How much it logs.")
+        .default("info");
+    CONFIG = OptionSpec::new("config", Kind::Path, "A file of options: YAML, JSON, TOML or Java properties.");
+}

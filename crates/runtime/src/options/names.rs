@@ -1,0 +1,83 @@
+//! Finds the declared option behind any spelling of its name.
+
+use leat_core::app::AppSpec;
+use leat_core::did_you_mean;
+use leat_core::options::{OptionError, OptionSpec};
+use leat_topology::Translation;
+
+use super::{common, spring};
+use crate::functions;
+
+/// What an option means to an app. Names match as loosely as in Spring: `tableName`, `table-name`, `TABLE_NAME`.
+pub fn translate(app: &AppSpec, name: &str, value: &str) -> Result<Translation, OptionError> {
+    let set = |declared: &str| Ok(Translation::Set(declared.to_owned(), value.to_owned()));
+    let own_name = without_prefix(app, name);
+    if let Some(option) = find(app.options, own_name).or_else(|| find(app.options, name)) {
+        return set(option.name);
+    } else if let Some(option) = find(common::ALL, name) {
+        return set(option.name);
+    } else if name.starts_with(common::FUNCTION) {
+        return set(name);
+    } else if let Some((_, mend)) = app.refused.iter().find(|(pattern, _)| matches(pattern, own_name)) {
+        return Err(OptionError::new(name, mend));
+    } else if app.ignored.iter().any(|pattern| matches(pattern, own_name) || matches(pattern, name)) {
+        return Ok(Translation::Ignored(spring::ONLY_FOR_A_JVM));
+    } else if let Some(meaning) = spring::translate(name, value) {
+        return meaning.map_err(|mend| OptionError::new(name, mend));
+    }
+    // Data Flow's apps carry the steps as functions, each with options under its own prefix.
+    for (_, step) in functions::BUILT_IN {
+        let step_name = without_prefix(step, name);
+        if let Some(option) = find(step.options, step_name).filter(|_| step_name != name) {
+            return set(&format!("{}{}", step.prefixes[0], option.name));
+        }
+    }
+    Err(OptionError::new(name, unknown(app, own_name)))
+}
+
+/// Whether the value of an option, by its declared name, has to stay out of all output.
+pub fn is_secret(app: &AppSpec, name: &str) -> bool {
+    match name.strip_prefix(common::KAFKA) {
+        Some(property) => {
+            ["password", "secret", "jaas", "key.pem", "oauthbearer.config"].iter().any(|word| property.contains(word))
+        }
+        None => app.options.iter().any(|option| option.name == name && option.is_secret),
+    }
+}
+
+fn unknown(app: &AppSpec, name: &str) -> String {
+    let known = app.options.iter().chain(common::ALL).map(|option| option.name);
+    match did_you_mean(name.rsplit('.').next().unwrap_or(name), known) {
+        Some(known) => format!("`{}` has no such option; did you mean --{known}?", app.name),
+        None => format!("`{0}` has no such option; `leat app info {0}` shows those it has", app.name),
+    }
+}
+
+fn find<'a>(options: &'a [OptionSpec], name: &str) -> Option<&'a OptionSpec> {
+    options.iter().find(|option| [option.name].iter().chain(option.aliases).any(|known| matches(known, name)))
+}
+
+/// A prefix ends at a dot, so that `log.level` is the log sink's level while `log-level` is not.
+fn without_prefix<'a>(app: &AppSpec, name: &'a str) -> &'a str {
+    let rests = app.prefixes.iter().filter_map(|prefix| after(prefix, name));
+    rests.min_by_key(|rest| rest.len()).unwrap_or(name)
+}
+
+/// What follows `prefix` and a dot in `name`, if it starts so.
+pub(super) fn after<'a>(prefix: &str, name: &'a str) -> Option<&'a str> {
+    let dots = name.match_indices('.').map(|(dot, _)| dot);
+    let mut ends = dots.take_while(|&dot| dot <= 2 * prefix.len());
+    ends.find(|&dot| letters(&name[..dot]).eq(letters(prefix))).map(|dot| &name[dot + 1..])
+}
+
+/// A trailing `*` in the pattern matches any ending.
+pub(super) fn matches(pattern: &str, name: &str) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(start) => letters(name).take(letters(start).count()).eq(letters(start)),
+        None => letters(name).eq(letters(pattern)),
+    }
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| !matches!(c, '.' | '-' | '_')).map(|c| c.to_ascii_lowercase())
+}

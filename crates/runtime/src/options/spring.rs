@@ -1,0 +1,203 @@
+//! What Spring Cloud Stream's properties, and the Java Kafka client's, mean to Leat.
+
+use leat_core::options::{FromOption, OptionSpec};
+use leat_topology::Translation;
+
+use super::common::*;
+use super::names::{after, matches};
+
+pub(super) const ONLY_FOR_A_JVM: &str = "it only means something to a JVM app";
+
+enum Meaning {
+    Is(&'static OptionSpec),
+    Ignored(&'static str),
+    Refused(&'static str),
+    /// Harmless when false.
+    RefusedIfTrue(&'static str),
+}
+
+use Meaning::{Ignored, Is, Refused, RefusedIfTrue};
+
+type Table = &'static [(&'static [&'static str], Meaning)];
+
+const JVM: Meaning = Ignored(ONLY_FOR_A_JVM);
+const NO_RETRIES: Meaning = Ignored("a bad record is a dead letter at once, and an outage is waited out");
+const DELIVERY: Meaning = Ignored("Leat sets it, to keep its delivery guarantee");
+
+const INPUT_BINDING: Table = &[
+    (&["destination"], Is(&INPUT)),
+    (&["group"], Is(&GROUP)),
+    (&["content-type"], Is(&INPUT_TYPE)),
+    (&["consumer.start-offset"], Is(&START_OFFSET)),
+    (&["consumer.dlq-name"], Is(&DEAD_LETTER_TOPIC)),
+    (&["consumer.reset-offsets"], RefusedIfTrue("it would repeat records at every start; use `leat offsets reset`")),
+    (&["consumer.batch-mode"], RefusedIfTrue("expressions see one record at a time; leave it out")),
+    (&["consumer.destination-is-pattern"], RefusedIfTrue("list the topics in --input")),
+    (&["consumer.enable-dlq", "consumer.dlq-*"], Ignored("dead letters are always kept")),
+    (
+        &["consumer.max-attempts", "consumer.back-off-*", "consumer.default-retryable", "consumer.retryable-*"],
+        NO_RETRIES,
+    ),
+    (&["consumer.ack-*", "consumer.auto-commit-*", "consumer.auto-rebalance-enabled"], DELIVERY),
+    (&["consumer.partitioned", "consumer.instance-*"], Ignored("Kafka shares the partitions among the instances")),
+    (&["consumer.concurrency"], Ignored("run more instances, with deployer.LABEL.count")),
+    (&["consumer.use-native-decoding"], Ignored("the deserializer, or --input-format, is enough")),
+    (
+        &[
+            "binder",
+            "consumer.header-mode",
+            "consumer.standard-headers",
+            "consumer.idle-event-interval",
+            "consumer.poll-timeout",
+        ],
+        JVM,
+    ),
+];
+
+const OUTPUT_BINDING: Table = &[
+    (&["destination"], Is(&OUTPUT)),
+    (&["content-type"], Is(&OUTPUT_TYPE)),
+    (&["producer.message-key-expression"], Is(&KEY_EXPRESSION)),
+    (&["producer.partition-key-expression"], Is(&PARTITION_KEY_EXPRESSION)),
+    (&["producer.partition-selector-expression"], Is(&PARTITION_SELECTOR_EXPRESSION)),
+    (&["producer.partition-count"], Is(&PARTITIONS)),
+    (
+        &["producer.partition-key-extractor-*", "producer.partition-selector-*"],
+        Refused("use --partition-key-expression"),
+    ),
+    (&["producer.required-groups"], Ignored("a new group starts at the earliest record")),
+    (&["producer.use-native-encoding"], Ignored("the serializer, or --output-format, is enough")),
+    (&["producer.sync", "producer.error-channel-enabled"], DELIVERY),
+    (&["binder", "group", "producer.header-*", "producer.buffer-size", "producer.batch-timeout"], JVM),
+];
+
+const BINDER: Table = &[
+    (&["brokers"], Is(&BROKERS)),
+    (&["min-partition-count"], Is(&PARTITIONS)),
+    (&["replication-factor"], Is(&REPLICATION_FACTOR)),
+    (&["auto-create-topics"], Ignored("a missing topic is created if the cluster allows it")),
+    (&["auto-add-partitions"], Ignored("adding partitions would move keys, so Leat never does")),
+    (&["default-broker-port"], Refused("give each broker as host:port")),
+    (&["jaas.*"], Refused("use --kafka.sasl.username and --kafka.sasl.password")),
+    (&["required-acks", "transaction.*"], DELIVERY),
+    (&["zk-*", "default-zk-port", "headers", "header-mapper-bean-name", "health-timeout", "enable-observation"], JVM),
+];
+
+const PEM: &str = "Java's key stores cannot be read; export PEM files, and use --kafka.ssl.ca.location, \
+                   --kafka.ssl.certificate.location and --kafka.ssl.key.location";
+
+const CLIENT: Table = &[
+    (&["bootstrap.servers", "metadata.broker.list"], Is(&BROKERS)),
+    (&["group.id"], Is(&GROUP)),
+    (&["group.instance.id"], Is(&INSTANCE_ID)),
+    (&["auto.offset.reset"], Is(&START_OFFSET)),
+    (&["ssl.truststore.*", "ssl.keystore.type"], Refused(PEM)),
+    (&["partitioner.class"], Refused("use --partition-expression")),
+    (
+        &["acks", "request.required.acks", "retries", "enable.idempotence", "transactional.id", "isolation.level"],
+        DELIVERY,
+    ),
+    (&["enable.auto.*", "auto.commit.*", "group.protocol", "partition.assignment.strategy"], DELIVERY),
+    (&["delivery.report.only.error", "enable.partition.eof", "allow.auto.create.topics"], DELIVERY),
+    (&["max.poll.records", "max.request.size", "max.block.ms", "buffer.memory", "fetch.max.wait.ms"], JVM),
+    (&["send.buffer.bytes", "receive.buffer.bytes", "interceptor.classes", "metric*", "client.dns.lookup"], JVM),
+];
+
+const APPLICATION: Table = &[
+    (&["spring.cloud.function.definition", "spring.cloud.stream.function.definition"], Is(&FUNCTION_DEFINITION)),
+    (&["spring.cloud.stream.instance-*", "spring.cloud.stream.default-binder", "spring.cloud.stream.function.*"], JVM),
+    (
+        &["spring.cloud.dataflow.*", "spring.cloud.application.*", "spring.cloud.config.*", "spring.cloud.deployer.*"],
+        JVM,
+    ),
+    (
+        &[
+            "spring.application.*",
+            "spring.main.*",
+            "spring.profiles.*",
+            "spring.jmx.*",
+            "spring.h2.*",
+            "spring.metrics.*",
+        ],
+        JVM,
+    ),
+    (
+        &["spring.sleuth.*", "spring.zipkin.*", "management.*", "endpoints.*", "logging.*", "wavefront.*", "includes"],
+        JVM,
+    ),
+];
+
+/// `None` if the name is not one of theirs, and otherwise its meaning or the mend.
+pub(super) fn translate(name: &str, value: &str) -> Option<Result<Translation, &'static str>> {
+    const CLIENT_PREFIXES: [&str; 10] = [
+        "kafka",
+        "spring.cloud.stream.kafka.binder.configuration",
+        "spring.cloud.stream.kafka.binder.consumer-properties",
+        "spring.cloud.stream.kafka.binder.producer-properties",
+        "spring.kafka.properties",
+        "spring.kafka.consumer.properties",
+        "spring.kafka.producer.properties",
+        "spring.kafka.consumer",
+        "spring.kafka.producer",
+        "spring.kafka",
+    ];
+    let after_any = |prefixes: &[&str]| prefixes.iter().find_map(|prefix| after(prefix, name));
+    if let Some(property) = after_any(&CLIENT_PREFIXES) {
+        Some(client(property, value))
+    } else if let Some(rest) = after("spring.cloud.stream.kafka.binder", name) {
+        look_up(BINDER, rest, value)
+    } else if let Some(rest) = after_any(&["spring.cloud.stream.bindings", "spring.cloud.stream.kafka.bindings"]) {
+        let inputs = ["input.", "-in-0.", ".in.0."].map(|mark| (mark, INPUT_BINDING));
+        let outputs = ["output.", "-out-0.", ".out.0."].map(|mark| (mark, OUTPUT_BINDING));
+        let mut bindings = inputs.into_iter().chain(outputs);
+        bindings.find_map(|(mark, table)| binding(table, rest.split_once(mark)?.1, value))
+    } else if let Some(rest) = after_any(&["spring.cloud.stream.default", "spring.cloud.stream.kafka.default"]) {
+        binding(INPUT_BINDING, rest, value).or_else(|| binding(OUTPUT_BINDING, rest, value))
+    } else {
+        look_up(APPLICATION, name, value)
+    }
+}
+
+fn binding(table: Table, name: &str, value: &str) -> Option<Result<Translation, &'static str>> {
+    match after("consumer.configuration", name).or(after("producer.configuration", name)) {
+        Some(property) => Some(client(property, value)),
+        None if matches("producer.compression-type", name) => Some(client("compression.type", value)),
+        None => look_up(table, name, value),
+    }
+}
+
+fn client(property: &str, value: &str) -> Result<Translation, &'static str> {
+    let property = property.to_ascii_lowercase().replace('-', ".");
+    let class = value.trim().rsplit('.').next().unwrap_or_default();
+    let format = |option: &OptionSpec, format: &str| Ok(Translation::Set(option.name.to_owned(), format.to_owned()));
+    match (property.as_str(), class.trim_end_matches("Serializer").trim_end_matches("Deserializer")) {
+        (
+            "key.serializer" | "key.deserializer" | "value.serializer" | "value.deserializer",
+            "String" | "ByteArray" | "Json",
+        ) => Ok(Translation::Ignored("text, JSON and bytes need no serializer")),
+        ("key.serializer" | "key.deserializer", _) => Err("a key is text or bytes"),
+        (side @ ("value.serializer" | "value.deserializer"), kind) => {
+            let option = if side == "value.serializer" { &OUTPUT_FORMAT } else { &INPUT_FORMAT };
+            match kind {
+                "Long" => format(option, "long"),
+                "Integer" => format(option, "int"),
+                "Double" => format(option, "double"),
+                _ => Err("Leat knows Kafka's String, ByteArray, Long, Integer and Double serializers"),
+            }
+        }
+        _ => look_up(CLIENT, &property, value)
+            .unwrap_or_else(|| Ok(Translation::Set(format!("{KAFKA}{property}"), value.to_owned()))),
+    }
+}
+
+fn look_up(table: Table, name: &str, value: &str) -> Option<Result<Translation, &'static str>> {
+    let (_, meaning) = table.iter().find(|(patterns, _)| patterns.iter().any(|pattern| matches(pattern, name)))?;
+    Some(match meaning {
+        Is(option) => Ok(Translation::Set(option.name.to_owned(), value.to_owned())),
+        Ignored(reason) => Ok(Translation::Ignored(reason)),
+        RefusedIfTrue(_) if bool::from_option(value) == Ok(false) => {
+            Ok(Translation::Ignored("false is how Leat works"))
+        }
+        Refused(mend) | RefusedIfTrue(mend) => Err(mend),
+    })
+}

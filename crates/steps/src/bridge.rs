@@ -1,0 +1,15 @@
+use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::{Message, Rejection};
+
+pub static BRIDGE: AppSpec =
+    AppSpec::new("bridge", Role::Processor, "Passes every record on as it is.", |_| Ok(App::processor(Bridge)));
+
+#[derive(Clone)]
+struct Bridge;
+
+impl Processor for Bridge {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        context.emit(message);
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::options::{Kind, OptionSpec};
+use leat_core::{Message, Rejection};
+use leat_expr::{Expression, Value};
+
+const EXPRESSION: OptionSpec =
+    OptionSpec::new("expression", Kind::Expression, "True keeps the record, and false drops it.").default("true");
+
+pub static FILTER: AppSpec = AppSpec {
+    prefixes: &["filter.function.", "filter."],
+    options: &[EXPRESSION],
+    ..AppSpec::new("filter", Role::Processor, "Keeps the records for which an expression is true.", |options| {
+        Ok(App::processor(Filter(options.require(&EXPRESSION)?)))
+    })
+};
+
+#[derive(Clone)]
+struct Filter(Expression);
+
+impl Filter {
+    fn keeps(&self, message: &Message) -> Result<bool, Rejection> {
+        match self.0.evaluate(message)? {
+            Value::Bool(keeps) => Ok(keeps),
+            // Data Flow's second generation took these words for booleans.
+            Value::Text(word) if word.eq_ignore_ascii_case("true") => Ok(true),
+            Value::Text(word) if word.eq_ignore_ascii_case("false") => Ok(false),
+            other => Err(Rejection::new(format!("`{}` gave {}, not true or false", self.0, other.type_name()))),
+        }
+    }
+}
+
+impl Processor for Filter {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        if message.is_tombstone() || self.keeps(&message)? {
+            context.emit(message);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+use leat_core::app::{App, Context};
+use leat_core::wire::{self, HeaderValue};
+use leat_core::{Message, Record, Rejection};
+
+use super::*;
+
+fn step(spec: &AppSpec, options: &[(&str, &str)]) -> impl FnMut(Record) -> Result<Vec<Message>, Rejection> + use<> {
+    let Ok(App::Processor(new)) = (spec.build)(&options.iter().copied().collect()) else { panic!("it does not build") };
+    let mut processor = new();
+    move |record| {
+        let mut outputs = Vec::new();
+        processor.process(record.into(), &mut Context::new(&mut outputs, 0)).map(|()| outputs)
+    }
+}
+
+fn values(outputs: Result<Vec<Message>, Rejection>) -> Vec<String> {
+    outputs
+        .unwrap()
+        .iter()
+        .map(|output| String::from_utf8(output.record.value.as_ref().unwrap().to_vec()).unwrap())
+        .collect()
+}
+
+fn topics(outputs: Result<Vec<Message>, Rejection>) -> Vec<String> {
+    outputs.unwrap().into_iter().map(|output| output.destination.unwrap().to_string()).collect()
+}
+
+#[test]
+fn a_filter_keeps_drops_and_rejects_what_is_not_a_boolean() {
+    let mut filter = step(&FILTER, &[("expression", "payload.keep")]);
+    assert_eq!(values(filter(Record::of(r#"{ "keep": true }"#))), [r#"{ "keep": true }"#]);
+    assert_eq!(filter(Record::of(r#"{"keep":false}"#)), Ok(vec![]));
+    assert!(filter(Record::of("{}")).unwrap_err().reason.contains("not true or false"));
+}
+
+#[test]
+fn a_transform_keeps_key_and_timestamp_and_drops_null() {
+    let mut transform = step(&TRANSFORM, &[("expression", "payload.name")]);
+    let record = Record { key: Some("k".into()), timestamp: Some(5), ..Record::of(r#"{"name":"x"}"#) };
+    assert_eq!(transform(record.clone()).unwrap()[0].record, Record { value: Some("x".into()), ..record });
+    assert_eq!(transform(Record::of("{}")), Ok(vec![]));
+}
+
+#[test]
+fn a_tombstone_passes_untouched() {
+    let tombstone = Record { key: Some("k".into()), ..Record::default() };
+    for (spec, option) in [(&FILTER, "expression"), (&TRANSFORM, "expression"), (&SPLITTER, "expression")] {
+        assert_eq!(step(spec, &[(option, "payload.a > 1")])(tombstone.clone()), Ok(vec![tombstone.clone().into()]));
+    }
+    assert_eq!(step(&HEADER_ENRICHER, &[("headers", "h=payload.a")])(tombstone.clone()), Ok(vec![tombstone.into()]));
+}
+
+#[test]
+fn a_splitter_numbers_the_elements_of_a_list() {
+    let parts = step(&SPLITTER, &[("expression", "payload.items")])(Record::of(r#"{"items":[{"a":1.10},"b"]}"#));
+    let second = &parts.as_ref().unwrap()[1].record.headers;
+    assert_eq!(wire::get(second, "sequenceNumber"), Some(HeaderValue::int(2)));
+    assert_eq!(wire::get(second, "sequenceSize"), Some(HeaderValue::int(2)));
+    assert_eq!(values(parts), [r#"{"a":1.10}"#, "b"]);
+}
+
+#[test]
+fn each_delimiter_separates_and_with_none_an_array_stays_whole() {
+    assert_eq!(values(step(&SPLITTER, &[("delimiters", r",\r\n")])(Record::of("a,,b\r\nc\n"))), ["a", "b", "c"]);
+    assert_eq!(values(step(&SPLITTER, &[])(Record::of("[1,2]"))), ["[1,2]"]);
+    let too_many = step(&SPLITTER, &[("delimiters", ",")])(Record::of("a,".repeat(100_001)));
+    assert!(too_many.unwrap_err().reason.contains("more than 100000 parts"));
+}
+
+#[test]
+fn a_router_maps_routes_and_takes_others_for_topics() {
+    let mut router = step(&ROUTER, &[("expression", "payload"), ("destination-mappings", r"a=alpha \n z=nullChannel")]);
+    assert_eq!(topics(router(Record::of("a, b,z,alpha"))), ["alpha", "b"]);
+    assert!(router(Record::of("")).unwrap_err().reason.contains("no route"));
+}
+
+#[test]
+fn the_two_defaults_differ_on_unmapped_routes() {
+    let mut channel = step(&ROUTER, &[("expression", "payload"), ("default-output-channel", "rest")]);
+    let mut binding = step(&ROUTER, &[("expression", "payload"), ("default-output-binding", "rest")]);
+    assert_eq!([topics(channel(Record::of(""))), topics(channel(Record::of("b")))], [["rest"], ["b"]]);
+    assert_eq!([topics(binding(Record::of(""))), topics(binding(Record::of("b")))], [["rest"], ["rest"]]);
+}
+
+#[test]
+fn a_record_cannot_name_an_invalid_or_reserved_topic_or_one_too_many() {
+    let mut router = step(&ROUTER, &[("expression", "payload"), ("max-topics", "1")]);
+    for (route, reason) in [("a/b", "not a topic name"), ("__consumer_offsets", "reserved"), ("retry.t.g", "reserved")]
+    {
+        assert!(router(Record::of(route)).unwrap_err().reason.contains(reason), "{route}");
+    }
+    assert_eq!(topics(router(Record::of("one"))), ["one"]);
+    assert!(router(Record::of("two")).unwrap_err().reason.contains("--max-topics=1"));
+    assert_eq!(topics(router(Record::of("one"))), ["one"]);
+}
+
+#[test]
+fn an_enricher_sets_typed_headers_and_overwrites_only_when_told() {
+    let mut record = Record::of("é\nb");
+    record.headers.set("kept", b"old");
+    let headers = r"kept='new' \n first = payload.split('\n')[0] \n size=payload.length() \n none=null";
+    let enriched = step(&HEADER_ENRICHER, &[("headers", headers)])(record.clone()).unwrap();
+    let expected =
+        [("kept", HeaderValue::text("old")), ("first", HeaderValue::text("é")), ("size", HeaderValue::int(3))];
+    assert!(wire::all(&enriched[0].record.headers).into_iter().eq(expected.map(|(name, value)| (name.into(), value))));
+
+    let overwritten = step(&HEADER_ENRICHER, &[("headers", headers), ("overwrite", "true")])(record).unwrap();
+    assert_eq!(overwritten[0].record.headers.get("kept"), Some(&b"new"[..]));
+}

@@ -1,0 +1,29 @@
+use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::options::{Kind, OptionSpec};
+use leat_core::{Message, Rejection};
+use leat_expr::Expression;
+
+const EXPRESSION: OptionSpec =
+    OptionSpec::new("expression", Kind::Expression, "The new payload. Null drops the record.").default("payload");
+
+pub static TRANSFORM: AppSpec = AppSpec {
+    prefixes: &["spel.function.", "transformer.", "transform."],
+    options: &[EXPRESSION],
+    ..AppSpec::new("transform", Role::Processor, "Replaces each payload with the value of an expression.", |options| {
+        Ok(App::processor(Transform(options.require(&EXPRESSION)?)))
+    })
+};
+
+#[derive(Clone)]
+struct Transform(Expression);
+
+impl Processor for Transform {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        if message.is_tombstone() {
+            context.emit(message);
+        } else if let Some(transformed) = self.0.evaluate(&message)?.into_payload_of(&message)? {
+            context.emit(transformed);
+        }
+        Ok(())
+    }
+}
