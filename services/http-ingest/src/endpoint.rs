@@ -23,6 +23,7 @@ use crate::limits::{InFlight, Limits, RateLimit, Share};
 use crate::mapping::{self, Mapping};
 use crate::options;
 use crate::path::PathPattern;
+use crate::pending::Pending;
 use crate::refusal::Refusal;
 use crate::signature::{self, IdSource, Verifier};
 
@@ -169,23 +170,18 @@ impl Endpoint {
     }
 
     async fn submit(&self, records: Records, share: Share, outlet: &Outlet) -> Result<(), Refusal> {
-        let (Records { records, line_numbers }, outlet) = (records, outlet.clone());
-        // The records outlive a request that times out or hangs up, and count as in flight until the runner is done.
-        let submission = tokio::spawn(async move {
-            let _share = share;
-            outlet.submit(records).await
-        });
+        let Records { records, line_numbers } = records;
+        let submission = Pending::submit(records, share, outlet.clone());
         let cause = match timeout(self.limits.ack_timeout, submission).await {
-            Ok(Ok(Fate::Accepted)) => return Ok(()),
-            Ok(Ok(Fate::Rejected { index, rejection })) => {
+            Ok(Fate::Accepted) => return Ok(()),
+            Ok(Fate::Rejected { index, rejection }) => {
                 let refusal = self.explain(rejection);
                 return Err(match line_numbers.get(index) {
                     Some(&number) => refusal.at_line(number),
                     None => refusal,
                 });
             }
-            Ok(Ok(Fate::Unknown(cause))) => cause,
-            Ok(Err(_)) => "the app is stopping".to_owned(),
+            Ok(Fate::Unknown(cause)) => cause,
             Err(_) => format!("no acknowledgement came within {:?} (--ack-timeout)", self.limits.ack_timeout),
         };
         Err(Refusal::unavailable(format!("{cause}; the request may or may not take effect")))

@@ -11,6 +11,7 @@ mod mapping;
 mod metrics;
 mod options;
 mod path;
+mod pending;
 mod refusal;
 mod server;
 mod signature;

@@ -78,6 +78,21 @@ async fn bytes_count_as_in_flight_until_the_runner_is_done_with_them() {
 }
 
 #[tokio::test]
+async fn a_request_whose_client_has_left_counts_as_in_flight_until_the_runner_is_done_with_it() {
+    let (app, mut submissions) = start_held(&HTTP, "http", &[("max-in-flight", "1"), ("ack-timeout", "1h")]).await;
+    let mut socket = begin(app.address, WHOLE_REQUEST).await;
+    let abandoned = soon(submissions.recv()).await.unwrap();
+    socket.shutdown().await.unwrap();
+    assert_eq!(until_closed(socket).await, "");
+    app.post(&[], "x").await.refused(503, "--max-in-flight");
+
+    abandoned.reply.send(Fate::Accepted).unwrap();
+    let later = post_aside(&app, "x");
+    soon(submissions.recv()).await.unwrap().reply.send(Fate::Accepted).unwrap();
+    later.await.unwrap().accepted();
+}
+
+#[tokio::test]
 async fn stopping_finishes_requests_in_flight_and_waits_for_nothing_else() {
     let (app, mut submissions) = start_held(&HTTP, "http", &[("read-timeout", "1h")]).await;
     let _silent = begin(app.address, "").await;
