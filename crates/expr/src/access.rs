@@ -11,6 +11,8 @@ use crate::{Value, json, message};
 
 pub fn property<'a>(scope: &Scope<'a>, target: Value<'a>, name: &str, getter: &Method) -> Result<Value<'a>> {
     let get = |target: Value<'a>| match getter.find(&target) {
+        // `#root.payload` reads nothing yet, and may stand in a loop over a long list.
+        Some(run) if matches!(target, Value::Message(_)) => run(&Call { scope, target, arguments: &[] }),
         Some(run) => scope.spend(target.extent()).and_then(|()| run(&Call { scope, target, arguments: &[] })),
         None if target.is_null() => fail!("cannot read `{name}` of null; ?.{name} gives null instead"),
         None if target.is_map() => fail!("there is no `{name}`; ['{name}'] gives null instead"),
@@ -19,7 +21,7 @@ pub fn property<'a>(scope: &Scope<'a>, target: Value<'a>, name: &str, getter: &M
     match &target {
         Value::Bytes(_) if getter.find(&target).is_some() => get(target),
         Value::Text(_) | Value::Bytes(_) => {
-            let text = document(&target)?;
+            let text = checked_document(scope, &target)?;
             match (starts_with(&text, '{'), getter.find(&target).is_some()) {
                 (true, false) => Ok(scope.field(&text, name)?.unwrap_or(Value::Null)),
                 // A payload may lack its field `bytes` or `length`, and that must not read as something else.
@@ -48,7 +50,9 @@ pub fn index<'a>(scope: &Scope<'a>, target: Value<'a>, index: &Value) -> Result<
     }
     match (&target, index) {
         (Value::Null, _) => fail!("cannot index null; ?.[…] gives null instead"),
-        (Value::Text(_) | Value::Bytes(_), Value::Text(name)) if starts_with(&document(&target)?, '{') => {
+        (Value::Text(_) | Value::Bytes(_), Value::Text(name))
+            if starts_with(&checked_document(scope, &target)?, '{') =>
+        {
             Ok(scope.field(&document(&target)?, name)?.unwrap_or(Value::Null))
         }
         (Value::Text(_), Value::Text(name)) if name.parse::<i32>().is_err() => {
@@ -63,24 +67,26 @@ pub fn index<'a>(scope: &Scope<'a>, target: Value<'a>, index: &Value) -> Result<
 }
 
 pub fn element<'a>(scope: &Scope<'a>, target: &Value<'a>, index: i32) -> Result<Value<'a>> {
-    let at = usize::try_from(index).ok();
-    let (found, length) = match target {
-        Value::List(items) => (at.and_then(|at| items.get(at)).cloned(), items.len()),
-        Value::Bytes(bytes) => {
-            (at.and_then(|at| bytes.get(at)).map(|byte| Value::Int((*byte as i8).into())), bytes.len())
-        }
-        Value::Json(json) => {
-            scope.spend(json.text().len())?;
-            let mut length = 0;
-            let found = json.element(|count| {
-                length = count;
-                at
-            })?;
-            (found, length)
-        }
-        _ => return fail!("cannot index {}", target.describe()),
-    };
+    let mut length = 0;
+    let found = element_at(scope, target, |count| {
+        length = count;
+        usize::try_from(index).ok()
+    })?;
     found.map_or_else(|| fail!("there is no index {index} among {length} elements"), Ok)
+}
+
+/// The element at the position that `choose` picks, given the length.
+pub fn element_at<'a>(
+    scope: &Scope<'a>,
+    target: &Value<'a>,
+    choose: impl FnOnce(usize) -> Option<usize>,
+) -> Result<Option<Value<'a>>> {
+    match target {
+        Value::List(items) => Ok(choose(items.len()).and_then(|at| items.get(at)).cloned()),
+        Value::Bytes(bytes) => Ok(choose(bytes.len()).and_then(|at| Some(Value::Int((*bytes.get(at)? as i8).into())))),
+        Value::Json(json) => scope.spend(json.text().len()).and_then(|()| json.element(choose)),
+        _ => fail!("cannot index {}", target.describe()),
+    }
 }
 
 /// The value of a key in a map, a JSON object or the headers.
@@ -119,6 +125,14 @@ pub fn document<'a>(value: &Value<'a>) -> Result<Cow<'a, str>> {
         Value::Bytes(Cow::Borrowed(bytes)) => message::utf8(bytes).map(Cow::Borrowed),
         _ => Ok(value.to_argument()?.into_owned().into()),
     }
+}
+
+/// As [`document`], paying for the check that bytes are UTF-8, which is far quicker than other reading.
+pub fn checked_document<'a>(scope: &Scope, value: &Value<'a>) -> Result<Cow<'a, str>> {
+    if let Value::Bytes(bytes) = value {
+        scope.spend(bytes.len() / 16)?;
+    }
+    document(value)
 }
 
 pub fn parse<'a>(scope: &Scope<'a>, document: &Cow<'a, str>) -> Result<Value<'a>> {

@@ -7,6 +7,7 @@ use crate::Value;
 use crate::error::{Result, fail};
 use crate::number::Number;
 use crate::object::Object;
+use crate::time::Unit;
 use crate::value::deeper;
 
 impl Value<'_> {
@@ -37,6 +38,9 @@ impl Value<'_> {
             (Self::Bool(false), _) => 1237,
             (Self::Bytes(bytes), _) => bytes.iter().map(|byte| (*byte as i8).into()).fold(1, mix),
             (Self::Entry(pair), _) => entry(pair)?,
+            (Self::Object(object), _) if let Object::Uuid(uuid) = **object => {
+                halves(uuid.as_u64_pair().0 ^ uuid.as_u64_pair().1)
+            }
             _ => hash_text(&self.to_text()),
         })
     }
@@ -120,6 +124,13 @@ pub fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
         return Ok(left.compare(right));
     } else if let (Some(left), Some(right)) = (characters(left), characters(right)) {
         return Ok(Some(left.encode_utf16().cmp(right.encode_utf16())));
+    }
+    match (left.as_object(), right.as_object()) {
+        (Some(Object::Moment(left)), Some(Object::Moment(right))) => {
+            return Ok(Some(0.cmp(&left.until(right, Unit::Nanos(1))?)));
+        }
+        (Some(Object::Duration(left)), Some(Object::Duration(right))) => return Ok(Some(left.cmp(right))),
+        _ => {}
     }
     match (left, right) {
         (Value::Null, _) | (_, Value::Null) => Ok(Some(right.is_null().cmp(&left.is_null()))),

@@ -137,7 +137,7 @@ impl<'a> Scope<'a> {
         for node in nodes {
             let argument = self.eval(node, this)?;
             // `#jsonPath(payload, …)` pays for what it reads, which after the first time is little.
-            if !matches!(node.kind, Kind::Payload) {
+            if !matches!(&argument, Value::Text(text) if self.is_payload(text)) {
                 self.grow(&mut size, &argument)?;
             }
             arguments.push(argument);

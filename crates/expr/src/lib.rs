@@ -19,6 +19,7 @@ mod print;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod time;
 mod value;
 
 use std::fmt;

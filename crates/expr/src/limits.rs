@@ -14,3 +14,10 @@ pub const ELEMENT_BYTES: usize = 32;
 pub const WORK_BYTES: usize = 1 << 30;
 /// The size of a compiled regular expression.
 pub const REGEX_BYTES: usize = 4 << 20;
+/// Groups, classes and repetitions inside one another.
+pub const REGEX_DEPTH: u32 = 48;
+/// What it counts for to compile a regular expression that comes from a record.
+pub const REGEX_WORK: usize = 1 << 20;
+/// Filters and parentheses inside one another in a JSON path.
+pub const PATH_DEPTH: usize = 16;
+pub const DATE_PATTERN_LENGTH: usize = 200;

@@ -100,12 +100,9 @@ impl Number {
         left.partial_cmp(&right)
     }
 
+    /// Spring subtracts from zero, so `-0.0` is `0.0`.
     pub fn negate(self) -> Result<Self> {
-        match self {
-            Self::Float(number) => Ok(Self::Float(-number)),
-            Self::Double(number) => Ok(Self::Double(-number)),
-            whole => Self::Int(0).apply(Arithmetic::Subtract, whole),
-        }
+        Self::Int(0).apply(Arithmetic::Subtract, self)
     }
 
     pub fn apply(self, operator: Arithmetic, other: Self) -> Result<Self> {

@@ -1,7 +1,11 @@
 use std::fmt;
 
+use jiff::SignedDuration;
+use uuid::Uuid;
+
 use crate::json_path::JsonPath;
 use crate::pattern::Pattern;
+use crate::time::{Formatter, Moment, Zone};
 
 /// The Java objects that are neither numbers, text nor collections.
 #[derive(Clone, Debug)]
@@ -9,6 +13,13 @@ pub enum Object {
     Builder(String),
     /// What `getClass()` and `T(…)` give: the full name.
     Class(&'static str),
+    /// One of a fixed few, such as a charset or a day of the week: its type and its name.
+    Constant(&'static str, &'static str),
+    Uuid(Uuid),
+    Moment(Moment),
+    Duration(SignedDuration),
+    Zone(Zone),
+    Formatter(Formatter),
     Pattern(Pattern),
     JsonPath(JsonPath),
 }
@@ -18,13 +29,19 @@ impl Object {
         match self {
             Self::Builder(_) => "StringBuilder",
             Self::Class(_) => "Class",
+            Self::Constant(type_name, _) => type_name,
+            Self::Uuid(_) => "UUID",
+            Self::Moment(moment) => moment.kind.name(),
+            Self::Duration(_) => "Duration",
+            Self::Zone(_) => "ZoneId",
+            Self::Formatter(_) => "DateTimeFormatter",
             Self::Pattern(_) => "Pattern",
             Self::JsonPath(_) => "JsonPath",
         }
     }
 
     pub(crate) fn extent(&self) -> usize {
-        if let Self::Builder(text) = self { text.len() } else { 0 }
+        if let Self::Builder(text) = self { text.len() } else { size_of::<Self>() }
     }
 }
 
@@ -33,7 +50,19 @@ impl fmt::Display for Object {
         match self {
             Self::Builder(text) => f.write_str(text),
             Self::Class(name) => write!(f, "class {name}"),
-            Self::Pattern(_) | Self::JsonPath(_) => f.write_str(self.type_name()),
+            Self::Constant("DayOfWeek" | "Month", name) => f.write_str(&name.to_uppercase()),
+            Self::Constant(_, name) => f.write_str(name),
+            Self::Uuid(uuid) => uuid.fmt(f),
+            Self::Moment(moment) => moment.fmt(f),
+            // Java puts a minus before each number, where ISO 8601 puts one before the whole.
+            Self::Duration(duration) if duration.is_negative() => {
+                let parts = duration.to_string();
+                let parts = parts.trim_start_matches("-PT").split_inclusive(['H', 'M']);
+                f.write_str("PT").and_then(|()| parts.into_iter().try_for_each(|part| write!(f, "-{part}")))
+            }
+            Self::Duration(duration) => duration.fmt(f),
+            Self::Zone(zone) => zone.fmt(f),
+            Self::Formatter(_) | Self::Pattern(_) | Self::JsonPath(_) => f.write_str(self.type_name()),
         }
     }
 }

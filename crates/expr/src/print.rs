@@ -29,21 +29,19 @@ impl Value<'_> {
         self.write_json(&mut text).map(|()| text)
     }
 
+    /// As [`Self::to_text`], but bytes that are not UTF-8 are an error.
+    pub(crate) fn to_exact_text(&self) -> Result<Cow<'_, str>> {
+        if let Self::Bytes(bytes) = self { message::utf8(bytes).map(Cow::Borrowed) } else { Ok(self.to_text()) }
+    }
+
     /// The text that Spring makes of a value where a string is needed. It differs from `toString` for lists.
     pub(crate) fn to_argument(&self) -> Result<Cow<'_, str>> {
-        match self {
-            Self::Bytes(bytes) => message::utf8(bytes).map(Cow::Borrowed),
-            _ => match self.items()? {
-                Some(items) => {
-                    let text = |item: &Value| match item {
-                        Value::Json(_) => Ok(item.to_text().into_owned()),
-                        _ => item.to_argument().map(Cow::into_owned),
-                    };
-                    Ok(items.iter().map(text).collect::<Result<Vec<_>>>()?.join(",").into())
-                }
-                None => Ok(self.to_text()),
-            },
-        }
+        let Some(items) = self.items()? else { return self.to_exact_text() };
+        let text = |item: &Value| match item {
+            Value::Json(_) => Ok(item.to_text().into_owned()),
+            _ => item.to_argument().map(Cow::into_owned),
+        };
+        Ok(items.iter().map(text).collect::<Result<Vec<_>>>()?.join(",").into())
     }
 
     fn write_text(&self, out: &mut String) {

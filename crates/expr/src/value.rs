@@ -151,7 +151,8 @@ impl<'a> Value<'a> {
             Self::Json(json) => json.text().len(),
             Self::List(items) => items.len() * limits::ELEMENT_BYTES,
             Self::Map(pairs) => pairs.len() * limits::ELEMENT_BYTES,
-            Self::Headers(message) | Self::Message(message) => message.record.size(),
+            Self::Headers(message) => message.record.size() - message.record.value.as_ref().map_or(0, |all| all.len()),
+            Self::Message(message) => message.record.size(),
             Self::Object(object) => object.extent(),
             _ => 0,
         }

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 
+use super::numbers::parse_real;
 use crate::Value;
 use crate::error::{Result, fail};
 use crate::eval::Scope;
@@ -30,6 +31,20 @@ impl<'a> Call<'a, '_> {
         }
     }
 
+    /// The arguments from `index` on or, if there is only one and it is a list, its elements.
+    pub fn rest(&self, index: usize) -> Result<Vec<Value<'a>>> {
+        let spread = if let [only] = &self.arguments[index..] { only.elements()? } else { None };
+        Ok(spread.unwrap_or_else(|| self.arguments[index..].to_vec()))
+    }
+
+    /// Every supported locale behaves alike, so an optional one only needs checking.
+    pub fn check_locale(&self, index: usize) -> Result<()> {
+        match self.arguments.get(index).filter(|locale| locale.type_name() != "Locale") {
+            Some(other) => fail!("expected T(java.util.Locale).ROOT, ENGLISH or US, found {}", other.describe()),
+            None => Ok(()),
+        }
+    }
+
     pub fn whole<T: TryFrom<i128>>(&self, index: usize) -> Result<T> {
         to_whole(&self.arguments[index])
     }
@@ -57,7 +72,7 @@ pub fn to_whole<T: TryFrom<i128>>(value: &Value) -> Result<T> {
 fn to_number(value: &Value) -> Result<Number> {
     let parsed = match value {
         Value::Text(text) => {
-            text.trim().parse().map(Number::from_whole).or(text.trim().parse().map(Number::Double)).ok()
+            text.trim().parse().ok().map(Number::from_whole).or_else(|| parse_real(text).map(Number::Double))
         }
         _ => Number::of(value),
     };

@@ -74,11 +74,12 @@ pub const ENTRY: Receiver = Receiver {
     ],
 };
 
-/// These serve `instanceof`.
+/// Those without statics serve `instanceof`.
 pub const CLASSES: &[Class] = &[
     Class { name: "java.lang.Object", statics: &[] },
     Class { name: "java.util.Collection", statics: &[] },
-    Class { name: "java.util.List", statics: &[] },
+    Class { name: "java.util.List", statics: &[def("of(values…)", |call| call.rest(0).map(Value::list))] },
+    Class { name: "java.util.Arrays", statics: &[def("asList(values…)", |call| call.rest(0).map(Value::list))] },
     Class { name: "java.util.Map", statics: &[] },
 ];
 

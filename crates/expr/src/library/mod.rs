@@ -1,9 +1,13 @@
 //! Everything that an expression can name, as tables. To add a method, function or class, add a row.
 
+mod builder;
+mod bytes;
 mod call;
 mod collections;
+mod format;
 mod numbers;
 mod text;
+mod time;
 
 pub use call::{Call, to_whole};
 pub use text::{character_at, repeat};
@@ -14,6 +18,7 @@ use crate::json_path::JsonPath;
 use crate::number::Number;
 use crate::object::Object;
 use crate::pattern::Pattern;
+use crate::time::{Formatter, MILLI, SECOND, Zone};
 use crate::{Value, message};
 
 pub type Run = for<'a, 'c> fn(&Call<'a, 'c>) -> Result<Value<'a>>;
@@ -21,7 +26,8 @@ pub type Run = for<'a, 'c> fn(&Call<'a, 'c>) -> Result<Value<'a>>;
 /// A method, function, variable or constant.
 pub struct Function {
     /// As the reference shows it: `substring(from, to?)`. `?` marks an optional parameter and `…` any number.
-    /// The names `regex`, `path` and `pattern` have a literal argument compiled with the expression.
+    /// A literal for a `regex`, `path`, `pattern` or `zone` is compiled with the expression, and one for a `charset`
+    /// or `template` is checked then.
     pub signature: &'static str,
     pub run: Run,
 }
@@ -57,14 +63,14 @@ pub struct Class {
 
 impl Class {
     pub fn simple_name(&self) -> &'static str {
-        self.name.rsplit('.').next().unwrap_or_default()
+        simple_name(self.name)
     }
 }
 
 /// The methods of one kind of value.
 pub struct Receiver {
     pub name: &'static str,
-    accepts: fn(&Value) -> bool,
+    pub accepts: fn(&Value) -> bool,
     pub methods: &'static [Function],
 }
 
@@ -73,19 +79,47 @@ pub const VARIABLES: &[Function] = &[
     def("timestamp", |call| Ok(call.scope.message.record.timestamp.map_or(Value::Null, Value::Long))),
 ];
 
-pub const FUNCTIONS: &[Function] = &[def("jsonPath(json, path)", |call| match call.arguments[1].as_object() {
-    Some(Object::JsonPath(path)) => path.read(call.scope, &call.arguments[0]),
-    _ => JsonPath::new(&call.text(1)?)?.read(call.scope, &call.arguments[0]),
-})];
+pub const FUNCTIONS: &[Function] = &[
+    def("jsonPath(json, path)", |call| match call.arguments[1].as_object() {
+        Some(Object::JsonPath(path)) => path.read(call.scope, &call.arguments[0]),
+        _ => JsonPath::from_record(call.scope, &call.text(1)?)?.read(call.scope, &call.arguments[0]),
+    }),
+    def("epochMillis(n)", |call| time::since_epoch(call, MILLI)),
+    def("epochSeconds(n)", |call| time::since_epoch(call, SECOND)),
+];
 
-pub const CLASSES: &[&[Class]] = &[text::CLASSES, numbers::CLASSES, collections::CLASSES];
+pub const CLASSES: &[&[Class]] =
+    &[text::CLASSES, builder::CLASSES, numbers::CLASSES, collections::CLASSES, bytes::CLASSES, time::CLASSES];
 
 /// The first that accepts a value and has the method is the one that runs.
 pub const RECEIVERS: &[Receiver] = &[
     text::STRING,
+    builder::STRING_BUILDER,
+    numbers::NUMBER,
     collections::LIST,
     collections::MAP,
     collections::ENTRY,
+    bytes::BYTES,
+    bytes::BASE64_ENCODER,
+    bytes::BASE64_DECODER,
+    time::methods::ANY_TIME,
+    time::methods::WITH_DATE,
+    time::methods::WITH_TIME,
+    time::methods::INSTANT,
+    time::methods::LOCAL_DATE_TIME,
+    time::methods::WITH_ZONE,
+    time::methods::DURATION,
+    time::methods::FORMATTER,
+    time::methods::CHRONO_UNIT,
+    time::methods::CALENDAR_NAME,
+    Receiver {
+        name: "Class",
+        accepts: |value| matches!(value.as_object(), Some(Object::Class(_))),
+        methods: &[
+            def("getName()", |call| Ok(class_name(call).into())),
+            def("getSimpleName()", |call| Ok(simple_name(class_name(call)).into())),
+        ],
+    },
     Receiver {
         name: "Message",
         accepts: |value| matches!(value, Value::Message(_)),
@@ -121,12 +155,9 @@ impl Method {
         Self::matching(|method| method.name() == name && method.takes(argument_count))
     }
 
-    /// The methods that Spring tries for `.name`: `getName()`, `isName()` and `name()`.
+    /// The methods that can stand for `.name`.
     pub fn getter(name: &str) -> Self {
-        let (first, rest) = name.split_at(name.ceil_char_boundary(1));
-        let capitalised = first.to_uppercase() + rest;
-        let names = [format!("get{capitalised}"), format!("is{capitalised}"), name.to_owned()];
-        Self::matching(|method| names.iter().any(|name| name == method.name()) && method.takes(0))
+        Self::matching(|method| is_getter(method.name(), name) && method.takes(0))
     }
 
     fn matching(test: impl Fn(&Function) -> bool) -> Self {
@@ -154,13 +185,32 @@ impl Method {
     }
 }
 
-/// The compiled form of a literal argument, for the parameters that have one.
+/// For `.name`, Spring tries `getName()`, `isName()` and `name()`.
+pub fn is_getter(method: &str, property: &str) -> bool {
+    let (first, rest) = property.split_at(property.ceil_char_boundary(1));
+    let initial = method.strip_prefix("get").or(method.strip_prefix("is")).and_then(|name| name.strip_suffix(rest));
+    method == property || initial.is_some_and(|initial| initial == first.to_ascii_uppercase())
+}
+
+/// The compiled form of a literal argument, for the parameters that have one, or its fault.
 pub fn compile(parameter: &str, text: &str) -> Option<Result<Object>> {
-    match parameter {
+    match parameter.trim_end_matches('?') {
         "regex" => Some(Pattern::new(text).map(Object::Pattern)),
+        "pattern" => Some(Formatter::new(text).map(Object::Formatter)),
+        "zone" => Some(Zone::named(text).map(Object::Zone)),
         "path" => Some(JsonPath::new(text).map(Object::JsonPath)),
+        "charset" => bytes::last_character_of(text).err().map(Err),
+        "template" => format::check(text).err().map(Err),
         _ => None,
     }
+}
+
+fn class_name(call: &Call) -> &'static str {
+    if let Some(Object::Class(name)) = call.target.as_object() { name } else { "" }
+}
+
+fn simple_name(class: &str) -> &str {
+    if class == "[B" { "byte[]" } else { class.rsplit('.').next().unwrap_or_default() }
 }
 
 fn class_of(value: &Value) -> &'static str {

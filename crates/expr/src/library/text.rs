@@ -1,10 +1,13 @@
 //! `String`. Lengths and positions count UTF-16 units, as Java's do.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::{Call, Class, Receiver, def};
+use super::format::format;
+use super::{Call, Class, Receiver, bytes, def};
 use crate::Value;
 use crate::error::{Result, fail};
+use crate::object::Object;
 use crate::pattern::Pattern;
 use crate::value::{check_size, range_in, slice};
 
@@ -32,8 +35,8 @@ pub const STRING: Receiver = Receiver {
         def("compareToIgnoreCase(text)", |call| {
             Ok(difference(&String::from_iter(folded(call.string())), &String::from_iter(folded(&call.text(0)?))).into())
         }),
-        def("toUpperCase(locale?)", |call| Ok(call.string().to_uppercase().into())),
-        def("toLowerCase(locale?)", |call| Ok(call.string().to_lowercase().into())),
+        def("toUpperCase(locale?)", |call| call.check_locale(0).map(|()| call.string().to_uppercase().into())),
+        def("toLowerCase(locale?)", |call| call.check_locale(0).map(|()| call.string().to_lowercase().into())),
         def("trim()", |call| part(call, |text| text.trim_matches(|c| c <= ' '))),
         def("strip()", |call| part(call, |text| text.trim_matches(is_whitespace))),
         def("stripLeading()", |call| part(call, |text| text.trim_start_matches(is_whitespace))),
@@ -41,19 +44,42 @@ pub const STRING: Receiver = Receiver {
         def("concat(text)", |call| Ok([&**call.string(), &call.text(0)?].concat().into())),
         def("repeat(count)", |call| repeat(call.string(), call.whole(0)?)),
         def("replace(text, replacement)", replace),
+        def("formatted(values…)", |call| format(call.string(), call.arguments).map(Value::from)),
+        def("getBytes(charset?)", bytes::encode),
         def("matches(regex)", |call| pattern(call)?.matches(call.string()).map(Value::Bool)),
         def("replaceAll(regex, replacement)", |call| {
-            pattern(call)?.replace(call.string(), &call.text(1)?, usize::MAX).map(Value::from)
+            pattern(call)?.replace(call.scope, call.string(), &call.text(1)?, usize::MAX).map(Value::from)
         }),
         def("replaceFirst(regex, replacement)", |call| {
-            pattern(call)?.replace(call.string(), &call.text(1)?, 1).map(Value::from)
+            pattern(call)?.replace(call.scope, call.string(), &call.text(1)?, 1).map(Value::from)
         }),
-        def("split(regex, limit?)", |call| pattern(call)?.split(call.string(), call.int_or(1, 0)?)),
+        def("split(regex, limit?)", |call| pattern(call)?.split(call.scope, call.string(), call.int_or(1, 0)?)),
     ],
 };
 
-pub const CLASSES: &[Class] =
-    &[Class { name: "java.lang.String", statics: &[def("new(text)", |call| Ok(call.text(0)?.into_owned().into()))] }];
+pub const CLASSES: &[Class] = &[
+    Class { name: "java.lang.CharSequence", statics: &[] },
+    Class {
+        name: "java.lang.String",
+        statics: &[
+            def("new(bytes?, charset?)", bytes::decode),
+            def("valueOf(value)", |call| Ok(call.arguments[0].to_exact_text()?.into_owned().into())),
+            def("format(template, values…)", |call| {
+                let start = usize::from(call.has(1) && call.arguments[0].type_name() == "Locale");
+                format(&call.text(start)?, &call.arguments[start + 1..]).map(Value::from)
+            }),
+            def("join(separator, values…)", join),
+        ],
+    },
+    Class {
+        name: "java.util.Locale",
+        statics: &[
+            def("ROOT", |_| Ok(Object::Constant("Locale", "").into())),
+            def("ENGLISH", |_| Ok(Object::Constant("Locale", "en").into())),
+            def("US", |_| Ok(Object::Constant("Locale", "en_US").into())),
+        ],
+    },
+];
 
 pub fn length(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.chars().map(char::len_utf16).sum() }
@@ -87,15 +113,22 @@ pub fn repeat<'a>(text: &str, count: i32) -> Result<Value<'a>> {
     check_size(text.len().saturating_mul(count)).map(|()| text.repeat(count).into())
 }
 
-/// The bytes between the first argument and the second, or the end.
-pub fn span(call: &Call, text: &str) -> Result<std::ops::Range<usize>> {
-    let from = offset(text, call.whole(0)?)?;
-    let to = if call.has(1) { offset(text, call.whole(1)?)? } else { text.len() };
-    if from <= to { Ok(from..to) } else { fail!("the start lies after the end") }
+/// The bytes from one UTF-16 unit up to another, or to the end.
+pub fn span(text: &str, from: i32, to: Option<i32>) -> Result<Range<usize>> {
+    let (start, end) = (offset(text, from)?, to.map_or(Ok(text.len()), |to| offset(text, to))?);
+    if start <= end { Ok(start..end) } else { fail!("the start, {from}, lies after the end") }
 }
 
 fn substring<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
-    Ok(slice(call.string(), span(call, call.string())?).into())
+    let to = call.has(1).then(|| call.whole(1)).transpose()?;
+    Ok(slice(call.string(), span(call.string(), call.whole(0)?, to)?).into())
+}
+
+fn join<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
+    let (separator, values) = (call.text(0)?, call.rest(1)?);
+    let parts = values.iter().map(Value::to_exact_text).collect::<Result<Vec<_>>>()?;
+    check_size(parts.iter().map(|part| part.len() + separator.len()).sum())?;
+    Ok(parts.join(&separator).into())
 }
 
 fn part<'a>(call: &Call<'a, '_>, cut: fn(&str) -> &str) -> Result<Value<'a>> {

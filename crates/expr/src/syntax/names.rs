@@ -77,13 +77,14 @@ impl Parser<'_> {
         }
         let name = self.word("the name of a static method or constant")?;
         let is_call = self.is_at("(");
+        let is_getter = |member: &&Function| member.takes(0) && library::is_getter(member.name(), name.text);
+        if let Some(getter) = class.statics.iter().find(is_getter).filter(|_| !is_call && name.text != "new") {
+            return Ok(Kind::Call(getter, Vec::new()));
+        }
         let members = class.statics.iter().filter(|member| member.is_call() == is_call && member.name() != "new");
         let what = if is_call { "static method" } else { "constant" };
         let prefix = format!("{}.", class.simple_name());
         let overloads = self.find(what, &prefix, name.text, name.span.clone(), members)?;
-        if !is_call {
-            return Ok(Kind::Call(overloads[0], Vec::new()));
-        }
         self.call(&overloads, name.span.start).map(|(function, arguments)| Kind::Call(function, arguments))
     }
 
@@ -145,9 +146,16 @@ impl Parser<'_> {
             signatures.sort_unstable();
             signatures.dedup();
             let help = format!("write {}", signatures.join(" or "));
-            return Err(self.fault("wrong number of arguments", start..self.end(), &*help));
+            let message = format!("{} is not supported with this number of arguments", overloads[0].name());
+            return Err(self.fault(message, start..self.end(), &*help));
         };
-        function.parameters().zip(&mut arguments).try_for_each(|(name, argument)| self.compile(name, argument))?;
+        // `String.format` may take a locale before its template.
+        let is_constant = |node: &Node| matches!(node.kind, Kind::Call(function, _) if !function.is_call());
+        let skipped = usize::from(function.signature.starts_with("format(template") && is_constant(&arguments[0]));
+        function
+            .parameters()
+            .zip(&mut arguments[skipped..])
+            .try_for_each(|(name, argument)| self.compile(name, argument))?;
         Ok((function, arguments))
     }
 }

@@ -115,7 +115,10 @@ impl<'t> Parser<'t> {
     fn path(&mut self) -> Parsed<Node> {
         let start = self.start();
         let mut steps = Vec::new();
-        let first = self.primary(&mut steps)?;
+        let mut first = self.primary(&mut steps)?;
+        if self.peek(1).text == "formatted" && self.peek(2).text == "(" {
+            self.compile("template", &mut first)?;
+        }
         loop {
             let is_null_safe = self.eat("?.");
             let action = if self.is_at("[") {

@@ -1,15 +1,29 @@
+mod generate;
+mod limits;
+mod properties;
+mod records;
+mod reference;
+mod refusals;
+mod spring;
+
 use leat_core::{Message, Record};
 
 use crate::Expression;
 
-#[test]
-fn fields_are_read_from_a_json_payload() {
-    let message = Message::from(Record::of(r#"{"user-id": "a b", "cents": 15000}"#));
-    for (source, expected) in [
-        ("{'user-id': #jsonPath(payload,'$.user-id'), n: payload.cents / 100}", r#"{"user-id":"a b","n":150}"#),
-        (r"payload['user-id'].toUpperCase().split('\W+')", r#"["A","B"]"#),
-        ("payload.cents >= 100 and headers['x'] == null ? T(Long).parseLong('9') : 0", "9"),
-    ] {
-        assert_eq!(Expression::parse(source).unwrap().evaluate(&message).unwrap().to_json().unwrap(), expected);
+fn message(payload: impl Into<bytes::Bytes>) -> Message {
+    Record::of(payload).into()
+}
+
+/// The value as JSON, or why there is none.
+fn evaluate(source: &str, message: &Message) -> Result<String, String> {
+    let expression = Expression::parse(source).map_err(|diagnostic| diagnostic.message)?;
+    expression.evaluate(message).and_then(|value| value.to_json()).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn assert_fails(source: &str, message: &Message, reason: &str) {
+    match evaluate(source, message) {
+        Ok(value) => panic!("{source:.200} gave {value:.200}"),
+        Err(error) => assert!(error.contains(reason), "{source:.200} failed with: {error}"),
     }
 }
