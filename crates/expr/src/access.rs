@@ -67,11 +67,14 @@ pub fn index<'a>(scope: &Scope<'a>, target: Value<'a>, index: &Value) -> Result<
 }
 
 pub fn element<'a>(scope: &Scope<'a>, target: &Value<'a>, index: i32) -> Result<Value<'a>> {
+    // Spring counts back from the end only in JSON, and there gives null before the start.
+    let is_from_end = index < 0 && matches!(target, Value::Json(_));
     let mut length = 0;
     let found = element_at(scope, target, |count| {
         length = count;
-        usize::try_from(index).ok()
+        if is_from_end { count.checked_add_signed(index as isize) } else { usize::try_from(index).ok() }
     })?;
+    let found = found.or(is_from_end.then_some(Value::Null));
     found.map_or_else(|| fail!("there is no index {index} among {length} elements"), Ok)
 }
 

@@ -1,6 +1,6 @@
 //! `StringBuilder`. An expression cannot name one twice, so a method may return a changed copy.
 
-use super::text::{index_of, length, offset, span};
+use super::text::{character_at, index_of, length, offset, span};
 use super::{Call, Class, Receiver, def};
 use crate::Value;
 use crate::compare::characters;
@@ -33,6 +33,8 @@ pub const STRING_BUILDER: Receiver = Receiver {
         def("replace(from, to, text)", |call| splice(call, call.whole(1)?, &call.text(2)?)),
         def("reverse()", |call| Ok(Object::Builder(own(call).chars().rev().collect()).into())),
         def("length()", |call| Ok(length(own(call)).into())),
+        def("isEmpty()", |call| Ok(own(call).is_empty().into())),
+        def("charAt(index)", |call| character_at(&own(call).to_owned().into(), call.whole(0)?)),
         def("indexOf(text, from?)", |call| index_of(call, own(call))),
         def("substring(from, to?)", |call| {
             let to = call.has(1).then(|| call.whole(1)).transpose()?;

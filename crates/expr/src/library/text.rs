@@ -44,7 +44,7 @@ pub const STRING: Receiver = Receiver {
         def("concat(text)", |call| Ok([&**call.string(), &call.text(0)?].concat().into())),
         def("repeat(count)", |call| repeat(call.string(), call.whole(0)?)),
         def("replace(text, replacement)", replace),
-        def("formatted(values…)", |call| format(call.string(), call.arguments).map(Value::from)),
+        def("formatted(values…)", |call| format(call.string(), &call.rest(0)?).map(Value::from)),
         def("getBytes(charset?)", bytes::encode),
         def("matches(regex)", |call| pattern(call)?.matches(call.string()).map(Value::Bool)),
         def("replaceAll(regex, replacement)", |call| {
@@ -66,7 +66,7 @@ pub const CLASSES: &[Class] = &[
             def("valueOf(value)", |call| Ok(call.arguments[0].to_exact_text()?.into_owned().into())),
             def("format(template, values…)", |call| {
                 let start = usize::from(call.has(1) && call.arguments[0].type_name() == "Locale");
-                format(&call.text(start)?, &call.arguments[start + 1..]).map(Value::from)
+                format(&call.text(start)?, &call.rest(start + 1)?).map(Value::from)
             }),
             def("join(separator, values…)", join),
         ],

@@ -208,10 +208,19 @@ impl fmt::Display for Moment {
 impl Zone {
     pub const UTC: Self = Self { rules: TimeZone::UTC, region: None };
 
-    /// `Europe/Oslo`, `UTC`, `Z` or `+02:00`.
+    /// `Europe/Oslo`, `UTC`, `Z`, `+02:00` or `GMT+2`.
     pub fn named(id: &str) -> Result<Self> {
-        match (parse::offset(id), TimeZone::get(id)) {
-            (Some((offset, "")), _) => Ok(Self::fixed(offset)),
+        let (prefix, rest) = id.split_at(if id.starts_with("GMT") || id.starts_with("UTC") { 3 } else { 0 });
+        let padded = match rest.as_bytes() {
+            [b'+' | b'-', _] => format!("{}0{}", &rest[..1], &rest[1..]),
+            _ => rest.to_owned(),
+        };
+        match (parse::offset(&padded), TimeZone::get(id)) {
+            (Some((offset, "")), _) if prefix.is_empty() => Ok(Self::fixed(offset)),
+            (Some((offset, "")), _) => {
+                let suffix = if offset.is_zero() { String::new() } else { Self::fixed(offset).to_string() };
+                Ok(Self { region: Some(format!("{prefix}{suffix}").into()), ..Self::fixed(offset) })
+            }
             (_, Ok(rules)) => Ok(Self { region: Some(rules.iana_name().unwrap_or(id).into()), rules }),
             _ => fail!("{} is not a time zone such as Europe/Oslo, UTC or +02:00", excerpt(id)),
         }

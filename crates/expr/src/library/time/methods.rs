@@ -19,6 +19,7 @@ pub const ANY_TIME: Receiver = Receiver {
         def("isBefore(other)", |call| Ok((until(call, Unit::Nanos(1))? > 0).into())),
         def("isAfter(other)", |call| Ok((until(call, Unit::Nanos(1))? < 0).into())),
         def("isEqual(other)", |call| Ok((until(call, Unit::Nanos(1))? == 0).into())),
+        def("compareTo(other)", |call| Ok(Value::Int(-until(call, Unit::Nanos(1))?.signum() as i32))),
         def("until(end, unit)", |call| long(until(call, unit(&call.arguments[1])?)?)),
         def("truncatedTo(unit)", |call| Ok(own(call)?.truncate(unit(&call.arguments[0])?)?.into())),
         def("plus(amount, unit?)", |call| add_amount(call, 1)),
