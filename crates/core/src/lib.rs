@@ -2,15 +2,18 @@
 
 pub mod app;
 mod dead_letter;
+mod decimal;
 mod diagnostic;
 mod headers;
 pub mod id;
+pub mod json;
 pub mod options;
 mod record;
 pub mod topic;
 pub mod wire;
 
 pub use dead_letter::{DeadLetter, Rejection, RejectionKind};
+pub use decimal::Decimal;
 pub use diagnostic::{Diagnostic, did_you_mean, error_chain};
 pub use headers::{Header, Headers};
 pub use record::{Message, PayloadType, Position, Record, now_ms, without_bom};

@@ -8,7 +8,7 @@ mod address;
 mod columns;
 mod convert;
 mod database;
-mod json;
+mod datum;
 mod ledger;
 mod mapping;
 mod options;

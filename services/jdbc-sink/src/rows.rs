@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use indexmap::IndexSet;
 use leat_core::app::Entry;
+use leat_core::json::{self, Field};
 use leat_core::{Message, Rejection};
 use leat_expr::{Expression, Value};
 
 use crate::columns::Source;
 use crate::convert::{Cell, Misfit, convert};
 use crate::database::Dialect;
-use crate::json::{self, Datum, Field};
+use crate::datum::Datum;
 use crate::mapping::{ByName, Mapping, PAYLOAD, Place};
 use crate::options::Settings;
 use crate::table::{Kind, loose};

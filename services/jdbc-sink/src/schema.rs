@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 use leat_core::app::Entry;
+use leat_core::json;
 
 use crate::database::{Database, Dialect, Failure, NewType};
-use crate::json;
 use crate::mapping::{ByName, Mapping, PAYLOAD, Place};
 use crate::options::Settings;
 use crate::table::{Name, Table, loose};

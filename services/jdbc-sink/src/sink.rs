@@ -60,6 +60,7 @@ impl JdbcSink {
     async fn try_open(&mut self, stores_offsets: bool) -> Result<(), Failure> {
         let mut database = Database::connect(&self.settings.address, self.settings.initializes).await?;
         let mapping = self.describe(&mut database).await?;
+        mapping.table.check_rights(&mut database).await?;
         if stores_offsets {
             self.ledger = Some(Ledger::open(&mut database, &mapping.table).await?);
         }

@@ -176,6 +176,19 @@ impl Table {
         Ok(table)
     }
 
+    /// Finds a missing right at the start, and not when the first record comes.
+    pub async fn check_rights(&self, database: &mut Database) -> Result<(), Failure> {
+        let Some(query) = database.dialect.forbids_insert(self).filter(|_| self.exists()) else { return Ok(()) };
+        if database.run_alone(vec![query]).await?.iter().any(|answer| answer[..] == ["forbidden"]) {
+            return Err(Failure::Setup(format!(
+                "this user may not insert into {self}. Have an administrator run this, with the sink's user for \
+                 USER_NAME:\nGRANT INSERT ON {} TO USER_NAME;",
+                self.sql_name
+            )));
+        }
+        Ok(())
+    }
+
     pub fn exists(&self) -> bool {
         !self.columns.is_empty()
     }

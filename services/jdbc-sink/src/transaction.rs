@@ -159,18 +159,14 @@ impl<'t> Transaction<'t> {
         self.flush().await.map(drop)
     }
 
-    /// Must follow a flush, which is where a batch learns that it is fenced.
+    /// Must follow a flush, which is where a batch learns that it is fenced. `rejected` is in order.
     async fn commit(&mut self, rejected: &[(usize, Rejection)]) -> Result<(), Failure> {
-        let Batch { entries, spans } = self.batch;
         if let Some(ledger) = self.ledger {
-            let earlier = entries.iter().filter_map(|entry| entry.dead_letter(entry.messages.as_ref().err()?));
-            let here = rejected.iter().filter_map(|(index, rejection)| entries[*index].dead_letter(rejection));
-            for letter in earlier.chain(here) {
-                let origin = &letter.origin;
-                let mut partitions = spans.iter().map(|span| &span.partition);
-                let partition = partitions.find(|p| p.topic == origin.topic && p.number == origin.partition);
-                let outside = || Failure::Setup(format!("the record {origin} is outside its batch's offsets"));
-                self.send(ledger.store(partition.ok_or_else(outside)?, &letter)).await?;
+            let rejection =
+                |index| rejected.binary_search_by_key(&index, |(entry, _)| *entry).ok().map(|at| &rejected[at].1);
+            let letters = self.batch.dead_letters(0..self.batch.entries.len(), rejection).map_err(Failure::Setup)?;
+            for (partition, letter) in letters {
+                self.send(ledger.store(partition, &letter)).await?;
             }
         }
         self.push("COMMIT".into());

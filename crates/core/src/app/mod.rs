@@ -2,6 +2,7 @@
 //!
 //! An app holds only its own logic. Polling, committing, retrying, dead letters and counting belong to the runners.
 
+mod ledger;
 mod processor;
 mod sink;
 mod source;

@@ -10,8 +10,10 @@ mod time;
 
 use std::borrow::Cow;
 
+use leat_core::{Decimal, json};
+
 use self::number::Number;
-use crate::json::{self, Datum};
+use crate::datum::Datum;
 use crate::table::Kind;
 
 /// PostgreSQL's own limit.
@@ -84,7 +86,7 @@ pub fn convert<'a>(datum: Datum<'a>, kind: &Kind) -> Result<Cell<'a>, Misfit> {
         (Kind::Labels(labels), datum) => {
             let text = text_of(datum)?;
             // MySQL would take any other number for a position in the list.
-            if Number::parse(&text).is_some() && !labels.contains(&format!("'{text}'")) {
+            if Decimal::parse(&text).is_some() && !labels.contains(&format!("'{text}'")) {
                 return Err(Misfit::new("22018", &text, "is not one of the labels"));
             }
             Cell::Text(text)

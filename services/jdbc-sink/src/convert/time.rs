@@ -4,9 +4,9 @@ use jiff::civil::{DateTime, Time};
 use jiff::fmt::rfc2822;
 use jiff::fmt::temporal::{DateTimePrinter, Pieces};
 use jiff::tz::Offset;
+use leat_core::Decimal;
 
 use super::Misfit;
-use super::number::Number;
 use crate::table::Zone;
 
 const INVALID: &str = "22007";
@@ -59,7 +59,7 @@ pub fn time(text: &str, precision: u32) -> Result<&str, Misfit> {
 pub fn refuse_bare_number(text: &str) -> Result<(), Misfit> {
     let complaint = "is a bare number, which is ambiguous as a time; send ISO 8601 text, or give its unit in \
                      --columns with #epochMillis(…) or #epochSeconds(…)";
-    Number::parse(text).map_or(Ok(()), |_| Err(Misfit::new(INVALID, text, complaint)))
+    Decimal::parse(text).map_or(Ok(()), |_| Err(Misfit::new(INVALID, text, complaint)))
 }
 
 fn parse(text: &str) -> Result<(DateTime, Option<Offset>), Misfit> {

@@ -130,6 +130,11 @@ pub trait Dialect: Sync {
     /// - for each part of each unique index: `key`, the index, whether it is primary, the column if it is a plain one
     fn describe(&self, name: &TableName) -> Vec<String>;
 
+    /// A query that answers `forbidden` if this user may insert into none of the table's columns.
+    fn forbids_insert(&self, _table: &Table) -> Option<String> {
+        None
+    }
+
     fn kind(&self, declared_type: &str) -> Kind;
 
     fn type_name(&self, new_type: NewType) -> &'static str;

@@ -9,7 +9,7 @@ use super::{
     push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
-use crate::table::{Kind, TableName, Zone, split_type};
+use crate::table::{Kind, Table, TableName, Zone, split_type};
 
 const ER_NO_SUCH_THREAD: &str = "error 1094,";
 const ER_SUBQUERY_NO_1_ROW: u16 = 1242;
@@ -70,6 +70,15 @@ impl Dialect for MySql {
                  ORDER BY index_name, seq_in_index"
             ),
         ]
+    }
+
+    fn forbids_insert(&self, table: &Table) -> Option<String> {
+        Some(format!(
+            "SELECT 'forbidden' FROM information_schema.columns WHERE table_schema = {} AND table_name = {}
+             HAVING sum(privileges LIKE '%insert%') = 0",
+            self.literal(&table.schema),
+            self.literal(&table.name)
+        ))
     }
 
     fn kind(&self, declared_type: &str) -> Kind {

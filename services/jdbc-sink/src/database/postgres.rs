@@ -16,7 +16,7 @@ use super::{
     Answer, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType, push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
-use crate::table::{Kind, Name, TableName, Zone, split_type};
+use crate::table::{Kind, Name, Table, TableName, Zone, split_type};
 
 pub struct Postgres;
 
@@ -88,6 +88,13 @@ impl Dialect for Postgres {
                  ORDER BY indexrelid, part"
             ),
         ]
+    }
+
+    fn forbids_insert(&self, table: &Table) -> Option<String> {
+        Some(format!(
+            "SELECT 'forbidden' WHERE NOT has_any_column_privilege({}, 'INSERT')",
+            self.literal(&table.sql_name)
+        ))
     }
 
     fn kind(&self, declared_type: &str) -> Kind {

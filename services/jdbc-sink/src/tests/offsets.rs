@@ -166,7 +166,9 @@ async fn two_sinks_share_one_pooled_session_and_leave_nothing_in_it() {
     assert_eq!(db.sql("SELECT count(*) FROM t; SELECT count(*) FROM leat_dead_letters").await, ["992", "10"]);
 
     db.admin = Database::connect(&Address::from_option(&env("PGBOUNCER_URL")).unwrap(), false).await.unwrap();
-    let left = "SELECT count(*) FROM pg_prepared_statements; SELECT count(*) FROM pg_settings
+    // Since 1.21 the pooler may keep prepared statements of its own.
+    let left = "SELECT count(*) FROM pg_prepared_statements WHERE name NOT LIKE 'PGBOUNCER%';
+                SELECT count(*) FROM pg_settings
                 WHERE source = 'session' AND name NOT IN ('application_name', 'client_encoding');
                 SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
     assert_eq!(db.sql(left).await, ["0", "0", "0"]);

@@ -109,6 +109,23 @@ async fn wrong_credentials_or_a_missing_database_stop_the_start() {
 }
 
 #[tokio::test]
+async fn a_user_who_may_not_insert_is_told_at_the_start_what_to_run() {
+    for mut db in Db::servers().await {
+        db.sql("CREATE TABLE t (id integer, other integer)").await;
+        let (user, name) = (db.user().await, db.name.clone());
+        let revoke = format!("REVOKE INSERT ON t FROM {name}");
+        db.sql(&revoke).await;
+        let refusal = db.refusal(&user).await;
+        assert_has(&refusal, "may not insert");
+        let grant = refusal.lines().last().unwrap().replace("USER_NAME;", &name);
+        for enough in [grant, format!("{revoke}; GRANT INSERT (id) ON t TO {name}")] {
+            db.sql(&enough).await;
+            assert_eq!(write(&mut db.sink(&user).await, batch(numbered([1]))).await, []);
+        }
+    }
+}
+
+#[tokio::test]
 async fn refused_credentials_or_rights_after_the_start_are_waited_out() {
     for mut db in Db::servers().await {
         db.sql("CREATE TABLE t (id integer)").await;

@@ -1,54 +1,13 @@
-//! Reads the top of a JSON document in one pass, borrowing its text. Numbers stay text, so they keep every digit.
+//! Reads JSON a level at a time, borrowing its text. Numbers stay text, so they keep every digit.
 
 use std::borrow::Cow;
 use std::fmt;
 
-use leat_core::without_bom;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// A value on its way to a column.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Datum<'a> {
-    Null,
-    Bool(bool),
-    Number(Cow<'a, str>),
-    Text(Cow<'a, str>),
-    /// The text of an object or array.
-    Json(Cow<'a, str>),
-    /// A payload or key, which is whatever its column takes it for.
-    Bytes(Cow<'a, [u8]>),
-}
-
-impl<'a> Datum<'a> {
-    /// `json` must be one well-formed value with no space around it.
-    pub fn from_json(json: &'a str) -> Result<Self, String> {
-        Ok(match json.as_bytes().first() {
-            Some(b'"') if !json.contains('\\') => Self::Text(json[1..json.len() - 1].into()),
-            Some(b'"') => {
-                let text = serde_json::from_str::<String>(json);
-                Self::Text(text.map_err(|_| "the string has half of a UTF-16 surrogate pair")?.into())
-            }
-            Some(b'{' | b'[') => Self::Json(json.into()),
-            Some(b't') => Self::Bool(true),
-            Some(b'f') => Self::Bool(false),
-            Some(b'n') | None => Self::Null,
-            Some(_) => Self::Number(json.into()),
-        })
-    }
-
-    pub fn into_owned(self) -> Datum<'static> {
-        match self {
-            Self::Null => Datum::Null,
-            Self::Bool(value) => Datum::Bool(value),
-            Self::Number(text) => Datum::Number(text.into_owned().into()),
-            Self::Text(text) => Datum::Text(text.into_owned().into()),
-            Self::Json(text) => Datum::Json(text.into_owned().into()),
-            Self::Bytes(bytes) => Datum::Bytes(bytes.into_owned().into()),
-        }
-    }
-}
+use crate::without_bom;
 
 /// A name, and the JSON text of its value.
 pub type Field<'a> = (Cow<'a, str>, &'a str);
@@ -72,6 +31,14 @@ pub fn read_array(json: &str) -> Option<Vec<&str>> {
 /// The one JSON value that `text` holds, without the space around it.
 pub fn read_value(text: &str) -> Option<&str> {
     serde_json::from_str::<&RawValue>(without_bom(text)).ok().map(RawValue::get)
+}
+
+/// The text of a well-formed JSON string, which is given with its quotes.
+pub fn read_string(json: &str) -> Result<Cow<'_, str>, &'static str> {
+    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(text) if !text.contains('\\') => Ok(text.into()),
+        _ => serde_json::from_str(json).map(Cow::Owned).map_err(|_| "the string has half of a UTF-16 surrogate pair"),
+    }
 }
 
 struct Fields<'a, 'f>(&'f mut Vec<Field<'a>>);
