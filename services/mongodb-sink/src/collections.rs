@@ -1,0 +1,79 @@
+//! Gets a collection ready for its first write.
+
+use mongodb::bson::{Document, doc, rawdoc};
+
+use crate::ledger;
+use crate::options::Mode;
+use crate::server::{Failure, NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, Server, Verb};
+
+/// With the longest name of a database, this is within MongoDB's 255 bytes for both.
+const MAX_NAME_BYTES: usize = 190;
+
+/// A name may come from a record, which must not reach the server's collections or the sink's own.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let is_reserved = name.starts_with("system.") || [ledger::OFFSETS, ledger::DEAD_LETTERS].contains(&name);
+    if is_reserved {
+        Err(format!("the collection {name:?} is reserved"))
+    } else if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(['$', '\0']) || name.starts_with('.') {
+        Err(format!(
+            "a collection's name has 1 to {MAX_NAME_BYTES} bytes, with no $ or U+0000, and no dot at the start"
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+/// Creates the collection if it is missing, with the unique index that the mode rests on.
+pub async fn prepare(server: &mut Server, name: &str, mode: &Mode) -> Result<(), Failure> {
+    let fields = mode.unique_fields();
+    if fields.is_empty() {
+        return create(server, name).await;
+    }
+    let key: Document = fields.iter().map(|field| (field.clone(), 1.into())).collect();
+    let is_enough = |index: &Document| {
+        let has_fields = |key: &Document| key.len() == fields.len() && key.keys().all(|field| fields.contains(field));
+        index.get_bool("unique").unwrap_or(false)
+            && !index.contains_key("partialFilterExpression")
+            && index.get_document("key").is_ok_and(has_fields)
+    };
+    match server.read(doc! { "listIndexes": name }).await {
+        Ok(indexes) if indexes.iter().any(is_enough) => Ok(()),
+        // An index on a collection in use takes time and space, which is for its owner to decide.
+        Ok(_) => Err(Failure::Setup(format!(
+            "{name} needs a unique index on exactly {}. Run: db.getCollection({name:?}).createIndex({key}, \
+             {{ unique: true, sparse: true }})",
+            fields.join(", ")
+        ))),
+        Err(Failure::Outage(Some(NAMESPACE_NOT_FOUND), _)) => {
+            let index = doc! { "name": "leat_key", "key": key, "unique": true, "sparse": true };
+            server.run(doc! { "createIndexes": name, "indexes": [index] }).await.map(drop)
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+/// A transaction that spans shards cannot do this by itself.
+pub async fn create(server: &mut Server, name: &str) -> Result<(), Failure> {
+    match server.run(doc! { "create": name }).await {
+        Ok(_) | Err(Failure::Outage(Some(NAMESPACE_EXISTS), _)) => Ok(()),
+        Err(failure) => Err(failure),
+    }
+}
+
+/// Runs statements that need these rights and change nothing.
+pub async fn check_rights(server: &mut Server, name: &str, verbs: &[Verb]) -> Result<(), Failure> {
+    for &verb in verbs {
+        let nothing = rawdoc! { "_id": { "$in": [] } };
+        let statement = match verb {
+            // No `_id` may be an array.
+            Verb::Insert => rawdoc! { "_id": [] },
+            Verb::Update => rawdoc! { "q": nothing, "u": {} },
+            Verb::Delete => rawdoc! { "q": nothing, "limit": 0 },
+        };
+        match server.write(verb, name, [&statement]).await {
+            Ok(_) | Err(Failure::Refused { .. }) => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Sends a batch's writes, so that a document that the server refuses costs only its own record.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use leat_core::Rejection;
+use leat_core::app::{Batch, Span};
+
+use crate::ledger;
+use crate::server::{COMMAND_BYTES, Failure, Server};
+use crate::writes::Write;
+
+/// Instances that write the same document at once roll each other back. After this many tries the runner pauses.
+const CONFLICT_TRIES: u32 = 7;
+/// The server takes 100,000 in a command.
+const MAX_STATEMENTS: usize = 10_000;
+
+pub struct Delivery<'d> {
+    server: &'d mut Server,
+    batch: &'d Batch,
+    /// What is left of the batch's spans.
+    spans: Vec<Span>,
+    /// The entries before this one are durable.
+    pub done: usize,
+    pub rejected: BTreeMap<usize, Rejection>,
+}
+
+impl<'d> Delivery<'d> {
+    pub fn new(server: &'d mut Server, batch: &'d Batch, rejected: BTreeMap<usize, Rejection>) -> Self {
+        Self { server, batch, spans: batch.spans.clone(), done: 0, rejected }
+    }
+
+    /// MongoDB has no savepoints: one refusal rolls back its whole transaction. So a batch may take several, each
+    /// with its own share of the offsets, and their size follows the distance between refusals.
+    pub async fn in_transactions(&mut self, mut writes: &[Write<'_>]) -> Result<(), Failure> {
+        let (mut stride, mut conflicts) = (MAX_STATEMENTS, 0);
+        loop {
+            let last_entry = writes[..fitting(writes, stride)].last().map(|write| write.entry);
+            let (part, rest) = writes.split_at(writes.partition_point(|write| Some(write.entry) <= last_entry));
+            let end = rest.first().map_or(self.batch.entries.len(), |write| write.entry);
+            match self.commit(self.done..end, part).await {
+                Ok(()) if rest.is_empty() => return Ok(()),
+                Ok(()) => (writes, stride, conflicts) = (rest, 2 * part.len(), 0),
+                // An entry is judged only when it comes first, as one before it may yet be rejected too.
+                Err(Failure::Refused { index, .. }) if index > writes[0].entry => {
+                    stride = part.partition_point(|write| write.entry < index);
+                }
+                Err(Failure::Refused { index, reason }) => {
+                    self.rejected.insert(index, Rejection::new(reason));
+                    writes = &writes[writes.partition_point(|write| write.entry <= index)..];
+                    stride = part.len().div_ceil(2);
+                }
+                Err(Failure::Conflict(_)) if conflicts < CONFLICT_TRIES => {
+                    tokio::time::sleep(Duration::from_millis(5 << conflicts)).await;
+                    conflicts += 1;
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+    }
+
+    /// Without a transaction, the writes before a refusal stand.
+    pub async fn directly(&mut self, writes: &[Write<'_>]) -> Result<(), Failure> {
+        let writes = by_collection(writes);
+        let (mut next, mut stride) = (0, MAX_STATEMENTS);
+        while let Some(first) = writes.get(next) {
+            if self.rejected.contains_key(&first.entry) {
+                next += 1;
+                continue;
+            }
+            let command = one_command(&writes[next..writes.len().min(next + stride)]);
+            let command = &command[..command.iter().take_while(|w| !self.rejected.contains_key(&w.entry)).count()];
+            match self.send(command).await {
+                Ok(()) => (next, stride) = (next + command.len(), stride.max(2 * command.len())),
+                Err(Failure::Refused { index, reason }) => {
+                    self.rejected.insert(index, Rejection::new(reason));
+                    let passed = command.iter().take_while(|write| write.entry != index).count();
+                    (next, stride) = (next + passed, 2 * passed + 1);
+                }
+                Err(failure) => {
+                    self.done = writes[next..].iter().map(|write| write.entry).min().unwrap_or(0);
+                    return Err(failure);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self, entries: Range<usize>, writes: &[Write<'_>]) -> Result<(), Failure> {
+        let mut spans = self.spans.clone();
+        if entries.end < self.batch.entries.len() {
+            spans.iter_mut().for_each(|span| span.to = span.from);
+            for origin in self.batch.entries[entries.clone()].iter().filter_map(|entry| entry.origin.as_ref()) {
+                if let Some(at) = self.batch.span_of(origin) {
+                    spans[at].to = origin.offset + 1;
+                }
+            }
+        }
+        self.server.begin().await?;
+        ledger::advance(self.server, &spans).await?;
+        let writes = by_collection(writes);
+        let mut writes = &writes[..];
+        while !writes.is_empty() {
+            let command = one_command(writes);
+            self.send(command).await?;
+            writes = &writes[command.len()..];
+        }
+        if !spans.is_empty() {
+            let letters = self.batch.dead_letters(entries.clone(), |index| self.rejected.get(&index));
+            ledger::store(self.server, letters.map_err(Failure::Setup)?).await?;
+        }
+        self.server.commit().await?;
+        self.spans.iter_mut().zip(spans).for_each(|(left, moved)| left.from = moved.to);
+        self.done = entries.end;
+        Ok(())
+    }
+
+    /// A refusal comes back with the index of its entry.
+    async fn send(&mut self, command: &[&Write<'_>]) -> Result<(), Failure> {
+        let Some(Write { verb, collection, .. }) = command.first() else { return Ok(()) };
+        let statements: Vec<_> = command.iter().map(|write| &write.statement).collect();
+        match self.server.write(*verb, collection, statements).await {
+            Err(Failure::Refused { index, reason }) => Err(match command.get(index) {
+                Some(write) => Failure::Refused { index: write.entry, reason },
+                None => Failure::Outage(None, reason),
+            }),
+            outcome => outcome.map(drop),
+        }
+    }
+}
+
+/// Order matters only within a collection.
+fn by_collection<'w, 'a>(writes: &'w [Write<'a>]) -> Vec<&'w Write<'a>> {
+    let mut sorted: Vec<_> = writes.iter().collect();
+    sorted.sort_by(|left, right| left.collection.cmp(&right.collection));
+    sorted
+}
+
+/// The first write, and as many of the next as can share its command.
+fn one_command<'s, 'w, 'a>(writes: &'s [&'w Write<'a>]) -> &'s [&'w Write<'a>] {
+    let is_alike = |write: &&Write<'_>| write.verb == writes[0].verb && write.collection == writes[0].collection;
+    &writes[..fitting(writes.iter().copied().take_while(is_alike), MAX_STATEMENTS)]
+}
+
+/// How many of the writes, up to `most`, are small enough together. The first always is.
+fn fitting<'w, 'a: 'w>(writes: impl IntoIterator<Item = &'w Write<'a>>, most: usize) -> usize {
+    let mut bytes = 0;
+    let has_room = |(at, write): &(usize, &Write<'_>)| {
+        bytes += write.statement.as_bytes().len();
+        *at == 0 || bytes <= COMMAND_BYTES
+    };
+    writes.into_iter().take(most.min(MAX_STATEMENTS)).enumerate().take_while(has_room).count()
+}

@@ -1,0 +1,37 @@
+//! The `mongodb` app: JSON records become documents.
+//!
+//! `document` turns JSON into BSON, `writes` makes a statement of each message, and `delivery` sends them, in
+//! transactions that also move the `ledger` of offsets and dead letters.
+
+mod collections;
+mod delivery;
+mod document;
+mod ledger;
+mod options;
+mod server;
+mod sink;
+#[cfg(test)]
+mod tests;
+mod writes;
+
+use leat_core::app::{App, AppSpec, Role};
+
+pub static SPEC: AppSpec = AppSpec {
+    prefixes: &["mongodb.", "mongodb.consumer."],
+    options: options::ALL,
+    ignored: &[
+        "spring.data.mongodb.auto-index-creation",
+        "spring.data.mongodb.field-naming-strategy",
+        "spring.data.mongodb.grid-fs-database",
+        "spring.data.mongodb.gridfs.*",
+        "spring.data.mongodb.repositories.*",
+        "spring.data.mongodb.uuid-representation",
+    ],
+    refused: &[
+        ("spring.data.mongodb.additional-hosts", "list the hosts in --uri"),
+        ("spring.data.mongodb.ssl.*", "put tls=true, and any tlsCAFile, in --uri"),
+    ],
+    ..AppSpec::new("mongodb", Role::Sink, "Writes JSON records as documents into MongoDB.", |options| {
+        Ok(App::Sink(Box::new(sink::MongoSink::new(options::Settings::read(options)?))))
+    })
+};

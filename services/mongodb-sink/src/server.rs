@@ -1,0 +1,211 @@
+//! The sink's one session with the server, and what the server's errors mean.
+
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use mongodb::bson::raw::cstr;
+use mongodb::bson::{Document, RawArrayBuf, RawDocumentBuf, doc, rawdoc};
+use mongodb::error::{Error, ErrorKind, TRANSIENT_TRANSACTION_ERROR};
+use mongodb::options::{ClientOptions, ReadConcern, WriteConcern};
+use mongodb::{Client, ClientSession, Database};
+
+use crate::options::Settings;
+
+pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
+/// What one command carries, unless a single statement is larger.
+pub const COMMAND_BYTES: usize = 4 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
+
+pub const UNAUTHORIZED: i32 = 13;
+pub const NAMESPACE_NOT_FOUND: i32 = 26;
+pub const NAMESPACE_EXISTS: i32 = 48;
+pub const TIME_LIMIT_EXPIRED: i32 = 50;
+const NOT_A_COLLECTION: i32 = 166;
+const NOT_IN_TRANSACTION: i32 = 263;
+
+/// Faults of a document: bad names and values, a changed or repeated key, failed validation, too great a size, and
+/// values that an index cannot hold. Any other code is taken for an outage, which loses nothing.
+const DOCUMENT_FAULTS: &[i32] = &[
+    2, 9, 14, 15, 52, 53, 54, 55, 56, 57, 61, 66, 121, 171, 201, 10334, 11000, 13026, 13027, 13067, 13068, 16746,
+    16755, 16756, 16766, 16804, 17261, 17262, 17280, 17419, 17420,
+];
+
+/// Why something failed. The text holds no secret.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The server refused a statement for what it holds, and ran none of those after it.
+    Refused {
+        index: usize,
+        reason: String,
+    },
+    /// The transaction was rolled back, and may succeed if it is run again.
+    Conflict(String),
+    /// Options and server disagree. That stops an app that is starting, and pauses one that has worked.
+    Setup(String),
+    /// With the server's error code, if it gave one.
+    Outage(Option<i32>, String),
+    /// A later release has written the stored offsets.
+    UnknownFormat(String),
+    Fenced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Insert,
+    Update,
+    Delete,
+}
+
+/// The session lasts as long as the sink, so its next transaction ends any that the server still has open.
+pub struct Server {
+    pub database: Database,
+    pub has_transactions: bool,
+    session: ClientSession,
+    is_in_transaction: bool,
+    answer_timeout: Duration,
+}
+
+impl Server {
+    pub async fn connect(settings: &Settings) -> Result<Self, Failure> {
+        let mut connection = settings.connection.clone();
+        #[expect(deprecated, reason = "the driver parses this parameter but refuses to enforce it")]
+        let answer_timeout = connection.socket_timeout.take().filter(|t| !t.is_zero()).unwrap_or(ANSWER_TIMEOUT);
+        let mut options = ClientOptions::parse(connection).await?;
+        options.app_name.get_or_insert("leat".into());
+        options.server_selection_timeout.get_or_insert(CONNECT_TIMEOUT);
+        // Whatever the URI says, a write must survive a failover before Kafka hears of it, and reads must see it.
+        options.write_concern = Some(WriteConcern::majority());
+        (options.read_concern, options.selection_criteria) = (Some(ReadConcern::local()), None);
+        let client = Client::with_options(options)?;
+        let (database, session) = (client.database(&settings.database), client.start_session().await?);
+        let mut server = Self { database, has_transactions: false, session, is_in_transaction: false, answer_timeout };
+        let hello = server.run(doc! { "hello": 1 }).await?;
+        server.has_transactions = hello.contains_key("setName") || hello.get_str("msg").ok() == Some("isdbgrid");
+        Ok(server)
+    }
+
+    pub fn session_id(&self) -> Document {
+        self.session.id().clone()
+    }
+
+    pub async fn begin(&mut self) -> Result<(), Failure> {
+        self.roll_back().await?;
+        within(self.answer_timeout, self.session.start_transaction()).await?;
+        self.is_in_transaction = true;
+        Ok(())
+    }
+
+    pub async fn commit(&mut self) -> Result<(), Failure> {
+        self.is_in_transaction = false;
+        within(self.answer_timeout, self.session.commit_transaction()).await
+    }
+
+    /// Ends the transaction that a failed or dropped call has left open, if there is one.
+    pub async fn roll_back(&mut self) -> Result<(), Failure> {
+        if std::mem::take(&mut self.is_in_transaction) {
+            within(self.answer_timeout, self.session.abort_transaction()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn run(&mut self, command: Document) -> Result<Document, Failure> {
+        within(self.answer_timeout, self.database.run_command(command).session(&mut self.session))
+            .await
+            .and_then(checked)
+    }
+
+    /// Runs a command that answers with a cursor, outside the session.
+    pub async fn read(&mut self, command: Document) -> Result<Vec<Document>, Failure> {
+        let reading = async { self.database.run_cursor_command(command).await?.try_collect().await };
+        within(self.answer_timeout, reading).await
+    }
+
+    /// Runs statements in order, and returns how many documents they added or found.
+    pub async fn write(
+        &mut self,
+        verb: Verb,
+        collection: &str,
+        statements: impl IntoIterator<Item = &RawDocumentBuf>,
+    ) -> Result<usize, Failure> {
+        let (name, list) = match verb {
+            Verb::Insert => (cstr!("insert"), cstr!("documents")),
+            Verb::Update => (cstr!("update"), cstr!("updates")),
+            Verb::Delete => (cstr!("delete"), cstr!("deletes")),
+        };
+        let mut command = RawDocumentBuf::new();
+        command.append(name, collection);
+        command.append(list, statements.into_iter().collect::<RawArrayBuf>());
+        if !self.is_in_transaction {
+            command.append(cstr!("writeConcern"), rawdoc! { "w": "majority" });
+        }
+        let writing = self.database.run_raw_command(command).session(&mut self.session);
+        let reply = checked(within(self.answer_timeout, writing).await?)?;
+        Ok(reply.get_i32("n").unwrap_or(0) as usize)
+    }
+}
+
+/// A reply that says `ok` may still hold errors.
+fn checked(reply: Document) -> Result<Document, Failure> {
+    let parts = |error: &Document| {
+        let details = error.get_document("errInfo").ok().and_then(|info| info.get_document("details").ok());
+        let details = details.map_or(String::new(), |details| format!(": {details}"));
+        (error.get_i32("code").unwrap_or(0), format!("{}{details}", error.get_str("errmsg").unwrap_or_default()))
+    };
+    if let Ok(error) = reply.get_document("writeConcernError") {
+        let (code, message) = parts(error);
+        return Err(Failure::of_code(code, &message));
+    }
+    let first_error = reply.get_array("writeErrors").ok().and_then(|errors| errors.first()?.as_document());
+    let Some(error) = first_error else { return Ok(reply) };
+    match (parts(error), error.get_i32("index")) {
+        ((code, message), Ok(index)) if DOCUMENT_FAULTS.contains(&code) => {
+            Err(Failure::Refused { index: index as usize, reason: format!("MongoDB error {code}: {message}") })
+        }
+        ((code, message), _) => Err(Failure::of_code(code, &message)),
+    }
+}
+
+/// The driver would wait for a frozen server for ever.
+async fn within<T>(patience: Duration, request: impl IntoFuture<Output = Result<T, Error>>) -> Result<T, Failure> {
+    let silence = |_| format!("no answer in {patience:?} (the URI's socketTimeoutMS sets that limit)");
+    Ok(tokio::time::timeout(patience, request).await.map_err(|elapsed| Failure::Outage(None, silence(elapsed)))??)
+}
+
+impl Failure {
+    fn of_code(code: i32, message: &str) -> Self {
+        match code {
+            // The rest of the server's message quotes the command, documents and all.
+            UNAUTHORIZED => Self::Setup(format!(
+                "{} (error {code}). Check --username, and grant it the readWrite role on the database",
+                message.split_inclusive(',').next().unwrap_or_default().replace(',', " … }")
+            )),
+            NOT_A_COLLECTION => Self::Setup(format!("{message} (error {code}). Name a collection instead")),
+            NOT_IN_TRANSACTION => Self::Setup(format!(
+                "{message} (error {code}). Capped and time series collections need --guarantee=at-least-once"
+            )),
+            _ => Self::Outage(Some(code), format!("{message} (error {code})")),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let text = error.kind.to_string();
+        match &*error.kind {
+            ErrorKind::Command(refusal) if error.contains_label(TRANSIENT_TRANSACTION_ERROR) => {
+                Self::Conflict(format!("{} (error {})", refusal.message, refusal.code))
+            }
+            ErrorKind::Command(refusal) => Self::of_code(refusal.code, &refusal.message),
+            ErrorKind::Authentication { .. } => {
+                Self::Setup(format!("{text}. Check --username, --password and --authentication-database"))
+            }
+            ErrorKind::InvalidArgument { .. } | ErrorKind::IncompatibleServer { .. } => Self::Setup(text),
+            ErrorKind::InvalidTlsConfig { .. } => Self::Setup(format!("{text}. Check the TLS files that --uri names")),
+            _ if text.contains("certificate verify failed") => Self::Setup(format!(
+                "{text}. Check that tlsCAFile holds the authority that signed the server's certificate for this host"
+            )),
+            _ => Self::Outage(None, text),
+        }
+    }
+}
