@@ -76,6 +76,8 @@ pub const ALL: &[OptionSpec] = &[
     ID_FIELD,
 ];
 
+const LOCAL: [&str; 5] = ["localhost", "127.0.0.1", "0.0.0.0", "::1", "::"];
+
 pub struct Settings {
     pub connection: ConnectionString,
     pub database: String,
@@ -161,6 +163,10 @@ fn connection(options: &Options) -> Result<ConnectionString, OptionError> {
             return Err(URI.error("names the server already; leave out --server-host and --port"));
         }
         Some(uri) => (uri, &URI, None),
+        // Data Flow's short spelling would otherwise send the records to localhost.
+        None if host.is_none() && options.given("host").is_some_and(|listener| !LOCAL.contains(&listener)) => {
+            return Err(OptionError::new("host", "is the address that listeners bind; name MongoDB in --server-host"));
+        }
         None => {
             let (host, port) = (host.as_deref().unwrap_or("localhost"), options.require::<u16>(&PORT)?);
             (format!("mongodb://{host}:{port}"), &SERVER_HOST, Some(database.unwrap_or("test".into())))

@@ -164,6 +164,7 @@ fn wrong_options_are_refused_without_a_server_and_quote_no_password() {
         ("mode=upsert id-field=a", "--version-field"),
         ("mode=upsert key-fields=a.b", "top of a document"),
         ("mode=upsert key-fields=a,a", "twice"),
+        ("host=db", "--server-host"),
         ("password=hunter2", "--username"),
         ("uri=mongodb://h port=1", "leave out"),
         ("uri=mongodb+srv://u:hunter2@h/d", "standard connection string"),
