@@ -1,1 +1,19 @@
+//! Everything that talks to Kafka: the runners that drive an app, and the tools behind `leat tap`, `dlq` and `offsets`.
+//!
+//! `docs/architecture.md` explains the delivery protocol. [`runner`] is the place to start reading.
 
+mod bindings;
+mod cluster;
+mod connection;
+mod dead_letter;
+mod failure;
+mod group;
+mod runner;
+mod service;
+pub mod tools;
+mod topics;
+mod unpack;
+mod writer;
+
+pub use connection::Connection;
+pub use service::{main, run};

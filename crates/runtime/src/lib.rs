@@ -3,6 +3,7 @@
 
 pub mod admin;
 mod backoff;
+mod configured;
 mod format;
 mod functions;
 mod health;
@@ -17,6 +18,7 @@ pub mod record_line;
 mod stage;
 
 pub use backoff::Backoff;
+pub use configured::Configured;
 pub use health::Health;
 pub use instance::{Binding, Driver, Guarantee, Instance, Settings};
 pub use rate::{Allowance, Rate};

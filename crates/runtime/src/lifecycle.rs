@@ -30,6 +30,17 @@ pub fn block_on(work: impl Future<Output = Result<(), String>>) -> ExitCode {
     outcome.map_err(|reason| tracing::error!("{reason}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
+/// Prints a command's result. A reader that has gone, as `head` does, is no failure.
+pub fn print(text: &str) -> ExitCode {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            eprintln!("error: cannot write to standard output: {error}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
 /// A token that is cancelled by SIGTERM, SIGINT or SIGHUP, or when the supervisor goes away.
 pub fn stop_request() -> Result<CancellationToken, String> {
     let request = CancellationToken::new();

@@ -21,7 +21,7 @@ pub trait Source: Send {
         0
     }
 
-    /// How long it waits to learn a record's fate. The runner stops trying after that.
+    /// How long it waits to learn a record's fate. While Kafka is silent for longer, the runner takes no more.
     fn patience(&self) -> std::time::Duration {
         std::time::Duration::from_secs(8)
     }

@@ -1,0 +1,284 @@
+//! Questions to the cluster about topics and groups. Every call blocks, for a few seconds at most.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::client::NativeClient;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use tokio_util::sync::CancellationToken;
+
+use crate::bindings::Fault;
+use crate::bindings::admin::{self, Committed, Description, NewTopic, Pending, Settings};
+use crate::connection::{self, Connection, Tuning};
+use crate::failure::Failure;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than a transaction can stay open: its timeout, and the time that the broker takes to notice.
+const SETTLING: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// A topic and a partition's number.
+pub type Place = (String, i32);
+
+pub struct Cluster {
+    pub connection: Connection,
+    client: BaseConsumer<Listener>,
+    stop: CancellationToken,
+}
+
+impl Cluster {
+    /// Calls give up early once `stop` is cancelled.
+    pub fn new(connection: Connection, stop: CancellationToken) -> Result<Self, Failure> {
+        // So that the end of a partition is its true end, and not the start of an open transaction.
+        let tuning = Tuning { defaults: &[], fixed: &[("isolation.level", "read_uncommitted")] };
+        Ok(Self { client: connection.client(tuning, Listener::default())?, connection, stop })
+    }
+
+    /// `None` if there is no such topic.
+    pub fn describe(&self, topic: &str) -> Result<Option<Description>, Failure> {
+        match self.ask(|client| admin::describe_topic(client, topic))? {
+            Ok(description) => Ok(Some(description)),
+            Err(Fault { code: Code::UnknownTopicOrPartition, .. }) => Ok(None),
+            Err(Fault { code: Code::TopicAuthorizationFailed, .. }) => {
+                Err(Failure::Pause(format!("this Kafka user may not use the topic {topic}; grant it in Kafka's ACLs")))
+            }
+            Err(fault) => Err(Failure::Pause(format!("cannot look up the topic {topic}: {fault}"))),
+        }
+    }
+
+    /// Creates the topic if it is missing. The inner error is a name that Kafka will never take.
+    pub fn ensure(&self, topic: &str, new: &NewTopic) -> Result<Result<Description, String>, Failure> {
+        if let Some(description) = self.describe(topic)? {
+            return Ok(Ok(description));
+        }
+        match self.ask(|client| admin::create_topic(client, topic, new))? {
+            Ok(()) => tracing::info!("created the topic {topic}"),
+            Err(Fault { code: Code::TopicAlreadyExists, .. }) => {}
+            Err(fault) => {
+                let reason = format!("the topic {topic} is missing, and Kafka refuses to create it: {fault}");
+                return match fault.code {
+                    Code::InvalidTopic => Ok(Err(reason)),
+                    _ => Err(Failure::Pause(format!(
+                        "{}; create it, and the app will go on",
+                        reason.trim_end_matches('.')
+                    ))),
+                };
+            }
+        }
+        let unseen = || format!("the new topic {topic} has not reached every broker");
+        self.until(TIMEOUT, unseen, || self.describe(topic)).map(Ok)
+    }
+
+    /// Empty if this user may not read them.
+    pub fn settings(&self, topic: &str) -> Result<Settings, Failure> {
+        let unseen = || format!("the topic {topic} has not reached every broker");
+        self.until(TIMEOUT, unseen, || match self.ask(|client| admin::topic_settings(client, topic))? {
+            Ok(settings) => Ok(Some(settings)),
+            Err(Fault { code: Code::TopicAuthorizationFailed, .. }) => Ok(Some(Settings::new())),
+            Err(Fault { code: Code::UnknownTopicOrPartition, .. }) => Ok(None),
+            Err(fault) => Err(Failure::Pause(format!("cannot read the settings of the topic {topic}: {fault}"))),
+        })
+    }
+
+    /// A group's offsets as they stand, whatever transactions are open.
+    pub fn offsets(&self, group: &str) -> Result<BTreeMap<Place, Committed>, Failure> {
+        self.group_offsets(group, false, |_| true)
+    }
+
+    /// A group's offsets for the wanted partitions, once no open transaction can change them.
+    pub fn stable_offsets(
+        &self,
+        group: &str,
+        wanted: impl Fn(&Place) -> bool,
+    ) -> Result<BTreeMap<Place, Committed>, Failure> {
+        self.group_offsets(group, true, wanted)
+    }
+
+    /// The first offset of each partition that is at or after a time, or the beginning or the end.
+    pub fn locate(&self, topic: &str, partitions: &[i32], mark: Mark) -> Result<Vec<i64>, Failure> {
+        let wanted = match mark {
+            Mark::Beginning => Offset::Beginning,
+            Mark::End => Offset::End,
+            Mark::Time(ms) => Offset::Offset(ms.max(0)),
+        };
+        let leaderless = || format!("a partition of {topic} has no leader");
+        self.until(TIMEOUT, leaderless, || {
+            let mut query = TopicPartitionList::new();
+            partitions.iter().try_for_each(|&number| query.add_partition_offset(topic, number, wanted))?;
+            let answer = match self.client.offsets_for_times(query, TIMEOUT) {
+                Err(KafkaError::MetadataFetch(Code::OperationTimedOut | Code::AllBrokersDown)) => {
+                    return Err(self.unreachable());
+                }
+                Err(_) => return Ok(None),
+                Ok(answer) => answer,
+            };
+            let found = |&number: &i32| {
+                let entry = answer.find_partition(topic, number).filter(|entry| entry.error().is_ok());
+                match (entry.map(|entry| entry.offset()), mark) {
+                    (Some(Offset::Offset(offset)), _) => Ok(Some(offset)),
+                    (Some(Offset::End), Mark::Time(_)) => Ok(self.locate(topic, &[number], Mark::End)?.pop()),
+                    _ => Ok(None),
+                }
+            };
+            partitions.iter().map(found).collect()
+        })
+    }
+
+    /// What the group's live members were assigned, each in Kafka's own encoding.
+    pub fn assignments(&self, group: &str) -> Result<Vec<Vec<u8>>, Failure> {
+        let list = self.client.fetch_group_list(Some(group), TIMEOUT)?;
+        let members = list.groups().iter().flat_map(|group| group.members());
+        Ok(members.filter_map(|member| member.assignment().map(<[u8]>::to_vec)).collect())
+    }
+
+    fn group_offsets(
+        &self,
+        group: &str,
+        stable: bool,
+        wanted: impl Fn(&Place) -> bool,
+    ) -> Result<BTreeMap<Place, Committed>, Failure> {
+        let unsettled = || format!("the offsets of the group {group} are held by an open transaction, or are loading");
+        self.until(SETTLING, unsettled, || {
+            let offsets = self.ask(|client| admin::group_offsets(client, group, stable))?.and_then(|offsets| {
+                let offsets = offsets.into_iter().filter(|(place, _)| wanted(place));
+                let offsets = offsets.filter(|(_, committed)| !matches!(committed, Ok(Committed { offset: ..0, .. })));
+                offsets.map(|(place, committed)| Ok((place, committed?))).collect()
+            });
+            match offsets {
+                Ok(offsets) => Ok(Some(offsets)),
+                Err(fault) => match fault.code {
+                    Code::UnstableOffsetCommit
+                    | Code::CoordinatorLoadInProgress
+                    | Code::CoordinatorNotAvailable
+                    | Code::NotCoordinator => Ok(None),
+                    Code::GroupIdNotFound => Ok(Some(BTreeMap::new())),
+                    Code::GroupAuthorizationFailed => Err(group_is_forbidden(group)),
+                    _ => Err(Failure::Pause(format!("cannot read the offsets of the group {group}: {fault}"))),
+                },
+            }
+        })
+    }
+
+    /// The outer error is a cluster that does not answer, and the inner one its answer.
+    fn ask<'a, T>(
+        &'a self,
+        request: impl FnOnce(&'a NativeClient) -> Result<Pending<'a, T>, Fault>,
+    ) -> Result<Result<T, Fault>, Failure> {
+        // What was heard before this request may be out of date.
+        self.listen();
+        let pending = request(self.client.client().native_client()).map_err(|fault| Failure::Stop(fault.text))?;
+        loop {
+            match pending.poll(PAUSE) {
+                Some(Err(Fault { code, .. })) if is_silence(code) => return Err(self.unreachable()),
+                Some(answer) => return Ok(answer),
+                None => self.go_on()?,
+            }
+            if let Some(refusal) = self.listen() {
+                return Err(Failure::Refused(refusal));
+            }
+        }
+    }
+
+    /// Tries again while the attempt gives `None`.
+    fn until<T>(
+        &self,
+        limit: Duration,
+        otherwise: impl Fn() -> String,
+        mut attempt: impl FnMut() -> Result<Option<T>, Failure>,
+    ) -> Result<T, Failure> {
+        let deadline = Instant::now() + limit;
+        while Instant::now() < deadline {
+            if let Some(answer) = attempt()? {
+                return Ok(answer);
+            }
+            self.go_on()?;
+            std::thread::sleep(PAUSE);
+        }
+        Err(Failure::Pause(otherwise()))
+    }
+
+    fn go_on(&self) -> Result<(), Failure> {
+        if self.stop.is_cancelled() { Err(Failure::Superseded("the app is stopping".to_owned())) } else { Ok(()) }
+    }
+
+    /// Serves the client's events, and returns a refusal that was among them.
+    fn listen(&self) -> Option<String> {
+        // `poll` gives `None` for a log line too, so one `None` does not mean that the queue is empty.
+        (0..16).for_each(|_| while self.client.poll(Duration::ZERO).is_some() {});
+        self.client.context().heard().refusal.take()
+    }
+
+    fn unreachable(&self) -> Failure {
+        let cause = self.client.context().heard().error.clone().unwrap_or_else(|| "it does not answer".to_owned());
+        Failure::Pause(format!("cannot reach Kafka at {}: {cause}", self.connection.brokers()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Beginning,
+    End,
+    /// Milliseconds since the epoch.
+    Time(i64),
+}
+
+pub fn group_is_forbidden(group: &str) -> Failure {
+    Failure::Pause(format!("this Kafka user may not use the group {group}; grant Read on it in Kafka's ACLs"))
+}
+
+/// Whether an error only says that a broker is out of reach, which the client mends by itself.
+pub fn is_silence(code: Code) -> bool {
+    matches!(
+        code,
+        Code::OperationTimedOut
+            | Code::TimedOutQueue
+            | Code::BrokerTransportFailure
+            | Code::AllBrokersDown
+            | Code::Resolve
+            | Code::Authentication
+            | Code::SSL
+    )
+}
+
+/// Keeps what the client reports of its connections, which a request that times out does not say.
+#[derive(Default)]
+struct Listener(Mutex<Heard>);
+
+#[derive(Default)]
+struct Heard {
+    error: Option<String>,
+    refusal: Option<String>,
+}
+
+impl Listener {
+    fn heard(&self) -> std::sync::MutexGuard<'_, Heard> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        connection::log(facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // Without its timings, the same error reads the same each time, and is logged once.
+        let reason = reason.split(" (after ").next().unwrap_or(reason);
+        let mut heard = self.heard();
+        match error.rdkafka_error_code() {
+            Some(Code::AllBrokersDown) => return,
+            Some(Code::Authentication) => {
+                heard.refusal = Some(format!("Kafka refuses the credentials: {reason}; check --kafka.sasl.*"));
+            }
+            Some(Code::SSL) => heard.refusal = Some(format!("TLS with Kafka failed: {reason}; check --kafka.ssl.*")),
+            _ => {}
+        }
+        heard.error = Some(reason.to_owned());
+    }
+}
+
+impl ConsumerContext for Listener {}

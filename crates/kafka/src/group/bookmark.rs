@@ -1,0 +1,80 @@
+//! What Leat keeps beside each committed offset, in the offset's metadata.
+
+use serde::{Deserialize, Serialize};
+
+use crate::bindings::admin::Committed;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// The version of this format.
+    leat: u32,
+    /// The app's input and its id. Kafka forgets a deleted topic's offsets, but those of its retry topic carry
+    /// these too, and so show that it was made again.
+    pub input: String,
+    pub input_id: String,
+    pub dead_letters: String,
+    /// Its owner's transactional id is made from this partition. The next owner must fence that id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leads: bool,
+    /// An operator's word to a sink that stores offsets, until the sink has acted on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reset: Option<Reset>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reset {
+    /// Go on from the group's offset, whatever is stored.
+    Moved,
+    /// Go on from the stored offset, even if the group is ahead.
+    Stored,
+    /// Go on from whichever is further.
+    Current,
+}
+
+impl Bookmark {
+    const VERSION: u32 = 1;
+
+    pub fn new(input: &str, input_id: &str, dead_letters: &str) -> Self {
+        let (input, input_id, dead_letters) = (input.to_owned(), input_id.to_owned(), dead_letters.to_owned());
+        Self { leat: Self::VERSION, input, input_id, dead_letters, leads: false, reset: None }
+    }
+
+    /// `None` for an offset that another program committed.
+    pub fn of(committed: &Committed) -> Result<Option<Self>, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            leat: u32,
+        }
+        match serde_json::from_slice(&committed.metadata) {
+            Ok(Versioned { leat: Self::VERSION }) => Ok(serde_json::from_slice(&committed.metadata).ok()),
+            Ok(_) => {
+                Err("the group's offsets have a format that this release does not know; run a newer one".to_owned())
+            }
+            Err(_) => Ok(None),
+        }
+    }
+
+    pub fn to_metadata(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(metadata: &[u8]) -> Result<Option<Bookmark>, String> {
+        Bookmark::of(&Committed { offset: 0, metadata: metadata.to_vec() })
+    }
+
+    #[test]
+    fn version_1_opens_and_foreign_metadata_is_no_bookmark() {
+        let stored = r#"{"leat":1,"input":"t","input_id":"i","dead_letters":"d","leads":true,"reset":"moved"}"#;
+        let expected = Bookmark { leads: true, reset: Some(Reset::Moved), ..Bookmark::new("t", "i", "d") };
+        assert_eq!(expected.to_metadata(), stored);
+        assert_eq!(read(stored.as_bytes()), Ok(Some(expected)));
+        assert_eq!([read(b""), read(b"\xffAgAAAX"), read(b"{}")], [Ok(None), Ok(None), Ok(None)]);
+        assert!(read(br#"{"leat":2}"#).is_err());
+    }
+}

@@ -1,0 +1,42 @@
+use leat_core::app::Partition;
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::Bookmark;
+
+/// An owned partition, and how far it has come. Each offset is that of the next record: `committed ≤ done ≤ read`.
+#[derive(Debug)]
+pub struct Lane {
+    pub partition: Partition,
+    /// Which of the app's inputs it belongs to.
+    pub input: usize,
+    pub bookmark: Bookmark,
+    pub read: i64,
+    /// The next commit will cover the records before this.
+    pub done: i64,
+    pub committed: i64,
+}
+
+impl Lane {
+    pub fn is(&self, topic: &str, number: i32) -> bool {
+        self.partition.number == number && *self.partition.topic == *topic
+    }
+
+    pub fn jump_to(&mut self, offset: i64) {
+        (self.read, self.done) = (offset, offset);
+    }
+}
+
+pub fn offset_list<'a>(
+    entries: impl IntoIterator<Item = (&'a str, i32, i64, Option<&'a Bookmark>)>,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (topic, number, offset, bookmark) in entries {
+        let mut entry = list.add_partition(topic, number);
+        entry.set_offset(Offset::Offset(offset))?;
+        if let Some(bookmark) = bookmark {
+            entry.set_metadata(bookmark.to_metadata());
+        }
+    }
+    Ok(list)
+}

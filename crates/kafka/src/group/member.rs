@@ -1,0 +1,172 @@
+//! Membership of the group. Rebalances are only noted in the callback, and acted on by the runner's own loop.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use leat_runtime::Binding;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
+
+use crate::cluster::{Place, group_is_forbidden, is_silence};
+use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
+use crate::failure::Failure;
+
+/// A killed instance's partitions move after the session timeout, and 6 s is the least that brokers allow by default.
+const SESSION: &[(&str, &str)] = &[("session.timeout.ms", "6000"), ("heartbeat.interval.ms", "1000")];
+/// `range` gives one member the same partition numbers of every topic.
+const PROTOCOL: &[(&str, &str)] = &[("group.protocol", "classic"), ("partition.assignment.strategy", "range")];
+const CLOSING: Duration = Duration::from_secs(2);
+
+/// Partitions that the group has given this member, in order.
+pub struct Assignment {
+    pub places: Vec<Place>,
+    /// Taken when they were given. Offsets sent with it are refused once the group has moved on.
+    pub generation: ConsumerGroupMetadata,
+}
+
+pub struct Member {
+    consumer: BaseConsumer<Rebalances>,
+    group: String,
+}
+
+impl Member {
+    pub fn join(connection: &Connection, binding: &Binding, topics: &[&str]) -> Result<Self, Failure> {
+        let mut fixed = [CONSUMING, PROTOCOL, &[("group.id", &binding.group)]].concat();
+        fixed.extend(binding.instance_id.as_deref().map(|id| ("group.instance.id", id)));
+        let tuning = Tuning { defaults: &[FETCHING, SESSION].concat(), fixed: &fixed };
+        let consumer: BaseConsumer<_> = connection.client(tuning, Rebalances::default())?;
+        consumer.subscribe(topics)?;
+        Ok(Self { consumer, group: binding.group.clone() })
+    }
+
+    /// `None` does not mean that no record is waiting: any other event ends the wait too.
+    pub fn poll(&self, wait: Duration) -> Result<Option<BorrowedMessage<'_>>, Failure> {
+        let error = match self.consumer.poll(wait).transpose() {
+            Ok(message) => return Ok(message),
+            Err(error) => error,
+        };
+        let group = &self.group;
+        match (self.consumer.client().fatal_error(), error.rdkafka_error_code()) {
+            (Some((Code::FencedInstanceId, _)), _) => {
+                Err(Failure::Stop(format!("another instance has joined the group {group} with the same --instance-id")))
+            }
+            (Some((_, reason)), _) => Err(Failure::Stop(format!("the Kafka consumer cannot go on: {reason}"))),
+            (_, Some(code)) if is_silence(code) || code == Code::PollExceeded => Ok(None),
+            (_, Some(Code::AutoOffsetReset)) => Err(Failure::Superseded("an offset is out of range".to_owned())),
+            (_, Some(Code::GroupAuthorizationFailed)) => Err(group_is_forbidden(group)),
+            // The client steps over a batch that it cannot decode, so reading must not simply go on.
+            _ => Err(Failure::Pause(format!("cannot read as the group {group}: {}", self.rebalances().last_error()))),
+        }
+    }
+
+    /// A new assignment, once. Nothing is fetched until [`fetch`](Self::fetch) says from where.
+    pub fn take_assignment(&self) -> Option<Assignment> {
+        self.rebalances().assigned.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// The group waits for [`release`](Self::release), so there is time for a last commit.
+    pub fn is_revoked(&self) -> bool {
+        self.rebalances().is_revoked.load(Ordering::Relaxed)
+    }
+
+    pub fn release(&self) {
+        self.rebalances().is_revoked.store(false, Ordering::Relaxed);
+        let _ = self.consumer.unassign();
+    }
+
+    /// Fetches these partitions and no others, from these offsets. Whatever was prefetched is dropped.
+    pub fn fetch(&self, from: &TopicPartitionList) -> Result<(), Failure> {
+        Ok(self.consumer.assign(from)?)
+    }
+
+    pub fn stop_fetching(&self) {
+        let _ = self.consumer.assign(&TopicPartitionList::new());
+    }
+
+    /// Where polling has come to, which unlike a record's offset steps over transaction markers.
+    pub fn positions(&self) -> Result<TopicPartitionList, Failure> {
+        Ok(self.consumer.position()?)
+    }
+
+    /// Commits outside any transaction.
+    pub fn commit(&self, offsets: &TopicPartitionList) -> Result<(), Failure> {
+        self.consumer.commit(offsets, CommitMode::Sync).map_err(|error| match error.rdkafka_error_code() {
+            Some(
+                Code::RebalanceInProgress | Code::IllegalGeneration | Code::UnknownMemberId | Code::AssignmentLost,
+            ) => Failure::Superseded("the group has moved on".to_owned()),
+            _ => Failure::Pause(format!("cannot commit as the group {}: {error}", self.group)),
+        })
+    }
+
+    /// Leaves the group, so that the others take over at once. With no broker to tell, it gives up soon.
+    pub fn leave(self) {
+        let (closed, wait) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            self.rebalances().is_leaving.store(true, Ordering::Relaxed);
+            if self.is_revoked() {
+                self.release();
+            }
+            // A member with an instance id would not leave on closing, but does on unsubscribing.
+            self.consumer.unsubscribe();
+            let deadline = Instant::now() + CLOSING;
+            while self.consumer.subscription().is_ok_and(|topics| topics.count() > 0) && Instant::now() < deadline {
+                self.consumer.poll(Duration::from_millis(5));
+            }
+            (0..4).for_each(|_| drop(self.consumer.poll(Duration::from_millis(5))));
+            drop(self);
+            let _ = closed.send(());
+        });
+        let _ = wait.recv_timeout(CLOSING);
+    }
+
+    fn rebalances(&self) -> &Rebalances {
+        self.consumer.context()
+    }
+}
+
+#[derive(Default)]
+struct Rebalances {
+    assigned: Mutex<Option<Assignment>>,
+    is_revoked: AtomicBool,
+    is_leaving: AtomicBool,
+    last_error: Mutex<String>,
+}
+
+impl Rebalances {
+    fn last_error(&self) -> String {
+        self.last_error.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl ClientContext for Rebalances {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        connection::log(facility, message);
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        reason.clone_into(&mut self.last_error.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+}
+
+impl ConsumerContext for Rebalances {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
+        let mut assigned = self.assigned.lock().unwrap_or_else(PoisonError::into_inner);
+        if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            let mut places: Vec<Place> = partitions.to_topic_map().into_keys().collect();
+            places.sort();
+            // Until the assignment is answered the client cannot join again, so this generation is the right one.
+            *assigned = consumer.group_metadata().map(|generation| Assignment { places, generation });
+            let _ = consumer.assign(&TopicPartitionList::new());
+        } else if self.is_leaving.load(Ordering::Relaxed) {
+            let _ = consumer.unassign();
+        } else {
+            *assigned = None;
+            self.is_revoked.store(true, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! An app as a consumer group: its membership, where it starts, and how far it has come.
+
+mod bookmark;
+mod lane;
+mod member;
+mod start;
+
+pub use bookmark::{Bookmark, Reset};
+pub use lane::{Lane, offset_list};
+pub use member::{Assignment, Member};
+pub use start::{check_range, lanes, transactional_id};

@@ -1,0 +1,112 @@
+//! The life of an app that reads: join the group, and serve one tenure after another.
+
+use std::time::{Duration, Instant};
+
+use leat_runtime::{Allowance, Backoff, Health};
+
+use super::suspects::Suspects;
+use super::tenure::Tenure;
+use super::{App, TICK};
+use crate::failure::Failure;
+use crate::group::{Assignment, Member};
+
+/// What outlasts a tenure.
+#[derive(Default)]
+pub struct Memory {
+    pub backoff: Backoff,
+    pub suspects: Suspects,
+    pub dead_letters: Option<Allowance>,
+    /// The app has paused, and has yet to show that it works again.
+    pub is_recovering: bool,
+}
+
+/// `work` returns once its tenure [is over](Tenure::is_over), having committed what it could.
+pub fn run(app: &App, mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
+    let Some(topics) = app.at_start(|| app.prepare_topics())? else { return Ok(()) };
+    let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
+    let member = Member::join(&app.cluster.connection, &app.binding, &names)?;
+    let memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
+    let mut reader = Reader { app, member, memory, assignment: None, not_before: Instant::now() };
+    let outcome = reader.serve(&mut work);
+    reader.member.leave();
+    outcome
+}
+
+struct Reader<'a> {
+    app: &'a App,
+    member: Member,
+    memory: Memory,
+    assignment: Option<Assignment>,
+    not_before: Instant,
+}
+
+impl Reader<'_> {
+    fn serve(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
+        while !self.app.stop.is_cancelled() {
+            self.app.health.beat();
+            match self.turn(work) {
+                Ok(()) | Err(Failure::Unwritable(_)) => {}
+                Err(Failure::Stop(reason)) => return Err(reason),
+                Err(Failure::Superseded(reason)) => {
+                    tracing::debug!("starting again from the last commit: {reason}");
+                    self.not_before = self.not_before.max(Instant::now() + self.memory.backoff.next_wait());
+                }
+                Err(Failure::Pause(reason) | Failure::Refused(reason)) => {
+                    let until = Instant::now() + self.memory.backoff.next_wait();
+                    self.pause(&reason, until);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+        if self.member.is_revoked() {
+            self.assignment = None;
+            self.app.monitor.watch_partitions(&[]);
+            self.member.release();
+        }
+        if let Some(assignment) = self.member.take_assignment() {
+            self.app.monitor.watch_partitions(&assignment.places);
+            self.assignment = Some(assignment);
+        }
+        let wait = self.not_before.saturating_duration_since(Instant::now());
+        match &self.assignment {
+            Some(assignment) if wait.is_zero() && !assignment.places.is_empty() => {
+                let tenure = Tenure::begin(self.app, &self.member, assignment, &mut self.memory);
+                let outcome = tenure.and_then(|mut tenure| work(&mut tenure).map_err(|failure| tenure.blame(failure)));
+                self.member.stop_fetching();
+                self.heed_dead_letter_limit();
+                outcome?;
+            }
+            assignment => {
+                if wait.is_zero() && self.app.monitor.has_seen_change() {
+                    self.app.prepare_topics()?;
+                } else if wait.is_zero() && assignment.is_some() {
+                    // More instances than partitions: this one stands by.
+                    self.app.health.fine(Health::RUNNER);
+                }
+                self.member.poll(if wait.is_zero() { TICK } else { wait.min(TICK) })?;
+            }
+        }
+        // A revocation may be waiting behind a failure, and a new tenure on lost partitions would fence their owner.
+        while !self.member.is_revoked() && self.member.poll(Duration::ZERO)?.is_some() {}
+        Ok(())
+    }
+
+    fn heed_dead_letter_limit(&mut self) {
+        let Some(allowance) = &self.memory.dead_letters else { return };
+        if let Some(until) = allowance.overdrawn_until(Instant::now()) {
+            let group = &self.app.binding.group;
+            let reason =
+                format!("more dead letters than --max-dead-letters={}; see `leat dlq list {group}`", allowance.rate);
+            self.pause(&reason, until);
+        }
+    }
+
+    fn pause(&mut self, reason: &str, until: Instant) {
+        self.app.health.trouble(Health::RUNNER, reason);
+        self.memory.is_recovering = true;
+        self.not_before = self.not_before.max(until);
+    }
+}

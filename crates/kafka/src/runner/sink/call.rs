@@ -1,0 +1,117 @@
+//! Calls from the runner's thread to a sink, which lives on tokio.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::{Duration, Instant};
+
+use leat_core::app::{Batch, Claim, Sink, SinkError, Span, Standing, Surroundings, Written};
+use leat_runtime::Health;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::task::AbortHandle;
+
+use crate::failure::Failure;
+use crate::runner::tenure::Tenure;
+use crate::runner::{App, TICK};
+
+/// A call that takes longer is waited for with fetching stopped and the group kept up.
+const PROMPT: Duration = Duration::from_secs(1);
+/// After this long the app is not ready.
+const SLOW: Duration = Duration::from_secs(10);
+/// How long a call may hold up a rebalance or a stop.
+const GRACE: Duration = Duration::from_secs(5);
+const PART: &str = "slow sink";
+
+pub struct SinkHandle(Arc<Mutex<Box<dyn Sink>>>);
+
+impl SinkHandle {
+    pub fn new(sink: Box<dyn Sink>) -> Self {
+        Self(Arc::new(Mutex::new(sink)))
+    }
+
+    pub fn open(&self, surroundings: Surroundings) -> Call<Result<(), SinkError>> {
+        self.call(async move |mut sink| sink.open(&surroundings).await)
+    }
+
+    pub fn claim(&self, claims: Vec<Claim>) -> Call<Result<Option<Vec<Standing>>, SinkError>> {
+        self.call(async move |mut sink| sink.claim(&claims).await)
+    }
+
+    pub fn write(&self, batch: Batch) -> Call<(Batch, Result<Written, SinkError>)> {
+        self.call(async move |mut sink| {
+            let result = sink.write(&batch).await;
+            (batch, result)
+        })
+    }
+
+    pub fn forget_dead_letters(&self, published: Vec<Span>) -> Call<Result<(), SinkError>> {
+        self.call(async move |mut sink| sink.forget_dead_letters(&published).await)
+    }
+
+    fn call<T, F>(&self, work: impl FnOnce(OwnedMutexGuard<Box<dyn Sink>>) -> F + Send + 'static) -> Call<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send,
+    {
+        let (sink, (reply, answer)) = (self.0.clone(), sync_channel(1));
+        let task = tokio::spawn(async move { drop(reply.send(work(sink.lock_owned().await).await)) });
+        Call { answer, task: task.abort_handle() }
+    }
+}
+
+/// A call under way. Dropping it abandons the call.
+pub struct Call<T> {
+    answer: Receiver<T>,
+    task: AbortHandle,
+}
+
+impl<T> Call<T> {
+    /// For a call before the app has joined its group.
+    pub fn wait(self, app: &App) -> Result<T, Failure> {
+        while !app.stop.is_cancelled() {
+            if let Some(answer) = self.answer_within(TICK)? {
+                return Ok(answer);
+            }
+        }
+        Err(interrupted())
+    }
+
+    pub fn wait_in(self, tenure: &mut Tenure<'_>) -> Result<T, Failure> {
+        if let Some(answer) = self.answer_within(PROMPT)? {
+            return Ok(answer);
+        }
+        let health: &Health = &tenure.app.health;
+        self.wait_long(tenure).inspect(|_| health.fine(PART)).inspect_err(|_| health.fine(PART))
+    }
+
+    fn wait_long(self, tenure: &mut Tenure<'_>) -> Result<T, Failure> {
+        let (began, mut interrupted_at) = (Instant::now(), None);
+        loop {
+            tenure.rest(Duration::ZERO)?;
+            if let Some(answer) = self.answer_within(TICK)? {
+                return Ok(answer);
+            } else if tenure.is_interrupted() && interrupted_at.get_or_insert_with(Instant::now).elapsed() > GRACE {
+                return Err(interrupted());
+            } else if began.elapsed() + PROMPT > SLOW {
+                tenure.app.health.trouble(PART, "a write has taken over 10 s; it may be waiting for a lock");
+            }
+        }
+    }
+
+    fn answer_within(&self, wait: Duration) -> Result<Option<T>, Failure> {
+        match self.answer.recv_timeout(wait) {
+            Ok(answer) => Ok(Some(answer)),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(Failure::Stop("the sink has crashed".to_owned())),
+        }
+    }
+}
+
+impl<T> Drop for Call<T> {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+pub fn interrupted() -> Failure {
+    Failure::Superseded("the sink was interrupted".to_owned())
+}

@@ -1,0 +1,276 @@
+//! One unbroken stretch of work on a set of partitions: reading them, writing what comes of it, and committing both.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use leat_core::{DeadLetter, Message, Position, Rejection, now_ms};
+use leat_runtime::metrics::Tally;
+use leat_runtime::{Guarantee, Health, Outgoing, Task};
+use rdkafka::{Message as _, Offset};
+
+use super::App;
+use super::reader::Memory;
+use crate::dead_letter;
+use crate::failure::Failure;
+use crate::group::{self, Assignment, Lane, Member, offset_list};
+use crate::topics::{Addressed, Topics};
+use crate::unpack::Unpacker;
+use crate::writer::Writer;
+
+/// Under load, this is how long output waits to become visible.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+/// Offsets alone make nothing visible, so they can wait longer.
+const QUIET_COMMIT_INTERVAL: Duration = Duration::from_millis(250);
+/// After a pause, an app with nothing to do counts as working once it has run this long.
+const RECOVERY: Duration = Duration::from_secs(1);
+
+pub struct Tenure<'a> {
+    pub app: &'a App,
+    /// Ordered by topic and partition.
+    pub lanes: Vec<Lane>,
+    /// By partition number.
+    pub tasks: BTreeMap<i32, Task>,
+    pub tally: Tally,
+    pub memory: &'a mut Memory,
+    member: &'a Member,
+    assignment: &'a Assignment,
+    topics: Topics,
+    writer: Writer,
+    unpacker: Unpacker,
+    addressed: Vec<Addressed>,
+    /// For each lane, whether the client's position in it stems from this round of fetching. Empty while not fetching.
+    has_fresh_position: Vec<bool>,
+    /// The lane of the last record read, and of the last one settled.
+    last_read: usize,
+    last_settled: usize,
+    last_commit: Instant,
+}
+
+impl<'a> Tenure<'a> {
+    /// Fences former owners, and commits the starting offsets. That proves that the partitions are still this
+    /// member's, and tells its successor which transactional id to fence.
+    pub fn begin(
+        app: &'a App,
+        member: &'a Member,
+        assignment: &'a Assignment,
+        memory: &'a mut Memory,
+    ) -> Result<Self, Failure> {
+        let App { cluster, binding, .. } = app;
+        let topics = app.prepare_topics()?;
+        let id = (binding.guarantee == Guarantee::ExactlyOnce)
+            .then(|| group::transactional_id(&binding.group, &assignment.places[0]));
+        let writer = Writer::new(&cluster.connection, id, &topics.written().collect::<Vec<_>>())?;
+        let lanes = group::lanes(cluster, binding, &topics, &assignment.places)?;
+        let mut tenure = Self {
+            tasks: lanes.iter().map(|lane| (lane.partition.number, app.stage.task())).collect(),
+            tally: Tally::default(),
+            unpacker: Unpacker::default(),
+            addressed: Vec::new(),
+            has_fresh_position: Vec::new(),
+            last_read: 0,
+            last_settled: 0,
+            last_commit: Instant::now(),
+            app,
+            lanes,
+            memory,
+            member,
+            assignment,
+            topics,
+            writer,
+        };
+        tenure.commit_all()?;
+        Ok(tenure)
+    }
+
+    /// Starts reading where the lanes stand.
+    pub fn open(&mut self) -> Result<(), Failure> {
+        group::check_range(&self.app.cluster, &self.lanes)?;
+        self.fetch()?;
+        if !self.memory.is_recovering {
+            self.app.health.fine(Health::RUNNER);
+        }
+        Ok(())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_interrupted()
+            || self.app.monitor.has_seen_change()
+            || self.memory.dead_letters.as_ref().is_some_and(|left| left.overdrawn_until(Instant::now()).is_some())
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.member.is_revoked() || self.app.stop.is_cancelled()
+    }
+
+    /// The next record, with the index of its lane.
+    pub fn read(&mut self, wait: Duration) -> Result<Option<(usize, Message)>, Failure> {
+        if self.member.is_revoked() {
+            return Ok(None);
+        } else if self.has_fresh_position.is_empty() {
+            self.fetch()?;
+        }
+        let Some(message) = self.member.poll(wait)? else { return Ok(None) };
+        let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
+        if !self.lanes[self.last_read].is(topic, partition) {
+            self.last_read = self.lane_of(topic, partition)?;
+        }
+        let lane = &mut self.lanes[self.last_read];
+        lane.read = offset + 1;
+        self.has_fresh_position[self.last_read] = true;
+        let record = self.unpacker.with_id(&message, &lane.partition.topic_id);
+        let origin = Position { topic: lane.partition.topic.clone(), partition, offset };
+        Ok(Some((self.last_read, Message { origin: Some(origin), ..record.into() })))
+    }
+
+    /// Waits without reading, and stays in the group. The next [`read`](Self::read) goes on where the last left off.
+    pub fn rest(&mut self, wait: Duration) -> Result<(), Failure> {
+        if !std::mem::take(&mut self.has_fresh_position).is_empty() {
+            self.member.stop_fetching();
+        }
+        self.app.health.beat();
+        if self.member.is_revoked() {
+            std::thread::sleep(wait);
+            return Ok(());
+        }
+        self.member.poll(wait).map(drop)
+    }
+
+    /// Counts transaction markers and aborted records as read. Otherwise lag would never reach zero, and retention
+    /// could delete an offset that the group still stands at.
+    pub fn step_over_markers(&mut self) -> Result<(), Failure> {
+        if self.has_fresh_position.is_empty() {
+            return Ok(());
+        }
+        for entry in self.member.positions()?.elements() {
+            let index = self.lane_of(entry.topic(), entry.partition())?;
+            let (lane, is_fresh) = (&mut self.lanes[index], &mut self.has_fresh_position[index]);
+            match entry.offset() {
+                Offset::Offset(position) if *is_fresh => lane.read = lane.read.max(position),
+                // One that is left over from before a rewind would skip records.
+                Offset::Offset(position) => *is_fresh = position == lane.read,
+                _ => *is_fresh = true,
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes what one record became. The inner error means that a topic refuses some of it, and none was written.
+    pub fn write(&mut self, outputs: &mut Vec<Outgoing>) -> Result<Result<(), Rejection>, Failure> {
+        while let Some(name) = self.topics.unknown(outputs) {
+            self.topics.learn(&self.app.cluster, name)?;
+        }
+        let outcome = self.topics.address(outputs, &mut self.addressed);
+        self.addressed.drain(..).try_for_each(|addressed| self.writer.send(&addressed))?;
+        Ok(outcome)
+    }
+
+    pub fn write_dead_letter(&mut self, lane: usize, letter: &DeadLetter) -> Result<(), Failure> {
+        let topic = &self.topics.inputs[self.lanes[lane].input].dead_letters;
+        let record = dead_letter::wrap(letter, &self.app.binding.group, now_ms());
+        self.tally.rejected();
+        topic.admit(&record).map_err(|refusal| no_dead_letter(&letter.origin, &refusal))?;
+        let partition = Some(letter.origin.partition % topic.partitions);
+        self.writer.send(&Addressed { topic: topic.name.clone(), partition, record })?;
+        // A flood shows in the metrics, and must not fill the log.
+        if self.tally.dead() == 1 {
+            tracing::warn!("{} is a dead letter: {}", letter.origin, letter.reason);
+        }
+        self.memory.dead_letters.iter_mut().for_each(|allowance| allowance.spend(1, Instant::now()));
+        Ok(())
+    }
+
+    /// The next commit will cover this record. Call it before writing for the record, so that it can be blamed.
+    pub fn settle(&mut self, lane: usize, offset: i64) {
+        self.lanes[lane].done = offset + 1;
+        self.last_settled = lane;
+    }
+
+    pub fn lane_of(&self, topic: &str, number: i32) -> Result<usize, Failure> {
+        let found =
+            self.lanes.binary_search_by(|lane| (&*lane.partition.topic, lane.partition.number).cmp(&(topic, number)));
+        found.map_err(|_| Failure::Superseded(format!("{topic}[{number}] is not among this instance's partitions")))
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.writer.has_records()
+    }
+
+    /// Output is committed as soon as input runs dry, and under load at intervals.
+    pub fn is_commit_due(&self, is_dry: bool) -> bool {
+        let age = self.last_commit.elapsed();
+        self.tally.read() >= self.memory.suspects.limit()
+            || if self.writer.has_records() { is_dry || age >= COMMIT_INTERVAL } else { age >= QUIET_COMMIT_INTERVAL }
+    }
+
+    /// Commits if anything has moved.
+    pub fn commit(&mut self) -> Result<(), Failure> {
+        self.app.health.beat();
+        let has_moved = self.writer.has_records() || self.lanes.iter().any(|lane| lane.done != lane.committed);
+        if has_moved {
+            self.commit_lanes(|lane| lane.done != lane.committed)?;
+        }
+        if has_moved || self.last_commit.elapsed() > RECOVERY {
+            self.memory.backoff.reset();
+            if std::mem::take(&mut self.memory.is_recovering) {
+                self.app.health.fine(Health::RUNNER);
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits every lane, for the sake of its bookmark.
+    pub fn commit_all(&mut self) -> Result<(), Failure> {
+        self.commit_lanes(|_| true)
+    }
+
+    /// Notes a failure that ends the tenure, and says what to do about it.
+    pub fn blame(&mut self, failure: Failure) -> Failure {
+        self.tasks.values_mut().for_each(Task::aborted);
+        let Failure::Unwritable(rejection) = &failure else { return failure };
+        let Lane { partition, done, .. } = &self.lanes[self.last_settled];
+        let last = Position { topic: partition.topic.clone(), partition: partition.number, offset: done - 1 };
+        if self.tally.read() <= 1 && self.tally.dead() == 1 {
+            return no_dead_letter(&last, rejection);
+        }
+        self.memory.suspects.refused(self.tally.read().max(1), last, rejection.clone());
+        failure
+    }
+
+    fn commit_lanes(&mut self, is_wanted: impl Fn(&Lane) -> bool) -> Result<(), Failure> {
+        let lanes = self.lanes.iter().filter(|lane| is_wanted(lane));
+        let offsets = offset_list(
+            lanes.map(|lane| (&*lane.partition.topic, lane.partition.number, lane.done, Some(&lane.bookmark))),
+        )?;
+        if self.writer.is_transactional() {
+            // Even output that no record caused goes with an offset, as only offsets are checked against the group.
+            let first = &self.lanes[0];
+            let unmoved =
+                || offset_list([(&*first.partition.topic, first.partition.number, first.done, Some(&first.bookmark))]);
+            let offsets = if offsets.count() == 0 { unmoved()? } else { offsets };
+            self.writer.commit(Some((&offsets, &self.assignment.generation)))?;
+        } else {
+            self.writer.commit(None)?;
+            if offsets.count() > 0 {
+                self.member.commit(&offsets)?;
+            }
+        }
+        self.lanes.iter_mut().for_each(|lane| lane.committed = lane.done);
+        self.tasks.values_mut().for_each(Task::committed);
+        self.memory.suspects.committed(self.tally.read());
+        self.app.metrics.commit(&mut self.tally, now_ms());
+        self.last_commit = Instant::now();
+        Ok(())
+    }
+
+    fn fetch(&mut self) -> Result<(), Failure> {
+        let starts = self.lanes.iter().map(|lane| (&*lane.partition.topic, lane.partition.number, lane.read, None));
+        self.member.fetch(&offset_list(starts)?)?;
+        self.has_fresh_position = vec![false; self.lanes.len()];
+        self.step_over_markers()
+    }
+}
+
+/// The offset must not pass a record that is neither written nor a dead letter.
+fn no_dead_letter(origin: &Position, refusal: &Rejection) -> Failure {
+    Failure::Pause(format!("cannot write the dead letter for {origin}: {refusal}"))
+}

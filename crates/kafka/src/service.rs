@@ -1,0 +1,45 @@
+//! The `main` of every service.
+
+use std::process::ExitCode;
+
+use leat_core::app::AppSpec;
+use leat_runtime::lifecycle::{self, WRONG_USAGE};
+use leat_runtime::options::{self, help};
+use leat_runtime::{Configured, Instance, logging};
+use leat_topology::Report;
+
+use crate::connection::Connection;
+use crate::runner;
+
+/// Runs the app with this process's arguments.
+pub fn main(spec: &AppSpec) -> ExitCode {
+    run(spec, std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect())
+}
+
+pub fn run(spec: &AppSpec, words: Vec<String>) -> ExitCode {
+    if words.iter().any(|word| word == "--help" || word == "-h") {
+        return lifecycle::print(&help::text(spec));
+    } else if words == ["--version"] {
+        return lifecycle::print(&format!("leat {}\n", env!("CARGO_PKG_VERSION")));
+    }
+    let mut report = Report::default();
+    let configured = configure(spec, words, &mut report);
+    // A supervisor has checked the same options, and has shown the warnings.
+    if lifecycle::is_supervised() {
+        report.warnings.clear();
+    }
+    eprint!("{report}");
+    let Some((instance, connection)) = configured.filter(|_| report.errors.is_empty()) else {
+        return ExitCode::from(WRONG_USAGE);
+    };
+    logging::init(&instance.settings.log, &instance.settings.label);
+    lifecycle::block_on(runner::serve(instance, connection))
+}
+
+fn configure(spec: &AppSpec, words: Vec<String>, report: &mut Report) -> Option<(Instance, Connection)> {
+    let flags = options::flags(words).map_err(|error| report.error("", error)).ok()?;
+    let configured = Configured::new(spec, &flags, &options::environment(), lifecycle::is_supervised(), "", report);
+    configured.placeholders.unresolved.iter().for_each(|error| report.error("", error));
+    let connection = Connection::new(&configured.options).map_err(|errors| configured.report(errors, "", report));
+    configured.instance.zip(connection.ok())
+}

@@ -1,0 +1,251 @@
+//! A producer that writes records and offsets together: in a transaction or, at least once, the one before the other.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use leat_core::Rejection;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, Producer as _, ProducerContext};
+use rdkafka::{ClientContext, Message, TopicPartitionList};
+
+use crate::bindings::records::Producer;
+use crate::cluster::is_silence;
+use crate::connection::{self, Connection, Tuning};
+use crate::failure::Failure;
+use crate::topics::{Addressed, Topic};
+
+/// Also the broker's limit on a transaction, and so on how long an abandoned one can hold up readers.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What every producer needs. Records are checked against their topic's own limit, so the client's is out of the way.
+pub const PRODUCING: &[(&str, &str)] = &[("enable.idempotence", "true"), ("message.max.bytes", "1000000000")];
+
+/// Java's partitioner, and batches that the smallest of the topics will take.
+pub fn producer_defaults<'a>(topics: impl Iterator<Item = &'a Topic>) -> [(&'static str, String); 3] {
+    let limits: Vec<_> = topics.map(|topic| topic.limit).collect();
+    let smallest = limits.iter().fold(1_000_000, |least, &limit| limit.min(least));
+    let largest = limits.iter().fold(8 << 20, |most, &limit| limit.max(most));
+    [
+        ("partitioner", "murmur2_random".to_owned()),
+        ("batch.size", smallest.max(1).to_string()),
+        ("queue.buffering.max.kbytes", (2 * largest / 1024).to_string()),
+    ]
+}
+
+pub struct Writer {
+    producer: Producer<Deliveries>,
+    /// `None` under `at-least-once`.
+    transactional_id: Option<String>,
+    is_in_transaction: bool,
+    has_records: bool,
+}
+
+impl Writer {
+    /// Taking a transactional id aborts what its last holder left open, and shuts that holder out.
+    pub fn new(connection: &Connection, transactional_id: Option<String>, topics: &[&Topic]) -> Result<Self, Failure> {
+        let (computed, timeout) = (producer_defaults(topics.iter().copied()), TIMEOUT.as_millis().to_string());
+        let mut defaults: Vec<_> = computed.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        let mut fixed = PRODUCING.to_vec();
+        match &transactional_id {
+            Some(id) => {
+                defaults.push(("transaction.timeout.ms", &timeout));
+                fixed.push(("transactional.id", id));
+            }
+            None => defaults.push(("message.timeout.ms", &timeout)),
+        }
+        let client = connection.client(Tuning { defaults: &defaults, fixed: &fixed }, Deliveries::default())?;
+        let mut writer =
+            Self { producer: Producer::new(client), transactional_id, is_in_transaction: false, has_records: false };
+        for topic in topics {
+            writer.producer.introduce(&topic.name).map_err(|fault| Failure::Stop(fault.text))?;
+        }
+        if writer.transactional_id.is_some() {
+            writer.producer.client.init_transactions(TIMEOUT).map_err(|error| match code_of(&error) {
+                Some(code) if is_silence(code) || code == Code::UnsupportedFeature => {
+                    Failure::Pause(NO_TRANSACTIONS.to_owned())
+                }
+                _ => writer.explain(error),
+            })?;
+        }
+        Ok(writer)
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.transactional_id.is_some()
+    }
+
+    /// Whether anything was sent since the last commit.
+    pub fn has_records(&self) -> bool {
+        self.has_records
+    }
+
+    pub fn send(&mut self, Addressed { topic, partition, record }: &Addressed) -> Result<(), Failure> {
+        self.begin()?;
+        self.has_records = true;
+        loop {
+            match self.producer.send(topic, *partition, record, ()) {
+                Ok(()) => return Ok(()),
+                Err(fault) if fault.code == Code::QueueFull && self.producer.client.in_flight_count() > 0 => {
+                    self.flush()?
+                }
+                Err(fault) => return Err(self.explain(KafkaError::MessageProduction(fault.code))),
+            }
+        }
+    }
+
+    /// Returns once Kafka has acknowledged all that was sent.
+    fn flush(&self) -> Result<(), Failure> {
+        if !self.producer.flush(2 * TIMEOUT) || self.producer.client.context().first_failure.get().is_some() {
+            return Err(self.explain(KafkaError::Flush(Code::OperationTimedOut)));
+        }
+        Ok(())
+    }
+
+    /// Commits the transaction or, with none, waits for all acknowledgements. If the group has moved on from `generation`, Kafka refuses the offsets.
+    ///
+    /// After an error the outcome is unknown, and a late commit could land on this producer's next transaction.
+    /// So the writer must be dropped, and the offsets read again.
+    pub fn commit(&mut self, offsets: Option<(&TopicPartitionList, &ConsumerGroupMetadata)>) -> Result<(), Failure> {
+        self.begin()?;
+        if let Some((offsets, generation)) = offsets {
+            self.patiently(|client| client.send_offsets_to_transaction(offsets, generation, TIMEOUT))?;
+        }
+        self.flush()?;
+        if self.is_in_transaction {
+            self.patiently(|client| client.commit_transaction(TIMEOUT))?;
+        }
+        (self.is_in_transaction, self.has_records) = (false, false);
+        Ok(())
+    }
+
+    fn begin(&mut self) -> Result<(), Failure> {
+        if self.is_transactional() && !self.is_in_transaction {
+            self.producer.client.begin_transaction().map_err(|error| self.explain(error))?;
+            self.is_in_transaction = true;
+        }
+        Ok(())
+    }
+
+    fn patiently(
+        &self,
+        call: impl Fn(&rdkafka::producer::ThreadedProducer<Deliveries>) -> KafkaResult<()>,
+    ) -> Result<(), Failure> {
+        let deadline = Instant::now() + TIMEOUT;
+        loop {
+            match call(&self.producer.client) {
+                Err(KafkaError::Transaction(error)) if error.is_retriable() && Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                outcome => return outcome.map_err(|error| self.explain(error)),
+            }
+        }
+    }
+
+    /// The call that fails often shows only the consequence, while a delivery report has the cause.
+    fn explain(&self, error: KafkaError) -> Failure {
+        self.producer.flush(Duration::from_millis(200));
+        let fatal = self.producer.client.client().fatal_error().map(|(code, _)| code);
+        let (topic, code) = match self.producer.client.context().first_failure.get() {
+            Some((topic, code)) if !is_consequence(*code) => (topic.as_str(), Some(*code)),
+            _ => ("its topics", fatal.or(code_of(&error))),
+        };
+        let id = self.transactional_id.as_deref().unwrap_or_default();
+        match code {
+            Some(code) if is_records_fault(code) => {
+                Failure::Unwritable(Rejection::new(format!("Kafka refuses the record for {topic}: {code}")))
+            }
+            Some(Code::TransactionalIdAuthorizationFailed) => Failure::Pause(format!(
+                "this Kafka user may not use the transactional id {id}; grant Write and Describe on ids that start \
+                 with the group's name, or use --guarantee=at-least-once"
+            )),
+            Some(Code::TopicAuthorizationFailed) => Failure::Pause(format!(
+                "this Kafka user may not write {topic}; grant Write in Kafka's ACLs ({})",
+                text_of(&error)
+            )),
+            Some(
+                Code::Fenced
+                | Code::ProducerFenced
+                | Code::InvalidProducerEpoch
+                | Code::IllegalGeneration
+                | Code::UnknownMemberId
+                | Code::FencedInstanceId
+                | Code::RebalanceInProgress,
+            ) => Failure::Superseded("another instance has taken over, or the transaction timed out".to_owned()),
+            Some(code) if is_silence(code) || code == Code::MessageTimedOut => {
+                Failure::Pause("Kafka does not acknowledge writes".to_owned())
+            }
+            _ => Failure::Pause(format!("cannot write {topic}: {}", text_of(&error))),
+        }
+    }
+}
+
+/// Readers of its topics would otherwise wait for the transaction to time out.
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if self.is_in_transaction {
+            let _ = self.producer.client.abort_transaction(Duration::from_secs(1));
+        }
+    }
+}
+
+const NO_TRANSACTIONS: &str = "Kafka does not start transactions. If the cluster has fewer than three brokers, lower \
+    its transaction.state.log.replication.factor and transaction.state.log.min.isr; or use --guarantee=at-least-once";
+
+/// Whether the broker would refuse the same record again, whenever it came.
+pub fn is_records_fault(code: Code) -> bool {
+    matches!(
+        code,
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord | Code::InvalidTimestamp
+    )
+}
+
+fn is_consequence(code: Code) -> bool {
+    matches!(code, Code::PurgeQueue | Code::PurgeInflight)
+}
+
+fn code_of(error: &KafkaError) -> Option<Code> {
+    match error {
+        KafkaError::Transaction(error) => Some(error.code()),
+        other => other.rdkafka_error_code(),
+    }
+}
+
+fn text_of(error: &KafkaError) -> String {
+    match error {
+        KafkaError::Transaction(error) => error.string(),
+        other => other.to_string(),
+    }
+}
+
+#[derive(Default)]
+struct Deliveries {
+    /// With its topic.
+    first_failure: OnceLock<(String, Code)>,
+}
+
+impl ClientContext for Deliveries {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        connection::log(facility, message);
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        connection::log("ERROR", reason);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, message)) = result {
+            let code = match error.rdkafka_error_code() {
+                // The other records of a refused batch may be reported first.
+                Some(Code::InvalidDifferentRecord) => Code::InvalidRecord,
+                code => code.unwrap_or(Code::Unknown),
+            };
+            self.first_failure.get_or_init(|| (message.topic().to_owned(), code));
+        }
+    }
+}

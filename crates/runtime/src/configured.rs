@@ -1,0 +1,47 @@
+use leat_core::app::AppSpec;
+use leat_core::options::{OptionError, Options};
+use leat_topology::{Arguments, Report};
+
+use crate::Instance;
+use crate::options::{Environment, Placeholders, gather};
+
+/// An app with all of its options read: flags, the environment, the file and placeholders.
+pub struct Configured {
+    /// `None` if an option is wrong, or depends on a placeholder that has no value.
+    pub instance: Option<Instance>,
+    pub options: Options,
+    /// The caller reports those that are unresolved: they stop a run, but not a check.
+    pub placeholders: Placeholders,
+}
+
+impl Configured {
+    /// `is_trial` allows what only `leat run` does.
+    pub fn new(
+        spec: &AppSpec,
+        flags: &Arguments,
+        environment: &Environment,
+        is_trial: bool,
+        place: &str,
+        report: &mut Report,
+    ) -> Self {
+        let (mut options, placeholders) =
+            Placeholders::resolve(&gather(spec, flags, environment, place, report), environment);
+        if is_trial {
+            Instance::supply_trial_defaults(spec, &mut options);
+        }
+        let mut configured = Self { instance: None, options, placeholders };
+        match Instance::build(spec, &configured.options) {
+            Ok(instance) => configured.instance = Some(instance),
+            Err(errors) => configured.report(errors, place, report),
+        }
+        configured
+    }
+
+    /// Reports errors without the values that placeholders stood for.
+    pub fn report(&self, errors: Vec<OptionError>, place: &str, report: &mut Report) {
+        errors
+            .into_iter()
+            .filter_map(|error| self.placeholders.conceal(error))
+            .for_each(|error| report.error(place, error));
+    }
+}
