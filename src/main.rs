@@ -1,1 +1,63 @@
-fn main() {}
+//! The `leat` command.
+
+mod apps;
+mod commands;
+mod definition;
+mod error;
+mod moment;
+mod output;
+mod passed_on;
+mod trial;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use commands::{app, check, dlq, eval, graph, offsets, parse, run, tap, test};
+
+/// Event pipelines on Apache Kafka, as small independent services.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Try it:\n  leat run 'http --port=9000 | transform --expression=payload.toUpperCase() | log'"
+)]
+enum Command {
+    /// Run a stream in the foreground: on Kafka if brokers are given, and otherwise in this process
+    Run(run::Arguments),
+    /// List the apps, show one's options, or run one
+    #[command(subcommand)]
+    App(app::Command),
+    /// Print a definition as JSON, checking only its syntax
+    Parse(parse::Arguments),
+    /// Report all that is wrong with a definition, or print its topics and groups
+    Check(check::Arguments),
+    /// Draw a definition, for Mermaid or Graphviz
+    Graph(graph::Arguments),
+    /// Print what `transform` would emit for an expression
+    Eval(eval::Arguments),
+    /// Feed records from a file through a definition, with no broker and no sinks
+    Test(test::Arguments),
+    /// Show a topic's records as they are committed
+    Tap(tap::Arguments),
+    /// List, replay or discard an app's dead letters
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+    /// Show where an app stands in its input, or move it
+    #[command(subcommand)]
+    Offsets(offsets::Command),
+}
+
+fn main() -> ExitCode {
+    let outcome = passed_on::split(std::env::args_os()).and_then(|(words, options)| match Command::parse_from(words) {
+        Command::Run(arguments) => arguments.run(options),
+        Command::App(command) => command.run(),
+        Command::Parse(arguments) => arguments.run(),
+        Command::Check(arguments) => arguments.run(options),
+        Command::Graph(arguments) => arguments.run(options),
+        Command::Eval(arguments) => arguments.run(),
+        Command::Test(arguments) => arguments.run(options),
+        Command::Tap(arguments) => arguments.run(options),
+        Command::Dlq(command) => command.run(options),
+        Command::Offsets(command) => command.run(options),
+    });
+    outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
+}

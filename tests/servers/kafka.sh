@@ -1,8 +1,12 @@
 # shellcheck shell=bash
 # Apache Kafka in KRaft mode. Processes: kafka-1 and so on, as many as KAFKA_NODES (1).
+# KAFKA_SETTINGS adds lines to their configuration.
 #
 # The plain listener may do anything. The other takes TLS and SCRAM, with the users `admin`, who may too, and
 # `guest`, who may do nothing until a test grants it. Each one's password is `<user>-secret`.
+#
+# KAFKA_RELAYS lists a port for each broker at which the caller relays connections, so as to cut them. A third
+# listener then advertises those, and KAFKA_RELAYED says where to relay to.
 : "${tests:?}" "${dir:?}" "${cache:?}"
 
 install_kafka() {
@@ -18,6 +22,8 @@ install_kafka() {
 
 up() {
     local libs nodes=${KAFKA_NODES:-1} node plain=() secure=() controller=() voters=() brokers=() secure_brokers=()
+    local relays relayed=() listeners advertised
+    IFS=, read -ra relays <<<"${KAFKA_RELAYS:-}"
     install_kafka
     make_certificates
     cat "$dir/tls/server.key" "$dir/tls/server.pem" >"$dir/tls/keystore.pem"
@@ -29,6 +35,12 @@ up() {
     done
     local IFS=, java=(java -XX:+UseSerialGC -cp "$libs/*")
     for ((node = 1; node <= nodes; node++)); do
+        advertised=PLAIN://127.0.0.1:${plain[node]},SECURE://127.0.0.1:${secure[node]}
+        listeners=$advertised,CONTROLLER://127.0.0.1:${controller[node]}
+        if ((${#relays[@]})); then
+            relayed[node]=127.0.0.1:$(free_port)
+            listeners+=,RELAYED://${relayed[node]} advertised+=,RELAYED://127.0.0.1:${relays[node - 1]}
+        fi
         cat >"$dir/kafka-$node.properties" <<PROPERTIES
 process.roles=broker,controller
 node.id=$node
@@ -36,8 +48,9 @@ log.dirs=$dir/kafka-$node
 controller.quorum.voters=${voters[*]}
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAIN
-listeners=PLAIN://127.0.0.1:${plain[node]},SECURE://127.0.0.1:${secure[node]},CONTROLLER://127.0.0.1:${controller[node]}
-listener.security.protocol.map=PLAIN:PLAINTEXT,SECURE:SASL_SSL,CONTROLLER:PLAINTEXT
+listeners=$listeners
+advertised.listeners=$advertised
+listener.security.protocol.map=PLAIN:PLAINTEXT,SECURE:SASL_SSL,CONTROLLER:PLAINTEXT,RELAYED:PLAINTEXT
 listener.name.secure.sasl.enabled.mechanisms=SCRAM-SHA-512
 listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
 ssl.keystore.type=PEM
@@ -53,7 +66,10 @@ transaction.state.log.replication.factor=$nodes
 transaction.state.log.min.isr=$((nodes / 2 + 1))
 transaction.state.log.num.partitions=3
 group.initial.rebalance.delay.ms=0
+broker.heartbeat.interval.ms=1000
+broker.session.timeout.ms=5000
 log.cleaner.dedupe.buffer.size=8388608
+${KAFKA_SETTINGS:-}
 PROPERTIES
         "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format -t bGVhdC10ZXN0LWNsdXN0ZQ \
             -c "$dir/kafka-$node.properties" \
@@ -69,5 +85,6 @@ PROPERTIES
     done
     publish KAFKA_BROKERS "${brokers[*]}"
     publish KAFKA_SECURE_BROKERS "${secure_brokers[*]}"
+    publish KAFKA_RELAYED "${relayed[*]}"
     publish KAFKA_CLASSPATH "$libs/*"
 }

@@ -7,6 +7,7 @@ mod cluster;
 mod connection;
 mod dead_letter;
 mod failure;
+mod fault;
 mod group;
 mod runner;
 mod service;

@@ -14,6 +14,7 @@ use crate::bindings::records::Producer;
 use crate::cluster::is_silence;
 use crate::connection::{self, Connection, Tuning};
 use crate::failure::Failure;
+use crate::fault;
 use crate::topics::{Addressed, Topic};
 
 /// Also the broker's limit on a transaction, and so on how long an abandoned one can hold up readers.
@@ -113,8 +114,14 @@ impl Writer {
             self.patiently(|client| client.send_offsets_to_transaction(offsets, generation, TIMEOUT))?;
         }
         self.flush()?;
+        if self.has_records {
+            fault::boundary("before-commit");
+        }
         if self.is_in_transaction {
             self.patiently(|client| client.commit_transaction(TIMEOUT))?;
+        }
+        if self.has_records {
+            fault::boundary("after-commit");
         }
         (self.is_in_transaction, self.has_records) = (false, false);
         Ok(())

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use indexmap::IndexMap;
 use leat_core::wire::{self, HeaderValue};
-use leat_core::{Record, without_bom};
+use leat_core::{Position, Record, without_bom};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -56,6 +56,10 @@ impl RecordLine {
             wire::all(&record.headers).into_iter().map(|(name, value)| (name.into_owned(), write_header(value)));
         let (topic, timestamp) = (Some(topic.to_owned()), Some(json(&record.timestamp)));
         Self { topic, key, key_base64, value, value_base64, timestamp, headers: headers.collect(), ..Self::default() }
+    }
+
+    pub fn at(position: &Position, record: &Record) -> Self {
+        Self { partition: Some(position.partition), offset: Some(position.offset), ..Self::of(&position.topic, record) }
     }
 
     /// Each line that is not blank, with its number. An error names the line.

@@ -6,7 +6,7 @@ use crate::collections::check_name;
 use crate::document::ID;
 
 const URI: OptionSpec = OptionSpec::new("uri", Kind::Text, "The server: mongodb://USER:PASSWORD@HOST/DATABASE.")
-    .aliases(&["url", "spring.data.mongodb.uri"])
+    .aliases(&["spring.data.mongodb.uri"])
     .secret();
 const SERVER_HOST: OptionSpec =
     OptionSpec::new("server-host", Kind::Text, "The server's host, in place of --uri. The default is localhost.")

@@ -18,6 +18,7 @@ use super::{App, blocking};
 use crate::bindings::records::Producer;
 use crate::connection::{self, Tuning};
 use crate::failure::Failure;
+use crate::fault;
 use crate::topics::{Addressed, Topics};
 use crate::writer::{PRODUCING, is_records_fault, producer_defaults};
 
@@ -260,6 +261,7 @@ impl ProducerContext for Receipts {
 
     fn delivery(&self, result: &DeliveryResult<'_>, receipt: Arc<Receipt>) {
         self.last_progress.store(now_ms(), Ordering::Relaxed);
+        fault::boundary("before-answer");
         if let Err((error, message)) = result {
             receipt.fail(fate_of(message.topic(), error.rdkafka_error_code().unwrap_or(Code::Unknown)));
         }

@@ -16,6 +16,7 @@ use self::call::{Call, SinkHandle};
 use super::tenure::Tenure;
 use super::{App, TICK, reader};
 use crate::failure::Failure;
+use crate::fault;
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Under `--max-dead-letters` a batch is no larger than what is left of the rate, or than this.
@@ -103,6 +104,9 @@ impl Feeder<'_, '_> {
                 moved.map(|lane| Span { partition: lane.partition.clone(), from: lane.done, to: lane.read }).collect();
         }
         self.bytes = 0;
+        if !self.next.entries.is_empty() {
+            fault::boundary("before-write");
+        }
         Some((self.sink.write(std::mem::take(&mut self.next)), lanes.iter().map(|lane| lane.read).collect()))
     }
 
@@ -136,6 +140,9 @@ impl Feeder<'_, '_> {
     }
 
     fn finish(&mut self, batch: Batch, written: Written, ends: &[i64]) -> Result<(), Failure> {
+        if !batch.entries.is_empty() {
+            fault::boundary("after-write");
+        }
         let dead_before = self.tenure.tally.dead();
         self.settle(&batch, written)?;
         self.tenure.lanes.iter_mut().zip(ends).for_each(|(lane, &end)| lane.done = end);

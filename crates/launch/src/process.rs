@@ -1,0 +1,67 @@
+//! From a plan to command lines.
+
+use std::collections::HashSet;
+
+use leat_core::app::Role;
+use leat_runtime::options::common::{ADMIN_PORT, INSTANCE_ID};
+use leat_runtime::options::{is_secret, variable_for};
+use leat_topology::{Arguments, Plan, PlannedApp};
+
+/// One instance of an app. It has no `Debug`, as it holds secrets.
+pub struct Process {
+    pub name: String,
+    pub is_source: bool,
+    /// For the `leat` command.
+    pub arguments: Vec<String>,
+    /// Secrets go here, since any user can read a command line.
+    pub environment: Vec<(String, String)>,
+}
+
+/// Where instances would share a port, each further one takes the next number.
+pub fn processes(plan: &Plan) -> Vec<Process> {
+    let mut admin_ports = HashSet::new();
+    let mut processes = Vec::new();
+    for app in &plan.apps {
+        let mut ports = HashSet::new();
+        for index in 0..app.count {
+            let mut options = app.arguments.clone();
+            let is_set_outside = |option| std::env::var_os(variable_for(option)).is_some();
+            if !is_set_outside(ADMIN_PORT.name) && !options.contains_key("config") {
+                options.entry(ADMIN_PORT.name.to_owned()).or_insert_with(|| "0".to_owned());
+            }
+            spread(&mut options, ADMIN_PORT.name, None, &mut admin_ports);
+            let default_port =
+                app.spec.options.iter().find(|option| option.name == "port").and_then(|port| port.default);
+            spread(&mut options, "port", default_port, &mut ports);
+            // It is kept over restarts, so that a replacement takes over without waiting for the group to miss the dead one.
+            options
+                .entry(INSTANCE_ID.name.to_owned())
+                .or_insert_with(|| format!("{:016x}", fastrand::u64(..)))
+                .push_str(&format!("-{index}"));
+            let name = if app.count > 1 { format!("{}-{}", app.name(), index + 1) } else { app.name() };
+            processes.push(process(app, name, options));
+        }
+    }
+    processes
+}
+
+fn spread(options: &mut Arguments, option: &str, default: Option<&str>, taken: &mut HashSet<u16>) {
+    let given = options.get(option).cloned().or_else(|| std::env::var(variable_for(option)).ok());
+    let Some(wanted @ 1..) = given.as_deref().or(default).and_then(|port| port.trim().parse::<u16>().ok()) else {
+        return;
+    };
+    if let Some(free) = (wanted..=u16::MAX).find(|&port| taken.insert(port)).filter(|&free| free != wanted) {
+        options.insert(option.to_owned(), free.to_string());
+    }
+}
+
+fn process(app: &PlannedApp, name: String, options: Arguments) -> Process {
+    let (secrets, plain): (Vec<_>, Vec<_>) = options.into_iter().partition(|(option, _)| is_secret(app.spec, option));
+    let flags = plain.into_iter().map(|(option, value)| format!("--{option}={value}"));
+    Process {
+        name,
+        is_source: app.spec.role == Role::Source,
+        arguments: ["app", "run", app.spec.name].map(String::from).into_iter().chain(flags).collect(),
+        environment: secrets.into_iter().map(|(option, value)| (variable_for(&option), value)).collect(),
+    }
+}

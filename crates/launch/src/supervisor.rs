@@ -1,0 +1,94 @@
+//! Keeps processes running until it is asked to stop.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use leat_runtime::Backoff;
+use leat_runtime::lifecycle::{self, Addresses};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::Process;
+use crate::child::Child;
+
+/// A process that has run this long is restarted at once.
+const STEADY: Duration = Duration::from_secs(10);
+
+/// If a process exits before it has ever been ready, its options or surroundings are wrong, and all are stopped.
+/// One that does not stop within `deadline` is killed.
+pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Duration) -> Result<(), String> {
+    let request = lifecycle::stop_request()?;
+    // Sources stop first, so that nothing is accepted while the rest wind down.
+    let mut waves = [(); 2].map(|()| (CancellationToken::new(), JoinSet::new()));
+    let mut starting = Vec::new();
+    for process in processes {
+        let ((stop, tasks), (ready, addresses)) = (&mut waves[usize::from(!process.is_source)], oneshot::channel());
+        starting.push((process.name.clone(), addresses));
+        let keeper = Keeper { program: program.clone(), process, ready: Some(ready), stop: stop.clone(), deadline };
+        let request = request.clone();
+        tasks.spawn(async move { keeper.keep().await.inspect_err(|_| request.cancel()) });
+    }
+    let announce = async {
+        let mut apps = Vec::new();
+        for (name, addresses) in starting {
+            apps.push((name, addresses.await.ok()?));
+        }
+        Some(apps)
+    };
+    if let Some(Some(apps)) = request.run_until_cancelled(announce).await {
+        lifecycle::announce(&apps);
+    }
+    request.cancelled().await;
+
+    let mut outcome = Ok(());
+    for (stop, tasks) in waves {
+        stop.cancel();
+        outcome = tasks.join_all().await.into_iter().fold(outcome, Result::and);
+    }
+    outcome
+}
+
+struct Keeper {
+    program: PathBuf,
+    process: Process,
+    /// Until the process has first been ready.
+    ready: Option<oneshot::Sender<Addresses>>,
+    stop: CancellationToken,
+    deadline: Duration,
+}
+
+impl Keeper {
+    async fn keep(mut self) -> Result<(), String> {
+        let (name, stop, mut backoff) = (self.process.name.clone(), self.stop.clone(), Backoff::default());
+        let failed = |error| format!("cannot run {name}: {error}");
+        loop {
+            let (mut child, began) = (Child::start(&self.program, &self.process).map_err(failed)?, Instant::now());
+            tracing::info!(app = name, "started as process {}", child.id());
+            let Some(exit) = stop.run_until_cancelled(self.watch(&mut child)).await else {
+                let status = child.stop(self.deadline).await.map_err(failed)?;
+                return if status.success() { Ok(()) } else { Err(format!("{name} did not stop cleanly ({status})")) };
+            };
+            let status = exit.map_err(failed)?;
+            if self.ready.is_some() {
+                return Err(format!("{name} could not start ({status})"));
+            } else if began.elapsed() > STEADY {
+                backoff.reset();
+            }
+            tracing::warn!(app = name, "ended ({status}), and will be started again");
+            if stop.run_until_cancelled(tokio::time::sleep(backoff.next_wait())).await.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn watch(&mut self, child: &mut Child) -> std::io::Result<std::process::ExitStatus> {
+        if let Some(addresses) = child.ready().await {
+            match self.ready.take() {
+                Some(ready) => drop(ready.send(addresses)),
+                None => tracing::info!(app = self.process.name, "working again"),
+            }
+        }
+        child.exit().await
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    leat_kafka::main(&leat_http_request::SPEC)
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    leat_kafka::main(&leat_jdbc_sink::SPEC)
+}

@@ -1,0 +1,83 @@
+use leat_kafka::tools::dlq::{DeadLetters, Selection, Settlement, Waiting};
+use leat_runtime::record_line::RecordLine;
+
+use crate::error::Error;
+use crate::{moment, output, passed_on};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print the dead letters that are waiting, with their reasons
+    List(Which),
+    /// Send dead letters once more to the app that failed them, and to no other
+    Replay(Action),
+    /// Mark dead letters as dealt with, so that they are neither listed nor replayed
+    Discard(Action),
+}
+
+#[derive(clap::Args)]
+#[command(after_help = passed_on::FOR_KAFKA)]
+pub struct Which {
+    /// The app's group: STREAM.LABEL
+    group: String,
+    /// Only those that failed since then: an instant such as 2025-06-01T12:00:00Z, or how long ago, such as 90m
+    #[arg(long, value_parser = moment::parse, value_name = "TIME")]
+    since: Option<i64>,
+    /// Only those that failed until then
+    #[arg(long, value_parser = moment::parse, value_name = "TIME")]
+    until: Option<i64>,
+    /// Only those whose reason has this text, in any letter case
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// At most this many
+    #[arg(long)]
+    limit: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub struct Action {
+    #[command(flatten)]
+    which: Which,
+    /// Print the dead letters that it would act on, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Command {
+    pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
+        let (which, settlement, is_dry_run) = match self {
+            Self::List(which) => (which, None, true),
+            Self::Replay(action) => (action.which, Some(Settlement::Replay), action.dry_run),
+            Self::Discard(action) => (action.which, Some(Settlement::Discard), action.dry_run),
+        };
+        let Which { group, since, until, reason, limit } = which;
+        let (letters, selection) =
+            (DeadLetters::of(&passed_on::connection(&options)?, &group)?, Selection { since, until, reason, limit });
+        let (mut count, mut overtaken) = (0, 0);
+        let mut note =
+            |waiting: &Waiting| (count, overtaken) = (count + 1, overtaken + usize::from(waiting.is_overtaken));
+        match settlement.filter(|_| !is_dry_run) {
+            Some(settlement) => letters.settle(&selection, settlement, note)?,
+            None => letters.list(&selection, |waiting| {
+                note(&waiting);
+                let mut line = RecordLine::at(&waiting.letter.origin, &waiting.letter.record);
+                (line.reason, line.failed_at) = (Some(waiting.letter.reason), waiting.failed_at);
+                output::line(line)
+            })?,
+        }
+        let verb = match (settlement, is_dry_run) {
+            (None, _) => "found",
+            (Some(Settlement::Replay), true) => "would replay",
+            (Some(Settlement::Replay), false) => "replayed",
+            (Some(Settlement::Discard), true) => "would discard",
+            (Some(Settlement::Discard), false) => "discarded",
+        };
+        eprintln!("{verb} {} of {group}", output::count(count, "dead letter"));
+        if settlement == Some(Settlement::Replay) && overtaken > 0 {
+            eprintln!(
+                "warning: the app has taken later records than {overtaken} of them. A replay is outside the order of \
+                 its key, so it could overwrite newer data wherever rows are upserted without --version-column"
+            );
+        }
+        Ok(())
+    }
+}

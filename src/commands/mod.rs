@@ -1,0 +1,12 @@
+//! A file for each command.
+
+pub mod app;
+pub mod check;
+pub mod dlq;
+pub mod eval;
+pub mod graph;
+pub mod offsets;
+pub mod parse;
+pub mod run;
+pub mod tap;
+pub mod test;

@@ -1,0 +1,93 @@
+use leat_kafka::tools::offsets::{self, Standing, Target};
+
+use crate::error::Error;
+use crate::{moment, output, passed_on};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print an app's offset and lag in each partition
+    #[command(after_help = passed_on::FOR_KAFKA)]
+    Show {
+        /// The app's group: STREAM.LABEL
+        group: String,
+        /// Print a JSON object for each partition
+        #[arg(long)]
+        json: bool,
+    },
+    /// Move a stopped app. Offsets that it stores in a database follow when it next starts
+    #[command(after_help = passed_on::FOR_KAFKA)]
+    Reset {
+        /// The app's group: STREAM.LABEL
+        group: String,
+        #[command(flatten)]
+        to: To,
+        /// Print the moves, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct To {
+    /// Process again from an instant such as 2025-06-01T12:00:00Z, or from so long ago, such as 90m
+    #[arg(long, value_parser = moment::parse, value_name = "TIME")]
+    to_time: Option<i64>,
+    /// Process again all that the topic holds
+    #[arg(long)]
+    to_earliest: bool,
+    /// Skip all that is waiting
+    #[arg(long)]
+    to_latest: bool,
+    /// After a database was restored: go back to the offsets stored in it, and write again what it lost
+    #[arg(long)]
+    to_stored: bool,
+    /// Accept a gap: stay where the group is, or go on with the first record that retention has left
+    #[arg(long)]
+    to_current: bool,
+}
+
+impl To {
+    fn target(&self) -> Target {
+        match self {
+            Self { to_time: Some(ms), .. } => Target::Time(*ms),
+            Self { to_earliest: true, .. } => Target::Earliest,
+            Self { to_latest: true, .. } => Target::Latest,
+            Self { to_stored: true, .. } => Target::Stored,
+            _ => Target::Current,
+        }
+    }
+}
+
+impl Command {
+    pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
+        let connection = passed_on::connection(&options)?;
+        let offset = |standing: &Standing| standing.offset.map_or("-".to_owned(), |offset| offset.to_string());
+        match self {
+            Self::Show { group, json: true } => {
+                offsets::show(&connection, &group)?.iter().try_for_each(|row| output::line(serde_json::json!(row)))?;
+            }
+            Self::Show { group, json: false } => {
+                let rows = offsets::show(&connection, &group)?.into_iter().map(|row| {
+                    [
+                        row.topic.clone(),
+                        row.partition.to_string(),
+                        offset(&row),
+                        row.end.to_string(),
+                        row.lag.to_string(),
+                    ]
+                });
+                output::table(["TOPIC", "PARTITION", "OFFSET", "END", "LAG"], rows)?;
+            }
+            Self::Reset { group, to, dry_run } => {
+                let target = to.target();
+                let rows = offsets::reset(&connection, &group, target, dry_run)?.into_iter().map(|(row, new)| {
+                    let new = if target == Target::Stored { "as stored".to_owned() } else { new.to_string() };
+                    [row.topic.clone(), row.partition.to_string(), offset(&row), new]
+                });
+                output::table(["TOPIC", "PARTITION", "WAS", if dry_run { "WOULD BE" } else { "NOW" }], rows)?;
+            }
+        }
+        Ok(())
+    }
+}

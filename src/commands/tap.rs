@@ -1,0 +1,32 @@
+use leat_kafka::tools::tap::Tap;
+use leat_runtime::record_line::RecordLine;
+
+use crate::error::Error;
+use crate::{output, passed_on};
+
+#[derive(clap::Args)]
+#[command(after_help = passed_on::FOR_KAFKA)]
+pub struct Arguments {
+    /// Such as orders.filter, for what the app `filter` of the stream `orders` writes
+    topic: String,
+    /// Start with the oldest record, and not with the next new one
+    #[arg(long)]
+    from_beginning: bool,
+    /// Stop after this many records
+    #[arg(long)]
+    limit: Option<usize>,
+}
+
+impl Arguments {
+    pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
+        let topic = self.topic.strip_prefix(':').unwrap_or(&self.topic);
+        leat_core::topic::validate(topic).map_err(Error::Usage)?;
+        let mut tap = Tap::open(&passed_on::connection(&options)?, topic, self.from_beginning)?;
+        eprintln!("ready: showing {topic}");
+        for _ in 0..self.limit.unwrap_or(usize::MAX) {
+            let (position, record) = tap.read()?;
+            output::line(RecordLine::at(&position, &record))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! The commands that need no broker.
+
+use leat_harness::{Process, binary, http, leat};
+use tempfile::TempDir;
+
+use crate::support::{json_lines, project};
+
+fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    folder
+}
+
+#[test]
+fn a_first_pipeline_runs_in_an_empty_folder() {
+    let folder = folder_with(&[]);
+    let definition = r#"http --port=0 | filter --expression="payload.amount >= 100" | jdbc --table-name=purchases"#;
+    let mut stream = Process::ready(leat(&["run", definition]).current_dir(&folder));
+    stream.assert_logged("nothing is queued");
+    http::send(&stream.url(), &[], r#"{"item": "kettle", "amount": 120}"#);
+    http::send(&stream.url(), &[], r#"{"item": "spoon", "amount": 2}"#);
+    let refusal = http::post(&stream.url(), &[], "not JSON");
+    assert!(refusal.status == 422 && refusal.body.contains("main.filter"), "{refusal:?}");
+    stream.stop();
+    let mut query = std::process::Command::new("sqlite3");
+    query.args(["leat.db", "SELECT item, amount FROM purchases"]).current_dir(&folder);
+    assert_eq!(Process::finish(&mut query, 0).stdout(), "kettle|120\n");
+}
+
+#[test]
+fn a_wrong_definition_is_refused_whole_before_anything_starts() {
+    let definition = "http --prot=1 | filter --expression=payload.( | transfrom | log --kafka.lingr.ms=1";
+    for command in [&["check"][..], &["run", "--name=s", "--brokers=127.0.0.1:1"]] {
+        let refusal = Process::finish(leat(command).arg(definition), 2);
+        for mend in ["did you mean --port", "^", "did you mean `transform`", "kafka.lingr.ms"] {
+            refusal.assert_logged(mend);
+        }
+        assert!(!refusal.log().contains("started"));
+    }
+    Process::finish(&mut leat(&["check", "http | filter --expression=payload>5 | log"]), 2)
+        .assert_logged("'payload>5'");
+    Process::finish(&mut leat(&["run", "http | log", "--brokers", "127.0.0.1:1"]), 2).assert_logged("--name");
+}
+
+#[test]
+fn check_needs_no_secret_and_run_does() {
+    let definition = "http | jdbc --url=jdbc:postgresql://127.0.0.1:1/db --password=${NO_SUCH_SECRET}";
+    let checked =
+        Process::finish(&mut leat(&["check", definition, "--name=s", "--properties=deployer.jdbc.count=3"]), 0);
+    checked.assert_logged("warning");
+    let last_row = checked.stdout().lines().last().unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(last_row, "s.jdbc jdbc 3 s.http s.jdbc -");
+    Process::finish(&mut leat(&["run", definition]), 2).assert_logged("NO_SUCH_SECRET is not set");
+}
+
+#[test]
+fn what_parse_prints_is_a_topology_file() {
+    let lines = "\u{feff}# two streams\r\n\r\na = http --port=1 > :t\r\nb=:t > x: log --name='it''s'\r\n";
+    let folder = folder_with(&[("streams.txt", lines)]);
+    let parsed = Process::finish(leat(&["parse", "-f", "streams.txt"]).current_dir(&folder), 0).stdout();
+    let data: serde_json::Value = serde_json::from_str(&parsed).unwrap();
+    assert_eq!(
+        data["streams"]["b"]["apps"][0],
+        serde_json::json!({"app": "log", "label": "x", "options": {"name": "it's"}})
+    );
+    std::fs::write(folder.path().join("streams.json"), &parsed).unwrap();
+    assert_eq!(Process::finish(leat(&["parse", "-f", "streams.json"]).current_dir(&folder), 0).stdout(), parsed);
+}
+
+#[test]
+fn eval_prints_what_transform_would_emit() {
+    let words = [
+        "eval",
+        "{n: payload.n, by: headers['who'] + #key}",
+        "--payload",
+        r#"{"n": 1.10}"#,
+        "--header=who=a=",
+        "--key=k",
+    ];
+    assert_eq!(Process::finish(&mut leat(&words), 0).stdout(), "{\"n\":1.10,\"by\":\"a=k\"}\n");
+    assert_eq!(Process::finish(&mut leat(&["eval", "-1 + 3"]), 0).stdout(), "2\n");
+    assert_eq!(Process::finish(&mut leat(&["eval", "null"]), 0).stdout(), "");
+    Process::finish(&mut leat(&["eval", "1 / 0"]), 1).assert_logged("zero");
+    Process::finish(&mut leat(&["eval", "T(System).exit(0)"]), 2).assert_logged("^");
+}
+
+#[test]
+fn test_prints_what_is_written_or_the_differences() {
+    let input = "\u{feff}{\"key\": \"k\", \"value\": \"4,0\"}\r\n\r\n";
+    let folder =
+        folder_with(&[("in", input), ("wrong", "{\"value\": \"26\"}"), ("broken", "{\"value\": 1}\n{\"valeu\": 2}")]);
+    let definition =
+        ":in > splitter --delimiters=, | transform --expression='100 / T(Integer).parseInt(payload)' > :out";
+    let test = |options: &[&str], status| {
+        Process::finish(leat(&["test", definition]).args(options).current_dir(&folder), status)
+    };
+
+    let written = json_lines(&test(&["--input=in"], 0).stdout());
+    let topics: Vec<_> = written.iter().map(|line| line["topic"].as_str().unwrap()).collect();
+    assert_eq!(topics, ["main.splitter", "main.splitter", "error.main.splitter.main.transform", "out"]);
+    assert_eq!((&written[3]["key"], &written[3]["value"]), (&"k".into(), &"25".into()));
+
+    let differences = test(&["--input=in", "--expect=wrong"], 1);
+    differences.assert_logged("2 differences");
+    assert!(differences.stdout().contains("\"26\"") && differences.stdout().contains("zero"));
+    test(&["--input=broken"], 2).assert_logged("line 2");
+}
+
+#[test]
+fn a_service_explains_itself_and_names_what_is_missing() {
+    assert_eq!(
+        Process::finish(binary("leat-filter").arg("--help"), 0).stdout(),
+        Process::finish(&mut leat(&["app", "info", "filter"]), 0).stdout()
+    );
+    let refusal = Process::finish(&mut binary("leat-filter"), 2);
+    ["--input", "--output", "--group", "--brokers"].into_iter().for_each(|option| refusal.assert_logged(option));
+}
+
+#[test]
+fn the_app_reference_is_what_the_declarations_give() {
+    let generated = Process::finish(&mut leat(&["app", "list", "--markdown"]), 0).stdout();
+    let page = std::fs::read_to_string(project("docs/apps.md")).unwrap();
+    assert!(page.ends_with(&generated), "replace the tables of docs/apps.md with `leat app list --markdown`");
+}

@@ -1,0 +1,15 @@
+//! The product from outside: real binaries, on real Kafka and real databases. `tests/run` starts the servers.
+#![allow(clippy::unwrap_used)]
+
+mod apps;
+mod commands;
+mod consumers;
+mod dead_letters;
+mod delivery;
+mod ingest;
+mod outages;
+mod recovery;
+mod secure;
+mod spring;
+mod support;
+mod walkthroughs;

@@ -1,0 +1,150 @@
+//! The faults. Each is over when `inject` returns, though the apps may still be recovering from it.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use fastrand::Rng;
+use leat_harness::Signal;
+
+use crate::pipeline::{APPS, Pipeline};
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    Kill,
+    Freeze,
+    Scale,
+    KillBroker,
+    FreezeBroker,
+    RestartDatabase,
+    CutKafka,
+    CutDatabase,
+    /// A signal, at a boundary between commits, in an app.
+    At(&'static str, &'static str, &'static str),
+}
+
+/// Longer than the session timeout, so that the frozen instance wakes to find that it has a successor.
+const LONG_FREEZE: Duration = Duration::from_secs(8);
+
+impl Fault {
+    pub const ALL: [Self; 17] = [
+        Self::Kill,
+        Self::Freeze,
+        Self::Scale,
+        Self::KillBroker,
+        Self::FreezeBroker,
+        Self::RestartDatabase,
+        Self::CutKafka,
+        Self::CutDatabase,
+        Self::At("KILL", "before-answer", "http"),
+        Self::At("KILL", "before-commit", "filter"),
+        Self::At("KILL", "after-commit", "transform"),
+        Self::At("KILL", "before-write", "jdbc"),
+        Self::At("KILL", "after-write", "jdbc"),
+        Self::At("KILL", "before-commit", "jdbc"),
+        Self::At("KILL", "after-commit", "jdbc"),
+        Self::At("STOP", "before-commit", "transform"),
+        Self::At("STOP", "before-write", "jdbc"),
+    ];
+
+    /// Says what it did. The sleeps are how long a fault lasts.
+    pub fn inject(self, pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
+        pipeline.assert_all_running();
+        let servers = pipeline.servers;
+        let (victim, broker) = (random.usize(..pipeline.instances.len()), format!("kafka-{}", random.u8(1..=3)));
+        match self {
+            Self::Kill => {
+                let (app, number) = pipeline.remove(victim);
+                sleep(Duration::from_millis(random.u64(..1000)));
+                pipeline.add(app, number, None);
+                format!("SIGKILL to {app}-{number}")
+            }
+            Self::Freeze => {
+                let (instance, length) = (&pipeline.instances[victim], Duration::from_millis(random.u64(1000..12_000)));
+                instance.process.signal(Signal::STOP);
+                sleep(length);
+                instance.process.signal(Signal::CONT);
+                format!("{}-{} frozen for {length:.1?}", instance.app, instance.number)
+            }
+            Self::Scale => scale(pipeline, APPS[random.usize(..APPS.len())], random),
+            Self::KillBroker => {
+                servers.rig.signal(&broker, "KILL");
+                // Until the others have noticed, the cluster would still look whole.
+                leat_harness::until("the broker to be missed", || !servers.kafka.is_whole());
+                servers.rig.start(&broker);
+                servers.until_whole();
+                format!("SIGKILL to {broker}")
+            }
+            Self::FreezeBroker => {
+                servers.rig.signal(&broker, "STOP");
+                sleep(LONG_FREEZE);
+                servers.rig.signal(&broker, "CONT");
+                servers.until_whole();
+                format!("{broker} frozen")
+            }
+            Self::RestartDatabase => {
+                servers.rig.signal("postgres", "QUIT");
+                servers.rig.start("postgres");
+                pipeline.database.connect();
+                "PostgreSQL crashed".to_owned()
+            }
+            Self::CutKafka => {
+                servers.kafka_relays.iter().for_each(|relay| relay.cut());
+                "every connection to Kafka lost its answers and was cut".to_owned()
+            }
+            Self::CutDatabase => {
+                servers.database_relay.cut();
+                "every connection to PostgreSQL lost its answers and was cut".to_owned()
+            }
+            Self::At(signal, boundary, app) => {
+                strike(pipeline, app, format!("{signal}:{boundary}:{}", random.u8(1..4)), random);
+                format!("SIG{signal} to {app} at {boundary}")
+            }
+        }
+    }
+}
+
+/// Goes to three instances, to one, and back to two.
+fn scale(pipeline: &mut Pipeline<'_>, app: &'static str, random: &mut Rng) -> String {
+    let add = |pipeline: &mut Pipeline<'_>| {
+        let is_free =
+            |number: &usize| !pipeline.instances.iter().any(|other| (other.app, other.number) == (app, *number));
+        pipeline.add(app, (0..3).find(is_free).unwrap(), None);
+        pipeline.instances.last_mut().unwrap().process.until_ready();
+    };
+    add(pipeline);
+    for _ in 0..2 {
+        let index = one_of(pipeline, app, random);
+        pipeline.instances[index].process.stop();
+        pipeline.remove(index);
+    }
+    add(pipeline);
+    format!("{app} scaled to 3, 1 and 2")
+}
+
+/// Replaces an instance with one that carries the fault, and waits for it to strike.
+fn strike(pipeline: &mut Pipeline<'_>, app: &'static str, fault: String, random: &mut Rng) {
+    let index = one_of(pipeline, app, random);
+    pipeline.instances[index].process.stop();
+    let (_, number) = pipeline.remove(index);
+    let is_freeze = fault.starts_with("STOP");
+    pipeline.add(app, number, Some(fault));
+    let last = pipeline.instances.len() - 1;
+    let process = &mut pipeline.instances[last].process;
+    process.until_logged("LEAT_TEST_FAULT strikes");
+    if is_freeze {
+        sleep(LONG_FREEZE);
+        process.signal(Signal::CONT);
+    } else {
+        process.exit();
+        pipeline.remove(last);
+        pipeline.add(app, number, None);
+    }
+}
+
+/// One that is ready, and so listens for SIGTERM.
+fn one_of(pipeline: &mut Pipeline<'_>, app: &str, random: &mut Rng) -> usize {
+    let indexes = pipeline.instances.iter().enumerate().filter(|(_, instance)| instance.app == app);
+    let index = random.choice(indexes.map(|(index, _)| index).collect::<Vec<_>>()).unwrap();
+    pipeline.instances[index].process.until_ready();
+    index
+}

@@ -1,0 +1,128 @@
+//! Drives `http | filter | transform | jdbc` through faults, and then accounts for every request.
+//! `docs/guarantees.md` describes the method.
+
+mod audit;
+mod faults;
+mod load;
+mod pipeline;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use audit::{Audit, Evidence};
+use clap::Parser;
+use faults::Fault;
+use load::Load;
+use pipeline::{Pipeline, Servers};
+
+#[derive(Parser)]
+struct Arguments {
+    /// Chooses the faults, their order and their targets
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Go on until at least this many requests are sent
+    #[arg(long, default_value_t = 20_000)]
+    requests: usize,
+    /// Go on until at least this many faults are injected. The default is one of each kind
+    #[arg(long, default_value_t = Fault::ALL.len())]
+    faults: usize,
+    /// Requests a second
+    #[arg(long, default_value_t = 400)]
+    rate: u32,
+    /// In place of faults, stop Kafka and then PostgreSQL for this long, and watch memory
+    #[arg(long, value_parser = humantime::parse_duration)]
+    outage: Option<Duration>,
+}
+
+/// What an app may gain between a fifth of an outage and its end.
+const MEMORY_SLACK_MIB: f64 = 2.0;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let servers = Servers::start();
+    let results = match arguments.outage {
+        Some(length) => outages(&servers, &arguments, length),
+        None => [under_faults(&servers, &arguments), vec![at_least_once(&servers, &arguments)]].concat(),
+    };
+    for (claim, holds) in &results {
+        println!("test {claim} ... {}", if *holds { "ok" } else { "FAILED" });
+    }
+    if results.iter().all(|(_, holds)| *holds) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+type Claim = (&'static str, bool);
+
+fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
+    let mut random = fastrand::Rng::with_seed(arguments.seed);
+    let mut pipeline = Pipeline::start(servers, "exactly-once");
+    let (load, began) = (Load::start(pipeline.urls(), arguments.rate), Instant::now());
+    let (mut deck, mut count) = (Vec::new(), 0);
+    while count < arguments.faults || load.sent() < arguments.requests {
+        if deck.is_empty() {
+            deck = Fault::ALL.to_vec();
+            random.shuffle(&mut deck);
+        }
+        let what = deck.remove(0).inject(&mut pipeline, &mut random);
+        count += 1;
+        println!("{:4} s, {:7} requests: fault {count}: {what}", began.elapsed().as_secs(), load.sent());
+        load.until_sent(load.sent() + arguments.rate as usize);
+    }
+    let requests = load.stop();
+    pipeline.finish();
+    let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
+    println!("seed {}, {count} faults: {audit}", arguments.seed);
+    if !audit.is_clean() {
+        pipeline.print_logs();
+    }
+
+    let accepted =
+        requests.iter().find(|request| request.is_accepted && load::Fate::of(request.number) == load::Fate::Row);
+    pipeline.database.run(&format!("DELETE FROM events WHERE n = {}", accepted.unwrap().number));
+    let tampered = Audit::of(&requests, &Evidence::gather(&pipeline));
+    vec![
+        ("nothing is lost, doubled, invented, damaged or out of order", audit.is_clean()),
+        ("at least 90% of requests are answered 202", audit.accepted * 10 >= audit.requests * 9),
+        ("the checker reports a row that is removed", tampered.lost.len() == audit.lost.len() + 1),
+    ]
+}
+
+fn at_least_once(servers: &Servers, arguments: &Arguments) -> Claim {
+    let mut pipeline = Pipeline::start(servers, "at-least-once");
+    let load = Load::start(pipeline.urls(), arguments.rate.min(400));
+    for fault in [Fault::At("KILL", "before-commit", "filter"), Fault::At("KILL", "after-write", "jdbc")] {
+        fault.inject(&mut pipeline, &mut fastrand::Rng::with_seed(arguments.seed));
+    }
+    let requests = load.stop();
+    pipeline.finish();
+    let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
+    println!("under at-least-once: {audit}");
+    (
+        "the checker reports repeats, and no loss, under at-least-once",
+        !audit.doubled.is_empty() && audit.lost.is_empty(),
+    )
+}
+
+fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Claim> {
+    let mut pipeline = Pipeline::start(servers, "exactly-once");
+    let load = Load::start(pipeline.urls(), arguments.rate);
+    let mut is_flat = true;
+    for (processes, signal) in [(&["kafka-1", "kafka-2", "kafka-3"][..], "KILL"), (&["postgres"], "QUIT")] {
+        load.until_sent(load.sent() + 5 * arguments.rate as usize);
+        processes.iter().for_each(|process| servers.rig.signal(process, signal));
+        std::thread::sleep(length / 5);
+        let early = pipeline.memory();
+        std::thread::sleep(length - length / 5);
+        for ((app, early), (_, late)) in early.into_iter().zip(pipeline.memory()) {
+            println!("without {}: {app:12} {early:5.1} MiB, then {late:5.1} MiB", processes[0].trim_end_matches("-1"));
+            is_flat &= late <= early + MEMORY_SLACK_MIB;
+        }
+        processes.iter().for_each(|process| servers.rig.start(process));
+        servers.until_whole();
+    }
+    load.until_sent(load.sent() + 5 * arguments.rate as usize);
+    let requests = load.stop();
+    pipeline.finish();
+    let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
+    println!("{audit}");
+    vec![("memory stays flat through each outage", is_flat), ("nothing is lost or doubled by them", audit.is_clean())]
+}

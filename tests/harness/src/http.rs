@@ -1,0 +1,51 @@
+//! An HTTP client that keeps its connections, and takes any status for an answer.
+
+use std::time::Duration;
+
+use ureq::Agent;
+use ureq::http::Response;
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub body: String,
+    pub retry_after: Option<String>,
+}
+
+pub struct Client(Agent);
+
+impl Default for Client {
+    fn default() -> Self {
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None);
+        Self(config.timeout_global(Some(Duration::from_secs(30))).build().into())
+    }
+}
+
+impl Client {
+    pub fn post(&self, url: &str, headers: &[(&str, &str)], body: &[u8]) -> std::io::Result<Answer> {
+        let request = headers.iter().fold(self.0.post(url), |request, (name, value)| request.header(*name, *value));
+        request.send(body).and_then(answer).map_err(ureq::Error::into_io)
+    }
+}
+
+#[track_caller]
+pub fn post(url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Answer {
+    Client::default().post(url, headers, body.as_ref()).unwrap()
+}
+
+/// Posts, and expects 202.
+#[track_caller]
+pub fn send(url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) {
+    let answer = post(url, headers, body);
+    assert_eq!(answer.status, 202, "{}", answer.body);
+}
+
+#[track_caller]
+pub fn get(url: &str) -> Answer {
+    Client::default().0.get(url).call().and_then(answer).unwrap()
+}
+
+fn answer(mut response: Response<ureq::Body>) -> Result<Answer, ureq::Error> {
+    let retry_after = response.headers().get("retry-after").map(|value| value.to_str().unwrap().to_owned());
+    Ok(Answer { status: response.status().as_u16(), body: response.body_mut().read_to_string()?, retry_after })
+}

@@ -1,0 +1,46 @@
+use std::collections::HashMap;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+/// Servers of one test's own, which it may stop and freeze. See `tests/rig`.
+pub struct Rig {
+    folder: TempDir,
+    variables: HashMap<String, String>,
+}
+
+impl Rig {
+    pub fn up(servers: &[&str], settings: &[(&str, &str)]) -> Self {
+        let mut rig = Self { folder: TempDir::with_prefix("leat-rig-").unwrap(), variables: HashMap::new() };
+        let printed = rig.run(&[&["up"], servers].concat(), settings);
+        let exports = printed.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
+        rig.variables = exports.map(|(name, value)| (name.to_owned(), value.replace(['\\', '\''], ""))).collect();
+        rig
+    }
+
+    pub fn get(&self, variable: &str) -> &str {
+        &self.variables[variable]
+    }
+
+    pub fn signal(&self, process: &str, signal: &str) {
+        self.run(&["signal", process, signal], &[]);
+    }
+
+    pub fn start(&self, process: &str) {
+        self.run(&["start", process], &[]);
+    }
+
+    fn run(&self, arguments: &[&str], settings: &[(&str, &str)]) -> String {
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../rig"));
+        command.args(arguments).env("LEAT_RIG_DIR", self.folder.path()).envs(settings.iter().copied());
+        let output = command.stderr(Stdio::inherit()).output().unwrap();
+        assert!(output.status.success() || std::thread::panicking(), "tests/rig {arguments:?} failed");
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.run(&["down"], &[]);
+    }
+}
