@@ -103,7 +103,7 @@ fn every_other_database_takes_each_record_once_through_a_kill() {
         assert_eq!(wiring.dead_letters(), ["bad"]);
     }
 
-    let query = format!("SELECT n FROM {name}");
+    let query = format!("SELECT CAST(n AS INTEGER) FROM {name}");
     let mariadb = leat_harness::mariadb_rows(&query);
     let sqlite = Process::finish(std::process::Command::new("sqlite3").arg(sqlite).arg(query), 0).stdout();
     let numbers = |rows: String| sorted(rows.lines().map(|n| n.parse::<i64>().unwrap()));

@@ -46,7 +46,7 @@ fn an_instance_that_stops_hands_over_without_waiting_for_its_session_to_end() {
 #[test]
 fn a_sink_that_waits_for_a_lock_stays_in_its_group_shows_it_and_resumes() {
     let (wiring, database) = (Wiring::new(1), table("n int"));
-    let options = ["--kafka.max.poll.interval.ms=6000", "--log-level=debug", "--kafka.debug=cgrp"];
+    let options = ["--kafka.max.poll.interval.ms=7000", "--log-level=debug", "--kafka.debug=cgrp"];
     let sink = Process::ready(&mut wiring.jdbc(&database, &options));
     let mut locker = database.connect();
     locker.batch_execute("BEGIN; LOCK TABLE t").unwrap();

@@ -19,6 +19,7 @@ use crate::failure::Failure;
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than a transaction can stay open: its timeout, and the time that the broker takes to notice.
 const SETTLING: Duration = Duration::from_secs(30);
+const LAST_CHANCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// A topic and a partition's number.
@@ -171,11 +172,12 @@ impl Cluster {
         // What was heard before this request may be out of date.
         self.listen();
         let pending = request(self.client.client().native_client()).map_err(|fault| Failure::Stop(fault.text))?;
+        let began = Instant::now();
         loop {
             match pending.poll(PAUSE) {
                 Some(Err(Fault { code, .. })) if is_silence(code) => return Err(self.unreachable()),
                 Some(answer) => return Ok(answer),
-                None => self.go_on()?,
+                None => self.go_on(began)?,
             }
             if let Some(refusal) = self.listen() {
                 return Err(Failure::Refused(refusal));
@@ -190,19 +192,23 @@ impl Cluster {
         otherwise: impl Fn() -> String,
         mut attempt: impl FnMut() -> Result<Option<T>, Failure>,
     ) -> Result<T, Failure> {
-        let deadline = Instant::now() + limit;
-        while Instant::now() < deadline {
+        let began = Instant::now();
+        while began.elapsed() < limit {
             if let Some(answer) = attempt()? {
                 return Ok(answer);
             }
-            self.go_on()?;
+            self.go_on(began)?;
             std::thread::sleep(PAUSE);
         }
         Err(Failure::Pause(otherwise()))
     }
 
-    fn go_on(&self) -> Result<(), Failure> {
-        if self.stop.is_cancelled() { Err(Failure::Superseded("the app is stopping".to_owned())) } else { Ok(()) }
+    /// An app that is stopping still has its last commit to make, but does not wait out an outage.
+    fn go_on(&self, began: Instant) -> Result<(), Failure> {
+        if self.stop.is_cancelled() && began.elapsed() > LAST_CHANCE {
+            return Err(Failure::Superseded("the app is stopping".to_owned()));
+        }
+        Ok(())
     }
 
     /// Serves the client's events, and returns a refusal that was among them.

@@ -28,6 +28,10 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("socket.connection.setup.timeout.ms", "5000"),
     ("socket.keepalive.enable", "true"),
     ("topic.metadata.refresh.interval.ms", "30000"),
+    // A killed instance's partitions move after this, and it is the least that brokers allow by default.
+    // Clients outside any group need it too, as each checks a user's max.poll.interval.ms against it.
+    ("session.timeout.ms", "6000"),
+    ("heartbeat.interval.ms", "1000"),
 ];
 
 /// A small prefetch bounds memory, but only with a short wait once it is full: the client's default is a second.
@@ -115,7 +119,6 @@ fn from_java(name: &str, value: &str) -> Result<Vec<(String, String)>, String> {
             _ => Err("only a username and password can be read from it; use librdkafka's --kafka.sasl.*".to_owned()),
         },
         "ssl.endpoint.identification.algorithm" if value.trim().is_empty() => Ok(vec![pair(name, "none")]),
-        "delivery.timeout.ms" => Ok(vec![pair("message.timeout.ms", value)]),
         _ => Ok(vec![pair(name, value)]),
     }
 }

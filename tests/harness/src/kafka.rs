@@ -188,6 +188,11 @@ impl Kafka {
         self.read(topic).iter().map(Seen::text).collect()
     }
 
+    /// How many offsets the topic has used, for records and for transaction markers.
+    pub fn size(&self, topic: &str) -> usize {
+        until_some("the topic's end", || self.ends(topic)).iter().map(|(_, end)| *end as usize).sum()
+    }
+
     /// A group's committed offset in each partition, or -1.
     pub fn committed(&self, group: &str, topic: &str) -> Vec<i64> {
         self.offsets(&self.member_of(group), topic)

@@ -16,8 +16,6 @@ use crate::cluster::{Place, group_is_forbidden, is_silence};
 use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
 use crate::failure::Failure;
 
-/// A killed instance's partitions move after the session timeout, and 6 s is the least that brokers allow by default.
-const SESSION: &[(&str, &str)] = &[("session.timeout.ms", "6000"), ("heartbeat.interval.ms", "1000")];
 /// `range` gives one member the same partition numbers of every topic.
 const PROTOCOL: &[(&str, &str)] = &[("group.protocol", "classic"), ("partition.assignment.strategy", "range")];
 const CLOSING: Duration = Duration::from_secs(2);
@@ -38,7 +36,7 @@ impl Member {
     pub fn join(connection: &Connection, binding: &Binding, topics: &[&str]) -> Result<Self, Failure> {
         let mut fixed = [CONSUMING, PROTOCOL, &[("group.id", &binding.group)]].concat();
         fixed.extend(binding.instance_id.as_deref().map(|id| ("group.instance.id", id)));
-        let tuning = Tuning { defaults: &[FETCHING, SESSION].concat(), fixed: &fixed };
+        let tuning = Tuning { defaults: FETCHING, fixed: &fixed };
         let consumer: BaseConsumer<_> = connection.client(tuning, Rebalances::default())?;
         consumer.subscribe(topics)?;
         Ok(Self { consumer, group: binding.group.clone() })

@@ -77,6 +77,7 @@ fn tick(tenure: &mut Tenure<'_>, outputs: &mut Vec<Outgoing>) -> Result<(), Fail
 
 fn commit(tenure: &mut Tenure<'_>) -> Result<(), Failure> {
     tenure.step_over_markers()?;
+    tenure.confirm_topics()?;
     tenure.lanes.iter_mut().for_each(|lane| lane.done = lane.read);
     tenure.commit()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use leat_core::app::Partition;
 use leat_core::{DeadLetter, Message, Position, Rejection, now_ms};
 use leat_runtime::metrics::Tally;
 use leat_runtime::{Guarantee, Health, Outgoing, Task};
@@ -149,6 +150,19 @@ impl<'a> Tenure<'a> {
                 // One that is left over from before a rewind would skip records.
                 Offset::Offset(position) => *is_fresh = position == lane.read,
                 _ => *is_fresh = true,
+            }
+        }
+        Ok(())
+    }
+
+    /// Call it before what was read takes effect. The client follows a topic that is made again without a word, and
+    /// reads the new one from the old offset.
+    pub fn confirm_topics(&self) -> Result<(), Failure> {
+        let by_topic = self.lanes.chunk_by(|a, b| a.partition.topic == b.partition.topic);
+        for lanes in by_topic.filter(|lanes| lanes.iter().any(|lane| lane.read != lane.committed)) {
+            let Partition { topic, topic_id, .. } = &lanes[0].partition;
+            if self.app.cluster.describe(topic)?.is_none_or(|now| now.id != **topic_id) {
+                return Err(Failure::Superseded(format!("the topic {topic} has changed")));
             }
         }
         Ok(())

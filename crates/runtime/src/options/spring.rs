@@ -98,6 +98,8 @@ const CLIENT: Table = &[
         DELIVERY,
     ),
     (&["enable.auto.*", "auto.commit.*", "group.protocol", "partition.assignment.strategy"], DELIVERY),
+    (&["message.timeout.ms", "delivery.timeout.ms"], DELIVERY),
+    (&["message.max.bytes"], Ignored("records are checked against their topic's own max.message.bytes")),
     (&["delivery.report.only.error", "enable.partition.eof", "allow.auto.create.topics"], DELIVERY),
     (&["max.poll.records", "max.request.size", "max.block.ms", "buffer.memory", "fetch.max.wait.ms"], JVM),
     (&["send.buffer.bytes", "receive.buffer.bytes", "interceptor.classes", "metric*", "client.dns.lookup"], JVM),

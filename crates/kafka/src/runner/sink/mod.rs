@@ -60,6 +60,7 @@ impl Feeder<'_, '_> {
             if self.next.entries.is_empty() {
                 self.tenure.step_over_markers()?;
             }
+            self.tenure.confirm_topics()?;
             let write = self.send_off();
             if self.tenure.is_commit_due(true) {
                 self.tenure.commit()?;
