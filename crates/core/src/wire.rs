@@ -5,8 +5,10 @@
 
 use std::borrow::Cow;
 
+use bytes::BytesMut;
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serializer};
+use smallvec::SmallVec;
 
 use crate::{Header, Headers};
 
@@ -76,20 +78,17 @@ pub fn all(headers: &Headers) -> IndexMap<Cow<'_, str>, HeaderValue<'_>> {
 
 /// Sets headers, replacing any of the same names, and keeps the list of types true.
 pub fn set(headers: &mut Headers, values: &[(&str, HeaderValue<'_>)]) {
-    let mut types = types(headers);
-    for (name, value) in values {
-        match value.class() {
-            Some(class) => types.insert(Name((*name).into()), Name(class.into())),
-            None => types.shift_remove(*name),
-        };
-    }
-    let listing = serde_json::to_vec(&types).unwrap_or_default();
-    let encoded: Vec<_> = values.iter().map(|(name, value)| (*name, value.encode())).collect();
-    let is_replaced = |name: &[u8]| name == TYPES.as_bytes() || values.iter().any(|(new, _)| new.as_bytes() == name);
-    *headers = (headers.iter().filter(|header| !is_replaced(header.name)))
+    let is_set = |name: &[u8]| values.iter().any(|(new, _)| new.as_bytes() == name);
+    let (former, mut listing) = (types(headers), Vec::with_capacity(64 * values.len()));
+    let kept = former.iter().map(|(name, class)| (&*name.0, &*class.0)).filter(|(name, _)| !is_set(name.as_bytes()));
+    let classes = kept.chain(values.iter().filter_map(|(name, value)| Some((*name, value.class()?))));
+    let _ = serde_json::Serializer::new(&mut listing).collect_map(classes);
+
+    let encoded: SmallVec<[_; 8]> = values.iter().map(|(name, value)| (*name, value.encode())).collect();
+    let all = (headers.iter().filter(|header| header.name != TYPES.as_bytes() && !is_set(header.name)))
         .chain(encoded.iter().map(|(name, value)| Header::new(name, value)))
-        .chain((!types.is_empty()).then(|| Header::new(TYPES, &listing)))
-        .collect();
+        .chain((listing != b"{}").then(|| Header::new(TYPES, &listing)));
+    *headers = Headers::pack(all, &mut BytesMut::with_capacity(headers.packed().len() + 3 * listing.len()));
 }
 
 /// The record's content type, in any of the spellings that Spring has used, if it has one.
@@ -118,7 +117,7 @@ pub fn is_text(headers: &Headers) -> bool {
 }
 
 /// A JSON string that borrows from its input unless it has escapes.
-#[derive(Deserialize, serde::Serialize, PartialEq, Eq, Hash)]
+#[derive(Deserialize, PartialEq, Eq, Hash)]
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl std::borrow::Borrow<str> for Name<'_> {
