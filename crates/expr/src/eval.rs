@@ -24,11 +24,23 @@ pub struct Scope<'a> {
     /// The names and values at the top of a JSON payload, so that it is scanned once however many are read.
     members: OnceCell<Vec<(Cow<'a, str>, &'a str)>>,
     work_left: Cell<usize>,
+    pub slots: Vec<Value<'a>>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(root: Value<'a>, message: &'a Message) -> Self {
-        Self { message, root, payload: OnceCell::new(), members: OnceCell::new(), work_left: limits::WORK_BYTES.into() }
+        Self {
+            message,
+            root,
+            payload: OnceCell::new(),
+            members: OnceCell::new(),
+            work_left: limits::WORK_BYTES.into(),
+            slots: Vec::new(),
+        }
+    }
+
+    pub fn with_slots(message: &'a Message, slots: Vec<Value<'a>>) -> Self {
+        Self { slots, ..Self::new(Value::Message(message), message) }
     }
 
     pub fn run(&self, node: &'a Node) -> Result<Value<'a>> {
@@ -90,6 +102,10 @@ impl<'a> Scope<'a> {
             Kind::Map(entries) => self.map(entries, this),
             Kind::Call(function, arguments) => self.call(function.run, Value::Null, arguments, this),
             Kind::Variable(run) => self.call(*run, Value::Null, &[], this),
+            Kind::Slot(slot) => {
+                let value = self.slots.get(*slot).unwrap_or(&Value::Null);
+                self.spend(value.extent()).map(|()| value.clone())
+            }
             Kind::Path(first, steps) => self.path(first, steps, this),
             Kind::Prefix(operator, operand) => prefix(*operator, self.eval(operand, this)?),
             Kind::Infix(first, rest) => self.operation(first, rest, this),

@@ -4,6 +4,7 @@
 //! [`eval`] walks that tree. Values borrow from the message, and JSON stays text until a part of it is asked for.
 
 mod access;
+mod aggregate;
 mod compare;
 mod error;
 mod eval;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use leat_core::options::FromOption;
 use leat_core::{Diagnostic, Message};
 
+pub use aggregate::{Accumulators, Aggregation};
 pub use error::EvalError;
 use eval::Scope;
 use syntax::{Root, Tree};
@@ -53,6 +55,11 @@ impl Expression {
         Self::parse_for(Root::MessageOrPayload, text)
     }
 
+    /// Parses an expression for [`Self::evaluate_with_other`], which can also use `#other`.
+    pub fn parse_with_other(text: &str) -> Result<Self, Diagnostic> {
+        syntax::parse_with(text, &["other"], false).map(|tree| Self(Arc::new(tree)))
+    }
+
     fn parse_for(root: Root, text: &str) -> Result<Self, Diagnostic> {
         syntax::parse(text, root).map(|tree| Self(Arc::new(tree)))
     }
@@ -64,6 +71,21 @@ impl Expression {
     /// Evaluates with another root, such as a partition key. `#key` and `#timestamp` still come from `message`.
     pub fn evaluate_on<'a>(&'a self, root: Value<'a>, message: &'a Message) -> Result<Value<'a>, EvalError> {
         Scope::new(root, message).run(&self.0.node).map_err(|error| error.quoting(&self.0.source))
+    }
+
+    /// Evaluates with the payload of another record, or null, as `#other`.
+    pub fn evaluate_with_other<'a>(
+        &'a self,
+        message: &'a Message,
+        other: Option<&'a Message>,
+    ) -> Result<Value<'a>, EvalError> {
+        let slots = vec![other.map_or(Ok(Value::Null), message::payload)?];
+        Scope::with_slots(message, slots).run(&self.0.node).map_err(|error| error.quoting(&self.0.source))
+    }
+
+    /// The source without the space between its tokens, to tell whether two expressions are the same.
+    pub fn canonical(&self) -> String {
+        syntax::canonical(&self.0.source)
     }
 
     /// True if it reads nothing of the record, as `'http://x'` does not. It may still read the clock.

@@ -135,6 +135,22 @@ impl Value<'_> {
         result.record.value = Some(bytes);
         Ok(Some(result))
     }
+
+    /// As [`Self::into_payload_of`], for a value that is made from several records. The content type of one of them
+    /// says nothing about it, so where that would not fit, it becomes JSON.
+    pub fn into_new_payload_of(self, message: &Message) -> Result<Option<Message>> {
+        let fits = match &self {
+            Self::Bytes(_) | Self::Message(_) => true,
+            value if value.is_list() || value.is_map() => wire::content_type(&message.record.headers).is_none(),
+            _ => wire::is_text(&message.record.headers),
+        };
+        if fits {
+            return self.into_payload_of(message);
+        }
+        let mut as_json = message.clone();
+        wire::set(&mut as_json.record.headers, &[(wire::CONTENT_TYPE, HeaderValue::text(wire::DEFAULT_CONTENT_TYPE))]);
+        self.into_payload_of(&as_json)
+    }
 }
 
 fn share(message: &Message, bytes: &[u8]) -> Bytes {

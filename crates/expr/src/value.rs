@@ -78,6 +78,12 @@ impl<'a> Value<'a> {
         Number::of(self)?.whole()?.try_into().ok()
     }
 
+    /// The milliseconds since the epoch of a date and time that has a zone or an offset.
+    pub fn as_epoch_millis(&self) -> Option<i64> {
+        let Object::Moment(moment) = self.as_object()? else { return None };
+        moment.kind.is_instant().then(|| moment.nanos().div_euclid(crate::time::MILLI) as i64)
+    }
+
     /// The elements of a list, array or JSON array.
     pub fn elements(&self) -> Result<Option<Vec<Value<'a>>>> {
         Ok(self.items()?.map(Arc::unwrap_or_clone))

@@ -1,4 +1,4 @@
-//! The health and metrics endpoints.
+//! The health, metrics and state endpoints.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -9,12 +9,23 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use tokio::net::TcpListener;
 
+use crate::queries::{self, Queryable};
 use crate::{Health, metrics};
 
 type Apps = State<Arc<[Health]>>;
 
 /// Serves in the background for as long as the process runs, and returns the URL.
 pub async fn serve(host: IpAddr, port: u16, apps: Arc<[Health]>) -> Result<String, String> {
+    serve_with_state(host, port, apps, Vec::new()).await
+}
+
+/// Also serves `/state`: that of the first of `states`, unless a request names another.
+pub async fn serve_with_state(
+    host: IpAddr,
+    port: u16,
+    apps: Arc<[Health]>,
+    states: Vec<Arc<Queryable>>,
+) -> Result<String, String> {
     let address = SocketAddr::new(host, port);
     let failed = |error| format!("cannot listen on {address}: {error}; choose another --admin-port");
     let listener = TcpListener::bind(address).await.map_err(failed)?;
@@ -26,7 +37,8 @@ pub async fn serve(host: IpAddr, port: u16, apps: Arc<[Health]>) -> Result<Strin
             "/metrics",
             get(async |State(apps): Apps| ([("content-type", prometheus::TEXT_FORMAT)], metrics::render(&apps))),
         )
-        .with_state(apps);
+        .with_state(apps)
+        .merge(queries::routes(states));
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(url)
 }

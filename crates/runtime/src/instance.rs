@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leat_core::app::{App, AppSpec, Role, Sink, Source, Surroundings};
+use leat_core::app::{App, AppSpec, Role, Sink, Source, Stateful, Surroundings, repartition_topic};
 use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
 use leat_core::topic;
 use leat_expr::Expression;
@@ -13,6 +13,7 @@ use leat_expr::Expression;
 use crate::logging::LogSettings;
 use crate::options::common::*;
 use crate::stage::Partitioning;
+use crate::stateful::StatefulStage;
 use crate::{Rate, Stage, functions};
 
 pub struct Instance {
@@ -69,24 +70,33 @@ impl Instance {
     /// Fails with every fault that it can find, not only the first.
     pub fn build(spec: &AppSpec, options: &Options) -> Result<Self, Vec<OptionError>> {
         let mut reader = Reader { options, errors: Vec::new() };
+        let mut stateful = None;
         let (driver, own) = match reader.note((spec.build)(options)) {
             Some(App::Source(source)) => (Driver::Source(source), None),
             Some(App::Sink(sink)) => (Driver::Sink(sink), None),
             Some(App::Processor(new)) => (Driver::Processor, Some(new)),
+            Some(App::Stateful(declared)) => {
+                stateful = Some(*declared);
+                (Driver::Processor, None)
+            }
             None => (Driver::Processor, None),
         };
-        let stage = Arc::new(Stage {
+        let mut stage = Stage {
             input_format: reader.get(&INPUT_FORMAT),
             input_type: reader.get(&INPUT_TYPE),
             id: reader.get(&ID_EXPRESSION),
             chain: reader.note(functions::chain(spec, options, own)).unwrap_or_default(),
+            stateful: None,
             key: reader.get(&KEY_EXPRESSION),
             partitioning: reader.partitioning(),
             output_format: reader.get(&OUTPUT_FORMAT),
             output_type: reader.get(&OUTPUT_TYPE),
-        });
+        };
         let binding = reader.binding(spec);
         let settings = reader.settings(spec, &binding);
+        stateful.iter().for_each(|declared| reader.check_further_topics(spec, declared, &binding));
+        stage.stateful = stateful.map(|declared| StatefulStage::new(declared, &binding, &settings));
+        let stage = Arc::new(stage);
         if reader.errors.is_empty() { Ok(Self { driver, stage, binding, settings }) } else { Err(reader.errors) }
     }
 
@@ -217,6 +227,24 @@ impl Reader<'_> {
             self.note(
                 topic::validate(input).map_err(|error| INPUT.error(error)).and_then(|()| derived().map_err(in_group)),
             );
+        }
+    }
+
+    fn check_further_topics(&mut self, app: &AppSpec, declared: &Stateful, binding: &Binding) {
+        let mut taken: Vec<_> = binding.inputs.iter().chain(&binding.output).map(String::as_str).collect();
+        for option in app.also_reads.iter().chain(app.also_writes) {
+            let Some(name) = self.options.given(option).map(str::trim) else { continue };
+            let is_taken = taken.contains(&name);
+            let fault = is_taken.then(|| format!("the app already reads or writes `{name}`; name another topic"));
+            self.errors.extend(fault.or(topic::validate(name).err()).map(|fault| OptionError::new(*option, fault)));
+            taken.push(name);
+        }
+        // The longest of the names that are derived from the group.
+        let other = declared.other.as_ref().map(|other| other.topic.clone()).unwrap_or_default();
+        let longest = [repartition_topic(&binding.group), other].into_iter().max_by_key(String::len);
+        if self.errors.is_empty() {
+            let checked = topic::validate(&topic::retries(&longest.unwrap_or_default(), &binding.group));
+            self.note(checked.map_err(|error| GROUP.error(format!("it becomes part of topic names, and {error}"))));
         }
     }
 

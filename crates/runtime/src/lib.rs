@@ -13,9 +13,11 @@ pub mod local;
 pub mod logging;
 pub mod metrics;
 pub mod options;
+pub mod queries;
 mod rate;
 pub mod record_line;
 mod stage;
+mod stateful;
 
 pub use backoff::Backoff;
 pub use configured::Configured;

@@ -15,6 +15,7 @@ struct Families {
     written: IntCounterVec,
     filtered: IntCounterVec,
     dead: IntCounterVec,
+    late: IntCounterVec,
     latency: HistogramVec,
     lag: IntGaugeVec,
     ready: IntGaugeVec,
@@ -30,6 +31,7 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
         written: counter("leat_records_out_total", "Records written to a topic or by a sink."),
         filtered: counter("leat_records_filtered_total", "Records that gave no output."),
         dead: counter("leat_records_dead_total", "Records rejected: dead letters, or refusals to a source's client."),
+        late: counter("leat_records_late_total", "Records that came after their windows had closed."),
         latency: registered(HistogramVec::new(latency.buckets(LATENCY_BUCKETS.to_vec()), &["app"])),
         lag: gauge(
             "leat_lag_records",
@@ -123,6 +125,10 @@ impl Metrics {
             None => drop(FAMILIES.lag.remove_label_values(&labels)),
         }
     }
+}
+
+pub(crate) fn late_records(label: &str) -> IntCounter {
+    FAMILIES.late.with_label_values(&[label])
 }
 
 pub(crate) fn render(apps: &[Health]) -> String {

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use leat_core::app::{Context, Entry, NewProcessor, Processor, Written};
+use leat_core::app::{Context, Entry, Input, NewProcessor, Processor, Written};
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Message, Record, Rejection, id};
 use leat_expr::{Expression, Value};
 
 use crate::format::Format;
+use crate::stateful::{StatefulStage, StatefulTask};
 
 pub struct Stage {
     pub(crate) input_format: Option<Format>,
     pub(crate) input_type: Option<String>,
     pub(crate) id: Option<Expression>,
     pub(crate) chain: Vec<NewProcessor>,
+    /// Comes after the chain.
+    pub(crate) stateful: Option<StatefulStage>,
     pub(crate) key: Option<Expression>,
     pub(crate) partitioning: Partitioning,
     pub(crate) output_format: Option<Format>,
@@ -46,9 +49,20 @@ pub enum Placement {
 }
 
 impl Stage {
+    /// A task whose state, if it has any, is in memory. [`task_with_store`](Self::task_with_store) makes a durable one.
     pub fn task(self: &Arc<Self>) -> Task {
+        self.task_of(self.stateful.as_ref().map(StatefulTask::in_memory))
+    }
+
+    pub(crate) fn task_of(self: &Arc<Self>, stateful: Option<StatefulTask>) -> Task {
         let processors = self.chain.iter().map(|new| new()).collect();
-        Task { stage: self.clone(), processors, messages: Vec::new(), emitted: Vec::new() }
+        Task {
+            stage: self.clone(),
+            processors,
+            stateful: stateful.map(Box::new),
+            messages: Vec::new(),
+            emitted: Vec::new(),
+        }
     }
 
     fn decode(&self, message: &mut Message) -> Result<(), Rejection> {
@@ -78,7 +92,7 @@ impl Stage {
         outcomes
     }
 
-    fn encode(&self, mut message: Message) -> Result<Outgoing, Rejection> {
+    pub(crate) fn encode(&self, mut message: Message) -> Result<Outgoing, Rejection> {
         if let Some(expression) = self.key.as_ref().filter(|_| !message.is_tombstone()) {
             message.record.key = to_bytes(expression.evaluate(&message)?);
         }
@@ -138,16 +152,31 @@ fn fill_content_type(record: &mut Record, content_type: Option<&str>) {
 
 /// A stage at work on one partition number, with processors of its own.
 pub struct Task {
-    stage: Arc<Stage>,
+    pub(crate) stage: Arc<Stage>,
     processors: Vec<Box<dyn Processor>>,
+    pub(crate) stateful: Option<Box<StatefulTask>>,
     /// These two buffers take turns as the input and the output of each processor.
-    messages: Vec<Message>,
+    pub(crate) messages: Vec<Message>,
     emitted: Vec<Message>,
 }
 
 impl Task {
     /// Appends what a record becomes in a source or processor. A rejected record appends nothing.
     pub fn process(&mut self, message: Message, now_ms: i64, outputs: &mut Vec<Outgoing>) -> Result<(), Rejection> {
+        self.process_from(Input::Main, message, now_ms, outputs)
+    }
+
+    /// As [`process`](Self::process), for any input of a stateful app. A rejected record changes no state.
+    pub fn process_from(
+        &mut self,
+        input: Input,
+        message: Message,
+        now_ms: i64,
+        outputs: &mut Vec<Outgoing>,
+    ) -> Result<(), Rejection> {
+        if self.stateful.is_some() {
+            return self.process_with_state(input, message, now_ms, outputs);
+        }
         self.decode_and_run(message, now_ms)?;
         self.encode(outputs)
     }
@@ -161,6 +190,10 @@ impl Task {
 
     /// Appends what the processors emit as time passes.
     pub fn tick(&mut self, now_ms: i64, outputs: &mut Vec<Outgoing>) -> Result<(), Rejection> {
+        // Only stateless steps come before a stateful app, and time means nothing to them.
+        if let Some(stateful) = &mut self.stateful {
+            return stateful.tick(&self.stage, now_ms, outputs);
+        }
         for index in 0..self.processors.len() {
             self.messages.clear();
             self.processors[index].tick(&mut Context::new(&mut self.messages, now_ms));
@@ -172,13 +205,14 @@ impl Task {
 
     pub fn committed(&mut self) {
         self.processors.iter_mut().for_each(|processor| processor.committed());
+        self.stateful.iter_mut().for_each(|stateful| stateful.committed());
     }
 
     pub fn aborted(&mut self) {
         self.processors.iter_mut().for_each(|processor| processor.aborted());
     }
 
-    fn decode_and_run(&mut self, mut message: Message, now_ms: i64) -> Result<(), Rejection> {
+    pub(crate) fn decode_and_run(&mut self, mut message: Message, now_ms: i64) -> Result<(), Rejection> {
         self.stage.decode(&mut message)?;
         self.messages.clear();
         self.messages.push(message);

@@ -21,8 +21,8 @@ pub struct Graph<'a> {
 impl<'a> Graph<'a> {
     pub fn of(plan: &'a Plan) -> Self {
         let edges = plan.apps.iter().enumerate().flat_map(|(app, planned)| {
-            let reads = planned.inputs().map(move |topic| Edge::Read { topic: topic.to_owned(), app });
-            reads.chain(planned.output().map(|topic| Edge::Write { app, topic: topic.to_owned() }))
+            let reads = planned.all_inputs().map(move |topic| Edge::Read { topic: topic.to_owned(), app });
+            reads.chain(planned.all_outputs().map(move |topic| Edge::Write { app, topic: topic.to_owned() }))
         });
         Self { plan, edges: edges.map(|edge| (edge, Vec::new())).collect() }
     }

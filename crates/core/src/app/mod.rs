@@ -6,14 +6,21 @@ mod ledger;
 mod processor;
 mod sink;
 mod source;
+mod stateful;
+mod store;
 
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-pub use processor::{Context, Processor};
+pub use processor::{Context, Notes, Processor, StatefulContext};
 pub use sink::{Batch, Claim, Entry, Partition, Sink, SinkError, Span, Standing, Unfinished, Written};
 pub use source::{Fate, Outlet, Source, Submission};
+pub use stateful::{
+    CaughtUp, Input, MAX_KEY_BYTES, OtherInput, OtherKind, Queries, Query, Row, Stateful, changelog_topic,
+    repartition_topic,
+};
+pub use store::{Change, Checkpoint, SharedView, State, Storage, Store, View};
 
 use crate::options::{OptionError, OptionSpec, Options};
 
@@ -32,6 +39,10 @@ pub struct AppSpec {
     pub refused: &'static [(&'static str, &'static str)],
     /// Values that `leat run` supplies when the first of these options is not given.
     pub trial_defaults: &'static [(&'static str, &'static str)],
+    /// The options that name a topic which it reads beside its input. A plan knows them without building the app.
+    pub also_reads: &'static [&'static str],
+    /// The options that name a topic which it writes beside its output.
+    pub also_writes: &'static [&'static str],
     /// Validates the options and builds the app. It does no I/O, so checking a stream needs no server.
     pub build: fn(&Options) -> Result<App, OptionError>,
 }
@@ -53,6 +64,8 @@ impl AppSpec {
             ignored: &[],
             refused: &[],
             trial_defaults: &[],
+            also_reads: &[],
+            also_writes: &[],
             build,
         }
     }
@@ -84,6 +97,7 @@ pub type NewProcessor = Arc<dyn Fn() -> Box<dyn Processor> + Send + Sync>;
 pub enum App {
     Source(Box<dyn Source>),
     Processor(NewProcessor),
+    Stateful(Box<Stateful>),
     Sink(Box<dyn Sink>),
 }
 

@@ -1,5 +1,6 @@
 //! From text to a tree in which every method, function and class is resolved.
 
+mod aggregates;
 mod lexer;
 mod names;
 mod parser;
@@ -7,6 +8,7 @@ mod parser;
 use std::cmp::Ordering;
 use std::ops::Range;
 
+pub use aggregates::{AggregateCall, Fold};
 use leat_core::Diagnostic;
 
 use crate::library::{Function, Method, Run};
@@ -25,6 +27,8 @@ pub struct Tree {
     pub source: String,
     pub node: Node,
     pub reads_record: bool,
+    /// In an aggregation, the calls whose results are the slots of `node`.
+    pub aggregates: Vec<AggregateCall>,
 }
 
 pub struct Node {
@@ -43,6 +47,8 @@ pub enum Kind {
     Map(Vec<(Node, Node)>),
     Call(&'static Function, Vec<Node>),
     Variable(Run),
+    /// A value that the caller supplies: `#other`, `#acc`, or the result of an aggregate function.
+    Slot(usize),
     Path(Box<Node>, Vec<Step>),
     Prefix(Prefix, Box<Node>),
     Infix(Box<Node>, Vec<(Infix, Node)>),
@@ -100,9 +106,32 @@ pub enum Infix {
 }
 
 pub fn parse(text: &str, root: Root) -> Result<Tree, Diagnostic> {
+    parser(text, root)?.tree()
+}
+
+/// Parses an expression over a message that has these further variables, or else aggregate functions.
+pub fn parse_with(text: &str, slots: &'static [&'static str], is_aggregation: bool) -> Result<Tree, Diagnostic> {
+    let mut parser = parser(text, Root::Message)?;
+    parser.slots = slots;
+    parser.aggregates = is_aggregation.then(Vec::new);
+    parser.tree()
+}
+
+/// Valid source, with space left only between two words or literals.
+pub fn canonical(source: &str) -> String {
+    let (mut text, mut follows_word) = (String::new(), false);
+    for token in lexer::tokens(source).unwrap_or_default() {
+        let is_word = matches!(token.kind, lexer::TokenKind::Word | lexer::TokenKind::Literal(_));
+        text.extend([if is_word && follows_word { " " } else { "" }, token.text]);
+        follows_word = is_word;
+    }
+    text
+}
+
+fn parser(text: &str, root: Root) -> Result<parser::Parser<'_>, Diagnostic> {
     if let Some((end, _)) = text.char_indices().nth(limits::EXPRESSION_LENGTH) {
         let message = format!("the expression is longer than {} characters", limits::EXPRESSION_LENGTH);
         return Err(Diagnostic::new(message, text, end..text.len()));
     }
-    parser::Parser::new(text, root)?.tree()
+    parser::Parser::new(text, root)
 }

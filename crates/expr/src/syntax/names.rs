@@ -21,6 +21,10 @@ impl Parser<'_> {
         self.reads_record = true;
         let is_call = self.peek(1).text == "(";
         match (self.root, name.text) {
+            (_, "payload") if self.aggregates.is_some() => {
+                let help = "use it inside an aggregate function, as in #sum(payload.amount) or #last(payload)";
+                Err(self.fault("a group of records has no one payload", name.span.clone(), help))
+            }
             (Root::Value, _) => Ok(Kind::Root),
             (_, "payload") if !is_call => Ok(Kind::Payload),
             (_, "headers") if !is_call => Ok(Kind::Root),
@@ -50,7 +54,10 @@ impl Parser<'_> {
     pub fn variable_or_function(&mut self, start: usize) -> Parsed<Kind> {
         let name = self.word("the name of a variable or function")?;
         let span = start..name.span.end;
-        if self.is_at("(") {
+        if let Some(slot) = self.supplied(name.text, span.clone())? {
+            self.reads_record = true;
+            return Ok(Kind::Slot(slot));
+        } else if self.is_at("(") {
             let overloads = self.find("function", "#", name.text, span, FUNCTIONS.iter())?;
             return self.call(&overloads, start).map(|(function, arguments)| Kind::Call(function, arguments));
         } else if name.text == "this" && self.is_on_element {

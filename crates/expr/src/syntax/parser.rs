@@ -6,7 +6,7 @@ use std::ops::Range;
 use leat_core::Diagnostic;
 
 use super::lexer::{Token, TokenKind, tokens};
-use super::{Action, Infix, Kind, Node, Prefix, Root, Selection, Step, Tree};
+use super::{Action, AggregateCall, Infix, Kind, Node, Prefix, Root, Selection, Step, Tree};
 use crate::library::{self, Method};
 use crate::number::Arithmetic::{Add, Divide, Multiply, Power, Remainder, Subtract};
 use crate::{Value, limits};
@@ -42,6 +42,10 @@ pub struct Parser<'t> {
     /// Inside a selection or projection, where bare names belong to the element.
     pub is_on_element: bool,
     pub reads_record: bool,
+    /// The names of the further variables at this point.
+    pub slots: &'static [&'static str],
+    /// The aggregate calls so far. `None` where there can be none, as inside one.
+    pub aggregates: Option<Vec<AggregateCall>>,
     tokens: Vec<Token<'t>>,
     next: usize,
     depth: usize,
@@ -50,18 +54,33 @@ pub struct Parser<'t> {
 impl<'t> Parser<'t> {
     pub fn new(source: &'t str, root: Root) -> Result<Self, Diagnostic> {
         let tokens = tokens(source)?;
-        Ok(Self { source, root, is_on_element: false, reads_record: false, tokens, next: 0, depth: 0 })
+        Ok(Self {
+            source,
+            root,
+            is_on_element: false,
+            reads_record: false,
+            slots: &[],
+            aggregates: None,
+            tokens,
+            next: 0,
+            depth: 0,
+        })
     }
 
     pub fn tree(mut self) -> Result<Tree, Diagnostic> {
         let node = self.expression().map_err(|fault| *fault)?;
         match self.peek(0).kind {
-            TokenKind::End => Ok(Tree { source: self.source.to_owned(), node, reads_record: self.reads_record }),
+            TokenKind::End => Ok(Tree {
+                source: self.source.to_owned(),
+                node,
+                reads_record: self.reads_record,
+                aggregates: self.aggregates.unwrap_or_default(),
+            }),
             _ => Err(*self.unexpected("an operator or the end")),
         }
     }
 
-    fn expression(&mut self) -> Parsed<Node> {
+    pub fn expression(&mut self) -> Parsed<Node> {
         self.nested(|parser| {
             let start = parser.start();
             let first = parser.operation(0)?;

@@ -3,14 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use leat_core::app::{Batch, Sink, SinkError, Source, Written};
+use leat_core::app::{Batch, Checkpoint, Input, Sink, SinkError, Source, Written};
 use leat_core::{Record, Rejection};
 
 use crate::metrics::{Metrics, Tally};
+use crate::queries::Queryable;
 use crate::{Driver, Health, Instance, Outgoing, Stage, Task};
 
 /// A router can make a loop that no check foresees.
 const MAX_HOPS: usize = 256;
+const YEAR_MS: i64 = 365 * 24 * 3600 * 1000;
 
 /// A record on its way, with a ticket that says which of the caller's records it stems from.
 #[derive(Clone)]
@@ -19,11 +21,17 @@ pub struct Parcel {
     pub record: Record,
     topic: Option<Arc<str>>,
     hops: usize,
+    was_held: bool,
 }
 
 impl Parcel {
     pub fn new(ticket: usize, record: Record) -> Self {
-        Self { ticket, record, topic: None, hops: 0 }
+        Self { ticket, record, topic: None, hops: 0, was_held: false }
+    }
+
+    /// Whether an app had kept it in its state. Its ticket is then that of the record or tick that brought it out.
+    pub fn was_held(&self) -> bool {
+        self.was_held
     }
 
     /// The topic that it was last written to.
@@ -70,8 +78,11 @@ impl Network {
         let mut subscriptions = BTreeSet::new();
         for (index, Instance { driver, stage, binding, settings }) in instances.into_iter().enumerate() {
             // As in Kafka, a group gets each record once, however many apps are in it.
-            for topic in
-                binding.inputs.iter().filter(|&topic| subscriptions.insert((topic.clone(), binding.group.clone())))
+            for topic in binding
+                .inputs
+                .iter()
+                .chain(stage.other_input().map(|other| &other.topic))
+                .filter(|&topic| subscriptions.insert((topic.clone(), binding.group.clone())))
             {
                 network.readers.entry(topic.clone()).or_default().push(index);
             }
@@ -98,6 +109,16 @@ impl Network {
     /// Records still go through a sink's functions, and then no further.
     pub fn leave_out_sinks(&mut self) {
         self.nodes.iter_mut().filter_map(|node| node.sink.as_mut()).for_each(|sink| *sink = None);
+    }
+
+    /// The committed state of each app that answers queries.
+    pub fn queryables(&mut self) -> Vec<Arc<Queryable>> {
+        let of_node = |node: &mut Node| {
+            let queryable = Queryable::of(&node.stage, None)?;
+            queryable.publish(0, node.task.store()?.committed());
+            Some(queryable)
+        };
+        self.nodes.iter_mut().filter_map(of_node).collect()
     }
 
     pub(super) fn apps(&mut self) -> impl Iterator<Item = (&Health, Option<&mut Box<dyn Sink>>)> {
@@ -143,13 +164,34 @@ impl Network {
                         Ok(count) => node.tally.passed(parcel.record.timestamp, count),
                         Err(rejection) => node.reject(index, parcel, &rejection, observe),
                     }
+                    node.report_set_aside(index, parcel, observe);
                 }
             }
             self.write_all(index, outputs, observe);
         }
-        for node in self.nodes.iter_mut().filter(|node| node.tally.read() > 0) {
-            node.task.committed();
-            node.metrics.commit(&mut node.tally, leat_core::now_ms());
+        for node in &mut self.nodes {
+            if let Some(Err(reason)) = node.task.store().map(|store| store.commit(&Checkpoint::default())) {
+                node.health.trouble(Health::RUNNER, &reason);
+            }
+            if node.tally.read() > 0 {
+                node.task.committed();
+                node.metrics.commit(&mut node.tally, leat_core::now_ms());
+            }
+        }
+    }
+
+    /// Ends a finite input with a long silence, so that the apps give up what they hold for `--idle-close` or `--grace`.
+    pub async fn run_out(&mut self, ticket: usize, mut now_ms: i64, observe: Observer<'_>) {
+        // What one app gives up, the next may hold in turn.
+        for _ in 0..self.nodes.iter().filter(|node| node.stage.stateful().is_some()).count() {
+            now_ms += YEAR_MS;
+            let mut has_moved = true;
+            while has_moved {
+                self.tick(ticket, now_ms, observe);
+                let mut stores = self.nodes.iter_mut().filter_map(|node| node.task.store());
+                has_moved = stores.any(|store| store.buffered_bytes() > 0 && store.check().is_ok());
+                self.settle(now_ms, observe).await;
+            }
         }
     }
 
@@ -161,6 +203,7 @@ impl Network {
             if let Err(rejection) = node.task.tick(now_ms, &mut emitted) {
                 node.reject(index, &parent, &rejection, observe);
             }
+            node.report_set_aside(index, &parent, observe);
             let outputs = emitted.into_iter().map(|output| node.address(&parent, output)).collect();
             self.write_all(index, outputs, observe);
         }
@@ -185,7 +228,9 @@ impl Node {
             )));
         }
         let mut emitted = Vec::new();
-        self.task.process(parcel.record.clone().into(), now_ms, &mut emitted)?;
+        let is_other = self.stage.other_input().is_some_and(|other| parcel.topic() == Some(&other.topic));
+        let input = if is_other { Input::Other } else { Input::Main };
+        self.task.process_from(input, parcel.record.clone().into(), now_ms, &mut emitted)?;
         let count = emitted.len();
         outputs.extend(emitted.into_iter().map(|output| self.address(parcel, output)));
         Ok(count)
@@ -231,7 +276,14 @@ impl Node {
 
     fn address(&self, parent: &Parcel, output: Outgoing) -> Parcel {
         let topic = output.topic.or_else(|| self.output.clone());
-        Parcel { ticket: parent.ticket, record: output.record, topic, hops: parent.hops + 1 }
+        Parcel { ticket: parent.ticket, record: output.record, topic, hops: parent.hops + 1, was_held: false }
+    }
+
+    fn report_set_aside(&mut self, app: usize, trigger: &Parcel, observe: Observer<'_>) {
+        for (message, rejection) in self.task.take_set_aside() {
+            let parcel = Parcel { was_held: true, ..Parcel::new(trigger.ticket, message.record) };
+            self.reject(app, &parcel, &rejection, observe);
+        }
     }
 
     fn reject(&mut self, app: usize, parcel: &Parcel, rejection: &Rejection, observe: Observer<'_>) {

@@ -34,9 +34,12 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
 
     // One process has one registry, so each port that was asked for serves all the apps.
     let mut ports = std::collections::HashSet::new();
+    let states = network.queryables();
     for (settings, (_, addresses)) in settings.iter().zip(&mut apps) {
         if let Some(port) = settings.admin_port.filter(|&port| ports.insert(port)) {
-            addresses.admin_url = Some(admin::serve(settings.host, port, healths.clone()).await?);
+            let mut states = states.clone();
+            states.sort_by_key(|state| state.label() != settings.label);
+            addresses.admin_url = Some(admin::serve_with_state(settings.host, port, healths.clone(), states).await?);
         }
     }
     for ((health, sink), settings) in network.apps().zip(&settings) {
@@ -146,7 +149,15 @@ impl Round<'_> {
 
     fn observe(&mut self, app: usize, parcel: &Parcel, event: Event<'_>) {
         let label = &self.settings[app].label;
-        let Some(&(submission, index)) = self.tickets.get(parcel.ticket) else { return };
+        let Some(&(submission, index)) = self.tickets.get(parcel.ticket).filter(|_| !parcel.was_held()) else {
+            // No client is waiting to be told.
+            match event {
+                Event::Rejected(rejection) => tracing::warn!(app = label, "a record is rejected: {rejection}"),
+                Event::Failed(error) => tracing::warn!(app = label, "a record may not have been written: {error}"),
+                Event::Read | Event::Wrote => {}
+            }
+            return;
+        };
         let fate = &mut self.fates[submission];
         match event {
             Event::Rejected(Rejection { kind, reason }) if *fate == Fate::Accepted => {

@@ -65,6 +65,21 @@ impl PlannedApp {
         self.argument("output")
     }
 
+    /// The topics that it reads beside its input, such as the table of a join.
+    pub fn further_inputs(&self) -> impl Iterator<Item = &str> {
+        self.spec.also_reads.iter().filter_map(|option| self.argument(option)).map(str::trim)
+    }
+
+    pub fn all_inputs(&self) -> impl Iterator<Item = &str> {
+        self.inputs().chain(self.further_inputs())
+    }
+
+    /// Its output, and the topics that it writes beside it.
+    pub fn all_outputs(&self) -> impl Iterator<Item = &str> {
+        let further = self.spec.also_writes.iter().filter_map(|option| self.argument(option)).map(str::trim);
+        self.output().into_iter().chain(further)
+    }
+
     pub fn group(&self) -> Option<&str> {
         self.argument("group")
     }
@@ -107,7 +122,7 @@ impl Plan {
     pub fn readers(&self) -> BTreeMap<&str, Vec<usize>> {
         let mut readers = BTreeMap::<_, Vec<_>>::new();
         for (index, app) in self.apps.iter().enumerate() {
-            app.inputs().for_each(|topic| readers.entry(topic).or_default().push(index));
+            app.all_inputs().for_each(|topic| readers.entry(topic).or_default().push(index));
         }
         readers
     }
@@ -131,6 +146,14 @@ impl Plan {
                 app.output().zip(app.argument("output-format")).map(|(topic, format)| (topic.into(), format.into())),
             );
         }
+        // The two sides of a join must have the same count, so one that was given none follows the other.
+        for app in &self.apps {
+            for (input, other) in app.inputs().zip(app.further_inputs()) {
+                if let Some(&count) = partitions.get(input).or(partitions.get(other)) {
+                    [input, other].into_iter().for_each(|topic| _ = partitions.entry(topic.into()).or_insert(count));
+                }
+            }
+        }
         let largest_body = self.apps.iter().filter_map(|app| app.argument("max-body"));
         let largest_body = largest_body.filter_map(|text| Size::from_option(text).ok()).map(|Size(bytes)| bytes).max();
 
@@ -142,6 +165,10 @@ impl Plan {
             }
             if let Some(format) = formats.get(&input) {
                 app.supply("input-format", format);
+            }
+            let other_format = app.further_inputs().find_map(|topic| formats.get(topic));
+            if let Some(format) = other_format {
+                app.supply("other-format", format);
             }
             if let Some(bytes) = largest_body {
                 app.supply("max-record-size", bytes.to_string());

@@ -13,6 +13,11 @@ static CATALOG: Catalog = Catalog {
         &AppSpec::new("http", Role::Source, "", never_built),
         &AppSpec::new("filter", Role::Processor, "", never_built),
         &AppSpec::new("bridge", Role::Processor, "", never_built),
+        &AppSpec {
+            also_reads: &["table"],
+            also_writes: &["late-topic"],
+            ..AppSpec::new("join", Role::Processor, "", never_built)
+        },
         &AppSpec::new("log", Role::Sink, "", never_built),
     ],
     translate: |app, name, value| match name {
@@ -69,6 +74,27 @@ fn readers_learn_the_format_and_size_that_is_written() {
     let (plan, _) = plan("http --output-format=long --max-body=4MB | filter | log");
     assert_eq!(values(&plan, "input-format"), ["-", "long", "-"]);
     assert_eq!(values(&plan, "max-record-size"), ["4000000"; 3]);
+}
+
+#[test]
+fn the_table_of_a_join_is_drawn_and_agrees_with_its_writer() {
+    let (plan, report) = plan("a=http --output-format=int > :rows\nb=http --partitions=3 | join --table=rows | log");
+    assert_eq!(report, Report::default());
+    assert_eq!(values(&plan, "partitions"), ["3", "3", "-", "-"]);
+    assert_eq!(values(&plan, "other-format"), ["-", "-", "int", "-"]);
+    assert!(crate::graph::Graph::of(&plan).mermaid().contains("topic0 --> app2"));
+}
+
+#[test]
+fn a_loop_through_a_table_or_a_late_topic_is_refused() {
+    let (_, report) = plan("a=:in > join --table=out > :out\nb=:x > join --late-topic=late > :y\nc=:late > :x");
+    assert_eq!(
+        report.to_string(),
+        "\
+error: a.join: records would go round in a loop: :out > a.join > :out
+error: c.bridge: records would go round in a loop: :x > b.join > :late > c.bridge > :x
+"
+    );
 }
 
 #[test]

@@ -1,0 +1,108 @@
+//! What a processor with state declares, so that a runner can give it inputs, a store and queries.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{NewProcessor, Storage, View};
+
+pub struct Stateful {
+    pub processor: NewProcessor,
+    /// Runs first on the main input, and gives records new keys. On Kafka they then go through a repartition topic.
+    /// If it keeps state, that topic needs as many partitions as the main input.
+    pub rekey: Option<NewProcessor>,
+    pub other: Option<OtherInput>,
+    /// Takes late records as they were read. Without it they are dead letters.
+    pub late_topic: Option<Arc<str>>,
+    /// The options that give the state its meaning, as text for people. State made under another text is refused.
+    pub fingerprint: String,
+    pub storage: Arc<dyn Storage>,
+    pub queries: Option<Queries>,
+}
+
+/// A topic that an app reads beside its main input. Its records skip the app's functions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OtherInput {
+    pub topic: String,
+    pub kind: OtherKind,
+    /// A value of `--input-format`.
+    pub format: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherKind {
+    /// Partitioned like the records that it meets, and read to its end before the first of them.
+    Table,
+    /// Read whole by every instance, to its end before the first record, into a store that all tasks share.
+    GlobalTable,
+    /// Partitioned like the records that it meets, and merged with them by timestamp.
+    Stream,
+}
+
+/// Where a task's record was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    Main,
+    /// The repartition topic.
+    Rekeyed,
+    Other,
+}
+
+/// Whether a task has processed all that its inputs hold. A stalled input with a backlog is not caught up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CaughtUp {
+    /// The main input and the repartition topic.
+    pub main: bool,
+    /// True if there is none.
+    pub other: bool,
+}
+
+impl CaughtUp {
+    pub const ALL: Self = Self { main: true, other: true };
+}
+
+/// How an app answers `GET /state`.
+#[derive(Clone)]
+pub struct Queries {
+    /// The rows of one store that a query asks for, ordered by key and then by the start of the window.
+    pub answer: fn(&dyn View, &Query) -> Vec<Row>,
+    /// Whether a key can have several rows.
+    pub is_windowed: bool,
+    /// The bearer token that a client must show.
+    pub token: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Query {
+    /// The first key.
+    pub from: Bytes,
+    /// The last key.
+    pub to: Option<Bytes>,
+    /// The starts of the windows, in milliseconds since the epoch.
+    pub starts: RangeInclusive<i64>,
+    /// The key and window start at which the page before ended. A row with no window counts as starting at 0.
+    pub after: Option<(Bytes, i64)>,
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub key: Bytes,
+    /// The start and the end.
+    pub window: Option<(i64, i64)>,
+    pub value: Bytes,
+    pub timestamp: i64,
+}
+
+/// Stores limit their keys, and a record's key may double in length on its way into one.
+pub const MAX_KEY_BYTES: usize = 8 << 10;
+
+/// The topic that holds a group's state. Like all internal names it does not depend on the app's options.
+pub fn changelog_topic(group: &str) -> String {
+    format!("{group}-changelog")
+}
+
+pub fn repartition_topic(group: &str) -> String {
+    format!("{group}-repartition")
+}

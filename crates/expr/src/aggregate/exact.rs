@@ -1,0 +1,100 @@
+//! Numbers that add up without rounding.
+
+use std::cmp::Ordering;
+
+use bigdecimal::BigDecimal;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, fail};
+use crate::number::Number;
+use crate::{EvalError, Value};
+
+/// The digits of a term on either side of its point. Every double fits, and `1e999999999` cannot fill the memory.
+const MAX_DIGITS: usize = 400;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Exact {
+    Whole(i64),
+    /// Plain digits, with as many decimals as the term that had most.
+    Decimal(String),
+}
+
+impl Exact {
+    pub const ZERO: Self = Self::Whole(0);
+
+    /// A number, or text that is one. A double counts as the shortest decimal that stands for it.
+    pub fn of(value: &Value) -> Result<Self> {
+        let no_number = || EvalError::new(format!("expected a number, found {}", value.describe()));
+        if let Some(whole) = value.as_i64() {
+            return Ok(Self::Whole(whole));
+        } else if !matches!(value, Value::Text(_) | Value::Digits(_) | Value::Double(_) | Value::Float(_)) {
+            return Err(no_number());
+        }
+        let text = value.to_text();
+        let text = crate::json::trim(&text);
+        if let Ok(whole) = text.parse() {
+            return Ok(Self::Whole(whole));
+        }
+        // Rust's grammar for floats is the usual one, while BigDecimal's also takes `1_0`.
+        let is_number = text.len() <= 3 * MAX_DIGITS && text.parse::<f64>().is_ok();
+        let number: BigDecimal = is_number.then(|| text.parse().ok()).flatten().ok_or_else(no_number)?;
+        let decimals = i128::from(number.fractional_digit_count());
+        if decimals.max(i128::from(number.digits()) - decimals) > MAX_DIGITS as i128 {
+            return fail!("a number has more than {MAX_DIGITS} digits before or after its point");
+        }
+        Ok(Self::from_big(&number))
+    }
+
+    pub fn plus(&self, other: &Self) -> Result<Self> {
+        if let (Self::Whole(left), Self::Whole(right)) = (self, other)
+            && let Some(sum) = left.checked_add(*right)
+        {
+            return Ok(Self::Whole(sum));
+        }
+        let (left, right) = (self.to_big()?, other.to_big()?);
+        let decimals = left.fractional_digit_count().max(right.fractional_digit_count());
+        Ok(Self::from_big(&(left + right).with_scale(decimals)))
+    }
+
+    pub fn negated(&self) -> Result<Self> {
+        Ok(Self::from_big(&-self.to_big()?))
+    }
+
+    pub fn compare(&self, other: &Self) -> Result<Ordering> {
+        match (self, other) {
+            (Self::Whole(left), Self::Whole(right)) => Ok(left.cmp(right)),
+            _ => Ok(self.to_big()?.cmp(&other.to_big()?)),
+        }
+    }
+
+    pub fn value(&self) -> Value<'_> {
+        match self {
+            Self::Whole(whole) => Value::Long(*whole),
+            Self::Decimal(digits) => Value::Digits(digits.into()),
+        }
+    }
+
+    /// The double that is nearest to the exact mean.
+    pub fn mean(&self, count: i64) -> Result<Value<'static>> {
+        Ok(match self {
+            Self::Whole(sum) if sum.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => *sum as f64 / count as f64,
+            _ => {
+                let digits = (self.to_big()? / BigDecimal::from(count)).to_scientific_notation();
+                Number::of(&Value::Digits(digits.into())).map_or(f64::NAN, Number::to_f64)
+            }
+        }
+        .into())
+    }
+
+    fn to_big(&self) -> Result<BigDecimal> {
+        match self {
+            Self::Whole(whole) => Ok((*whole).into()),
+            Self::Decimal(digits) => digits.parse().map_err(EvalError::new),
+        }
+    }
+
+    fn from_big(number: &BigDecimal) -> Self {
+        let digits = number.to_plain_string();
+        digits.parse().map_or(Self::Decimal(digits), Self::Whole)
+    }
+}

@@ -1,0 +1,109 @@
+use leat_core::Record;
+
+use super::*;
+use crate::Expression;
+
+fn message(payload: &str, time: i64) -> Message {
+    Record { timestamp: Some(time), ..Record::of(payload.to_owned()) }.into()
+}
+
+fn group(aggregation: &Aggregation, payloads: &[&str]) -> Result<Accumulators> {
+    let mut group = aggregation.empty();
+    payloads.iter().try_for_each(|payload| aggregation.add(&mut group, &message(payload, 0)))?;
+    Ok(group)
+}
+
+fn result(source: &str, payloads: &[&str]) -> Result<String> {
+    let aggregation = Aggregation::parse(source).unwrap();
+    aggregation.result(&group(&aggregation, payloads)?, &Message::default())?.to_json()
+}
+
+#[test]
+fn sums_are_exact() {
+    for (terms, sum) in [
+        (&["0.1", "0.2"][..], "0.3"),
+        (&["19.99", "0.01", "5"], "25.00"),
+        (&["9223372036854775807", "1"], "9223372036854775808"),
+        (&["1e30", "0.000001", "-1E+30"], "0.000001"),
+        (&["\u{feff}1\r\n", " +2 "], "3"),
+    ] {
+        assert_eq!(result("#sum(payload)", terms).unwrap(), sum);
+    }
+    assert_eq!(result("{#sum(payload.n), #avg(payload.n)}", &[r#"{"n":0.1}"#; 3]).unwrap(), "[0.3,0.1]");
+    for term in ["1e999999999", "1e-999999999", "NaN", "inf", "1_0", "", "{}"] {
+        assert!(result("#sum(payload)", &[term]).unwrap_err().to_string().starts_with("#sum(payload): "), "{term}");
+    }
+}
+
+#[test]
+fn subtracting_any_terms_leaves_the_sum_of_the_rest() {
+    let (aggregation, mut random) = (Aggregation::parse("#sum(payload)").unwrap(), fastrand::Rng::with_seed(3));
+    let text =
+        |cents: i128| format!("{}{}.{:02}", if cents < 0 { "-" } else { "" }, cents.abs() / 100, cents.abs() % 100);
+    for _ in 0..200 {
+        let cents: Vec<_> =
+            (0..6).map(|_| i128::from(random.i64(..)) << random.u32(..20) >> random.u32(..70)).collect();
+        let terms: Vec<_> = cents.iter().map(|cents| text(*cents)).collect();
+        let terms: Vec<_> = terms.iter().map(String::as_str).collect();
+        let mut all = group(&aggregation, &terms).unwrap();
+        aggregation.subtract(&mut all, &group(&aggregation, &terms[..2]).unwrap()).unwrap();
+        assert_eq!(aggregation.result(&all, &Message::default()).unwrap().to_text(), text(cents[2..].iter().sum()));
+    }
+}
+
+#[test]
+fn nulls_are_left_out() {
+    let source = "{#count(), #count(payload.n), #sum(payload.n), #avg(payload.n), #min(payload.n), #last(payload.n)}";
+    assert_eq!(result(source, &[r#"{"n":3}"#, r#"{"n":2}"#, "{}"]).unwrap(), "[3,2,5,2.5,2,2]");
+    assert_eq!(result(source, &["{}"]).unwrap(), "[1,0,0,null,null,null]");
+}
+
+#[test]
+fn the_least_and_greatest_keep_their_type() {
+    assert_eq!(result("{#min(payload), #max(payload)}", &["9", "10", "9.5"]).unwrap(), r#"["9","10"]"#);
+    let dates = ["2025-03-01", "2024-12-31"];
+    assert_eq!(result("#min(T(java.time.LocalDate).parse(payload)).plusDays(1)", &dates).unwrap(), r#""2025-01-01""#);
+    let times = ["2025-03-01T10:00:00+02:00", "2025-03-01T09:00:00Z"];
+    let earliest = result("#min(T(java.time.OffsetDateTime).parse(payload))", &times).unwrap();
+    assert_eq!(earliest, r#""2025-03-01T10:00+02:00""#);
+}
+
+#[test]
+fn first_and_last_go_by_time_and_then_by_arrival() {
+    let aggregation = Aggregation::parse("#first(payload) + #last(payload)").unwrap();
+    let mut group = aggregation.empty();
+    for (payload, time) in [("a", 5), ("b", 1), ("c", 1), ("d", 5), ("e", 3)] {
+        aggregation.add(&mut group, &message(payload, time)).unwrap();
+    }
+    assert_eq!(aggregation.result(&group, &Message::default()).unwrap().to_text(), "bd");
+}
+
+#[test]
+fn reduce_folds_records_and_merges_groups() {
+    let aggregation = Aggregation::parse("#reduce({s: '>'}, {s: #acc.s + payload}, {s: #acc.s + #other.s})").unwrap();
+    let mut all = group(&aggregation, &["a", "b"]).unwrap();
+    aggregation.merge(&mut all, &group(&aggregation, &["c"]).unwrap(), &Message::default()).unwrap();
+    assert_eq!(aggregation.result(&all, &Message::default()).unwrap().to_json().unwrap(), r#"{"s":">ab>c"}"#);
+    assert!(result("#reduce(0, {#acc})", &["x"; 200]).unwrap_err().to_string().contains("nested more than"));
+}
+
+#[test]
+fn the_calls_do_not_depend_on_space_or_on_what_is_around_them() {
+    let calls = |source| Aggregation::parse(source).unwrap().calls();
+    assert_eq!(calls("{a: #sum( payload.n  div 2 ), b: #count() + #count()}"), "#sum(payload.n div 2), #count()");
+}
+
+#[test]
+fn names_out_of_place_are_refused_with_the_mend() {
+    for (source, expected) in [
+        ("payload.n + #count()", "inside an aggregate function"),
+        ("#sum(#count())", "outside other aggregate functions"),
+        ("#reduce(#acc, 1)", "after its initial value"),
+        ("#sum()", "write #sum(x)"),
+        ("#key", "aggregates nothing"),
+    ] {
+        let fault = Aggregation::parse(source).err().unwrap().to_string();
+        assert!(fault.contains(expected), "{fault}");
+    }
+    assert!(Expression::parse("#other").unwrap_err().to_string().contains("`join`"));
+}

@@ -1,0 +1,72 @@
+//! The store of stateful apps: a buffer of uncommitted writes over an engine, which is on disk or in memory.
+//!
+//! An engine only ever holds what has committed, together with its place in the changelog. So it is valid after any
+//! crash, and a restore reads only the changelog's tail.
+
+mod buffered;
+mod disk;
+mod memory;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use buffered::Buffered;
+use bytes::Bytes;
+use disk::Disk;
+use leat_core::app::{Change, Checkpoint, Storage, Store};
+use memory::Memory;
+
+/// The least budget that leaves room for a cache beside the engine's write buffers.
+pub const MIN_MEMORY_BYTES: usize = 64 << 20;
+
+/// All stores of one app in one process. Nothing is opened until the first store on disk is.
+pub struct Stores {
+    folder: PathBuf,
+    memory_bytes: usize,
+    disk: Mutex<Option<Disk>>,
+}
+
+impl Stores {
+    /// The stores share `memory_bytes`, however many they are.
+    pub fn new(folder: PathBuf, memory_bytes: usize) -> Self {
+        Self { folder, memory_bytes: memory_bytes.max(MIN_MEMORY_BYTES), disk: Mutex::default() }
+    }
+}
+
+impl Storage for Stores {
+    fn in_memory(&self) -> Box<dyn Store> {
+        Box::new(Buffered::new(Memory::default(), usize::MAX))
+    }
+
+    fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, String> {
+        let mut opened = self.disk.lock().unwrap_or_else(PoisonError::into_inner);
+        let disk = match &mut *opened {
+            Some(disk) => disk,
+            // A commit holds the buffers twice: as they are, and as the engine's batch.
+            none => none.insert(Disk::open(&self.folder, self.memory_bytes - 2 * self.buffer_budget())?),
+        };
+        Ok(Box::new(Buffered::new(disk.section(name)?, max_entry_bytes)))
+    }
+
+    fn buffer_budget(&self) -> usize {
+        self.memory_bytes / 16
+    }
+}
+
+/// Holds committed state.
+trait Engine: Send + Sync + 'static {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, String>;
+
+    /// The range is not empty.
+    fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, String>;
+
+    /// All or nothing, to readers and after a crash. No key occurs twice.
+    fn apply(&self, changes: impl Iterator<Item = Change>, checkpoint: &Checkpoint) -> Result<(), String>;
+
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, String>;
+
+    fn wipe(&self) -> Result<(), String>;
+}

@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use leat_core::app::View;
+
+use super::*;
+
+type Model = BTreeMap<Bytes, Bytes>;
+
+fn stores(folder: &Path) -> Stores {
+    Stores::new(folder.to_owned(), MIN_MEMORY_BYTES)
+}
+
+fn at(offset: usize) -> Checkpoint {
+    Checkpoint { topic_id: "id".into(), offsets: vec![offset as i64], at_ms: 7 }
+}
+
+fn all(view: &dyn View) -> Model {
+    view.scan(&[][..]..&[0xff][..], usize::MAX).into_iter().collect()
+}
+
+/// Returns the changelog and the committed state.
+fn work_at_random(store: &mut dyn Store, seed: u64) -> (Vec<Change>, Model) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (mut now, mut marked, mut committed, mut changelog) = (Model::new(), Model::new(), Model::new(), Vec::new());
+    for _ in 0..3000 {
+        let mut bytes = || (0..random.usize(..4)).map(|_| random.u8(..3)).collect::<Bytes>();
+        let (key, other) = (bytes(), bytes());
+        match random.u8(..20) {
+            0..6 => {
+                store.put(key.clone(), other.clone()).unwrap();
+                now.insert(key, other);
+            }
+            6..11 => {
+                store.delete(key.clone());
+                now.remove(&key);
+            }
+            11..13 => {
+                store.mark();
+                marked = now.clone();
+            }
+            13 => {
+                store.undo();
+                now = marked.clone();
+            }
+            14 => {
+                changelog.extend(store.changes().unwrap());
+                store.commit(&at(changelog.len())).unwrap();
+                assert_eq!(store.buffered_bytes(), 0);
+                (marked, committed) = (now.clone(), now.clone());
+            }
+            _ => {
+                let limit = random.usize(..5);
+                let expected = now.clone().into_iter().filter(|(found, _)| (&key..&other).contains(&found)).take(limit);
+                assert_eq!(store.scan(&*key..&*other, limit), expected.collect::<Vec<_>>());
+                assert_eq!(store.get(&key), now.get(&key).cloned());
+                assert_eq!(all(&*store.committed()), committed);
+            }
+        }
+    }
+    (changelog, committed)
+}
+
+#[test]
+fn a_store_acts_as_a_map_and_its_changelog_rebuilds_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let stores = stores(folder.path());
+    for (seed, mut store) in [(1, stores.in_memory()), (2, stores.on_disk("1", 100).unwrap())] {
+        let (changelog, committed) = work_at_random(store.as_mut(), seed);
+        let mut copy = stores.on_disk(&format!("1{seed}"), 100).unwrap();
+        changelog.chunks(300).for_each(|changes| copy.restore(changes.to_vec(), &at(0)).unwrap());
+        assert!(!committed.is_empty());
+        assert_eq!(all(copy.as_ref()), committed);
+    }
+}
+
+#[test]
+fn a_store_opens_with_what_was_committed_and_its_checkpoint() {
+    let folder = tempfile::tempdir().unwrap();
+    let (changelog, committed) = {
+        let mut store = stores(folder.path()).on_disk("0", 100).unwrap();
+        let outcome = work_at_random(store.as_mut(), 3);
+        store.put("uncommitted".into(), "x".into()).unwrap();
+        outcome
+    };
+    let store = stores(folder.path()).on_disk("0", 100).unwrap();
+    assert_eq!((all(store.as_ref()), store.checkpoint()), (committed, Ok(Some(at(changelog.len())))));
+}
+
+#[test]
+fn a_wipe_leaves_other_partitions_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let stores = stores(folder.path());
+    let [mut one, mut ten] = ["1", "10"].map(|name| stores.on_disk(name, 100).unwrap());
+    for store in [&mut one, &mut ten] {
+        store.restore(vec![("k".into(), Some("v".into()))], &at(1)).unwrap();
+    }
+    one.wipe().unwrap();
+    assert_eq!((one.get(b"k"), one.checkpoint()), (None, Ok(None)));
+    assert_eq!((ten.get(b"k"), ten.checkpoint()), (Some("v".into()), Ok(Some(at(1)))));
+}
+
+#[test]
+fn two_instances_on_one_machine_share_no_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let [mut first, second] = [(); 2].map(|()| stores(folder.path()).on_disk("0", 100).unwrap());
+    first.commit(&at(1)).unwrap();
+    assert_eq!(second.checkpoint(), Ok(None));
+}
+
+#[test]
+fn nothing_commits_after_a_fault_and_an_oversized_entry_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = stores(folder.path()).on_disk("0", 10).unwrap();
+    assert!(store.put("key".into(), "too long".into()).unwrap_err().reason.contains("room for 10"));
+    store.put("key".into(), "fits".into()).unwrap();
+    store.fail("damaged".into());
+    assert_eq!((store.changes(), store.commit(&at(1))), (Err("damaged".into()), Err("damaged".into())));
+    assert_eq!(store.checkpoint(), Ok(None));
+}
+
+#[test]
+fn a_folder_that_cannot_be_made_names_the_option() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert!(stores(file.path()).on_disk("0", 10).err().unwrap().contains("--state-dir"));
+}

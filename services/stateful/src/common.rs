@@ -1,0 +1,97 @@
+//! The options and the declaration that the three apps share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use leat_core::app::{Context, NewProcessor, Processor, Queries, Query, Row, Stateful, View};
+use leat_core::options::{Kind, OptionError, OptionSpec, Options, Size};
+use leat_core::{Message, Rejection};
+use leat_expr::{Expression, Value};
+use leat_state::{MIN_MEMORY_BYTES, Stores};
+
+use crate::clock::LATE_TOPIC;
+use crate::layout::check_key;
+
+pub const INPUT_AS: OptionSpec = OptionSpec::new(
+    "input-as",
+    Kind::Choice(&["stream", "table"]),
+    "In a table, a record replaces the last one with its key, and a tombstone deletes it.",
+)
+.default("stream");
+pub const STATE_DIR: OptionSpec =
+    OptionSpec::new("state-dir", Kind::Path, "On Kafka, where the local copy of the state is kept.")
+        .default("leat-state");
+pub const STATE_MEMORY: OptionSpec =
+    OptionSpec::new("state-memory", Kind::Size, "On Kafka, the cache and write buffers of all partitions together.")
+        .default("128MiB");
+pub const STATE_TOKEN: OptionSpec =
+    OptionSpec::new("state-token", Kind::Text, "The bearer token that `GET /state` requires.").secret();
+
+/// A declaration with only its main input, and no queries.
+pub fn declare(options: &Options, processor: NewProcessor, fingerprint: String) -> Result<Stateful, OptionError> {
+    let Size(memory) = options.require(&STATE_MEMORY)?;
+    if memory < MIN_MEMORY_BYTES {
+        return Err(STATE_MEMORY.error(format!("the least is {}MiB", MIN_MEMORY_BYTES >> 20)));
+    }
+    let folder = options.require::<PathBuf>(&STATE_DIR)?.join(options.given("group").unwrap_or_default());
+    Ok(Stateful {
+        processor,
+        rekey: None,
+        other: None,
+        late_topic: options.given(LATE_TOPIC.name).map(|topic| topic.trim().into()),
+        fingerprint,
+        storage: Arc::new(Stores::new(folder, memory)),
+        queries: None,
+    })
+}
+
+pub fn queries(
+    options: &Options,
+    answer: fn(&dyn View, &Query) -> Vec<Row>,
+    is_windowed: bool,
+) -> Result<Option<Queries>, OptionError> {
+    let token = options.given(STATE_TOKEN.name).map(|token| token.trim().to_owned());
+    if token.as_deref() == Some("") {
+        return Err(STATE_TOKEN.error("it is empty; leave it out if queries need no token"));
+    }
+    Ok(Some(Queries { answer, is_windowed, token }))
+}
+
+pub fn clones_of(processor: impl Processor + Clone + Sync + 'static) -> NewProcessor {
+    Arc::new(move || Box::new(processor.clone()))
+}
+
+pub fn is_table(options: &Options) -> Result<bool, OptionError> {
+    Ok(options.require::<String>(&INPUT_AS)? == "table")
+}
+
+/// Refuses the first of these options that is given.
+pub fn refuse(options: &Options, specs: &[OptionSpec], reason: &str) -> Result<(), OptionError> {
+    specs.iter().find(|spec| options.given(spec.name).is_some()).map_or(Ok(()), |spec| Err(spec.error(reason)))
+}
+
+/// The value of an expression as a key. A tombstone has no fields, so it has none if the expression fails.
+pub fn key_by(expression: &Expression, message: &Message) -> Result<Option<Bytes>, Rejection> {
+    let key: Bytes = match expression.evaluate(message) {
+        Ok(Value::Null) => return Ok(None),
+        Ok(Value::Bytes(bytes)) => bytes.into_owned().into(),
+        Ok(value) => value.to_text().into_owned().into(),
+        Err(_) if message.is_tombstone() => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    check_key(&key).map(|()| Some(key))
+}
+
+/// The key of a record that must have one.
+pub fn key_of(message: &Message, mend: &str) -> Result<Bytes, Rejection> {
+    let key = message.record.key.clone().ok_or_else(|| Rejection::new(format!("the record has no key; {mend}")))?;
+    check_key(&key).map(|()| key)
+}
+
+/// A tick has no record to reject. It only rewrites what the state already took, so a failure is the state's.
+pub fn during_tick(context: &mut Context<'_>, work: impl FnOnce(&mut Context<'_>) -> Result<(), Rejection>) {
+    if let Err(rejection) = work(context) {
+        context.state().fail(rejection.reason);
+    }
+}

@@ -1,0 +1,167 @@
+//! The `join` app: its options, and the processors that they choose.
+
+mod joiner;
+mod stream_stream;
+mod stream_table;
+mod table_table;
+
+use joiner::{JoinType, Joiner};
+use leat_core::app::{App, AppSpec, Context, NewProcessor, OtherInput, OtherKind, Processor, Role, Stateful};
+use leat_core::options::{Kind, OptionError, OptionSpec, Options};
+use leat_core::{Message, Rejection};
+use leat_expr::Expression;
+use stream_stream::StreamStream;
+use stream_table::StreamTable;
+use table_table::TableTable;
+
+use crate::clock::{self, Clock, EventTime, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD};
+use crate::common::{self, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
+use crate::table;
+
+const TABLE: OptionSpec = OptionSpec::new("table", Kind::Text, "A topic whose latest value for each key is `#other`.");
+const GLOBAL_TABLE: OptionSpec = OptionSpec::new(
+    "global-table",
+    Kind::Text,
+    "As `--table`, but every instance reads all of it, so it can be partitioned in any way.",
+);
+const STREAM: OptionSpec = OptionSpec::new(
+    "stream",
+    Kind::Text,
+    "A topic of which each record with the same key and a near time is `#other`.",
+);
+const WITHIN: OptionSpec =
+    OptionSpec::new("within", Kind::Duration, "How far apart the records of two streams can be. `--stream` needs it.");
+const TYPE: OptionSpec = OptionSpec::new(
+    "type",
+    Kind::Choice(&["inner", "left", "outer"]),
+    "`left` also gives a result for an input with no match, and `outer` for either side.",
+)
+.default("inner");
+const ON: OptionSpec =
+    OptionSpec::new("on", Kind::Expression, "The key to look for on the other side. The default is the record's key.");
+const EXPRESSION: OptionSpec =
+    OptionSpec::new("expression", Kind::Expression, "The result, over `payload` and `#other`. Null drops it.")
+        .required();
+const OTHER_FORMAT: OptionSpec = OptionSpec::new(
+    "other-format",
+    Kind::Choice(&["long", "int", "double"]),
+    "As `--input-format`, for the other side.",
+);
+const GRACE: OptionSpec = OptionSpec::new(
+    "grace",
+    Kind::Duration,
+    "How long a record waits for its row in a table or, with `--stream`, for records that are out of order.",
+)
+.default("0s");
+
+pub static JOIN: AppSpec = AppSpec {
+    options: &[
+        TABLE,
+        GLOBAL_TABLE,
+        STREAM,
+        WITHIN,
+        TYPE,
+        ON,
+        EXPRESSION,
+        OTHER_FORMAT,
+        GRACE,
+        IDLE_CLOSE,
+        LATE_TOPIC,
+        MAX_AHEAD,
+        INPUT_AS,
+        STATE_DIR,
+        STATE_MEMORY,
+        STATE_TOKEN,
+    ],
+    also_reads: &[TABLE.name, GLOBAL_TABLE.name, STREAM.name],
+    also_writes: &[LATE_TOPIC.name],
+    ..AppSpec::new("join", Role::Processor, "Joins records with a table or with another stream.", build)
+};
+
+fn build(options: &Options) -> Result<App, OptionError> {
+    let (side, other) = other_input(options)?;
+    let expression = Expression::parse_with_other(&options.require::<String>(&EXPRESSION)?);
+    let joiner = Joiner {
+        expression: expression.map_err(|error| EXPRESSION.error(error))?,
+        join_type: match &*options.require::<String>(&TYPE)? {
+            "inner" => JoinType::Inner,
+            "left" => JoinType::Left,
+            _ => JoinType::Outer,
+        },
+    };
+    let (on, is_table) = (options.get::<Expression>(&ON)?, common::is_table(options)?);
+    let grace = clock::millis(options, &GRACE)?.unwrap_or(0);
+    let mut fingerprint = format!("join --{}={}", side.name, other.topic);
+    fingerprint.extend(other.format.iter().map(|format| format!(" --other-format={format}")));
+    let mut time = EventTime { expression: None, max_ahead: None };
+    let keeps_unmatched = joiner.join_type != JoinType::Inner;
+    if other.kind != OtherKind::Stream {
+        common::refuse(options, &[WITHIN, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD], "it needs --stream")?;
+    }
+
+    let processor: NewProcessor = match (other.kind, is_table) {
+        (OtherKind::Table, true) => {
+            common::refuse(options, &[ON, GRACE], "two tables are joined by their keys, and at once")?;
+            fingerprint += " --input-as=table";
+            clones_of(TableTable { joiner })
+        }
+        (_, true) => return Err(INPUT_AS.error("a table can only be joined with a --table")),
+        (OtherKind::Stream, false) => {
+            let within = clock::millis(options, &WITHIN)?.ok_or_else(|| WITHIN.error("--stream needs it, as in 5m"))?;
+            fingerprint += &format!(" --within={within}ms");
+            fingerprint.extend(on.iter().map(|on| format!(" --on={}", on.canonical())));
+            time.max_ahead = clock::millis(options, &MAX_AHEAD)?;
+            clones_of(StreamStream { joiner, within, time: time.clone(), clock: Clock::new(options, grace)? })
+        }
+        (_, false) if joiner.join_type == JoinType::Outer => {
+            return Err(TYPE.error("a row of a table gives no result by itself; use left, or --input-as=table"));
+        }
+        (kind, false) => {
+            let lookup = on.clone().filter(|_| kind == OtherKind::GlobalTable);
+            clones_of(StreamTable { joiner, lookup, grace })
+        }
+    };
+    let rekey = on.filter(|_| other.kind != OtherKind::GlobalTable);
+    let queries = if other.kind == OtherKind::Table {
+        common::queries(options, table::answer, false)?
+    } else {
+        common::refuse(options, &[STATE_TOKEN], "only a join with a --table answers queries").map(|()| None)?
+    };
+    Ok(App::Stateful(Box::new(Stateful {
+        rekey: rekey.map(|on| clones_of(Rekey { on, time, keeps_unmatched })),
+        other: Some(other),
+        queries,
+        ..common::declare(options, processor, fingerprint)?
+    })))
+}
+
+fn other_input(options: &Options) -> Result<(OptionSpec, OtherInput), OptionError> {
+    let sides = [(TABLE, OtherKind::Table), (GLOBAL_TABLE, OtherKind::GlobalTable), (STREAM, OtherKind::Stream)];
+    let mut given = sides.into_iter().filter_map(|(side, kind)| Some((side, kind, options.given(side.name)?)));
+    match (given.next(), given.next()) {
+        (Some((side, kind, topic)), None) => {
+            Ok((side, OtherInput { topic: topic.trim().to_owned(), kind, format: options.get(&OTHER_FORMAT)? }))
+        }
+        (_, Some((second, ..))) => Err(second.error("a join has one other side; chain two joins for more")),
+        (None, None) => Err(TABLE.error("a join needs one of --table, --global-table and --stream")),
+    }
+}
+
+/// Gives each record the key that it is joined on.
+#[derive(Clone)]
+struct Rekey {
+    on: Expression,
+    time: EventTime,
+    keeps_unmatched: bool,
+}
+
+impl Processor for Rekey {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        self.time.stamp(&mut message, context.now_ms())?;
+        message.record.key = common::key_by(&self.on, &message)?;
+        if message.record.key.is_some() || self.keeps_unmatched {
+            context.emit(message);
+        }
+        Ok(())
+    }
+}

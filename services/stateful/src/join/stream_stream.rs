@@ -1,0 +1,136 @@
+//! Pairs the records of two streams that have the same key and are near in time.
+
+use leat_core::app::{Context, Input, Processor};
+use leat_core::{Message, Rejection};
+use serde::{Deserialize, Serialize};
+
+use super::joiner::{Held, JoinType, Joiner, next_number, of_pair};
+use crate::clock::{self, Clock, EventTime};
+use crate::common;
+use crate::layout::{Space, StoredMessage, check_key, load, load_range, remove, save};
+use crate::schedule::{CLOSING, EXPIRING, ITEMS_AT_ONCE};
+
+const MAX_MATCHES: usize = 100_000;
+
+#[derive(Clone)]
+pub struct StreamStream {
+    pub joiner: Joiner,
+    pub within: i64,
+    pub time: EventTime,
+    pub clock: Clock,
+}
+
+#[derive(Deserialize, Serialize)]
+enum Entry {
+    /// It gives a result of its own if its window closes with no match.
+    Unmatched(Held),
+    Settled(StoredMessage),
+}
+
+impl Processor for StreamStream {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        let is_main = context.stateful().input != Input::Other;
+        let keeps_unmatched = matches!((self.joiner.join_type, is_main), (JoinType::Outer, _) | (JoinType::Left, true));
+        let time = self.time.stamp(&mut message, context.now_ms())?;
+        let watermark = self.clock.observe(context, time)?;
+        let stream_time = watermark + self.clock.grace;
+        if message.is_tombstone() {
+            return Ok(());
+        }
+        let Some(key) = message.record.key.clone() else {
+            return if keeps_unmatched { self.emit_alone(context, &message, is_main) } else { Ok(()) };
+        };
+        check_key(&key)?;
+        if time + self.within < watermark {
+            return Err(clock::late(context, time, watermark));
+        } else if time >= stream_time {
+            self.close_until(context, watermark)?;
+        }
+
+        let is_unmatched = !self.emit_pairs(context, &key, time, &message, is_main)? && keeps_unmatched;
+        let place = records(is_main).of(&key).number(time).number(next_number(context.state())?);
+        if is_unmatched && time + self.within >= stream_time {
+            let entry = Entry::Unmatched(Held::new(context, &message));
+            save(context.state(), &place, &entry)?;
+            return CLOSING.add(context.state(), time + self.within + 1, &place);
+        } else if is_unmatched {
+            self.emit_alone(context, &message, is_main)?;
+        }
+        self.settle(context, &place, StoredMessage::of(&message))
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) {
+        let reach = self.clock.reach(context);
+        common::during_tick(context, |context| self.close_until(context, reach));
+    }
+}
+
+impl StreamStream {
+    /// Returns whether there were any.
+    fn emit_pairs(
+        &self,
+        context: &mut Context<'_>,
+        key: &[u8],
+        time: i64,
+        message: &Message,
+        is_main: bool,
+    ) -> Result<bool, Rejection> {
+        let near = records(!is_main).of(key).between(time - self.within, time + self.within);
+        let partners = load_range::<Entry>(context.state(), near, MAX_MATCHES + 1);
+        if partners.len() > MAX_MATCHES {
+            return Err(Rejection::new(format!("the record has over {MAX_MATCHES} matches; shorten --within")));
+        }
+        let has_partners = !partners.is_empty();
+        for (place, entry) in partners {
+            let partner = match entry {
+                Entry::Settled(stored) => stored.message(),
+                Entry::Unmatched(held) => {
+                    let partner = held.message.message();
+                    self.settle(context, &place, held.message)?;
+                    partner
+                }
+            };
+            let (main, other) = if is_main { (message, &partner) } else { (&partner, message) };
+            if let Some(result) = self.joiner.join(Some(main), Some(other))? {
+                context.emit(of_pair(result, message, Some(&partner)));
+            }
+        }
+        Ok(has_partners)
+    }
+
+    fn alone(&self, message: &Message, is_main: bool) -> Result<Option<Message>, Rejection> {
+        self.joiner.join(is_main.then_some(message), (!is_main).then_some(message))
+    }
+
+    fn emit_alone(&self, context: &mut Context<'_>, message: &Message, is_main: bool) -> Result<(), Rejection> {
+        self.alone(message, is_main).map(|result| result.into_iter().for_each(|result| context.emit(result)))
+    }
+
+    /// Keeps a record until any that could match it would be late.
+    fn settle(&self, context: &mut Context<'_>, place: &[u8], message: StoredMessage) -> Result<(), Rejection> {
+        EXPIRING.add(context.state(), message.timestamp + 2 * self.within + 1, place)?;
+        save(context.state(), place, &Entry::Settled(message))
+    }
+
+    fn close_until(&self, context: &mut Context<'_>, reach: i64) -> Result<(), Rejection> {
+        for _ in 0..ITEMS_AT_ONCE {
+            let Some((due, place)) = CLOSING.take(context.state(), reach)? else { break };
+            if let Some(Entry::Unmatched(held)) = load(context.state(), &place) {
+                clock::raise_watermark(context.state(), due)?;
+                let is_main = place.starts_with(&Space::MainRecords.key());
+                held.release(context, self.alone(&held.message.message(), is_main));
+                self.settle(context, &place, held.message)?;
+            }
+        }
+        let watermark = clock::watermark(context.state());
+        for _ in 0..ITEMS_AT_ONCE {
+            let Some((_, place)) = EXPIRING.take(context.state(), watermark)? else { break };
+            remove(context.state(), &place);
+        }
+        Ok(())
+    }
+}
+
+fn records(is_main: bool) -> Space {
+    if is_main { Space::MainRecords } else { Space::OtherRecords }
+}

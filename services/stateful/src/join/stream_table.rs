@@ -1,0 +1,104 @@
+//! Looks each record up in a table, partitioned or global.
+
+use leat_core::app::{Context, Input, Processor};
+use leat_core::{Message, Rejection};
+use leat_expr::Expression;
+
+use super::joiner::{Held, JoinType, Joiner, next_number};
+use crate::layout::{Key, Space, check_key, load, load_range, remove, save};
+use crate::schedule::{CLOSING, ITEMS_AT_ONCE};
+use crate::{common, table};
+
+#[derive(Clone)]
+pub struct StreamTable {
+    pub joiner: Joiner,
+    /// The key in a global table. A record for a partitioned one comes with its key.
+    pub lookup: Option<Expression>,
+    /// How long a record with no row waits, by the wall clock.
+    pub grace: i64,
+}
+
+impl Processor for StreamTable {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        if context.stateful().input == Input::Other {
+            let key = table::keep(context, Space::Rows, &mut message)?;
+            if !message.is_tombstone() {
+                self.release_waiting(context, &key, &message);
+            }
+            return Ok(());
+        } else if message.is_tombstone() {
+            return Ok(());
+        }
+        let key = match &self.lookup {
+            Some(lookup) => common::key_by(lookup, &message)?,
+            None if self.joiner.join_type == JoinType::Inner => {
+                Some(common::key_of(&message, "say what to join on with --on")?)
+            }
+            None => message.record.key.clone(),
+        };
+        key.as_deref().map_or(Ok(()), check_key)?;
+        let row = key.as_ref().and_then(|key| row(context, key));
+        match (key, &row) {
+            (Some(key), Some(row)) => self.release_waiting(context, &key, row),
+            (Some(key), None) if self.grace > 0 => return self.hold(context, &key, &message),
+            _ => {}
+        }
+        self.result(&message, row.as_ref())?.into_iter().for_each(|result| context.emit(result));
+        Ok(())
+    }
+
+    /// While the table has a backlog, the row may be in it.
+    fn tick(&mut self, context: &mut Context<'_>) {
+        if context.stateful().caught_up.other {
+            common::during_tick(context, |context| self.release_overdue(context));
+        }
+    }
+}
+
+impl StreamTable {
+    fn result(&self, message: &Message, row: Option<&Message>) -> Result<Option<Message>, Rejection> {
+        if row.is_none() && self.joiner.join_type == JoinType::Inner {
+            return Ok(None);
+        }
+        self.joiner.join(Some(message), row)
+    }
+
+    fn hold(&self, context: &mut Context<'_>, key: &[u8], message: &Message) -> Result<(), Rejection> {
+        let place = Space::Waiting.of(key).number(next_number(context.state())?);
+        let (held, deadline) = (Held::new(context, message), context.now_ms() + self.grace);
+        save(context.state(), &place, &held)?;
+        CLOSING.add(context.state(), deadline, &place)
+    }
+
+    fn release_waiting(&self, context: &mut Context<'_>, key: &[u8], row: &Message) {
+        if !CLOSING.is_empty(context.state()) {
+            for (place, held) in load_range(context.state(), Space::Waiting.of(key).between(0, i64::MAX), ITEMS_AT_ONCE)
+            {
+                self.release(context, &place, &held, Some(row));
+            }
+        }
+    }
+
+    fn release_overdue(&self, context: &mut Context<'_>) -> Result<(), Rejection> {
+        let now = context.now_ms();
+        for _ in 0..ITEMS_AT_ONCE {
+            let Some((_, place)) = CLOSING.take(context.state(), now)? else { break };
+            if let Some(((key, _), held)) = Key::parse(&place).zip(load(context.state(), &place)) {
+                // Another task fills a global table, so the row may have come unseen.
+                let row = row(context, &key);
+                self.release(context, &place, &held, row.as_ref());
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&self, context: &mut Context<'_>, place: &[u8], held: &Held, row: Option<&Message>) {
+        remove(context.state(), place);
+        held.release(context, self.result(&held.message.message(), row));
+    }
+}
+
+fn row(context: &mut Context<'_>, key: &[u8]) -> Option<Message> {
+    let stateful = context.stateful();
+    table::row(stateful.global.unwrap_or(stateful.state), Space::Rows, key)
+}

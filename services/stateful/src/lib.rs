@@ -1,0 +1,19 @@
+//! The apps that keep state: `aggregate`, `join` and `table`. `docs/stateful.md` is the manual.
+//!
+//! All that a processor must remember, its clock included, is in the state. So a rejected record is undone with the
+//! state alone, and a task goes on after a restart or a move exactly as it would have without one.
+
+mod aggregate;
+mod clock;
+mod common;
+mod join;
+mod layout;
+mod rows;
+mod schedule;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use aggregate::AGGREGATE;
+pub use join::JOIN;
+pub use table::TABLE;

@@ -1,0 +1,52 @@
+//! Entries of the state, in the order of the time at which something is due for them.
+//!
+//! The key with no parts holds the first item. So finding that nothing is due takes one lookup, and no scan has to
+//! pass over the tombstones of earlier items. Items are never withdrawn: whoever takes one checks that it still applies.
+
+use bytes::{Buf, Bytes};
+use leat_core::Rejection;
+use leat_core::app::{State, View};
+
+use crate::layout::{Space, load, remove, save};
+
+/// The items that one record or tick deals with, so that a million windows closing at once do not fill the memory.
+/// The rest follow with the next.
+pub const ITEMS_AT_ONCE: usize = 10_000;
+
+#[derive(Clone, Copy)]
+pub struct Schedule(Space);
+
+pub const CLOSING: Schedule = Schedule(Space::Closing);
+pub const EXPIRING: Schedule = Schedule(Space::Expiring);
+
+impl Schedule {
+    pub fn add(self, state: &mut dyn State, time: i64, entry: &[u8]) -> Result<(), Rejection> {
+        let item = self.0.key().number(time).raw(entry);
+        save(state, &item, &())?;
+        match self.first(state) {
+            Some(first) if *first <= *item => Ok(()),
+            _ => save(state, &self.0.key(), &&*item),
+        }
+    }
+
+    /// Takes the first item, with its time, if that is no later than `until`.
+    pub fn take(self, state: &mut dyn State, until: i64) -> Result<Option<(i64, Bytes)>, Rejection> {
+        let Some(first) = self.first(state) else { return Ok(None) };
+        let mut entry = first.slice(first.len().min(1)..);
+        let Some(time) = entry.try_get_i64().ok().filter(|time| *time <= until) else { return Ok(None) };
+        match state.scan(&*[&first, &[0][..]].concat()..&*self.0.end(), 1).pop() {
+            Some((next, _)) => save(state, &self.0.key(), &next)?,
+            None => remove(state, &self.0.key()),
+        }
+        state.delete(first);
+        Ok(Some((time, entry)))
+    }
+
+    pub fn is_empty(self, state: &dyn View) -> bool {
+        self.first(state).is_none()
+    }
+
+    fn first(self, state: &dyn View) -> Option<Bytes> {
+        load(state, &self.0.key())
+    }
+}

@@ -1,0 +1,6 @@
+mod aggregates;
+mod joins;
+mod network;
+mod queries;
+mod rig;
+mod streams;
