@@ -182,14 +182,13 @@ impl Network {
 
     /// Ends a finite input with a long silence, so that the apps give up what they hold for `--idle-close` or `--grace`.
     pub async fn run_out(&mut self, ticket: usize, mut now_ms: i64, observe: Observer<'_>) {
-        // What one app gives up, the next may hold in turn.
-        for _ in 0..self.nodes.iter().filter(|node| node.stage.stateful().is_some()).count() {
+        for index in self.stateful_in_order() {
             now_ms += YEAR_MS;
             let mut has_moved = true;
             while has_moved {
-                self.tick(ticket, now_ms, observe);
-                let mut stores = self.nodes.iter_mut().filter_map(|node| node.task.store());
-                has_moved = stores.any(|store| store.buffered_bytes() > 0 && store.check().is_ok());
+                self.tick_node(index, ticket, now_ms, observe);
+                let store = self.nodes[index].task.store();
+                has_moved = store.is_some_and(|store| store.buffered_bytes() > 0 && store.check().is_ok());
                 self.settle(now_ms, observe).await;
             }
         }
@@ -197,16 +196,35 @@ impl Network {
 
     /// Lets time pass in the processors. What they emit carries `ticket`, and waits for [`settle`](Self::settle).
     pub fn tick(&mut self, ticket: usize, now_ms: i64, observe: Observer<'_>) {
-        for index in 0..self.nodes.len() {
-            let (node, parent, mut emitted) =
-                (&mut self.nodes[index], Parcel::new(ticket, Record::default()), Vec::new());
-            if let Err(rejection) = node.task.tick(now_ms, &mut emitted) {
-                node.reject(index, &parent, &rejection, observe);
-            }
-            node.report_set_aside(index, &parent, observe);
-            let outputs = emitted.into_iter().map(|output| node.address(&parent, output)).collect();
-            self.write_all(index, outputs, observe);
+        (0..self.nodes.len()).for_each(|index| self.tick_node(index, ticket, now_ms, observe));
+    }
+
+    fn tick_node(&mut self, index: usize, ticket: usize, now_ms: i64, observe: Observer<'_>) {
+        let (node, parent, mut emitted) = (&mut self.nodes[index], Parcel::new(ticket, Record::default()), Vec::new());
+        if let Err(rejection) = node.task.tick(now_ms, &mut emitted) {
+            node.reject(index, &parent, &rejection, observe);
         }
+        node.report_set_aside(index, &parent, observe);
+        let outputs = emitted.into_iter().map(|output| node.address(&parent, output)).collect();
+        self.write_all(index, outputs, observe);
+    }
+
+    /// Each comes after those that feed it, or it would close windows for which they still hold records.
+    fn stateful_in_order(&self) -> Vec<usize> {
+        let readers_of = |node: &Node| node.output.as_ref().and_then(|topic| self.readers.get(&**topic));
+        let mut writers = vec![0_usize; self.nodes.len()];
+        self.nodes.iter().filter_map(readers_of).flatten().for_each(|&reader| writers[reader] += 1);
+        let mut order: Vec<_> = (0..self.nodes.len()).filter(|&index| writers[index] == 0).collect();
+        let mut done = 0;
+        while let Some(&index) = order.get(done) {
+            for &reader in readers_of(&self.nodes[index]).into_iter().flatten() {
+                writers[reader] -= 1;
+                order.extend((writers[reader] == 0).then_some(reader));
+            }
+            done += 1;
+        }
+        order.retain(|&index| self.nodes[index].stage.stateful().is_some());
+        order
     }
 
     fn write_all(&mut self, app: usize, outputs: Vec<Parcel>, observe: Observer<'_>) {

@@ -45,6 +45,21 @@ fn a_held_record_that_fails_is_the_dead_letter_and_its_row_is_kept() {
 }
 
 #[test]
+fn a_record_with_no_match_is_released_just_after_its_window_and_grace() {
+    let mut rig = join("--stream=s --within=10 --grace=5 --type=left");
+    assert_eq!(rig.main("a x 100; b y 101") + &rig.other("c z 115"), "");
+    assert_eq!(rig.other("c z 116"), "a x+? 100");
+    assert_eq!(rig.other("c z 117"), "b y+? 101");
+}
+
+#[test]
+fn a_record_that_is_only_just_in_time_finds_its_oldest_partner() {
+    let mut rig = join("--stream=s --within=10 --grace=5");
+    assert_eq!(rig.main("a x 100; b y 125") + &rig.other("a z 110; a late 109"), "a x+z 110");
+    assert_eq!(rig.dead_lines(), ["a late 109"]);
+}
+
+#[test]
 fn silence_releases_unmatched_records_of_two_streams() {
     let mut rig = join("--stream=payments --within=10s --type=outer --idle-close=5s");
     assert_eq!(rig.main("a order 1000; b order 2000") + &rig.other("a paid 3000; c paid 4000"), "a order+paid 3000");

@@ -34,15 +34,17 @@ fn every_window_and_join_agrees_with_kafka_streams() {
     let cases: Vec<_> = seeds.map(|((operation, variant), seed)| Case::new(operation, variant, seed)).collect();
     assert!(cases.len() >= 1000);
 
-    let (mut differences, mut results, mut late) = (Vec::new(), 0, 0);
+    let (mut differences, mut identical, mut results, mut late) = (Vec::new(), 0, 0, 0);
     for (case, streams) in cases.iter().zip(in_streams(&cases)) {
-        let (expected, rig) = (case.with_departures(&streams), case.in_leat());
+        let expected: Vec<_> = streams.split_terminator(';').map(str::to_owned).collect();
+        let rig = case.in_leat();
         let actual: Vec<_> = rig.written.iter().map(|output| line(&output.record)).collect();
         results += actual.len();
         late += rig.dead.iter().filter(|(_, reason)| reason.contains("is late")).count();
         let is_expected = |reason: &str| ["is late", "has no key", "has no group"].iter().any(|it| reason.contains(it));
         assert!(rig.dead.iter().all(|(_, reason)| is_expected(reason)), "{:?}", rig.dead);
-        if actual != expected {
+        identical += usize::from(actual == expected);
+        if case.comparable(actual.clone()) != case.comparable(expected.clone()) {
             differences.push(format!(
                 "{}\n  Streams: {}\n  Leat:    {}",
                 case.line(),
@@ -55,6 +57,8 @@ fn every_window_and_join_agrees_with_kafka_streams() {
     let shortest = &differences[..differences.len().min(8)];
     assert!(differences.is_empty(), "{} differ, such as\n{}", differences.len(), shortest.join("\n"));
     assert!(results > 10 * cases.len() && late > cases.len() / 2, "{results} results and {late} late show little");
+    assert!(identical > cases.len() * 9 / 10, "only {identical} agree with no departure taken into account");
+    println!("{} sequences, {identical} identical, {results} results, {late} late records", cases.len());
 }
 
 struct Case {
@@ -84,6 +88,12 @@ impl Case {
             let value = if random.u8(..8) == 0 { "-".to_owned() } else { random.u8(..100).to_string() };
             let input = if operation.ends_with("join") && random.bool() { Input::Other } else { Input::Main };
             case.records.push((input, format!("{key} {value} {time}")));
+            if case.would_miss_a_partner_in_streams() {
+                case.records.pop();
+            }
+        }
+        if operation == "stream-join" {
+            case.records.push((Input::Other, "last 1 9000".to_owned()));
         }
         case
     }
@@ -95,10 +105,10 @@ impl Case {
         format!("{operation} {variant} {rekeys} {size} {advance} {grace}{}", records.collect::<String>())
     }
 
-    /// A departure: a stream-stream join in Streams has no late records, so it is not given those that Leat must refuse.
-    fn records_for_streams(&self) -> impl Iterator<Item = &(Input, String)> {
+    /// For each record that a stream-stream join would store, how many milliseconds it is from being late.
+    fn margins(&self) -> impl Iterator<Item = Option<i64>> {
         let mut stream_time = 0;
-        self.records.iter().filter(move |(input, line)| {
+        self.records.iter().map(move |(input, line)| {
             let record = record(line);
             let value = record.value.as_ref().map(|value| str::from_utf8(value).unwrap().parse::<u8>().unwrap());
             let is_rekeyed = self.rekeys && *input == Input::Main;
@@ -107,16 +117,49 @@ impl Case {
             if has_key || !is_rekeyed || self.variant != "inner" {
                 stream_time = time.max(stream_time);
             }
-            let is_late = has_key && value.is_some() && time + self.size + self.grace < stream_time;
-            !(self.operation == "stream-join" && is_late)
+            let is_stored = self.operation == "stream-join" && has_key && value.is_some();
+            is_stored.then_some(time + self.size + self.grace - stream_time)
         })
     }
 
-    /// A departure: with no `--by`, deleting a row deletes its group, which Streams leaves at zero.
-    fn with_departures(&self, streams: &str) -> Vec<String> {
-        let deletes = self.operation == "table" && !self.rekeys;
-        let results = streams.split(';').filter(|result| !result.is_empty());
-        results.map(|result| if deletes { result.replace(" 0/0 ", " - ") } else { result.to_owned() }).collect()
+    /// A departure: a join in Streams has no late records, so it is not given those that Leat must refuse.
+    fn records_for_streams(&self) -> impl Iterator<Item = &(Input, String)> {
+        let is_in_time = |margin: Option<i64>| margin.is_none_or(|margin| margin >= 0);
+        self.records.iter().zip(self.margins()).filter_map(move |(record, margin)| is_in_time(margin).then_some(record))
+    }
+
+    /// A departure: Streams hides the oldest partner of a record that is only just in time, so such pairs are left out.
+    fn would_miss_a_partner_in_streams(&self) -> bool {
+        let Some(((input, last), earlier)) = self.records.split_last() else { return false };
+        let oldest = record(last).timestamp.map(|time| time - self.size);
+        self.margins().last() == Some(Some(0))
+            && earlier.iter().any(|(side, line)| side != input && record(line).timestamp == oldest)
+    }
+
+    /// Results without what the docs list as a departure.
+    fn comparable(&self, mut results: Vec<String>) -> Vec<String> {
+        match (self.operation, self.variant) {
+            // With no `--by`, a deleted row's group goes, and its timestamp with it. Streams leaves it at zero.
+            ("table", _) if !self.rekeys => {
+                return results.iter().map(|result| result.rsplit_once(' ').unwrap().0.replace(" 0/0", " -")).collect();
+            }
+            // Sessions of different keys that close together come in another order.
+            ("session", "final") => results.sort_by_key(|result| (record(result).timestamp, result.clone())),
+            // Streams can be slow to release a record with no match, so those are compared apart from the pairs, and
+            // only if no match came in the end.
+            ("stream-join", _) => {
+                let (mut alone, pairs): (Vec<_>, Vec<_>) = results.into_iter().partition(|it| it.contains("null"));
+                let words = |result: &str| result.split([' ', '+']).map(str::to_owned).collect::<Vec<_>>();
+                let is_part_of = |alone: &[String], pair: &[String]| {
+                    alone[0] == pair[0] && (alone[1] == pair[1] || alone[2] == pair[2])
+                };
+                alone.retain(|result| !pairs.iter().any(|pair| is_part_of(&words(result), &words(pair))));
+                alone.sort();
+                return [pairs, alone].concat();
+            }
+            _ => {}
+        }
+        results
     }
 
     fn in_leat(&self) -> Rig {

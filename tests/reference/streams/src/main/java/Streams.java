@@ -3,11 +3,13 @@ import static java.time.Duration.ofMillis;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.time.Duration;
 import java.util.Properties;
 import java.util.StringJoiner;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
+import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
@@ -19,12 +21,16 @@ import org.apache.kafka.streams.kstream.JoinWindows;
 import org.apache.kafka.streams.kstream.KGroupedStream;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
+import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.kstream.Materialized.StoreType;
 import org.apache.kafka.streams.kstream.SessionWindows;
 import org.apache.kafka.streams.kstream.SlidingWindows;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.ValueJoiner;
 import org.apache.kafka.streams.kstream.Windowed;
 import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers;
+import org.apache.kafka.streams.state.SessionStore;
+import org.apache.kafka.streams.state.WindowStore;
 
 /**
  * Runs sequences of records through Kafka Streams, one for each line of standard input, and prints a line for each.
@@ -102,16 +108,31 @@ public class Streams {
             case "tumbling", "hopping" -> groups
                     .windowedBy(TimeWindows.ofSizeAndGrace(size, grace).advanceBy(ofMillis(setup.advance)))
                     .emitStrategy(emit)
-                    .aggregate(() -> "0/0", add);
+                    .aggregate(() -> "0/0", add, windowStore());
             case "sliding" -> groups.windowedBy(SlidingWindows.ofTimeDifferenceAndGrace(size, grace))
                     .emitStrategy(emit)
-                    .aggregate(() -> "0/0", add);
+                    .aggregate(() -> "0/0", add, windowStore());
             case "session" -> groups.windowedBy(SessionWindows.ofInactivityGapAndGrace(size, grace))
                     .emitStrategy(emit)
-                    .aggregate(() -> "0/0", add, (key, left, right) -> merge(left, right));
+                    .aggregate(() -> "0/0", add, (key, left, right) -> merge(left, right), sessionStore(setup));
             default -> throw new IllegalArgumentException(setup.operation);
         };
         return results.toStream((key, value) -> key.key() + "@" + key.window().start() + "-" + key.window().end());
+    }
+
+    /** With the least retention, the store in memory forgets a window before its final result is read. */
+    static Materialized<String, String, WindowStore<Bytes, byte[]>> windowStore() {
+        return Materialized.<String, String, WindowStore<Bytes, byte[]>>as("windows").withRetention(Duration.ofDays(1));
+    }
+
+    /**
+     * Retention decides which sessions can still merge, so here it must be just that of the open ones: the default
+     * is a millisecond short. Only RocksDB then keeps a session until its final result is read.
+     */
+    static Materialized<String, String, SessionStore<Bytes, byte[]>> sessionStore(Setup setup) {
+        return Materialized.<String, String, SessionStore<Bytes, byte[]>>as("sessions")
+                .withStoreType(setup.variant.equals("final") ? StoreType.ROCKS_DB : StoreType.IN_MEMORY)
+                .withRetention(ofMillis(setup.size + setup.grace + 1));
     }
 
     static KStream<String, String> join(StreamsBuilder builder, Setup setup) {
