@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use leat_core::app::AppSpec;
 use leat_runtime::lifecycle::{self, WRONG_USAGE};
 use leat_runtime::options::{self, help};
-use leat_runtime::{Configured, Instance, logging};
+use leat_runtime::{Configured, Instance, health_check, logging};
 use leat_topology::Report;
 
 use crate::connection::Connection;
@@ -21,6 +21,10 @@ pub fn run(spec: &AppSpec, words: Vec<String>) -> ExitCode {
         return lifecycle::print(&help::text(spec));
     } else if words == ["--version"] {
         return lifecycle::print(&format!("leat {}\n", env!("CARGO_PKG_VERSION")));
+    } else if words.iter().any(|word| word == health_check::FLAG) {
+        // Every failure is 1, since Docker reserves the status 2.
+        let answer = health_check::ask(spec, words).map_err(|reason| eprintln!("{reason}"));
+        return answer.map_or(ExitCode::FAILURE, |()| lifecycle::print("ready\n"));
     }
     let mut report = Report::default();
     let configured = configure(spec, words, &mut report);

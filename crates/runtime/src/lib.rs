@@ -7,6 +7,7 @@ mod configured;
 mod format;
 mod functions;
 mod health;
+pub mod health_check;
 mod instance;
 pub mod lifecycle;
 pub mod local;

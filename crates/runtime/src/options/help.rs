@@ -29,7 +29,8 @@ pub fn text(app: &AppSpec) -> String {
             let _ = writeln!(out, "  --{}={}\n      {}{}", option.name, option.kind, option.help, notes(option));
         }
     }
-    out + "\nAn option can also be set in the environment: --table-name as LEAT_TABLE_NAME.\n"
+    out + "\nAn option can also be set in the environment: --table-name as LEAT_TABLE_NAME.\n\
+        With --health-check, it asks the app at --admin-port whether it is ready, and exits with 0 if so and 1 if not.\n"
 }
 
 /// The tables of docs/apps.md.
