@@ -4,6 +4,7 @@ mod apps;
 mod commands;
 mod definition;
 mod error;
+mod helm;
 mod moment;
 mod output;
 mod passed_on;
@@ -12,7 +13,7 @@ mod trial;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{app, check, dlq, eval, graph, offsets, parse, run, tap, test};
+use commands::{app, check, completions, dlq, eval, graph, helm_values, offsets, parse, run, tap, test};
 
 /// Event pipelines on Apache Kafka, as small independent services.
 #[derive(Parser)]
@@ -44,6 +45,10 @@ enum Command {
     /// Show where an app stands in its input, or move it
     #[command(subcommand)]
     Offsets(offsets::Command),
+    /// Print a definition as values for the Helm chart
+    HelmValues(helm_values::Arguments),
+    /// Print a shell's script for completing this command
+    Completions(completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -58,6 +63,8 @@ fn main() -> ExitCode {
         Command::Tap(arguments) => arguments.run(options),
         Command::Dlq(command) => command.run(options),
         Command::Offsets(command) => command.run(options),
+        Command::HelmValues(arguments) => arguments.run(options),
+        Command::Completions(arguments) => arguments.run(),
     });
     outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
 }

@@ -9,9 +9,9 @@ use leat_topology::{Arguments, Report};
 
 use crate::error::{Error, heed};
 
-const TAKERS: [&str; 7] = ["run", "check", "graph", "test", "tap", "dlq", "offsets"];
+pub const TAKERS: [&str; 8] = ["run", "check", "graph", "test", "tap", "dlq", "offsets", "helm-values"];
 /// These belong to one app, and the first is also an option of `leat test`.
-const WIRING: [&str; 4] = ["input", "output", "group", "label"];
+pub const WIRING: [&str; 4] = ["input", "output", "group", "label"];
 
 pub const FOR_APPS: &str = "An option of every app, such as --partitions, --guarantee, --kafka.PROPERTY or \
     --function.NAME, is passed on to all the apps. `leat app info bridge` lists those options.";

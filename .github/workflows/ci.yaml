@@ -16,6 +16,6 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
-      # The rig installs MongoDB from conda-forge.
+      # The rig installs MongoDB and Kubernetes from conda-forge.
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

@@ -2,9 +2,11 @@
 
 pub mod app;
 pub mod check;
+pub mod completions;
 pub mod dlq;
 pub mod eval;
 pub mod graph;
+pub mod helm_values;
 pub mod offsets;
 pub mod parse;
 pub mod run;

@@ -122,3 +122,17 @@ fn the_app_reference_is_what_the_declarations_give() {
     let page = std::fs::read_to_string(project("docs/apps.md")).unwrap();
     assert!(page.ends_with(&generated), "replace the tables of docs/apps.md with `leat app list --markdown`");
 }
+
+#[test]
+fn bash_completes_commands_apps_and_the_options_that_are_passed_on() {
+    let script = Process::finish(&mut leat(&["completions", "bash"]), 0).stdout();
+    let folder = folder_with(&[("script", &script)]);
+    for (line, completed) in [("he", "helm-values"), ("app info mon", "mongodb"), ("dlq list --bro", "--brokers")] {
+        let complete = r#"source ./script; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+            _leat leat "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[0]}""#;
+        let mut bash = std::process::Command::new("bash");
+        bash.args(["-c", complete, "bash", "leat"]).args(line.split(' ')).current_dir(&folder);
+        assert_eq!(Process::finish(&mut bash, 0).stdout().trim(), completed);
+    }
+    assert!(Process::finish(&mut leat(&["completions", "zsh"]), 0).stdout().starts_with("#compdef leat"));
+}

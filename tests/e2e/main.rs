@@ -6,6 +6,7 @@ mod commands;
 mod consumers;
 mod dead_letters;
 mod delivery;
+mod deploy;
 mod ingest;
 mod outages;
 mod recovery;

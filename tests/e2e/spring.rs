@@ -8,14 +8,19 @@ use serde_json::{Value, json};
 
 use crate::support::{Wiring, json_lines, numbered, project, sorted};
 
-/// Each setting is one of a binding, such as `input.group=g`.
-fn spring(kafka: &Kafka, function: &str, settings: &[&str]) -> Command {
+pub fn jar() -> Command {
     static BUILT: Once = Once::new();
     let folder = project("tests/reference/spring-app");
     BUILT
         .call_once(|| assert!(Command::new("mvn").args(["-q", "-B"]).current_dir(&folder).status().unwrap().success()));
     let mut command = Command::new("java");
     command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar"]).arg(folder.join("target/spring-app.jar"));
+    command
+}
+
+/// Each setting is one of a binding, such as `input.group=g`.
+fn spring(kafka: &Kafka, function: &str, settings: &[&str]) -> Command {
+    let mut command = jar();
     command.arg(format!("--spring.cloud.function.definition={function}"));
     command.arg(format!("--spring.cloud.stream.kafka.binder.brokers={}", kafka.brokers));
     command.arg("--spring.cloud.stream.kafka.binder.configuration.isolation.level=read_committed");

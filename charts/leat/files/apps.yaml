@@ -1,0 +1,223 @@
+# Written by `leat helm-values --catalog`.
+everyApp:
+  - brokers
+  - input
+  - output
+  - group
+  - take-over-from
+  - start-offset
+  - guarantee
+  - partitions
+  - input-partitions
+  - replication-factor
+  - max-record-size
+  - key-expression
+  - partition-key-expression
+  - partition-selector-expression
+  - partition-expression
+  - id-expression
+  - input-format
+  - output-format
+  - input-type
+  - output-type
+  - function-definition
+  - dead-letter-topic
+  - max-dead-letters
+  - host
+  - admin-port
+  - label
+  - instance-id
+  - drain-delay
+  - drain-timeout
+  - log-format
+  - log-level
+  - config
+  - filter.function.expression
+  - spel.function.expression
+  - splitter.expression
+  - splitter.delimiters
+  - splitter.apply-sequence
+  - header.enricher.headers
+  - header.enricher.overwrite
+apps:
+  bridge:
+    role: processor
+    options: []
+  filter:
+    role: processor
+    options:
+      - expression
+  header-enricher:
+    role: processor
+    options:
+      - headers
+      - overwrite
+    required:
+      - headers
+  http:
+    role: source
+    port: "8080"
+    options:
+      - port
+      - path-pattern
+      - methods
+      - key-header
+      - id-header
+      - mapped-request-headers
+      - form
+      - ack-timeout
+      - max-body
+      - max-batch
+      - max-header-size
+      - max-in-flight
+      - max-in-flight-bytes
+      - max-connections
+      - read-timeout
+      - idle-timeout
+      - rate-limit
+      - bearer-tokens
+      - basic-auth
+      - signature
+      - signature-secrets
+      - signature-tolerance
+      - tls-cert
+      - tls-key
+      - cors.allowed-origins
+      - cors.allowed-headers
+      - cors.allow-credentials
+    secrets:
+      - bearer-tokens
+      - basic-auth
+      - signature-secrets
+  http-ingest:
+    role: source
+    port: "8080"
+    options:
+      - port
+      - path-pattern
+      - methods
+      - key-header
+      - id-header
+      - mapped-request-headers
+      - form
+      - ack-timeout
+      - max-body
+      - max-batch
+      - max-header-size
+      - max-in-flight
+      - max-in-flight-bytes
+      - max-connections
+      - read-timeout
+      - idle-timeout
+      - rate-limit
+      - bearer-tokens
+      - basic-auth
+      - signature
+      - signature-secrets
+      - signature-tolerance
+      - tls-cert
+      - tls-key
+      - cors.allowed-origins
+      - cors.allowed-headers
+      - cors.allow-credentials
+    secrets:
+      - bearer-tokens
+      - basic-auth
+      - signature-secrets
+  http-request:
+    role: processor or sink
+    options:
+      - url-expression
+      - url
+      - http-method-expression
+      - body-expression
+      - headers-expression
+      - reply-expression
+      - expected-response-type
+      - allowed-hosts
+      - concurrency
+      - timeout
+      - error-patience
+      - max-response
+      - tls-ca
+    secrets:
+      - url
+      - headers-expression
+  jdbc:
+    role: sink
+    options:
+      - url
+      - username
+      - password
+      - table-name
+      - columns
+      - initialize
+      - evolve
+      - max-columns
+      - unknown-fields
+      - mode
+      - key-columns
+      - version-column
+      - id-column
+    required:
+      - url
+    secrets:
+      - url
+      - password
+  log:
+    role: sink
+    options:
+      - expression
+      - name
+      - level
+  mongodb:
+    role: sink
+    options:
+      - uri
+      - server-host
+      - port
+      - database
+      - username
+      - password
+      - authentication-database
+      - replica-set-name
+      - collection
+      - collection-expression
+      - mode
+      - key-fields
+      - version-field
+      - id-field
+    secrets:
+      - uri
+      - password
+  router:
+    role: sink
+    options:
+      - expression
+      - destination-mappings
+      - resolution-required
+      - default-output-binding
+      - default-output-channel
+      - max-topics
+  splitter:
+    role: processor
+    options:
+      - expression
+      - delimiters
+      - apply-sequence
+  time:
+    role: source
+    options:
+      - date-format
+      - fixed-delay
+      - fixed-rate
+      - cron
+      - initial-delay
+      - time-unit
+      - max-messages-per-poll
+      - poller.fixed-delay
+      - poller.initial-delay
+  transform:
+    role: processor
+    options:
+      - expression

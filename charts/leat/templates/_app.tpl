@@ -1,0 +1,83 @@
+{{- /* Fills `app` from what was `given`, over the defaults of its kind, over those of all apps. */}}
+{{- define "leat.configure" }}
+  {{- $app := .app }}
+  {{- $given := .given }}
+  {{- $values := .root.Values }}
+  {{- $label := $given.label | default $given.app }}
+  {{- $id := printf "%s.%s" .stream $label }}
+  {{- $spec := get .catalog.apps $given.app }}
+  {{- $kind := "stateless" }}
+  {{- if $given.image }}
+    {{- $kind = "outside" }}
+    {{- $spec = dict "role" "" }}
+  {{- else if not $spec }}
+    {{- $names := keys .catalog.apps | sortAlpha | join ", " }}
+    {{- fail (printf "%s: there is no app called `%s`; give it an `image`, or choose from %s" $id $given.app $names) }}
+  {{- else if has "state-dir" $spec.options }}
+    {{- $kind = "stateful" }}
+  {{- end }}
+
+  {{- $layers := list $values.defaults (get $values $kind | default dict) $given }}
+  {{- range $layers }}{{ $_ := mergeOverwrite $app (deepCopy .) }}{{ end }}
+  {{- $_ := merge $app (dict "id" $id "stream" .stream "label" $label "kind" $kind "role" $spec.role) }}
+  {{- $_ := set $app "name" ($given.name | default (include "leat.name" (list .root.Release.Name .stream $label))) }}
+  {{- range $field, $key := dict "env" "name" "mounts" "path" }}
+    {{- /* Entries keep their order, since a variable can refer only to those before it. */}}
+    {{- $entries := list }}
+    {{- range $layers }}
+      {{- range $entry := get . $field | default list }}
+        {{- range $entries }}{{ if eq (get . $key) (get $entry $key) }}{{ $entries = without $entries . }}{{ end }}{{ end }}
+        {{- $entries = append $entries $entry }}
+      {{- end }}
+    {{- end }}
+    {{- $_ := set $app $field $entries }}
+  {{- end }}
+
+  {{- $_ := list (set $app "options" dict) (set $app "secrets" dict) }}
+  {{- with $values.brokers }}{{ $_ := set $app.options "brokers" (include "leat.text" .) }}{{ end }}
+  {{- $known := concat .catalog.everyApp ($spec.options | default list) }}
+  {{- range $index, $layer := $layers }}
+    {{- /* Options for all apps are Leat's, and would mean nothing to an outside one. */}}
+    {{- if or $index (ne $kind "outside") }}
+      {{- $_ := include "leat.takeOptions" (dict "app" $app "layer" $layer "known" $known "isOwn" (eq $index 2)) }}
+    {{- end }}
+  {{- end }}
+  {{- $others := list }}
+  {{- range $spec.alsoReads }}{{ $others = append $others (get $app.options . | trim) }}{{ end }}
+  {{- $_ := set $app "others" (compact $others) }}
+
+  {{- if ne $kind "outside" }}
+    {{- $_ := set $app "adminPort" (include "leat.port" (list $app "admin-port" "") | atoi) }}
+    {{- if $spec.port }}
+      {{- $_ := set $app "port" (include "leat.port" (list $app "port" $spec.port) | atoi) }}
+    {{- else }}
+      {{- $_ := unset $app.options "drain-delay" }}
+    {{- end }}
+  {{- end }}
+  {{- $_ := include "leat.check" (dict "app" $app "given" $given "spec" $spec) }}
+{{- end }}
+
+{{- /* An option is either text or a reference to a Secret, whichever the later layer says. Null takes it away. */}}
+{{- define "leat.takeOptions" }}
+  {{- $app := .app }}
+  {{- range $field := list "options" "secrets" }}
+    {{- range $option, $value := get $.layer $field | default dict }}
+      {{- /* Helm's YAML reads the key `on`, which is an option of `join`, as a boolean. */}}
+      {{- if eq $option "true" }}{{ $option = "on" }}{{ end }}
+      {{- if eq $app.kind "outside" }}
+        {{- range $own, $springs := include "leat.springWiring" . | fromYaml }}
+          {{- if eq $option $springs }}{{ $option = $own }}{{ end }}
+        {{- end }}
+      {{- end }}
+      {{- if or (eq $app.kind "outside") (has $option $.known) (regexMatch "^(kafka|function)\\." $option) }}
+        {{- $_ := list (unset $app.options $option) (unset $app.secrets $option) }}
+        {{- if kindIs "invalid" $value }}
+        {{- else if eq $field "secrets" }}{{ $_ := set $app.secrets $option $value }}
+        {{- else }}{{ $_ := set $app.options $option (include "leat.text" $value) }}
+        {{- end }}
+      {{- else if $.isOwn }}
+        {{- fail (printf "%s: `%s` has no option `%s`; write it as `leat app info %s` does" $app.id $app.app $option $app.app) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}

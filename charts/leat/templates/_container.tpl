@@ -1,0 +1,63 @@
+{{- /* Options that matter only when a topic is created. Other apps' settings change them, which must roll no pod. */}}
+{{- define "leat.topicOptions" }}
+  {{- pick .options "partitions" "input-partitions" "max-record-size" | toJson }}
+{{- end }}
+
+{{- define "leat.stateVolume" }}/var/lib/leat{{ end }}
+
+{{- /* What the container of a built-in app runs. It takes the root and the app. */}}
+{{- define "leat.container" }}
+{{- $root := first . }}
+{{- $app := last . }}
+{{- $services := dict "http-ingest" "http-ingest" "filter" "filter" "transform" "transform" "http-request" "http-request"
+      "log" "log-sink" "jdbc" "jdbc-sink" "mongodb" "mongodb-sink" }}
+{{- $command := list "leat" "app" "run" $app.app }}
+{{- if eq $app.kind "stateful" }}{{ $command = list "leat-stateful" $app.app }}{{ end }}
+{{- with get $services $app.app }}{{ $command = list (print "leat-" .) }}{{ end }}
+{{- $image := $root.Values.image }}
+{{- $repository := list ($image.registry | default "" | trimSuffix "/") (first $command) | compact | join "/" }}
+{{- $topicOptions := include "leat.topicOptions" $app | fromJson -}}
+image: {{ printf "%s:%s" $repository ($app.tag | default $image.tag | default $root.Chart.AppVersion) | quote }}
+command: {{ toJson $command }}
+args:
+  {{- range $option, $value := $app.options }}
+  {{- if not (hasKey $topicOptions $option) }}
+  - {{ include "leat.argument" (printf "--%s=%s" $option $value) }}
+  {{- end }}
+  {{- end }}
+envFrom:
+  - configMapRef: {name: {{ $app.name | quote }}}
+{{- if or $app.env $app.secrets (eq $app.kind "stateful") }}
+env:
+  {{- if eq $app.kind "stateful" }}
+  # The pod's name outlasts it, as its volume does, and so brings the same partitions back to their state.
+  - name: LEAT_INSTANCE_ID
+    valueFrom:
+      fieldRef: {fieldPath: metadata.name}
+  - name: LEAT_ADVERTISED_ADDRESS
+    value: $(LEAT_INSTANCE_ID).{{ include "leat.podsName" $app }}.{{ $root.Release.Namespace }}.svc:{{ int $app.adminPort }}
+  - name: LEAT_STATE_DIR
+    value: {{ include "leat.stateVolume" . }}/state
+  {{- end }}
+  {{- range $option, $reference := $app.secrets }}
+  - name: {{ include "leat.variable" $option | quote }}
+    valueFrom:
+      secretKeyRef: {{ toJson $reference }}
+  {{- end }}
+  {{- with $app.env }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- end }}
+ports:
+  - {name: admin, containerPort: {{ int $app.adminPort }}}
+  {{- with $app.port }}
+  - {name: http, containerPort: {{ int . }}}
+  {{- end }}
+# An app that waits out an outage is live but not ready. One whose loop has stalled is not live.
+livenessProbe:
+  httpGet: {path: /health/live, port: admin}
+  periodSeconds: 10
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /health/ready, port: admin}
+  periodSeconds: 3
+  timeoutSeconds: 3
+{{- end }}

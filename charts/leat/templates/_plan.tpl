@@ -1,0 +1,85 @@
+{{- /*
+From the values to the apps, by the rules of `leat run` (crates/topology/src/plan). It gives JSON: {"apps": […]}.
+An app is its values merged over the defaults, with `options` as text and complete, and with:
+  id        <stream>.<label>
+  name      of its objects
+  kind      stateless, stateful, or outside for one with an image of its own
+  role      as in `leat app list`; an outside app has none
+  inputs    the topics that it reads, and `others` those beside them, such as the table of a join
+  port      if it takes HTTP requests
+*/}}
+{{- define "leat.plan" }}
+  {{- $catalog := .Files.Get "files/apps.yaml" | fromYaml }}
+  {{- $apps := list }}
+  {{- range $name, $stream := .Values.streams }}
+    {{- $ofStream := list }}
+    {{- range $stream.apps }}
+      {{- $app := dict }}
+      {{- $_ := include "leat.configure" (dict "root" $ "catalog" $catalog "stream" $name "given" . "app" $app) }}
+      {{- $ofStream = append $ofStream $app }}
+    {{- end }}
+    {{- $_ := include "leat.wire" (dict "stream" $stream "apps" $ofStream) }}
+    {{- $apps = concat $apps $ofStream }}
+  {{- end }}
+  {{- $_ := include "leat.agreeOnTopics" $apps }}
+  {{- $_ := include "leat.checkTogether" (dict "root" . "catalog" $catalog "apps" $apps) }}
+  {{- dict "apps" $apps | toJson }}
+{{- end }}
+
+{{- /* Gives each app of a stream its label, topics and group, unless its options have them. */}}
+{{- define "leat.wire" }}
+  {{- $stream := .stream }}
+  {{- $input := $stream.from | default "" }}
+  {{- $last := sub (len .apps) 1 }}
+  {{- range $index, $app := .apps }}
+    {{- $pipes := and (lt $index $last) (not $stream.unwired) }}
+    {{- $output := ternary $app.id ($stream.to | default "") $pipes }}
+    {{- $wiring := dict "label" $app.id }}
+    {{- with $input }}{{ $_ := set $wiring "input" . }}{{ end }}
+    {{- with $output }}{{ $_ := set $wiring "output" . }}{{ end }}
+    {{- if eq $app.kind "outside" }}
+      {{- if or $input $app.options.input }}{{ $_ := set $wiring "group" $app.id }}{{ end }}
+    {{- else if and (ne $app.role "source") (not (hasKey $app.options "group")) }}
+      {{- $_ := merge $wiring (dict "group" $app.id "take-over-from" $app.stream) }}
+    {{- end }}
+    {{- $_ := merge $app.options $wiring }}
+    {{- $_ := set $app "inputs" ($app.options.input | default "" | nospace | splitList "," | compact) }}
+    {{- $_ := include "leat.checkPlace" $app }}
+    {{- $input = ternary $app.options.output "" $pipes }}
+  {{- end }}
+{{- end }}
+
+{{- /* Whichever app starts first creates a topic, so its writers and readers must all ask for the same one. */}}
+{{- define "leat.agreeOnTopics" }}
+  {{- $partitions := dict }}
+  {{- $formats := dict }}
+  {{- $largestBody := 0 }}
+  {{- range $app := . }}
+    {{- $own := get .options "partitions" | trim | atoi }}
+    {{- $instances := .autoscaling | default dict | dig "maxReplicas" .replicas | int }}
+    {{- $forInput := max (get .options "input-partitions" | trim | atoi | default $own) (ternary $instances 0 (gt $instances 1)) }}
+    {{- range .inputs }}{{ $_ := set $partitions . (max $forInput (get $partitions .)) }}{{ end }}
+    {{- with $output := .options.output }}
+      {{- $_ := set $partitions $output (max $own (get $partitions $output)) }}
+      {{- with get $app.options "output-format" }}{{ $_ := set $formats $output . }}{{ end }}
+    {{- end }}
+    {{- $largestBody = max $largestBody (include "leat.bytes" (get .options "max-body") | atoi) }}
+  {{- end }}
+  {{- /* The two sides of a join must have the same count, so one that was given none follows the other. */}}
+  {{- range . }}
+    {{- if and .inputs .others }}
+      {{- $sides := list (first .inputs) (first .others) }}
+      {{- with $count := get $partitions (first $sides) | default (get $partitions (last $sides)) }}
+        {{- range $sides }}{{ $_ := set $partitions . (get $partitions . | default $count) }}{{ end }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- range $app := . }}
+    {{- $input := first .inputs | default "" }}
+    {{- with get $formats (first .others | default "") }}{{ $_ := merge $app.options (dict "other-format" .) }}{{ end }}
+    {{- with get $partitions (get .options "output") }}{{ $_ := set $app.options "partitions" (toString .) }}{{ end }}
+    {{- with get $partitions $input }}{{ $_ := set $app.options "input-partitions" (toString .) }}{{ end }}
+    {{- with get $formats $input }}{{ $_ := merge $app.options (dict "input-format" .) }}{{ end }}
+    {{- with $largestBody }}{{ $_ := merge $app.options (dict "max-record-size" (toString .)) }}{{ end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,45 @@
+use leat_topology::Report;
+
+use crate::apps::CATALOG;
+use crate::definition::Definition;
+use crate::error::{Error, heed};
+use crate::{helm, output, passed_on};
+
+#[derive(clap::Args)]
+#[command(after_help = format!(
+    "Install the result:\n  helm install NAME charts/leat -f values.yaml\n\n{}",
+    passed_on::FOR_APPS
+))]
+pub struct Arguments {
+    #[command(flatten)]
+    definition: Definition,
+    /// The Kubernetes Secret that secret options and ${VARIABLE}s are to come from
+    #[arg(long, default_value = "leat", value_parser = secret_name)]
+    secret: String,
+    /// Print the chart's files/apps.yaml
+    #[arg(long, hide = true, exclusive = true)]
+    catalog: bool,
+}
+
+impl Arguments {
+    pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
+        if self.catalog {
+            return Ok(output::write(helm::catalog::text(CATALOG.apps)?.as_bytes())?);
+        }
+        let mut loaded = self.definition.load(options)?;
+        if loaded.topology.streams.iter().any(|stream| stream.name.is_none()) {
+            let mend = "on Kafka a stream needs a name, for its topics and groups; give --name, or write `name = …`";
+            loaded.report.error("", mend);
+        }
+        heed(&loaded.report)?;
+        let mut report = Report::default();
+        let values = helm::values::text(&loaded.plan, &self.secret, &mut report)?;
+        heed(&report)?;
+        Ok(output::write(values.as_bytes())?)
+    }
+}
+
+fn secret_name(name: &str) -> Result<String, &'static str> {
+    let is_name = !name.is_empty() && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
+    is_name.then(|| name.to_owned()).ok_or("a Secret's name has lower-case letters, digits, '-' and '.'")
+}

@@ -1,0 +1,59 @@
+//! `charts/leat/files/apps.yaml`, with which the chart wires apps and refuses a wrong option before any pod starts.
+
+use std::collections::BTreeMap;
+
+use leat_core::app::AppSpec;
+use leat_core::options::OptionSpec;
+use leat_runtime::options::{common, translate};
+use leat_topology::Translation;
+use serde::Serialize;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Catalog {
+    every_app: Vec<String>,
+    apps: BTreeMap<&'static str, App>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct App {
+    role: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    port: Option<&'static str>,
+    options: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    required: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    secrets: Vec<&'static str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    also_reads: &'static [&'static str],
+}
+
+pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
+    let describe = |app: &'static AppSpec| {
+        let names = |keep: fn(&&OptionSpec) -> bool| app.options.iter().filter(keep).map(|one| one.name).collect();
+        App {
+            role: app.role.to_string(),
+            port: super::listening_port(app),
+            options: names(|_| true),
+            required: names(|option| option.is_required),
+            secrets: names(|option| option.is_secret),
+            also_reads: app.also_reads,
+        }
+    };
+    let catalog = Catalog {
+        every_app: common::ALL.iter().map(|option| option.name.to_owned()).chain(of_built_in_functions()).collect(),
+        apps: apps.iter().map(|app| (app.name, describe(app))).collect(),
+    };
+    Ok(format!("# Written by `leat helm-values --catalog`.\n{}", super::yaml(&catalog)?))
+}
+
+/// Such as `filter.function.expression`, which any app takes.
+fn of_built_in_functions() -> impl Iterator<Item = String> {
+    let prefixed = leat_steps::ALL.iter().flat_map(|step| {
+        step.options.iter().filter_map(|option| Some(format!("{}{}", step.prefixes.first()?, option.name)))
+    });
+    prefixed
+        .filter(|name| matches!(translate(&leat_steps::BRIDGE, name, ""), Ok(Translation::Set(set, _)) if set == *name))
+}

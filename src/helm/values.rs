@@ -1,0 +1,129 @@
+//! A plan as the chart's values. What the chart derives from the order of the apps is left out, so that the result
+//! reads like a file written by hand, and can be edited like one.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::num::NonZeroU16;
+
+use leat_core::options::{FromOption, Kind};
+use leat_runtime::options::common::{self, *};
+use leat_topology::{Arguments, Plan, PlannedApp, Report};
+use serde::Serialize;
+
+use super::secrets::{References, Secret};
+
+#[derive(Serialize)]
+struct Values<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    brokers: Option<&'a str>,
+    streams: BTreeMap<&'a str, Stream<'a>>,
+}
+
+#[derive(Serialize)]
+struct Stream<'a> {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unwired: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<&'a str>,
+    apps: Vec<App<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct App<'a> {
+    app: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replicas: Option<usize>,
+    #[serde(skip_serializing_if = "Arguments::is_empty")]
+    options: Arguments,
+    #[serde(flatten)]
+    references: References,
+}
+
+/// Whatever may be secret becomes a reference to the Secret with this name. A comment at the top lists its keys.
+pub fn text(plan: &Plan, secret: &str, report: &mut Report) -> Result<String, String> {
+    let brokers = plan.apps.first().and_then(|app| app.argument(BROKERS.name));
+    let brokers = brokers.filter(|_| plan.apps.iter().all(|app| app.argument(BROKERS.name) == brokers));
+    let mut writer = Writer { brokers, secret: Secret { name: secret, keys: BTreeMap::new() }, report };
+    let streams = plan.apps.chunk_by(|a, b| a.stream == b.stream).map(|apps| (&*apps[0].stream, writer.stream(apps)));
+    let yaml = super::yaml(&Values { brokers, streams: streams.collect() })?;
+
+    let keys: String = writer.secret.keys.iter().map(|(key, holds)| format!("#   {key}: {holds}\n")).collect();
+    Ok(if keys.is_empty() { yaml } else { format!("# The Secret `{secret}` needs these keys:\n{keys}{yaml}") })
+}
+
+struct Writer<'a> {
+    /// Where all apps have the same.
+    brokers: Option<&'a str>,
+    secret: Secret<'a>,
+    report: &'a mut Report,
+}
+
+impl Writer<'_> {
+    fn stream<'a>(&mut self, apps: &'a [PlannedApp]) -> Stream<'a> {
+        let is_wired = apps.windows(2).all(|pair| pair[0].output().is_some() && pair[1].inputs().next().is_some());
+        let is_plain = |topics: &&str| is_wired && !topics.contains("${");
+        let from = apps.first().and_then(|app| app.argument(INPUT.name)).filter(is_plain);
+        let to = apps.last().and_then(PlannedApp::output).filter(is_plain);
+        let mut input = from;
+        let written = apps.iter().enumerate().map(|(index, app)| {
+            let name = app.name();
+            let output = if is_wired && index + 1 < apps.len() { Some(&*name) } else { to };
+            let written = self.app(app, input, output);
+            input = app.output().filter(|_| is_wired);
+            written
+        });
+        Stream { unwired: !is_wired, from, apps: written.collect(), to }
+    }
+
+    /// The topics are those that the chart gives an app in this place.
+    fn app<'a>(&mut self, app: &'a PlannedApp, input: Option<&str>, output: Option<&str>) -> App<'a> {
+        let name = app.name();
+        let mut derived = vec![(BROKERS, self.brokers), (LABEL, Some(&*name)), (INPUT, input), (OUTPUT, output)];
+        if app.group() == Some(&name) && app.argument(TAKE_OVER_FROM.name).is_some() {
+            derived.extend([(GROUP, Some(&*name)), (TAKE_OVER_FROM, Some(&*app.stream))]);
+        }
+        // Only another app can have asked for these partitions. Written here, they would apply to the input too.
+        if app.inputs().next().is_some() && app.argument(INPUT_PARTITIONS.name).is_none() && app.output().is_some() {
+            derived.push((PARTITIONS, app.argument(PARTITIONS.name).filter(|count| !count.contains("${"))));
+        }
+        let mut options = app.arguments.clone();
+        options.retain(|option, value| {
+            !derived.iter().any(|(known, derived)| known.name == option && *derived == Some(value))
+                && self.suits_a_pod(app, option, value)
+        });
+        App {
+            app: app.spec.name,
+            label: Some(&*app.label).filter(|label| *label != app.spec.name),
+            replicas: Some(app.count).filter(|&count| count != 1),
+            references: self.secret.take_from(app, &mut options),
+            options,
+        }
+    }
+
+    fn suits_a_pod(&mut self, app: &PlannedApp, option: &str, value: &str) -> bool {
+        let is_port = option == ADMIN_PORT.name || option == "port" && super::listening_port(app.spec).is_some();
+        let objection = if option == INSTANCE_ID.name {
+            Some("an app's pods would share it")
+        } else if ["state-dir", "advertised-address"].contains(&option) {
+            Some("the chart gives each pod its own")
+        } else if option == HOST.name && !IpAddr::from_option(value).is_ok_and(|host| host.is_unspecified()) {
+            Some("a pod listens on all of its addresses")
+        } else if is_port && value.trim().parse::<NonZeroU16>().is_err() {
+            Some("a pod needs a fixed port, and gets the default one")
+        } else {
+            None
+        };
+        let is_file = option.starts_with(KAFKA) && option.ends_with(".location") && value != "probe"
+            || app.spec.options.iter().chain(common::ALL).any(|known| known.name == option && known.kind == Kind::Path);
+        if let Some(objection) = objection {
+            self.report.warn(&app.name(), format!("--{option} is left out: {objection}"));
+        } else if is_file {
+            self.report.warn(&app.name(), format!("--{option} names a file; put it in the pod with `mounts`"));
+        }
+        objection.is_none()
+    }
+}

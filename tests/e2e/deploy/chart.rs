@@ -1,0 +1,108 @@
+//! What the chart renders, and what it refuses.
+
+use leat_harness::{Process, leat};
+use serde_json::json;
+
+use super::helm::{EVERYTHING, container, file_with, pod, refusal, render, values_of};
+use super::kubelet::{Launch, selects};
+use super::{items, tool};
+use crate::support::project;
+
+#[test]
+fn an_app_gets_the_defaults_and_its_own_settings_over_them() {
+    let mut lint = tool("helm");
+    let values = file_with(EVERYTHING);
+    Process::finish(lint.args(["lint", "--strict"]).arg(project("charts/leat")).arg("-f").arg(values.path()), 0);
+
+    let objects = render(EVERYTHING, &[]);
+    let [http, jdbc] = ["r-shop-http", "r-shop-jdbc"].map(|name| objects.one("Deployment", name));
+    assert_eq!(container(http)["image"], "registry.example.com/team/leat:1.2");
+    assert_eq!(container(jdbc)["image"], "registry.example.com/team/leat-jdbc-sink:1.3");
+    let launch = Launch::of(&objects, jdbc, "pod", &str::to_uppercase);
+    let environment = json!({
+        "LEAT_KAFKA_SASL_PASSWORD": "PASSWORD", "LEAT_URL": "URL", "LEAT_MAX_RECORD_SIZE": "2000000", "REGION": "south",
+    });
+    assert_eq!(json!(launch.environment), environment);
+    assert_eq!(launch.flags()["brokers"], "kafka-1:9093,kafka-2:9093");
+    let mounts = items(&container(jdbc)["volumeMounts"]).iter().map(|mount| &mount["mountPath"]);
+    assert_eq!(mounts.collect::<Vec<_>>(), ["/etc/kafka", "/etc/leat"]);
+    assert_eq!(pod(jdbc)["volumes"][0]["secret"]["secretName"], "kafka-ca");
+
+    assert_eq!(pod(http)["terminationGracePeriodSeconds"], 90 + 20 + 5);
+    assert!(objects.workloads().all(|workload| pod(workload)["enableServiceLinks"] == false));
+    assert!(objects.workloads().all(|one| container(one)["securityContext"]["readOnlyRootFilesystem"] == true));
+    let service = objects.one("Service", "r-shop-http");
+    assert_eq!(objects.workloads().filter(|workload| selects(service, workload)).collect::<Vec<_>>(), [http]);
+    let backend = &objects.one("Ingress", "r-shop-http")["spec"]["rules"][0]["http"]["paths"][0]["backend"];
+    assert_eq!(
+        backend["service"],
+        json!({"name": "r-shop-http", "port": {"name": service["spec"]["ports"][0]["name"]}})
+    );
+    assert_eq!(objects.workloads().filter(|workload| workload["spec"]["replicas"] == 0).count(), 1);
+    assert_eq!(objects.all("PodDisruptionBudget").count(), objects.workloads().count() - 1);
+}
+
+#[test]
+fn keda_scales_on_the_apps_own_lag_and_its_topic_has_partitions_for_that() {
+    let values = "
+        brokers: k:1
+        streams: {s: {apps: [{app: http}, {app: log, autoscaling: {maxReplicas: 6}, keda: {authentication: login}}]}}";
+    let objects = render(values, &[]);
+    let trigger = json!({
+        "bootstrapServers": "k:1", "topic": "s.http", "consumerGroup": "s.log",
+        "lagThreshold": "1000", "offsetResetPolicy": "earliest",
+    });
+    let scaled = json!({
+        "scaleTargetRef": {"kind": "Deployment", "name": "r-s-log"}, "minReplicaCount": 1, "maxReplicaCount": 6,
+        "triggers": [{"type": "kafka", "metadata": trigger, "authenticationRef": {"name": "login"}}],
+    });
+    assert_eq!(objects.one("ScaledObject", "r-s-log")["spec"], scaled);
+    assert_eq!(objects.one("Deployment", "r-s-log")["spec"].get("replicas"), None);
+    assert_eq!(objects.one("ConfigMap", "r-s-http")["data"]["LEAT_PARTITIONS"], "6");
+}
+
+#[test]
+fn wrong_values_are_refused_with_the_mend() {
+    for (apps, mend) in [
+        ("{app: http}, {app: lgo}", "give it an `image`, or choose from"),
+        ("{app: http, options: {prot: 1}}, {app: log}", "`http` has no option `prot`"),
+        ("{app: http, replica: 2}, {app: log}", "replica"),
+        ("{app: http, port: 9000}, {app: log}", "write it under `options`"),
+        ("{app: http}, {app: filter}", "end the stream with a sink"),
+        ("{app: log}", "give it `from: TOPIC`"),
+        ("{app: http}, {app: filter}, {app: filter}, {app: log}", "give each its own `label`"),
+        ("{app: http}, {app: log, options: {instance-id: a}}", "would share it"),
+        ("{app: http}, {app: log, ingress: {host: a}}", "cannot have an `ingress`"),
+        ("{app: http, autoscaling: {maxReplicas: 2}}, {app: log}", "no lag to scale on"),
+        ("{app: http}, {app: jdbc}", "`url` is required"),
+        ("{app: http}, {app: jdbc, options: {url: 'postgresql://u:hunter2@db/x'}}", "put it in a Secret"),
+        ("{app: http, options: {kafka.sasl.password: hunter2}}, {app: log}", "put it in a Secret"),
+        ("{app: http}, {app: x, image: x, options: {spring.datasource.password: hunter2}}", "put it in a Secret"),
+    ] {
+        let refusal = refusal(&format!("{{brokers: 'k:1', streams: {{s: {{apps: [{apps}]}}}}}}"));
+        assert!(refusal.contains(mend) && !refusal.contains("hunter2"), "{apps}: {refusal}");
+    }
+    assert!(refusal("streams: {s: {apps: [{app: http}, {app: log}]}}").contains("--set brokers="));
+}
+
+#[test]
+fn helm_values_reads_as_if_written_by_hand_and_has_no_secret() {
+    let values = values_of(
+        "streams:\n  s: 'http --port=9000 | big: filter --expression=payload.n==${N} | jdbc --url=postgresql://u:hunter2@db/x'",
+    );
+    let expected = "\
+# The Secret `leat` needs these keys:
+#   N: the value of ${N}
+#   s.jdbc.url: --url of s.jdbc
+";
+    assert!(values.starts_with(expected), "{values}");
+    let variable = json!({"name": "N", "valueFrom": {"secretKeyRef": {"name": "leat", "key": "N"}}});
+    let apps = json!([
+        {"app": "http", "options": {"port": "9000"}},
+        {"app": "filter", "label": "big", "options": {"expression": "payload.n==${N}"}, "env": [variable]},
+        {"app": "jdbc", "secrets": {"url": {"name": "leat", "key": "s.jdbc.url"}}},
+    ]);
+    let parsed: serde_json::Value = serde_saphyr::from_str(&values).unwrap();
+    assert_eq!(parsed, json!({"brokers": "kafka:9092", "streams": {"s": {"apps": apps}}}));
+    Process::finish(&mut leat(&["helm-values", "http | log"]), 2).assert_logged("--name");
+}

@@ -1,0 +1,184 @@
+//! The chart has the Plan's rules over again, in templates. These tests keep the two equal.
+
+#[path = "../../../src/apps.rs"]
+mod apps;
+
+use std::collections::BTreeMap;
+
+use leat_harness::{Process, leat};
+use leat_runtime::options::variable_for;
+use leat_topology::{FileKind, Plan, Report, Topology};
+use serde_json::{Map, Value, json};
+
+use super::helm::{Namespace, Objects, examples, render, values_of};
+use super::kubelet::Launch;
+use crate::support::project;
+
+/// Every app of the topology has a workload with its instances and arguments.
+#[track_caller]
+fn assert_as_planned(objects: &Objects, topology: &str) {
+    let mut report = Report::default();
+    let topology = Topology::read(topology, FileKind::of("topology.yaml".as_ref(), topology), &mut report);
+    let plan = Plan::new(&topology, &apps::CATALOG, &mut report);
+    assert!(report.errors.is_empty(), "{report}");
+    let launch = |workload| (Launch::of(objects, workload, "pod", &|key| format!("the secret {key}")), workload);
+    let launches: Vec<_> = objects.workloads().map(launch).collect();
+    assert_eq!(launches.len(), plan.apps.len());
+
+    for app in &plan.apps {
+        let (launch, workload) = launches.iter().find(|(launch, _)| launch.flags()["label"] == app.name()).unwrap();
+        let (mut flags, mut planned) = (launch.flags(), BTreeMap::from_iter(app.arguments.clone()));
+        flags.retain(|name, _| !["brokers", "host", "admin-port", "drain-delay", "drain-timeout"].contains(&&**name));
+        for option in ["partitions", "input-partitions", "max-record-size"] {
+            flags.extend(launch.environment.get(&variable_for(option)).map(|value| (option.to_owned(), value.clone())));
+        }
+        let is_from_secret = |name: &str| {
+            launch.environment.get(&variable_for(name)) == Some(&format!("the secret {}.{name}", app.name()))
+        };
+        planned.retain(|name, _| !is_from_secret(name));
+        assert_eq!(flags, planned);
+        assert_eq!(workload["spec"]["replicas"], app.count, "{}", app.name());
+    }
+}
+
+#[test]
+fn the_charts_catalog_is_what_the_declarations_give() {
+    let generated = Process::finish(&mut leat(&["helm-values", "--catalog"]), 0).stdout();
+    let file = std::fs::read_to_string(project("charts/leat/files/apps.yaml")).unwrap();
+    assert!(file == generated, "run `leat helm-values --catalog > charts/leat/files/apps.yaml`");
+}
+
+#[test]
+fn each_example_is_wired_as_leat_run_wires_it() {
+    for (_, topology) in examples() {
+        assert_as_planned(&render(&values_of(&topology), &[]), &topology);
+    }
+}
+
+/// Streams that meet at a few topics, which each of them may want partitioned or formatted.
+fn random_streams(random: &mut fastrand::Rng) -> Map<String, Value> {
+    let stream = |number: usize| {
+        let mut names = vec![random.choice(["http", "time", "filter", "bridge"]).unwrap()];
+        names.extend((0..random.usize(..3)).map(|_| random.choice(["filter", "transform", "splitter"]).unwrap()));
+        names.extend(random.bool().then_some("log"));
+        let mut properties = Map::new();
+        let app = |(index, name): (usize, &&str)| {
+            let mut options = Map::new();
+            if *name != "log" && random.u8(..4) == 0 {
+                options.insert("partitions".into(), random.u8(1..9).into());
+            }
+            if *name == "http" && random.bool() {
+                options.insert("max-body".into(), random.choice(["3MB", "1.5 MiB", "70000"]).into());
+            }
+            // One writer's, since which of several formats a topic's readers get is not defined.
+            if *name == "transform" && index + 1 < names.len() && random.bool() {
+                options.insert("output-format".into(), "long".into());
+            }
+            if index > 0 && random.u8(..6) == 0 {
+                options.insert("group".into(), format!("g{number}-{index}").into());
+            }
+            if random.u8(..4) == 0 {
+                properties.insert(format!("deployer.a{index}.count"), random.u8(2..7).into());
+            }
+            json!({"app": name, "label": format!("a{index}"), "options": options})
+        };
+        let apps: Vec<_> = names.iter().enumerate().map(app).collect();
+        let mut stream = json!({"apps": apps, "properties": properties});
+        // Topics are read from below and written above, so that there is no loop.
+        if !["http", "time"].contains(&names[0]) {
+            stream["from"] = format!("t{}", random.usize(..=number / 4)).into();
+        }
+        if names.last() != Some(&"log") {
+            stream["to"] = format!("t{}", number / 4 + 1).into();
+        }
+        (format!("s{number}"), stream)
+    };
+    (0..16).map(stream).collect()
+}
+
+#[test]
+fn so_are_random_topologies_also_with_values_written_by_hand() {
+    for seed in 0..3 {
+        let mut streams = random_streams(&mut fastrand::Rng::with_seed(seed));
+        let topology = json!({"streams": streams}).to_string();
+        assert_as_planned(&render(&values_of(&topology), &[]), &topology);
+
+        // By hand, the values are the topology itself, with `replicas` for its counts.
+        for stream in streams.values_mut() {
+            let properties = stream.as_object_mut().unwrap().remove("properties").unwrap();
+            for (index, app) in stream["apps"].as_array_mut().unwrap().iter_mut().enumerate() {
+                app["replicas"] = properties.get(format!("deployer.a{index}.count")).cloned().unwrap_or(1.into());
+            }
+        }
+        assert_as_planned(&render(&json!({"brokers": "k:1", "streams": streams}).to_string(), &[]), &topology);
+    }
+}
+
+#[test]
+fn any_text_reaches_its_app_unchanged() {
+    let whole = [
+        "yes",
+        "on",
+        "n",
+        "No",
+        "null",
+        "~",
+        "010",
+        "0x1f",
+        "0b11",
+        "0o7",
+        "1_000",
+        "1e3",
+        "1.10",
+        "12:30",
+        ".inf",
+        "=",
+        "<<",
+        "2025-01-01",
+    ];
+    let pieces = [
+        "'",
+        "\"",
+        ",",
+        "$",
+        "$$",
+        "$(LEAT_PARTITIONS)",
+        "$(",
+        ")",
+        "{{ .Release.Name }}",
+        "}}",
+        "\\",
+        "\n",
+        "\n---\n",
+        "\r",
+        "\t",
+        " ",
+        " #",
+        ": ",
+        "- ",
+        "%s",
+        "<no value>",
+        "&a",
+        "*",
+        "é",
+        "😀",
+        "\u{2028}",
+        "\u{feff}",
+        "\u{1b}",
+        "x",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    let mixed =
+        (0..30).map(|_| (0..12).map(|_| random.choice(pieces).unwrap()).collect::<String>().replace("${", "$ {"));
+    let texts: Vec<_> = whole.map(str::to_owned).into_iter().chain(mixed).collect();
+    let stream = |(index, text): (usize, &String)| {
+        let expression = format!("'{}'", text.replace('\'', "''"));
+        let options = json!({"name": text, "expression": expression, "input-partitions": 2});
+        (format!("s{index}"), json!({"from": "t", "apps": [{"app": "log", "options": options}]}))
+    };
+    let mut streams: Map<_, _> = texts.iter().enumerate().map(stream).collect();
+    streams.insert("off".into(), ":no > y: bridge > :1e3".into());
+    let topology = json!({"streams": streams}).to_string();
+    let options = ["--set=defaults.disruptionBudget.enabled=false"];
+    assert_as_planned(&Namespace::new().release("install", &values_of(&topology), &options), &topology);
+}
