@@ -12,9 +12,11 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio_util::sync::CancellationToken;
 
 use crate::bindings::Fault;
-use crate::bindings::admin::{self, Committed, Description, NewTopic, Pending, Settings};
+use crate::bindings::admin::{self, Description, NewTopic, Pending, Settings};
+use crate::bindings::offsets::{self, Committed, GroupOffsets};
 use crate::connection::{self, Connection, Tuning};
 use crate::failure::Failure;
+use crate::outsider::Outsider;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than a transaction can stay open: its timeout, and the time that the broker takes to notice.
@@ -24,19 +26,24 @@ const PAUSE: Duration = Duration::from_millis(20);
 
 /// A topic and a partition's number.
 pub type Place = (String, i32);
+pub type Offsets = BTreeMap<Place, Committed>;
 
 pub struct Cluster {
     pub connection: Connection,
-    client: BaseConsumer<Listener>,
+    client: Outsider<Listener>,
+    group: String,
     stop: CancellationToken,
 }
 
 impl Cluster {
-    /// Calls give up early once `stop` is cancelled.
-    pub fn new(connection: Connection, stop: CancellationToken) -> Result<Self, Failure> {
+    /// `group` is the one whose [`offsets`](Self::offsets) it gives, or is empty. Calls give up early once `stop` is
+    /// cancelled.
+    pub fn new(connection: Connection, group: &str, stop: CancellationToken) -> Result<Self, Failure> {
         // So that the end of a partition is its true end, and not the start of an open transaction.
-        let tuning = Tuning { defaults: &[], fixed: &[("isolation.level", "read_uncommitted")] };
-        Ok(Self { client: connection.client(tuning, Listener::default())?, connection, stop })
+        let mut fixed = vec![("isolation.level", "read_uncommitted"), ("enable.auto.commit", "false")];
+        fixed.extend((!group.is_empty()).then_some(("group.id", group)));
+        let client = Outsider::new(&connection, Tuning { defaults: &[], fixed: &fixed }, Listener::default())?;
+        Ok(Self { client, group: group.to_owned(), connection, stop })
     }
 
     /// `None` if there is no such topic.
@@ -85,18 +92,38 @@ impl Cluster {
         })
     }
 
-    /// A group's offsets as they stand, whatever transactions are open.
-    pub fn offsets(&self, group: &str) -> Result<BTreeMap<Place, Committed>, Failure> {
-        self.group_offsets(group, false, |_| true)
+    pub fn delete(&self, topic: &str) -> Result<(), Failure> {
+        match self.ask(|client| admin::delete_topic(client, topic))? {
+            Ok(()) | Err(Fault { code: Code::UnknownTopicOrPartition, .. }) => {}
+            Err(fault) => return Err(Failure::Pause(format!("cannot delete the topic {topic}: {fault}"))),
+        }
+        let lingering = || format!("the topic {topic} has not left every broker");
+        self.until(TIMEOUT, lingering, || Ok(self.describe(topic)?.is_none().then_some(())))
     }
 
-    /// A group's offsets for the wanted partitions, once no open transaction can change them.
-    pub fn stable_offsets(
+    /// Deletes the records before each offset.
+    pub fn trim(&self, before: &TopicPartitionList) -> Result<(), Failure> {
+        self.ask(|client| admin::delete_records(client, before))?.map_err(|fault| Failure::Pause(fault.text))
+    }
+
+    /// The own group's offsets as they stand, whatever transactions are open.
+    pub fn offsets(&self, places: &[Place]) -> Result<Offsets, Failure> {
+        self.until_settled(&self.group, TIMEOUT, || Ok(committed(&self.client, places)))
+    }
+
+    /// The offsets of the group of a `read_committed` consumer, once no open transaction can change them.
+    pub fn stable_offsets<C: ConsumerContext>(
         &self,
         group: &str,
-        wanted: impl Fn(&Place) -> bool,
-    ) -> Result<BTreeMap<Place, Committed>, Failure> {
-        self.group_offsets(group, true, wanted)
+        consumer: &BaseConsumer<C>,
+        places: &[Place],
+    ) -> Result<Offsets, Failure> {
+        self.until_settled(group, SETTLING, || Ok(committed(consumer, places)))
+    }
+
+    /// Every stable offset of a group. It is for commands only: see [`admin::group_offsets`].
+    pub fn all_offsets(&self, group: &str) -> Result<Offsets, Failure> {
+        self.until_settled(group, SETTLING, || self.ask(|client| admin::group_offsets(client, group)))
     }
 
     /// The first offset of each partition that is at or after a time, or the beginning or the end.
@@ -136,16 +163,18 @@ impl Cluster {
         Ok(members.filter_map(|member| member.assignment().map(<[u8]>::to_vec)).collect())
     }
 
-    fn group_offsets(
+    fn until_settled(
         &self,
         group: &str,
-        stable: bool,
-        wanted: impl Fn(&Place) -> bool,
-    ) -> Result<BTreeMap<Place, Committed>, Failure> {
-        let unsettled = || format!("the offsets of the group {group} are held by an open transaction, or are loading");
-        self.until(SETTLING, unsettled, || {
-            let offsets = self.ask(|client| admin::group_offsets(client, group, stable))?.and_then(|offsets| {
-                let offsets = offsets.into_iter().filter(|(place, _)| wanted(place));
+        limit: Duration,
+        read: impl Fn() -> Result<Result<GroupOffsets, Fault>, Failure>,
+    ) -> Result<Offsets, Failure> {
+        let unsettled = || {
+            format!("the offsets of the group {group} are held by an open transaction, or their broker does not answer")
+        };
+        self.until(limit, unsettled, || {
+            let offsets = read()?.and_then(|offsets| {
+                let offsets = offsets.into_iter();
                 let offsets = offsets.filter(|(_, committed)| !matches!(committed, Ok(Committed { offset: ..0, .. })));
                 offsets.map(|(place, committed)| Ok((place, committed?))).collect()
             });
@@ -158,6 +187,8 @@ impl Cluster {
                     | Code::NotCoordinator => Ok(None),
                     Code::GroupIdNotFound => Ok(Some(BTreeMap::new())),
                     Code::GroupAuthorizationFailed => Err(group_is_forbidden(group)),
+                    code if is_silence(code) && self.is_group_forbidden() => Err(group_is_forbidden(group)),
+                    code if is_silence(code) => Ok(None),
                     _ => Err(Failure::Pause(format!("cannot read the offsets of the group {group}: {fault}"))),
                 },
             }
@@ -177,6 +208,7 @@ impl Cluster {
             match pending.poll(PAUSE) {
                 Some(Err(Fault { code, .. })) if is_silence(code) => return Err(self.unreachable()),
                 Some(answer) => return Ok(answer),
+                None if began.elapsed() > TIMEOUT => return Err(self.unreachable()),
                 None => self.go_on(began)?,
             }
             if let Some(refusal) = self.listen() {
@@ -218,10 +250,29 @@ impl Cluster {
         self.client.context().heard().refusal.take()
     }
 
+    /// A consumer that may not look for its coordinator says so only in an event, and its requests time out.
+    fn is_group_forbidden(&self) -> bool {
+        self.listen();
+        self.client.context().heard().is_group_forbidden
+    }
+
     fn unreachable(&self) -> Failure {
         let cause = self.client.context().heard().error.clone().unwrap_or_else(|| "it does not answer".to_owned());
         Failure::Pause(format!("cannot reach Kafka at {}: {cause}", self.connection.brokers()))
     }
+}
+
+fn committed<C: ConsumerContext>(consumer: &BaseConsumer<C>, places: &[Place]) -> Result<GroupOffsets, Fault> {
+    let mut query = TopicPartitionList::new();
+    for (topic, number) in places {
+        query.add_partition(topic, *number);
+    }
+    let answer = if places.is_empty() { Ok(query) } else { consumer.committed_offsets(query, LAST_CHANCE) };
+    let fault = |error: KafkaError| Fault {
+        code: error.rdkafka_error_code().unwrap_or(Code::Unknown),
+        text: error.to_string(),
+    };
+    answer.map(|list| offsets::of_list(&list)).map_err(fault)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -258,6 +309,7 @@ struct Listener(Mutex<Heard>);
 struct Heard {
     error: Option<String>,
     refusal: Option<String>,
+    is_group_forbidden: bool,
 }
 
 impl Listener {
@@ -280,6 +332,7 @@ impl ClientContext for Listener {
             Some(Code::Authentication) => {
                 heard.refusal = Some(format!("Kafka refuses the credentials: {reason}; check --kafka.sasl.*"));
             }
+            Some(Code::GroupAuthorizationFailed) => heard.is_group_forbidden = true,
             Some(Code::SSL) => heard.refusal = Some(format!("TLS with Kafka failed: {reason}; check --kafka.ssl.*")),
             _ => {}
         }

@@ -8,7 +8,7 @@ use leat_core::{Record, Rejection, RejectionKind, topic};
 use leat_runtime::{Binding, Outgoing, Placement};
 
 use crate::bindings::admin::{Description, NewTopic};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Place};
 use crate::failure::Failure;
 
 /// Kafka's default `max.message.bytes`.
@@ -51,6 +51,10 @@ impl Topic {
 
     pub fn numbers(&self) -> Vec<i32> {
         (0..self.partitions).collect()
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        (0..self.partitions).map(|number| (self.name.to_string(), number))
     }
 
     /// Refuses what the broker would, since there one record fails a whole transaction.

@@ -186,7 +186,7 @@ impl Drop for Process {
         let _ = self.child.wait();
         if std::thread::panicking() {
             let log = self.log();
-            let lines: Vec<_> = log.lines().collect();
+            let lines: Vec<_> = log.lines().filter(|line| !line.contains("is a dead letter")).collect();
             eprintln!("--- the log of process {}\n{}", self.id(), lines[lines.len().saturating_sub(40)..].join("\n"));
         }
     }

@@ -6,13 +6,17 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::time::Duration;
 
+use rdkafka::TopicPartitionList;
 use rdkafka::bindings::{self as sys, rd_kafka_admin_op_t::*};
 use rdkafka::client::NativeClient;
 
+use super::offsets::{self, GroupOffsets};
 use super::{Fault, Owned, c_text, items, owned_text};
 
 /// After this long a request is answered with an error.
 const TIMEOUT_MS: i32 = 5000;
+/// The most that the client allows.
+const LONGEST_TIMEOUT_MS: i32 = 3_600_000;
 
 /// A request on its way.
 pub struct Pending<'a, T> {
@@ -158,36 +162,57 @@ pub fn create_topic<'a>(client: &'a NativeClient, topic: &str, new: &NewTopic) -
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Committed {
-    pub offset: i64,
-    pub metadata: Vec<u8>,
+pub fn delete_topic<'a>(client: &'a NativeClient, topic: &str) -> Result<Pending<'a, ()>, Fault> {
+    unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<(), Fault> {
+        // SAFETY: all of these borrow from the event.
+        unsafe {
+            let answer = sys::rd_kafka_event_DeleteTopics_result(event);
+            let topic = only(|count| sys::rd_kafka_DeleteTopics_result_topics(answer, count))?;
+            Fault::check(sys::rd_kafka_topic_result_error(topic), sys::rd_kafka_topic_result_error_string(topic))
+        }
+    }
+    let name = c_text(topic)?;
+    // SAFETY: the description copies the name, and the request copies the description.
+    unsafe {
+        let described = Owned::new(sys::rd_kafka_DeleteTopic_new(name.as_ptr()), sys::rd_kafka_DeleteTopic_destroy);
+        let described = described.ok_or_else(|| Fault::invalid(topic))?;
+        let send =
+            |options: *mut _, queue| sys::rd_kafka_DeleteTopics(client.ptr(), &mut described.get(), 1, options, queue);
+        Pending::start(client, RD_KAFKA_ADMIN_OP_DELETETOPICS, send, read)
+    }
 }
 
-/// By topic and partition.
-pub type GroupOffsets = std::collections::BTreeMap<(String, i32), Result<Committed, Fault>>;
+/// Deletes the records before each offset.
+pub fn delete_records<'a>(client: &'a NativeClient, before: &TopicPartitionList) -> Result<Pending<'a, ()>, Fault> {
+    unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<(), Fault> {
+        // SAFETY: the list borrows from the event.
+        let outcomes = unsafe {
+            offsets::read(sys::rd_kafka_DeleteRecords_result_offsets(sys::rd_kafka_event_DeleteRecords_result(event)))
+        };
+        outcomes.into_values().try_for_each(|outcome| outcome.map(drop))
+    }
+    // SAFETY: the description copies the list, and the request copies the description.
+    unsafe {
+        let described = Owned::new(sys::rd_kafka_DeleteRecords_new(before.ptr()), sys::rd_kafka_DeleteRecords_destroy);
+        let described = described.ok_or_else(|| Fault::invalid("the offsets"))?;
+        let send =
+            |options: *mut _, queue| sys::rd_kafka_DeleteRecords(client.ptr(), &mut described.get(), 1, options, queue);
+        Pending::start(client, RD_KAFKA_ADMIN_OP_DELETERECORDS, send, read)
+    }
+}
 
-/// If `stable`, a partition whose offset an open transaction may yet change is answered with an error.
-pub fn group_offsets<'a>(
-    client: &'a NativeClient,
-    group: &str,
-    stable: bool,
-) -> Result<Pending<'a, GroupOffsets>, Fault> {
+/// Every offset of a group. One that an open transaction may yet change is answered with an error.
+///
+/// librdkafka aborts the process if this request times out and its coordinator then comes into reach. So it is given
+/// an hour, and is only for a client that lives less long.
+pub fn group_offsets<'a>(client: &'a NativeClient, group: &str) -> Result<Pending<'a, GroupOffsets>, Fault> {
     unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<GroupOffsets, Fault> {
         // SAFETY: all of these borrow from the event.
         unsafe {
             let answer = sys::rd_kafka_event_ListConsumerGroupOffsets_result(event);
             let group = only(|count| sys::rd_kafka_ListConsumerGroupOffsets_result_groups(answer, count))?;
             Fault::check_object(sys::rd_kafka_group_result_error(group))?;
-            let list = sys::rd_kafka_group_result_partitions(group).as_ref();
-            let entries = list.and_then(|list| items(list.elems, list.cnt as usize)).unwrap_or_default();
-            let entry = |entry: &sys::rd_kafka_topic_partition_t| {
-                let metadata = items(entry.metadata.cast::<u8>(), entry.metadata_size).unwrap_or_default().to_vec();
-                let committed =
-                    Fault::check(entry.err, ptr::null()).map(|()| Committed { offset: entry.offset, metadata });
-                Some(((owned_text(entry.topic)?, entry.partition), committed))
-            };
-            Ok(entries.iter().filter_map(entry).collect())
+            Ok(offsets::read(sys::rd_kafka_group_result_partitions(group)))
         }
     }
     let name = c_text(group)?;
@@ -197,7 +222,8 @@ pub fn group_offsets<'a>(
         let query =
             Owned::new(query, sys::rd_kafka_ListConsumerGroupOffsets_destroy).ok_or_else(|| Fault::invalid(group))?;
         let send = |options: *mut _, queue| {
-            let refusal = sys::rd_kafka_AdminOptions_set_require_stable_offsets(options, stable.into());
+            sys::rd_kafka_AdminOptions_set_request_timeout(options, LONGEST_TIMEOUT_MS, ptr::null_mut(), 0);
+            let refusal = sys::rd_kafka_AdminOptions_set_require_stable_offsets(options, 1);
             drop(Owned::new(refusal, sys::rd_kafka_error_destroy));
             sys::rd_kafka_ListConsumerGroupOffsets(client.ptr(), &mut query.get(), 1, options, queue);
         };

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod admin;
+pub mod offsets;
 pub mod records;
 
 use std::ffi::{CStr, CString, c_char};

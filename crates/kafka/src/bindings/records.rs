@@ -116,6 +116,15 @@ impl<C: ProducerContext> Producer<C> {
     }
 }
 
+/// The partition that producers give a key.
+pub fn partition_of(key: &[u8], count: i32) -> i32 {
+    let none = ptr::null_mut();
+    // SAFETY: this partitioner reads only the key and the count.
+    unsafe {
+        sys::rd_kafka_msg_partitioner_murmur2(ptr::null(), key.as_ptr().cast(), key.len(), count.max(1), none, none)
+    }
+}
+
 /// Null stays distinct from empty.
 fn parts(bytes: Option<&[u8]>) -> (*mut c_void, usize) {
     bytes.map_or((ptr::null_mut(), 0), |bytes| (bytes.as_ptr().cast_mut().cast(), bytes.len()))

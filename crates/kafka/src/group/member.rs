@@ -12,7 +12,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use crate::cluster::{Place, group_is_forbidden, is_silence};
+use crate::cluster::{Cluster, Offsets, Place, group_is_forbidden, is_silence};
 use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
 use crate::failure::Failure;
 
@@ -89,6 +89,10 @@ impl Member {
     /// Where polling has come to, which unlike a record's offset steps over transaction markers.
     pub fn positions(&self) -> Result<TopicPartitionList, Failure> {
         Ok(self.consumer.position()?)
+    }
+
+    pub fn stable_offsets(&self, cluster: &Cluster, places: &[Place]) -> Result<Offsets, Failure> {
+        cluster.stable_offsets(&self.group, &self.consumer, places)
     }
 
     /// Commits outside any transaction.

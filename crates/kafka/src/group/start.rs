@@ -6,10 +6,10 @@ use bytes::Buf;
 use leat_core::app::Partition;
 use leat_runtime::{Binding, Guarantee};
 
-use super::{Bookmark, Lane};
-use crate::bindings::admin::Committed;
-use crate::cluster::{Cluster, Mark, Place};
+use super::{Bookmark, Lane, Member};
+use crate::cluster::{Cluster, Mark, Offsets, Place};
 use crate::failure::Failure;
+use crate::outsider::Outsider;
 use crate::topics::{Input, Topic, Topics};
 use crate::writer::Writer;
 
@@ -19,9 +19,15 @@ pub fn transactional_id(group: &str, (topic, number): &Place) -> String {
 }
 
 /// The caller already holds the transactional id of the first place.
-pub fn lanes(cluster: &Cluster, binding: &Binding, topics: &Topics, places: &[Place]) -> Result<Vec<Lane>, Failure> {
+pub fn lanes(
+    cluster: &Cluster,
+    member: &Member,
+    binding: &Binding,
+    topics: &Topics,
+    places: &[Place],
+) -> Result<Vec<Lane>, Failure> {
     let (group, is_transactional) = (&binding.group, binding.guarantee == Guarantee::ExactlyOnce);
-    for (place, committed) in cluster.offsets(group)? {
+    for (place, committed) in cluster.offsets(&topics.read().flat_map(Topic::places).collect::<Vec<_>>())? {
         let Some(bookmark) = Bookmark::of(&committed).map_err(Failure::Stop)? else { continue };
         check_identity(group, topics, &bookmark)?;
         // A frozen or dead owner's open transaction would hold up these offsets, and every reader of the output.
@@ -29,11 +35,11 @@ pub fn lanes(cluster: &Cluster, binding: &Binding, topics: &Topics, places: &[Pl
             Writer::new(&cluster.connection, Some(transactional_id(group, &place)), &[])?;
         }
     }
-    let own = cluster.stable_offsets(group, |place| places.contains(place))?;
-    let is_new =
-        |place: &Place| places.contains(place) && binding.inputs.contains(&place.0) && !own.contains_key(place);
+    let own = member.stable_offsets(cluster, places)?;
+    let is_new = |place: &&Place| binding.inputs.contains(&place.0) && !own.contains_key(place);
+    let new: Vec<_> = places.iter().filter(is_new).cloned().collect();
     let inherited = match binding.take_over_from.as_deref().filter(|former| !former.is_empty()) {
-        Some(former) if places.iter().any(is_new) => take_over(cluster, former, is_new)?,
+        Some(former) if !new.is_empty() => take_over(cluster, former, &new)?,
         _ => BTreeMap::new(),
     };
 
@@ -104,12 +110,9 @@ fn check_identity(group: &str, topics: &Topics, bookmark: &Bookmark) -> Result<(
     Ok(())
 }
 
-fn take_over(
-    cluster: &Cluster,
-    former: &str,
-    wanted: impl Fn(&Place) -> bool,
-) -> Result<BTreeMap<Place, Committed>, Failure> {
-    let offsets = cluster.stable_offsets(former, &wanted).map_err(|failure| match failure {
+fn take_over(cluster: &Cluster, former: &str, places: &[Place]) -> Result<Offsets, Failure> {
+    let consumer = Outsider::of_group(&cluster.connection, former)?;
+    let offsets = cluster.stable_offsets(former, &consumer, places).map_err(|failure| match failure {
         Failure::Pause(reason) => Failure::Pause(format!("{reason}; or start afresh with an empty --take-over-from")),
         other => other,
     })?;

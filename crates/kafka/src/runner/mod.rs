@@ -57,7 +57,7 @@ pub async fn serve(instance: Instance, connection: Connection) -> Result<(), Str
     if let Some(port) = settings.admin_port {
         addresses.admin_url = Some(admin::serve(settings.host, port, healths.clone()).await?);
     }
-    let (cluster, metrics) = (Cluster::new(connection, stop.clone())?, Metrics::new(&settings.label));
+    let (cluster, metrics) = (Cluster::new(connection, &binding.group, stop.clone())?, Metrics::new(&settings.label));
     let app = Arc::new(App { stage, binding, settings, cluster, health, metrics, monitor: Monitor::default(), stop });
     monitor::start(app.clone());
 

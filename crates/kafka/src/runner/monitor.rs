@@ -81,7 +81,7 @@ fn measure_lag(app: &App, owned: &[Place]) -> Result<(), Failure> {
     if owned.is_empty() {
         return Ok(());
     }
-    let offsets = app.cluster.offsets(&app.binding.group)?;
+    let offsets = app.cluster.offsets(owned)?;
     for places in owned.chunk_by(|a, b| a.0 == b.0) {
         let numbers: Vec<_> = places.iter().map(|(_, number)| *number).collect();
         for (place, end) in places.iter().zip(app.cluster.locate(&places[0].0, &numbers, Mark::End)?) {

@@ -61,7 +61,7 @@ impl<'a> Tenure<'a> {
         let id = (binding.guarantee == Guarantee::ExactlyOnce)
             .then(|| group::transactional_id(&binding.group, &assignment.places[0]));
         let writer = Writer::new(&cluster.connection, id, &topics.written().collect::<Vec<_>>())?;
-        let lanes = group::lanes(cluster, binding, &topics, &assignment.places)?;
+        let lanes = group::lanes(cluster, member, binding, &topics, &assignment.places)?;
         let mut tenure = Self {
             tasks: lanes.iter().map(|lane| (lane.partition.number, app.stage.task())).collect(),
             tally: Tally::default(),

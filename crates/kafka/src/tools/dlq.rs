@@ -10,11 +10,11 @@ use bytes::Bytes;
 use leat_core::{DeadLetter, Record, topic};
 
 use super::Group;
-use super::scan::Scan;
 use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::connection::Connection;
 use crate::dead_letter;
+use crate::scan::Scan;
 use crate::topics::{Addressed, Topic};
 use crate::writer::Writer;
 

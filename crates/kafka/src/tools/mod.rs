@@ -2,32 +2,30 @@
 
 pub mod dlq;
 pub mod offsets;
-mod scan;
 pub mod tap;
 
 use std::collections::BTreeMap;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::bindings::admin::Committed;
-use crate::cluster::{Cluster, Place};
+use crate::cluster::{Cluster, Offsets};
 use crate::connection::Connection;
 use crate::group::Bookmark;
 
 fn connect(connection: &Connection) -> Result<Cluster, String> {
-    Ok(Cluster::new(connection.clone(), CancellationToken::new())?)
+    Ok(Cluster::new(connection.clone(), "", CancellationToken::new())?)
 }
 
 /// An app, as far as its group's offsets tell of it.
 struct Group {
-    offsets: BTreeMap<Place, Committed>,
+    offsets: Offsets,
     /// One for each input, by its name.
     inputs: BTreeMap<String, Bookmark>,
 }
 
 impl Group {
     fn read(cluster: &Cluster, name: &str) -> Result<Self, String> {
-        let offsets = cluster.stable_offsets(name, |_| true)?;
+        let offsets = cluster.all_offsets(name)?;
         if offsets.is_empty() {
             return Err(format!(
                 "the group {name} has no offsets. An app's group is <stream>.<label>, as `leat check` shows, and has \

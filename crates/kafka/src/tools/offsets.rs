@@ -1,15 +1,15 @@
 //! Where a group stands, and moving it.
 
 use leat_core::topic;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::Serialize;
 
 use super::Group;
-use super::scan::Quiet;
 use crate::cluster::{Cluster, Mark};
-use crate::connection::{CONSUMING, Connection, Tuning};
+use crate::connection::Connection;
 use crate::group::{Bookmark, Reset, offset_list};
+use crate::outsider::Outsider;
 use crate::topics::Topic;
 
 #[derive(Debug, Serialize)]
@@ -104,8 +104,7 @@ fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<S
 
 /// Kafka takes offsets from a consumer outside the group only while the group has no members.
 fn commit(connection: &Connection, group: &str, moves: &[(Standing, i64, Bookmark)]) -> Result<(), String> {
-    let fixed = [CONSUMING, &[("group.id", group), ("group.protocol", "classic")]].concat();
-    let consumer: BaseConsumer<_> = connection.client(Tuning { defaults: &[], fixed: &fixed }, Quiet)?;
+    let consumer = Outsider::of_group(connection, group)?;
     let entries = moves
         .iter()
         .map(|(standing, offset, bookmark)| (&*standing.topic, standing.partition, *offset, Some(bookmark)));

@@ -2,9 +2,9 @@
 
 use leat_core::{Position, Record};
 
-use super::scan::Scan;
 use crate::cluster::Mark;
 use crate::connection::Connection;
+use crate::scan::Scan;
 use crate::topics::Topic;
 
 pub struct Tap(Scan);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use leat_harness::Signal;
 
-use crate::pipeline::{APPS, Pipeline};
+use crate::pipeline::{APPS, Instance, Pipeline};
 
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -129,8 +129,11 @@ fn strike(pipeline: &mut Pipeline<'_>, app: &'static str, fault: String, random:
     let is_freeze = fault.starts_with("STOP");
     pipeline.add(app, number, Some(fault));
     let last = pipeline.instances.len() - 1;
+    leat_harness::until("the fault to strike", || {
+        pipeline.instances[..last].iter_mut().for_each(Instance::assert_running);
+        pipeline.instances[last].process.log().contains("LEAT_TEST_FAULT strikes")
+    });
     let process = &mut pipeline.instances[last].process;
-    process.until_logged("LEAT_TEST_FAULT strikes");
     if is_freeze {
         sleep(LONG_FREEZE);
         process.signal(Signal::CONT);

@@ -42,6 +42,13 @@ pub struct Instance {
     pub process: Process,
 }
 
+impl Instance {
+    /// Nothing restarts an app here, so that one that gives up cannot go unnoticed.
+    pub fn assert_running(&mut self) {
+        assert_eq!(self.process.has_exited(), None, "{}-{} has stopped by itself", self.app, self.number);
+    }
+}
+
 pub struct Pipeline<'a> {
     pub servers: &'a Servers,
     pub stream: String,
@@ -120,11 +127,8 @@ impl<'a> Pipeline<'a> {
         (app, number)
     }
 
-    /// Nothing restarts an app here, so that one that gives up cannot go unnoticed.
     pub fn assert_all_running(&mut self) {
-        for Instance { app, number, process } in &mut self.instances {
-            assert_eq!(process.has_exited(), None, "{app}-{number} has stopped by itself");
-        }
+        self.instances.iter_mut().for_each(Instance::assert_running);
     }
 
     pub fn memory(&self) -> Vec<(String, f64)> {

@@ -4,15 +4,14 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use leat_core::{Position, Record};
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{ClientContext, Message, Offset};
+use rdkafka::consumer::Consumer;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Message, Offset};
 
 use crate::cluster::{Cluster, Mark, is_silence};
-use crate::connection::{self, CONSUMING, FETCHING, Tuning};
 use crate::failure::Failure;
 use crate::group::offset_list;
+use crate::outsider::Outsider;
 use crate::topics::Topic;
 use crate::unpack::Unpacker;
 
@@ -20,16 +19,13 @@ use crate::unpack::Unpacker;
 const PATIENCE: Duration = Duration::from_secs(40);
 
 pub struct Scan {
-    /// Closing would wait for the coordinator of a group that this never joins.
-    consumer: std::mem::ManuallyDrop<BaseConsumer<Quiet>>,
+    consumer: Outsider,
     unpacker: Unpacker,
 }
 
 impl Scan {
     pub fn new(cluster: &Cluster) -> Result<Self, Failure> {
-        let fixed = [CONSUMING, &[("group.id", "leat-scan")]].concat();
-        let consumer = cluster.connection.client(Tuning { defaults: FETCHING, fixed: &fixed }, Quiet)?;
-        Ok(Self { consumer: std::mem::ManuallyDrop::new(consumer), unpacker: Unpacker::default() })
+        Ok(Self { consumer: Outsider::of_group(&cluster.connection, "leat-scan")?, unpacker: Unpacker::default() })
     }
 
     /// Reads these partitions from these offsets, and no others.
@@ -40,7 +36,11 @@ impl Scan {
     }
 
     pub fn next(&mut self) -> Result<Option<(Position, Record)>, Failure> {
-        match self.consumer.poll(Duration::from_millis(20)) {
+        self.next_within(Duration::from_millis(20))
+    }
+
+    pub fn next_within(&mut self, wait: Duration) -> Result<Option<(Position, Record)>, Failure> {
+        match self.consumer.poll(wait) {
             None => Ok(None),
             Some(Ok(message)) => {
                 let position = Position {
@@ -55,6 +55,16 @@ impl Scan {
                 _ => Err(error.into()),
             },
         }
+    }
+
+    /// How far each partition has been read, which unlike a record's offset steps over transaction markers.
+    pub fn positions(&self) -> Vec<(i32, i64)> {
+        let Ok(list) = self.consumer.position() else { return Vec::new() };
+        let known = list.elements().into_iter().filter_map(|entry| match entry.offset() {
+            Offset::Offset(position) => Some((entry.partition(), position)),
+            _ => None,
+        });
+        known.collect()
     }
 
     /// Visits all that the topic holds now, a partition at a time, for as long as `visit` returns true.
@@ -97,7 +107,7 @@ impl Scan {
                     last_record = Instant::now();
                 }
                 // The last offsets may be transaction markers, which only the position shows.
-                None if self.has_reached(offsets.end) => return Ok(true),
+                None if self.positions().iter().any(|&(_, position)| position >= offsets.end) => return Ok(true),
                 None if last_record.elapsed() > PATIENCE => {
                     return Err(format!("cannot read {topic}[{number}] to its end"));
                 }
@@ -105,23 +115,4 @@ impl Scan {
             }
         }
     }
-
-    fn has_reached(&self, end: i64) -> bool {
-        let is_there = |offset| matches!(offset, Offset::Offset(position) if position >= end);
-        self.consumer.position().is_ok_and(|list| list.elements().iter().any(|entry| is_there(entry.offset())))
-    }
 }
-
-pub struct Quiet;
-
-impl ClientContext for Quiet {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        connection::log(facility, message);
-    }
-
-    fn error(&self, _: KafkaError, reason: &str) {
-        connection::log("ERROR", reason);
-    }
-}
-
-impl ConsumerContext for Quiet {}
