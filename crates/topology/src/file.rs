@@ -217,6 +217,14 @@ functions:
     }
 
     #[test]
+    fn a_stream_written_as_a_definition_reads_back() {
+        for text in [":a --group=g > x: filter --e=\"p == 'a | b'\" --n='' | bridge > :b", "a --x=1 || b", ":a > :b"] {
+            let stream = parse(text).unwrap();
+            assert_eq!(parse(&stream.definition()), Ok(stream));
+        }
+    }
+
+    #[test]
     fn files_saved_on_windows_read_the_same() {
         for text in [YAML, "# two streams\n\na=http\n  | log\n  --name=n\nb=:t >\n log\n"] {
             assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))), read(text));

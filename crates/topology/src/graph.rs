@@ -73,7 +73,7 @@ impl<'a> Graph<'a> {
 
     fn nodes(&self) -> impl Iterator<Item = Node> {
         let apps = self.plan.apps.iter().enumerate().map(|(index, app)| {
-            let kind = (app.label != app.spec.name).then(|| app.spec.name.to_owned());
+            let kind = (app.label != app.app()).then(|| app.app().to_owned());
             let count = (app.count > 1).then(|| format!("× {}", app.count));
             let lines = [Some(app.name()), kind, count].into_iter().flatten().collect();
             Node { id: format!("app{index}"), lines, is_topic: false }

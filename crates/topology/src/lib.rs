@@ -3,11 +3,12 @@
 mod file;
 pub mod graph;
 mod loops;
+pub mod outside;
 mod parser;
 mod plan;
 mod problem;
 pub mod properties;
-mod secrets;
+pub mod secrets;
 mod syntax;
 mod value;
 

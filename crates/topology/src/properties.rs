@@ -41,6 +41,7 @@ pub(crate) struct Deployment<'a> {
     /// Label or `*`, option, value.
     options: Vec<(&'a str, String, &'a str)>,
     counts: Vec<(&'a str, usize)>,
+    versions: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Deployment<'a> {
@@ -60,6 +61,7 @@ impl<'a> Deployment<'a> {
                     Ok(count) if count <= MAX_INSTANCES => deployment.counts.push((label, count)),
                     _ => report.error(place, format!("{property}: {value:?} is not a count from 1 to {MAX_INSTANCES}")),
                 },
+                ["version", label] if label != "*" => deployment.versions.push((label, value.trim())),
                 _ if PREFIXES[1..].iter().any(|prefix| property.starts_with(prefix)) => {
                     report.warn(place, format!("{property} is for Data Flow's deployer, and is ignored"));
                 }
@@ -77,6 +79,10 @@ impl<'a> Deployment<'a> {
     pub fn count(&self, label: &str) -> usize {
         let count_for = |label| self.counts.iter().find(|(of, _)| *of == label).map(|(_, count)| *count);
         count_for(label).or(count_for("*")).unwrap_or(1)
+    }
+
+    pub fn version(&self, label: &str) -> Option<&str> {
+        self.versions.iter().find(|(of, _)| *of == label).map(|(_, version)| *version)
     }
 
     /// Data Flow then partitions what the app before it writes, by payload unless told otherwise.

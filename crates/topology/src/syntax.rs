@@ -4,6 +4,8 @@ use indexmap::IndexMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::value;
+
 /// Names and values in the order written.
 pub type Arguments = IndexMap<String, String>;
 
@@ -35,6 +37,21 @@ pub struct AppNode {
     pub app: String,
     pub label: String,
     pub options: Arguments,
+}
+
+impl Stream {
+    /// The stream in the stream language, without its name and properties.
+    pub fn definition(&self) -> String {
+        let with_options = |start: String, options: &Arguments| {
+            options.iter().fold(start, |text, (name, given)| format!("{text} --{name}={}", value::write(given)))
+        };
+        let app = |AppNode { app, label, options }: &AppNode| {
+            with_options(if label == app { app.clone() } else { format!("{label}: {app}") }, options)
+        };
+        let apps = self.apps.iter().map(app).collect::<Vec<_>>().join(if self.unwired { " || " } else { " | " });
+        let from = self.from.iter().map(|topic| with_options(format!(":{topic}"), &self.from_options));
+        from.chain([apps]).chain(self.to.iter().map(|topic| format!(":{topic}"))).collect::<Vec<_>>().join(" > ")
+    }
 }
 
 impl AppNode {

@@ -31,6 +31,12 @@ pub(crate) fn read(text: &str) -> Option<(String, usize)> {
     Some((value, length))
 }
 
+/// Like [`quote`], but with no quotes where none are needed.
+pub(crate) fn write(value: &str) -> String {
+    let is_plain = !value.is_empty() && !value.contains(|c| is_quote(c) || ends_value(c));
+    if is_plain { value.to_owned() } else { quote(value) }
+}
+
 /// Writes a value so that [`read`] gives it back.
 pub(crate) fn quote(value: &str) -> String {
     if value.contains('\'') && !value.contains('"') {
@@ -80,7 +86,7 @@ mod tests {
             let length = random.usize(..8);
             let value: String =
                 (0..length).filter_map(|_| random.choice("'\"|> ;\\é\na".chars().collect::<Vec<_>>())).collect();
-            let quoted = quote(&value);
+            let quoted = write(&value);
             assert_eq!(read(&format!("{quoted} | log")), Some((value, quoted.len())), "{quoted}");
         }
     }

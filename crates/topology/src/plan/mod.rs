@@ -6,6 +6,7 @@ use leat_core::app::{AppSpec, Role};
 use leat_core::options::{FromOption, OptionError, Size};
 use leat_core::{did_you_mean, topic};
 
+use crate::outside::{self, AppType, OutsideApp};
 use crate::properties::Deployment;
 use crate::syntax::{STREAM_NAME_RULE, is_stream_name};
 use crate::{AppNode, Arguments, Report, Stream, Topology, loops};
@@ -34,6 +35,8 @@ pub struct PlannedApp {
     pub stream: String,
     pub label: String,
     pub spec: &'static AppSpec,
+    /// Set for an app that is not Leat's own. Its `spec` then only gives its role.
+    pub outside: Option<OutsideApp>,
     /// How many instances to run.
     pub count: usize,
     /// Under their declared names, wiring included, with `${…}` unresolved.
@@ -49,12 +52,21 @@ impl Catalog {
             }
         })
     }
+
+    fn meaning(&self, spec: &AppSpec, is_outside: bool, name: &str, value: &str) -> Result<Translation, OptionError> {
+        if is_outside { Ok(outside::translate(name, value)) } else { (self.translate)(spec, name, value) }
+    }
 }
 
 impl PlannedApp {
     /// `stream.label`.
     pub fn name(&self) -> String {
         topic::of_app(&self.stream, &self.label)
+    }
+
+    /// What the definition calls it, apart from its label.
+    pub fn app(&self) -> &str {
+        self.outside.as_ref().map_or(self.spec.name, |outside| &outside.name)
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &str> {
@@ -96,6 +108,11 @@ impl PlannedApp {
 impl Plan {
     /// Plans as much as it can, and reports the rest. The values of options are left for the apps to judge.
     pub fn new(topology: &Topology, catalog: &Catalog, report: &mut Report) -> Self {
+        Self::with_outside(topology, catalog, &[], report)
+    }
+
+    /// Of several versions of an outside app, the first is used unless `version.<label>` names another.
+    pub fn with_outside(topology: &Topology, catalog: &Catalog, outside: &[OutsideApp], report: &mut Report) -> Self {
         let mut plan = Self::default();
         let mut names = HashSet::new();
         for (name, stream) in topology.named_streams() {
@@ -105,7 +122,7 @@ impl Plan {
                 report.error(&name, "two streams have this name");
             } else {
                 let deployment = Deployment::of(stream, &name, report);
-                plan.apps.extend(StreamPlanner { name: &name, stream, deployment, catalog, report }.plan());
+                plan.apps.extend(StreamPlanner { name: &name, stream, deployment, catalog, outside, report }.plan());
             }
         }
         for app in plan.apps.iter_mut().filter(|app| app.arguments.contains_key("function-definition")) {
@@ -182,6 +199,7 @@ struct StreamPlanner<'a> {
     stream: &'a Stream,
     deployment: Deployment<'a>,
     catalog: &'a Catalog,
+    outside: &'a [OutsideApp],
     report: &'a mut Report,
 }
 
@@ -195,12 +213,12 @@ impl StreamPlanner<'_> {
             let name = topic::of_app(self.name, &node.label);
             let next = stream.apps.get(index + 1).filter(|_| is_wired);
             let mut output = if next.is_some() { Some(name.clone()) } else { stream.to.clone() };
-            if let Some(mut app) = self.app(node) {
+            if let Some(mut app) = self.app(node, AppType::at(input.is_some(), output.is_some())) {
                 if is_wired {
                     self.check_role(&app, input.is_some(), output.is_some());
                 }
                 self.wire(&mut app, index == 0, input.as_deref(), output.as_deref());
-                if next.is_some_and(|next| self.deployment.is_partitioned(&next.label)) {
+                if app.outside.is_none() && next.is_some_and(|next| self.deployment.is_partitioned(&next.label)) {
                     app.supply("partition-key-expression", "payload");
                 }
                 output = output.and(app.output().map(str::to_owned)).or(next.map(|_| name));
@@ -213,10 +231,13 @@ impl StreamPlanner<'_> {
     }
 
     /// Later layers win: the definition, then `app.*`, then `app.<label>`.
-    fn app(&mut self, node: &AppNode) -> Option<PlannedApp> {
+    fn app(&mut self, node: &AppNode, wanted: AppType) -> Option<PlannedApp> {
         let place = topic::of_app(self.name, &node.label);
-        let spec = self.catalog.find(&node.app).map_err(|error| self.report.error(&place, error)).ok()?;
-        let translate = |(name, value)| (name, (self.catalog.translate)(spec, name, value));
+        let (spec, outside) = self.find(node, wanted).map_err(|error| self.report.error(&place, error)).ok()?;
+        if outside.is_none() && self.deployment.version(&node.label).is_some() {
+            self.report.warn(self.name, format!("version.{} is ignored: `{}` is built in", node.label, node.app));
+        }
+        let translate = |(name, value)| (name, self.catalog.meaning(spec, outside.is_some(), name, value));
         let written = node.options.iter().map(|(name, value)| (name.as_str(), value.as_str())).map(translate);
         let for_all = self
             .deployment
@@ -232,13 +253,30 @@ impl StreamPlanner<'_> {
             }
         }
         let count = self.deployment.count(&node.label);
-        Some(PlannedApp { stream: self.name.to_owned(), label: node.label.clone(), spec, count, arguments })
+        Some(PlannedApp { stream: self.name.to_owned(), label: node.label.clone(), spec, outside, count, arguments })
+    }
+
+    /// As in Data Flow, apps of different types may share a name, and the place in the stream chooses.
+    fn find(&self, node: &AppNode, wanted: AppType) -> Result<(&'static AppSpec, Option<OutsideApp>), String> {
+        let named = || self.outside.iter().filter(|app| app.name == node.app);
+        let kind = match (named().any(|app| app.kind == wanted), self.catalog.find(&node.app)) {
+            (true, _) => wanted,
+            (false, Ok(spec)) => return Ok((spec, None)),
+            (false, Err(unknown)) => named().next().ok_or(unknown)?.kind,
+        };
+        let (versions, version) = (|| named().filter(|app| app.kind == kind), self.deployment.version(&node.label));
+        let found = versions().find(|app| version.is_none_or(|version| version == app.version)).ok_or_else(|| {
+            let known = versions().map(|app| app.version.as_str()).collect::<Vec<_>>().join(", ");
+            format!("`{}` has no version {}; it has {known}", node.app, version.unwrap_or_default())
+        })?;
+        Ok((kind.spec(), Some(found.clone())))
     }
 
     /// An option for all apps need not suit each of them, but must suit one.
     fn check_wildcards(&mut self, apps: &[PlannedApp]) {
         for (name, value) in self.deployment.options("*") {
-            let meanings: Vec<_> = apps.iter().map(|app| (self.catalog.translate)(app.spec, name, value)).collect();
+            let meanings: Vec<_> =
+                apps.iter().map(|app| self.catalog.meaning(app.spec, app.outside.is_some(), name, value)).collect();
             if meanings.iter().any(|meaning| matches!(meaning, Ok(Translation::Set(..)))) {
                 continue;
             }
@@ -281,7 +319,7 @@ impl StreamPlanner<'_> {
             (Role::Processor, _, false) => "end the stream with a sink such as `| log`, or with `> :topic`",
             _ => return,
         };
-        self.report.error(&app.name(), format!("`{}` is a {}: {mend}", app.spec.name, app.spec.role));
+        self.report.error(&app.name(), format!("`{}` is a {}: {mend}", app.app(), app.spec.role));
     }
 }
 

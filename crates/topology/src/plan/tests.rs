@@ -8,7 +8,7 @@ fn never_built(_: &Options) -> Result<App, OptionError> {
     unreachable!("planning builds no app")
 }
 
-static CATALOG: Catalog = Catalog {
+pub(crate) static CATALOG: Catalog = Catalog {
     apps: &[
         &AppSpec::new("http", Role::Source, "", never_built),
         &AppSpec::new("filter", Role::Processor, "", never_built),
