@@ -6,6 +6,7 @@ mod body;
 mod content;
 mod cors;
 mod endpoint;
+mod handover;
 mod limits;
 mod mapping;
 mod metrics;
@@ -20,6 +21,7 @@ mod tests;
 mod tls;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -28,6 +30,7 @@ use leat_core::options::{OptionError, OptionSpec, Options};
 use tokio_util::sync::CancellationToken;
 
 use crate::endpoint::Endpoint;
+use crate::handover::Handover;
 use crate::mapping::Mapping;
 use crate::metrics::Metrics;
 use crate::server::Server;
@@ -58,6 +61,7 @@ fn build(given: &Options, key_header: &OptionSpec, mapped_headers: &OptionSpec) 
         port: given.require(&options::PORT)?,
         tls: TlsFiles::from_options(given)?,
         endpoint: Endpoint::from_options(given, Mapping::from_options(given, key_header, mapped_headers)?)?,
+        handover_dir: given.get(&options::HANDOVER_DIR)?,
         server: None,
     })))
 }
@@ -66,6 +70,7 @@ struct HttpSource {
     port: u16,
     tls: Option<TlsFiles>,
     endpoint: Endpoint,
+    handover_dir: Option<PathBuf>,
     server: Option<Server>,
 }
 
@@ -74,7 +79,9 @@ impl Source for HttpSource {
     async fn open(&mut self, surroundings: &Surroundings) -> Result<Option<String>, String> {
         let tls = self.tls.as_ref().map(TlsFiles::load).transpose()?;
         let address = SocketAddr::new(surroundings.host, self.port);
-        let server = Server::bind(address, tls, Metrics::of(&surroundings.label)?)?;
+        let handover = self.handover_dir.as_deref().map(Handover::open).transpose();
+        let handover = handover.map_err(|error| options::HANDOVER_DIR.error(error).to_string())?;
+        let server = Server::bind(address, handover, tls, Metrics::of(&surroundings.label)?)?;
         let url = format!("{}{}", server.origin()?, self.endpoint.path);
         self.server = Some(server);
         Ok(Some(url))
@@ -83,6 +90,10 @@ impl Source for HttpSource {
     async fn run(self: Box<Self>, outlet: Outlet, stop: CancellationToken) -> Result<(), String> {
         self.server.ok_or("the app was not opened")?.serve(self.endpoint, outlet, stop).await;
         Ok(())
+    }
+
+    fn relieves_another(&self) -> bool {
+        self.server.as_ref().is_some_and(|server| server.has_taken_over)
     }
 
     fn largest_value(&self) -> usize {

@@ -12,7 +12,7 @@ pub const REFUSED: &[(&str, &str)] = &[
 ];
 
 /// The two apps differ only in the defaults of two options.
-pub const fn all(key_header: OptionSpec, mapped_headers: OptionSpec) -> [OptionSpec; 27] {
+pub const fn all(key_header: OptionSpec, mapped_headers: OptionSpec) -> [OptionSpec; 28] {
     [
         PORT,
         PATH_PATTERN,
@@ -41,12 +41,19 @@ pub const fn all(key_header: OptionSpec, mapped_headers: OptionSpec) -> [OptionS
         CORS_ORIGINS,
         CORS_HEADERS,
         CORS_CREDENTIALS,
+        HANDOVER_DIR,
     ]
 }
 
 pub const PORT: OptionSpec = OptionSpec::new("port", Kind::Number, "The port to listen on. 0 takes any free one.")
     .default("8080")
     .aliases(&["server.port"]);
+pub const HANDOVER_DIR: OptionSpec = OptionSpec::new(
+    "handover-dir",
+    Kind::Path,
+    "Processes with the same folder and port share one socket, so one can replace another with no request lost. \
+     `leat server` sets it.",
+);
 pub const PATH_PATTERN: OptionSpec = OptionSpec::new(
     "path-pattern",
     Kind::Text,

@@ -2,11 +2,14 @@
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::handler::Handler;
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Version};
 use axum::response::Response;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
@@ -20,15 +23,21 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::endpoint::Endpoint;
+use crate::handover::Handover;
 use crate::limits::Limits;
 use crate::metrics::Metrics;
 use crate::tls;
 
 /// How long a closing connection gets to send its last response.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// Closing an idle connection races with its client's next request. So where another process goes on serving, a
+/// connection is kept this long for one more request, whose answer says that it is the last.
+const LINGER: Duration = Duration::from_secs(3);
 
 pub struct Server {
     listener: TcpListener,
+    handover: Option<Handover>,
+    pub has_taken_over: bool,
     tls: Option<SslAcceptor>,
     metrics: Metrics,
 }
@@ -40,10 +49,16 @@ struct Shared {
     metrics: Metrics,
     tls: Option<SslAcceptor>,
     protocols: Builder<TokioExecutor>,
+    is_leaving: AtomicBool,
 }
 
 impl Server {
-    pub fn bind(address: SocketAddr, tls: Option<SslAcceptor>, metrics: Metrics) -> Result<Self, String> {
+    pub fn bind(
+        address: SocketAddr,
+        handover: Option<Handover>,
+        tls: Option<SslAcceptor>,
+        metrics: Metrics,
+    ) -> Result<Self, String> {
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
@@ -51,9 +66,13 @@ impl Server {
             // With the usual backlog of 128, a burst of new clients waits a second for its connections.
             socket.listen(4096)
         };
-        let listener = listen()
+        let taken = handover.as_ref().map_or(Ok(None), |handover| handover.take(address));
+        let taken = taken.map_err(|error| format!("cannot read --handover-dir: {error}"))?;
+        let has_taken_over = taken.is_some();
+        let listener = taken
+            .map_or_else(listen, TcpListener::from_std)
             .map_err(|error| format!("cannot listen on {address}: {error}; choose another --port or --host"))?;
-        Ok(Self { listener, tls, metrics })
+        Ok(Self { listener, handover, has_taken_over, tls, metrics })
     }
 
     pub fn origin(&self) -> Result<String, String> {
@@ -62,32 +81,62 @@ impl Server {
     }
 
     pub async fn serve(self, endpoint: Endpoint, outlet: Outlet, stop: CancellationToken) {
-        let Self { listener, tls, metrics } = self;
+        let Self { listener, handover, tls, metrics, .. } = self;
         let limits = endpoint.limits;
-        let shared = Arc::new(Shared { protocols: protocols(&limits), endpoint, outlet, metrics, tls });
-        let mut connections = JoinSet::new();
-        let mut next_warning = Instant::now();
-        let mut warn = |cause: &str| {
-            if Instant::now() >= next_warning {
-                tracing::warn!("turning connections away: {cause}");
-                next_warning = Instant::now() + Duration::from_secs(10);
+        let is_leaving = AtomicBool::new(false);
+        let shared = Arc::new(Shared { protocols: protocols(&limits), endpoint, outlet, metrics, tls, is_leaving });
+        let (mut connections, close) = (JoinSet::new(), CancellationToken::new());
+        let offering = async {
+            if let Some(handover) = &handover {
+                tracing::warn!("cannot offer the socket in --handover-dir: {}", handover.offer(&listener).await);
             }
+            std::future::pending().await
         };
-        while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-            while connections.try_join_next().is_some() {}
-            match accepted {
-                Ok(_) if connections.len() >= limits.max_connections => warn("--max-connections is reached"),
-                // A token of its own, so that polling it takes no lock that all connections share.
-                Ok((socket, _)) => drop(connections.spawn(connect(socket, Arc::clone(&shared), stop.child_token()))),
-                Err(error) => {
-                    // Most often the process is out of file descriptors, and trying again at once would spin.
-                    warn(&error.to_string());
-                    sleep(Duration::from_millis(50)).await;
-                }
-            }
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => {}
+            () = offering => {}
+            () = accept(&listener, &shared, &mut connections, &close) => {}
         }
         drop(listener);
-        while connections.join_next().await.is_some() {}
+        let mut until_closed = async || while connections.join_next().await.is_some() {};
+        if handover.is_some() {
+            shared.is_leaving.store(true, Ordering::Relaxed);
+            let _ = timeout(LINGER, until_closed()).await;
+        }
+        close.cancel();
+        until_closed().await;
+    }
+}
+
+async fn accept(
+    listener: &TcpListener,
+    shared: &Arc<Shared>,
+    connections: &mut JoinSet<()>,
+    close: &CancellationToken,
+) {
+    let mut next_warning = Instant::now();
+    let mut warn = |cause: &str| {
+        if Instant::now() >= next_warning {
+            tracing::warn!("turning connections away: {cause}");
+            next_warning = Instant::now() + Duration::from_secs(10);
+        }
+    };
+    loop {
+        let accepted = listener.accept().await;
+        while connections.try_join_next().is_some() {}
+        match accepted {
+            Ok(_) if connections.len() >= shared.endpoint.limits.max_connections => {
+                warn("--max-connections is reached");
+            }
+            // A token of its own, so that polling it takes no lock that all connections share.
+            Ok((socket, _)) => drop(connections.spawn(connect(socket, Arc::clone(shared), close.child_token()))),
+            Err(error) => {
+                // Most often the process is out of file descriptors, and trying again at once would spin.
+                warn(&error.to_string());
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
     }
 }
 
@@ -188,8 +237,13 @@ impl Drop for Busy<'_> {
 
 async fn respond(State(connection): State<Arc<Connection>>, request: Request) -> Response {
     let (_busy, started) = (Busy::new(&connection), Instant::now());
-    let Shared { endpoint, outlet, metrics, .. } = &*connection.shared;
-    let response = endpoint.answer(request, outlet).await;
+    let Shared { endpoint, outlet, metrics, is_leaving, .. } = &*connection.shared;
+    // HTTP/2 has a close of its own that does not race.
+    let is_http_1 = request.version() < Version::HTTP_2;
+    let mut response = endpoint.answer(request, outlet).await;
+    if is_http_1 && is_leaving.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     metrics.count(response.status(), started.elapsed());
     response
 }

@@ -16,6 +16,11 @@ pub trait Source: Send {
     /// Submits records until `stop` is cancelled, then finishes what it has begun and returns.
     async fn run(self: Box<Self>, outlet: Outlet, stop: CancellationToken) -> Result<(), String>;
 
+    /// Whether, now that it is open, another process serves its clients too. It is then run only once it is ready.
+    fn relieves_another(&self) -> bool {
+        false
+    }
+
     /// The largest value that it submits. Topics are created with room for it.
     fn largest_value(&self) -> usize {
         0

@@ -29,8 +29,14 @@ pub async fn run(app: Arc<App>, source: Box<dyn Source>) -> Result<(), String> {
     let largest_value = source.largest_value();
     // A task of its own, so that it is not polled whenever the source is.
     let carrying = tokio::spawn(carry(app.clone(), submissions, patience, largest_value));
+    let serving = async {
+        if source.relieves_another() && app.stop.run_until_cancelled(app.health.until_ready()).await.is_none() {
+            return Ok(());
+        }
+        source.run(outlet, app.stop.clone()).await
+    };
     tokio::select! {
-        outcome = source.run(outlet, app.stop.clone()) => outcome,
+        outcome = serving => outcome,
         Ok(Err(reason)) = carrying => Err(reason),
     }
 }
