@@ -21,7 +21,8 @@ impl Arguments {
     pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
         let topic = self.topic.strip_prefix(':').unwrap_or(&self.topic);
         leat_core::topic::validate(topic).map_err(Error::Usage)?;
-        let mut tap = Tap::open(&passed_on::connection(&options)?, topic, self.from_beginning)?;
+        let back = if self.from_beginning { i64::MAX } else { 0 };
+        let mut tap = Tap::open(&passed_on::connection(&options)?, topic, back)?;
         eprintln!("ready: showing {topic}");
         for _ in 0..self.limit.unwrap_or(usize::MAX) {
             let (position, record) = tap.read()?;

@@ -163,6 +163,11 @@ impl Cluster {
         Ok(members.filter_map(|member| member.assignment().map(<[u8]>::to_vec)).collect())
     }
 
+    pub fn members(&self, group: &str) -> Result<Vec<String>, Failure> {
+        let list = self.client.fetch_group_list(Some(group), TIMEOUT)?;
+        Ok(list.groups().iter().flat_map(|group| group.members()).map(|member| member.id().to_owned()).collect())
+    }
+
     fn until_settled(
         &self,
         group: &str,

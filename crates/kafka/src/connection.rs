@@ -9,7 +9,7 @@ use rdkafka::{ClientConfig, ClientContext};
 use crate::failure::Failure;
 
 /// It has no `Debug`, as it holds secrets.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Connection {
     brokers: String,
     properties: Vec<(String, String)>,

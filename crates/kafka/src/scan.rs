@@ -88,7 +88,8 @@ impl Scan {
         Ok(())
     }
 
-    fn part(
+    /// Returns whether it came to the end.
+    pub fn part(
         &mut self,
         topic: &str,
         number: i32,

@@ -1,8 +1,11 @@
 //! Runs each app of a plan as a process of its own, restarts those that crash, and leaves none behind.
+//! A [`Detached`] process is the other kind: it outlives whoever started it.
 
 mod child;
+mod detached;
 mod process;
 mod supervisor;
 
-pub use process::{Process, processes};
+pub use detached::{Detached, Held};
+pub use process::{Process, process, processes};
 pub use supervisor::supervise;

@@ -55,7 +55,8 @@ fn spread(options: &mut Arguments, option: &str, default: Option<&str>, taken: &
     }
 }
 
-fn process(app: &PlannedApp, name: String, options: Arguments) -> Process {
+/// The command line of one of Leat's own apps, with these options in place of the planned ones.
+pub fn process(app: &PlannedApp, name: String, options: Arguments) -> Process {
     let (secrets, plain): (Vec<_>, Vec<_>) = options.into_iter().partition(|(option, _)| is_secret(app.spec, option));
     let flags = plain.into_iter().map(|(option, value)| format!("--{option}={value}"));
     Process {

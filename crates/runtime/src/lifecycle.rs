@@ -18,6 +18,9 @@ pub const WRONG_USAGE: u8 = 2;
 /// Set for an app whose standard input is a socket to the process that started it.
 pub const SUPERVISED: &str = "LEAT_SUPERVISED";
 
+/// Set for an app that outlives the process that started it. It writes its addresses to this file once it is ready.
+pub const READY_FILE: &str = "LEAT_READY_FILE";
+
 /// Runs `work` on a single-threaded runtime, and logs why if it fails.
 pub fn block_on(work: impl Future<Output = Result<(), String>>) -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -101,6 +104,11 @@ pub fn announce(apps: &[(String, Addresses)]) {
         let _ = writeln!(socket, "{}", serde_json::json!(addresses));
         return;
     }
+    if let (Some(path), [(_, addresses)]) = (std::env::var_os(READY_FILE), apps)
+        && let Err(error) = std::fs::write(&path, serde_json::json!(addresses).to_string())
+    {
+        tracing::error!("cannot write {}: {error}", path.display());
+    }
     for (app, url) in apps.iter().filter_map(|(app, addresses)| Some((app, addresses.url.as_ref()?))) {
         tracing::info!(app, "listening on {url}");
     }
@@ -111,9 +119,10 @@ pub fn announce(apps: &[(String, Addresses)]) {
 }
 
 pub fn is_supervised() -> bool {
-    std::env::var_os(SUPERVISED).is_some()
+    [SUPERVISED, READY_FILE].iter().any(|variable| std::env::var_os(variable).is_some())
 }
 
 fn supervisor() -> Option<UnixStream> {
-    is_supervised().then(|| std::io::stdin().as_fd().try_clone_to_owned().ok())?.map(UnixStream::from)
+    std::env::var_os(SUPERVISED)?;
+    std::io::stdin().as_fd().try_clone_to_owned().ok().map(UnixStream::from)
 }

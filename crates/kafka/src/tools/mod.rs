@@ -1,7 +1,8 @@
-//! What operators do to topics and groups: `leat tap`, `leat dlq` and `leat offsets`.
+//! What operators do to topics and groups: `leat tap`, `leat dlq`, `leat offsets` and `leat server`.
 
 pub mod dlq;
 pub mod offsets;
+pub mod survey;
 pub mod tap;
 
 use std::collections::BTreeMap;

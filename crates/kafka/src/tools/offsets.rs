@@ -87,7 +87,8 @@ pub fn reset(
         }
     }
     if !is_dry_run {
-        commit(connection, name, &moves)?;
+        let entries = moves.iter().map(|(at, offset, bookmark)| (&*at.topic, at.partition, *offset, Some(bookmark)));
+        commit(connection, name, entries)?;
     }
     Ok(moves.into_iter().map(|(standing, offset, _)| (standing, offset)).collect())
 }
@@ -103,11 +104,12 @@ fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<S
 }
 
 /// Kafka takes offsets from a consumer outside the group only while the group has no members.
-fn commit(connection: &Connection, group: &str, moves: &[(Standing, i64, Bookmark)]) -> Result<(), String> {
+pub(super) fn commit<'a>(
+    connection: &Connection,
+    group: &str,
+    entries: impl IntoIterator<Item = (&'a str, i32, i64, Option<&'a Bookmark>)>,
+) -> Result<(), String> {
     let consumer = Outsider::of_group(connection, group)?;
-    let entries = moves
-        .iter()
-        .map(|(standing, offset, bookmark)| (&*standing.topic, standing.partition, *offset, Some(bookmark)));
     let committed = offset_list(entries).and_then(|offsets| consumer.commit(&offsets, CommitMode::Sync));
     committed.map_err(|error| match error.rdkafka_error_code() {
         Some(Code::UnknownMemberId | Code::RebalanceInProgress | Code::IllegalGeneration) => {

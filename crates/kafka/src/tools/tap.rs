@@ -10,12 +10,15 @@ use crate::topics::Topic;
 pub struct Tap(Scan);
 
 impl Tap {
+    /// Starts so many offsets before the end of each partition, or at its beginning if it is shorter.
     /// Every record that is committed after this returns will be seen.
-    pub fn open(connection: &Connection, topic: &str, from_beginning: bool) -> Result<Self, String> {
+    pub fn open(connection: &Connection, topic: &str, back: i64) -> Result<Self, String> {
         let cluster = super::connect(connection)?;
         let missing = || format!("there is no topic {topic}; `leat check` shows the topics of a stream");
         let numbers = Topic::find(&cluster, topic)?.ok_or_else(missing)?.numbers();
-        let starts = cluster.locate(topic, &numbers, if from_beginning { Mark::Beginning } else { Mark::End })?;
+        let (firsts, ends) =
+            (cluster.locate(topic, &numbers, Mark::Beginning)?, cluster.locate(topic, &numbers, Mark::End)?);
+        let starts = firsts.into_iter().zip(ends).map(|(first, end)| first.max(end - back));
         let mut scan = Scan::new(&cluster)?;
         scan.start(topic, numbers.into_iter().zip(starts))?;
         Ok(Self(scan))
@@ -24,9 +27,14 @@ impl Tap {
     /// Waits for the next record.
     pub fn read(&mut self) -> Result<(Position, Record), String> {
         loop {
-            if let Some(read) = self.0.next()? {
+            if let Some(read) = self.poll()? {
                 return Ok(read);
             }
         }
+    }
+
+    /// Waits only for a moment.
+    pub fn poll(&mut self) -> Result<Option<(Position, Record)>, String> {
+        Ok(self.0.next()?)
     }
 }
