@@ -85,6 +85,7 @@ apps:
       - cors.allowed-origins
       - cors.allowed-headers
       - cors.allow-credentials
+      - handover-dir
     secrets:
       - bearer-tokens
       - basic-auth
@@ -120,6 +121,7 @@ apps:
       - cors.allowed-origins
       - cors.allowed-headers
       - cors.allow-credentials
+      - handover-dir
     secrets:
       - bearer-tokens
       - basic-auth
