@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use leat_harness::{Process, leat};
 use leat_runtime::options::variable_for;
+use leat_topology::outside::{self, AppType, OutsideApp};
 use leat_topology::{FileKind, Plan, Report, Topology};
 use serde_json::{Map, Value, json};
 
@@ -111,6 +112,42 @@ fn so_are_random_topologies_also_with_values_written_by_hand() {
             }
         }
         assert_as_planned(&render(&json!({"brokers": "k:1", "streams": streams}).to_string(), &[]), &topology);
+    }
+}
+
+#[test]
+fn an_outside_image_gets_the_properties_that_the_server_gives_a_jar() {
+    let app = |name: &str, options: Value| json!({"app": name, "options": options});
+    let elsewhere = json!({"spring.cloud.stream.bindings.output.destination": "elsewhere", "my.option": "$(a), b"});
+    let own_input = json!({"spring.cloud.stream.bindings.input.destination": "t", "group": "g"});
+    let mut streams = json!({
+        "a": {"apps": [app("source", json!({})), app("processor", elsewhere), app("sink", json!({}))]},
+        "b": {"from": "t", "apps": [app("processor", json!({}))], "to": "u"},
+        "c": {"apps": [app("app", own_input), app("source", json!({}))], "unwired": true},
+    });
+    let mut topology = json!({"streams": streams});
+    for stream in topology["streams"].as_object_mut().unwrap().values_mut() {
+        stream["properties"] = json!({"app.*.brokers": "k:1", "deployer.*.count": 2});
+    }
+    let registered = [AppType::Source, AppType::Processor, AppType::Sink, AppType::App].map(|kind| OutsideApp {
+        name: kind.to_string(),
+        kind,
+        version: "1".into(),
+        uri: String::new(),
+    });
+    let (topology, mut report) = (topology.to_string(), Report::default());
+    let topology = Topology::read(&topology, FileKind::of("topology.json".as_ref(), &topology), &mut report);
+    let plan = Plan::with_outside(&topology, &apps::CATALOG, &registered, &mut report);
+    assert!(report.errors.is_empty() && plan.apps.len() == 6, "{report}");
+
+    for stream in streams.as_object_mut().unwrap().values_mut() {
+        stream["apps"].as_array_mut().unwrap().iter_mut().for_each(|app| app["image"] = "image:1".into());
+    }
+    let objects = render(&json!({"brokers": "k:1", "streams": streams}).to_string(), &["--set=outside.replicas=2"]);
+    for app in &plan.apps {
+        let workload = objects.one("Deployment", &format!("r-{}-{}", app.stream, app.label));
+        let flags = Launch::of(&objects, workload, "pod", &str::to_owned).flags();
+        assert_eq!(flags, BTreeMap::from_iter(outside::properties(app)));
     }
 }
 
