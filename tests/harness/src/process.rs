@@ -169,10 +169,14 @@ impl Process {
 
     /// User and system time of all its threads.
     pub fn cpu_seconds(&self) -> f64 {
-        const TICKS_PER_SECOND: f64 = 100.0;
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
-        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+        cpu_seconds_in(&std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap())
+    }
+
+    /// The same, of the threads that have this in their name.
+    pub fn thread_cpu_seconds(&self, name: &str) -> f64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
+        let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+        stats.filter(|stat| stat.contains(name)).map(|stat| cpu_seconds_in(&stat)).sum()
     }
 
     pub fn open_files(&self) -> usize {
@@ -190,6 +194,12 @@ impl Drop for Process {
             eprintln!("--- the log of process {}\n{}", self.id(), lines[lines.len().saturating_sub(40)..].join("\n"));
         }
     }
+}
+
+fn cpu_seconds_in(stat: &str) -> f64 {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
 }
 
 fn collect(stream: impl Read + Send + 'static, into: &Arc<Mutex<String>>) -> JoinHandle<()> {

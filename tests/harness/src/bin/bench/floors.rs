@@ -5,16 +5,16 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use leat_harness::Kafka;
-use rdkafka::Message;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::{BaseRecord, DefaultProducerContext, ThreadedProducer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientContext, Message};
 
 #[derive(clap::Subcommand)]
 pub enum Floor {
     /// Reads each body, and answers 202
     #[command(hide = true)]
     Axum,
-    /// Copies keys, values and headers, with no transaction and no commit
+    /// Copies keys, values and headers, with no transaction, and commits when its input runs dry
     #[command(hide = true)]
     Copy { brokers: String, from: String, to: String },
 }
@@ -33,17 +33,35 @@ impl Floor {
     }
 }
 
+struct Readiness;
+
+impl ClientContext for Readiness {}
+
+impl ConsumerContext for Readiness {
+    fn post_rebalance(&self, _: &BaseConsumer<Self>, _: &Rebalance<'_>) {
+        eprintln!("ready");
+    }
+}
+
 fn copy(kafka: &Kafka, from: &str, to: &str) {
     let mut config = kafka.config();
-    config.set("log_level", "3").set("group.id", to).set("auto.offset.reset", "earliest");
-    config.set("queued.max.messages.kbytes", "4096").set("enable.idempotence", "true");
-    let consumer: BaseConsumer = config.create().unwrap();
+    config.set("log_level", "3").set("group.id", from).set("auto.offset.reset", "earliest");
+    config.set("queued.max.messages.kbytes", "4096").set("queue.buffering.max.kbytes", "16384");
+    config.set("enable.idempotence", "true").set("partitioner", "murmur2_random").set("fetch.wait.max.ms", "100");
+    let consumer: BaseConsumer<_> = config.create_with_context(Readiness).unwrap();
     let producer: ThreadedProducer<DefaultProducerContext> = config.create().unwrap();
     consumer.subscribe(&[from]).unwrap();
-    for (message, count) in consumer.iter().map(Result::unwrap).zip(0u64..) {
-        if count == 0 {
-            eprintln!("ready");
-        }
+    let mut has_copied = false;
+    loop {
+        let Some(message) = consumer.poll(Duration::from_millis(20)).map(Result::unwrap) else {
+            if std::mem::take(&mut has_copied) {
+                while producer.in_flight_count() > 0 {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                consumer.commit_consumer_state(CommitMode::Sync).unwrap();
+            }
+            continue;
+        };
         let (key, payload, headers) =
             (message.key(), message.payload(), message.headers().map(|headers| headers.detach()));
         let mut record = BaseRecord { key, payload, headers, ..BaseRecord::to(to) };
@@ -51,5 +69,6 @@ fn copy(kafka: &Kafka, from: &str, to: &str) {
             record = returned;
             std::thread::sleep(Duration::from_millis(1));
         }
+        has_copied = true;
     }
 }

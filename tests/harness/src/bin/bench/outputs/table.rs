@@ -1,0 +1,56 @@
+//! A table of purchases, with no index.
+
+use std::ops::Range;
+use std::time::SystemTime;
+
+use leat_harness::{Database, unique};
+
+use super::Output;
+use crate::purchases::{AMOUNTS, AT, ITEM, NOTE, Purchases, SCATTER};
+use crate::servers::Bench;
+
+pub struct Table<'a> {
+    database: &'a Database,
+    name: String,
+}
+
+impl<'a> Table<'a> {
+    /// A trigger notes when each statement ends, as asking for a count again and again would slow the writer.
+    pub fn new(bench: &'a Bench) -> Self {
+        let name = unique("purchases").replace('-', "_");
+        bench.database.run(&format!(
+            "CREATE TABLE {name} (id bigint, buyer text, item text, at timestamptz, note text, lines text, amount numeric)
+                 WITH (autovacuum_enabled = false);
+             CREATE TABLE {name}_writes (at timestamptz);
+             CREATE FUNCTION {name}_note() RETURNS trigger LANGUAGE plpgsql
+                 AS 'BEGIN INSERT INTO {name}_writes VALUES (clock_timestamp()); RETURN NULL; END';
+             CREATE TRIGGER note AFTER INSERT ON {name} EXECUTE FUNCTION {name}_note()"
+        ));
+        Self { database: &bench.database, name }
+    }
+}
+
+impl Output for Table<'_> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn last_write(&self) -> Option<SystemTime> {
+        self.database.connect().query_one(&format!("SELECT max(at) FROM {}_writes", self.name), &[]).unwrap().get(0)
+    }
+
+    fn check(&mut self, purchases: &Purchases, ids: Range<usize>) {
+        let (Purchases { keys, lines, .. }, name, count) = (purchases, &self.name, ids.len());
+        let counts = self.database.run(&format!(
+            "SELECT count(*), count(DISTINCT id) FILTER (
+                 WHERE id >= {} AND id < {} AND buyer = 'user-' || id * {SCATTER} % {keys} AND item = '{ITEM}'
+                 AND at = '{AT}' AND note = '{NOTE}' AND lines = '{lines}' AND amount = id % {AMOUNTS} + 0.25
+             ) FROM {name};
+             TRUNCATE {name}, {name}_writes",
+            ids.start, ids.end
+        ));
+        assert_eq!(counts, [format!("{count}|{count}")], "all rows, and the right ones");
+        // So that none falls in the next program's round.
+        self.database.run("CHECKPOINT");
+    }
+}

@@ -1,0 +1,58 @@
+//! A program that reads a topic, fed round after round.
+
+use std::time::SystemTime;
+
+use crate::contest::Contender;
+use crate::feed::Feed;
+use crate::outputs::{self, Output};
+use crate::programs::{self, Job, Stack};
+use crate::purchases::Purchases;
+use crate::running::{Running, Sample};
+use crate::servers::Bench;
+use crate::topic::PARTITIONS;
+
+pub struct Reader<'a> {
+    /// The first field, so that it ends before its topics go.
+    pub running: Running,
+    pub feed: Feed<'a>,
+    output: Box<dyn Output + 'a>,
+    command: std::process::Command,
+}
+
+impl<'a> Reader<'a> {
+    pub fn start(bench: &'a Bench, stack: Stack, job: Job) -> Self {
+        Self::start_with(bench, stack, job, PARTITIONS, &[])
+    }
+
+    pub fn start_with(bench: &'a Bench, stack: Stack, job: Job, partitions: i32, options: &[&str]) -> Self {
+        let (feed, output) = (Feed::new(&bench.kafka, partitions), outputs::of(bench, stack, job, partitions));
+        let mut command = programs::command(bench, stack, job, &feed.topic.name, output.name());
+        Self { running: Running::start(command.args(options)), feed, output, command }
+    }
+
+    pub fn restart(&mut self, meanwhile: impl FnOnce()) {
+        self.running.process.stop();
+        meanwhile();
+        self.running = Running::start(&mut self.command);
+    }
+}
+
+impl Contender for Reader<'_> {
+    fn round(&mut self, purchases: &Purchases, records: usize) -> Sample {
+        let (ids, began) = (self.feed.hold(purchases, records), SystemTime::now());
+        let mut sample = self.running.measure(|| {
+            self.feed.release();
+            records
+        });
+        if let Some(ended) = self.output.last_write() {
+            sample.seconds = ended.duration_since(began).unwrap().as_secs_f64();
+        }
+        self.output.check(purchases, ids);
+        self.feed.end_round();
+        sample
+    }
+
+    fn start_seconds(&self) -> Option<f64> {
+        Some(self.running.start_seconds)
+    }
+}

@@ -1,0 +1,98 @@
+//! HTTP servers under a closed-loop load from `wrk`.
+
+use std::cell::Cell;
+use std::process::Command;
+
+use leat_harness::Process;
+use rdkafka::Message;
+
+use crate::chart::{self, Bar};
+use crate::contest::{self, Contender, Entrant};
+use crate::programs::{self, Job, Stack};
+use crate::purchases::{Purchases, id_in};
+use crate::report;
+use crate::running::{Running, Sample};
+use crate::servers::Bench;
+use crate::topic::{PARTITIONS, Topic};
+
+/// So many different requests take turns, which spreads them over the partitions.
+const REQUESTS: usize = 64;
+
+pub fn run(bench: &Bench) -> Vec<Bar> {
+    let (connections, mut bars) = (Cell::new(0), Vec::new());
+    let entrant = |stack: Stack| {
+        let topic = Topic::new(&bench.kafka, PARTITIONS);
+        let running = Running::start(&mut programs::command(bench, stack, Job::Ingest, "", &topic.name));
+        let topic = (stack != Stack::Floor).then_some(topic);
+        let server = Server { running, topic, bench, connections: &connections, before: None, unanswered: 0 };
+        Entrant::new(stack.name(Job::Ingest), stack.is_peer(), server)
+    };
+    let mut entrants: Vec<_> = Job::Ingest.stacks(bench).map(entrant).collect();
+    for (index, purchases) in bench.purchases_of_each_size().enumerate() {
+        for &count in &bench.settings.connections {
+            connections.set(count);
+            let (work, size) = (format!("Ingest, {count} connections"), report::number(purchases.size as f64));
+            let outcomes = contest::hold(bench, &mut entrants, &purchases);
+            report::comparison(&format!("{work}, {size}-byte records"), &outcomes);
+            bars.extend(chart::bars(&work, &outcomes).into_iter().filter(|_| index == 0));
+        }
+    }
+    bars
+}
+
+struct Server<'a> {
+    running: Running,
+    topic: Option<Topic<'a>>,
+    bench: &'a Bench,
+    connections: &'a Cell<usize>,
+    /// Requests that the load cuts off as it ends may be written, even during the next round. These are their bodies,
+    before: Option<Purchases>,
+    /// and the most that can still come.
+    unanswered: usize,
+}
+
+impl Server<'_> {
+    fn check(&mut self, purchases: &Purchases, answered: usize) {
+        let (Some(topic), mut written) = (&mut self.topic, 0) else { return };
+        let before = self.before.replace(purchases.clone());
+        topic.read_round(|record| {
+            let value = str::from_utf8(record.payload().unwrap()).unwrap();
+            let id = id_in(value).unwrap_or_else(|| panic!("{value} is no purchase"));
+            assert!(value == purchases.json(id) || before.as_ref().is_some_and(|before| value == before.json(id)));
+            assert_eq!(record.key(), Some(purchases.buyer(id).as_bytes()));
+            written += 1;
+        });
+        let most = answered + self.unanswered + self.connections.get();
+        assert!((answered..=most).contains(&written), "{answered} requests were answered, and {written} written");
+        self.unanswered = most - written;
+    }
+}
+
+impl Contender for Server<'_> {
+    fn round(&mut self, purchases: &Purchases, _: usize) -> Sample {
+        let (path, mut wrk) = (self.bench.folder.path().join("post.lua"), Command::new("wrk"));
+        std::fs::write(&path, script(purchases)).unwrap();
+        wrk.args([format!("-c{}", self.connections.get()), format!("-d{}", self.bench.settings.seconds)]);
+        wrk.args(["-t1", "--timeout=30", "-s"]).arg(path).arg(self.running.process.url());
+        let mut seconds = 0.0;
+        let sample = self.running.measure(|| {
+            let printed = Process::finish(&mut wrk, 0).stdout();
+            assert!(!printed.contains("Non-2xx") && !printed.contains("Socket errors"), "{printed}");
+            let (answered, micros) = printed.lines().last().unwrap().split_once(' ').unwrap();
+            seconds = micros.parse::<f64>().unwrap() / 1e6;
+            answered.parse().unwrap()
+        });
+        self.check(purchases, sample.records);
+        Sample { seconds, ..sample }
+    }
+
+    fn start_seconds(&self) -> Option<f64> {
+        Some(self.running.start_seconds)
+    }
+}
+
+fn script(purchases: &Purchases) -> String {
+    let entries: String =
+        (0..REQUESTS).map(|id| format!("{{'{}', '{}'}},\n", purchases.buyer(id), purchases.json(id))).collect();
+    format!("local purchases = {{\n{entries}}}\n{}", include_str!("post.lua"))
+}

@@ -1,0 +1,65 @@
+//! The parts of the benchmark, each of which can run alone.
+
+mod idle;
+mod ingest;
+mod latency;
+mod readers;
+mod scaling;
+mod state;
+
+use crate::chart::Bar;
+use crate::programs::Job;
+use crate::servers::Bench;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Section {
+    /// HTTP requests into a topic, against Spring and bare axum
+    Ingest,
+    /// Against Spring, Kafka Streams and a bare copy loop
+    Filter,
+    /// The same
+    Transform,
+    /// The log sink, into a file, against a bare copy loop
+    Log,
+    /// Rows into PostgreSQL, against Spring and psql's COPY
+    Rows,
+    /// A sum by key and minute, against Kafka Streams
+    Window,
+    /// Exactly-once against at-least-once
+    Guarantee,
+    /// From a POST to its row, through four apps
+    Latency,
+    /// Start to ready, and CPU and memory with nothing to do
+    Idle,
+    /// --concurrency=2 against 1
+    Concurrency,
+    /// Ten times the records, partitions and record size
+    Scaling,
+    /// A sum over many keys, and the time to restore it
+    State,
+}
+
+impl Section {
+    /// Prints its tables, and returns its part of the chart.
+    pub fn run(self, bench: &Bench) -> Vec<Bar> {
+        match self {
+            Self::Ingest => return ingest::run(bench),
+            Self::Filter => return readers::side_by_side(bench, Job::Filter),
+            Self::Transform => return readers::side_by_side(bench, Job::Transform),
+            Self::Log => return readers::side_by_side(bench, Job::Log),
+            Self::Rows => return readers::side_by_side(bench, Job::Rows),
+            Self::Window => return readers::side_by_side(bench, Job::SumByMinute),
+            Self::Guarantee => {
+                for job in [Job::Filter, Job::Rows] {
+                    readers::by_option(bench, job, ["--guarantee=exactly-once", "--guarantee=at-least-once"]);
+                }
+            }
+            Self::Latency => latency::run(bench),
+            Self::Idle => idle::run(bench),
+            Self::Concurrency => readers::by_option(bench, Job::Transform, ["--concurrency=2", "--concurrency=1"]),
+            Self::Scaling => scaling::run(bench),
+            Self::State => state::run(bench),
+        }
+        Vec::new()
+    }
+}

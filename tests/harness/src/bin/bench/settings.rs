@@ -1,0 +1,43 @@
+//! How much is measured.
+
+use clap::builder::RangedU64ValueParser;
+
+use crate::programs::Stack;
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// Runs only Leat's own programs and the floors
+    #[arg(long)]
+    pub no_peers: bool,
+    /// Leaves the other peer out
+    #[arg(long, conflicts_with = "no_peers")]
+    pub peer: Option<Stack>,
+    /// Measured rounds of each program, after its warm-up
+    #[arg(long, default_value_t = 3, value_parser = at_least(1))]
+    pub rounds: usize,
+    /// About how long a round lasts. Those of `latency` and `idle` last three times as long
+    #[arg(long, default_value_t = 2, value_parser = at_least(1))]
+    pub seconds: usize,
+    /// The most records in a round. `scaling` reads a fifth of this, and twice this
+    #[arg(long, default_value_t = 1_000_000, value_parser = at_least(100))]
+    pub records: usize,
+    /// The most seconds of load that a JVM gets to warm up. A further case in the same JVM gets a quarter
+    #[arg(long, default_value_t = 40)]
+    pub warm_up: usize,
+    /// Of the JSON records, in bytes
+    #[arg(long, value_delimiter = ',', default_value = "200,10000", value_parser = at_least(200))]
+    pub sizes: Vec<usize>,
+    /// For `ingest`
+    #[arg(long, value_delimiter = ',', default_value = "64,512", value_parser = at_least(1))]
+    pub connections: Vec<usize>,
+    /// Of the records. `state` has ten and a hundred times as many
+    #[arg(long, default_value_t = 100_000, value_parser = at_least(100))]
+    pub keys: usize,
+    /// Requests a second, for `latency`
+    #[arg(long, default_value_t = 1000, value_parser = at_least(20))]
+    pub rate: usize,
+}
+
+fn at_least(least: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..)
+}
