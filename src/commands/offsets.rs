@@ -14,7 +14,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Move a stopped app. Offsets that it stores in a database follow when it next starts
+    /// Move a stopped app. Offsets that it stores in a database follow, and its state is discarded unless it stays
     #[command(after_help = passed_on::FOR_KAFKA)]
     Reset {
         /// The app's group: STREAM.LABEL

@@ -30,6 +30,18 @@ fn scaling_from_one_to_three_and_back_passes_each_record_once_and_no_offset_goes
 }
 
 #[test]
+fn of_two_instances_with_one_id_the_elder_stops() {
+    let wiring = Wiring::new(1);
+    let [mut elder, mut younger] =
+        [(); 2].map(|()| Process::ready(&mut wiring.processor("bridge", &["--instance-id=a"])));
+    assert_eq!(elder.exit().code(), Some(1));
+    elder.assert_logged("the same --instance-id");
+    wiring.write(["x"]);
+    wiring.until_caught_up();
+    assert_eq!((wiring.outputs(), younger.has_exited()), (vec!["x".to_owned()], None));
+}
+
+#[test]
 fn an_instance_that_stops_hands_over_without_waiting_for_its_session_to_end() {
     let wiring = Wiring::new(3);
     // Were the group left to time a member out, the test would give up first.

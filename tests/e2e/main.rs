@@ -12,5 +12,6 @@ mod outages;
 mod recovery;
 mod secure;
 mod spring;
+mod state;
 mod support;
 mod walkthroughs;

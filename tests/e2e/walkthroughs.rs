@@ -9,13 +9,13 @@ use tempfile::TempDir;
 use crate::support::{JSON, json_lines, project, sorted};
 
 /// A copy of an example in which ports are free ones, and the given names are this test's own.
-struct Example {
-    folder: TempDir,
+pub struct Example {
+    pub folder: TempDir,
     suffix: String,
 }
 
 impl Example {
-    fn new(name: &str, shared_names: &[&str]) -> Self {
+    pub fn new(name: &str, shared_names: &[&str]) -> Self {
         let example = Self { folder: TempDir::new().unwrap(), suffix: unique("") };
         let mut text = std::fs::read_to_string(project(&format!("examples/{name}/topology.yaml"))).unwrap();
         for name in shared_names {
@@ -26,11 +26,11 @@ impl Example {
         example
     }
 
-    fn name(&self, name: &str) -> String {
+    pub fn name(&self, name: &str) -> String {
         format!("{name}{}", self.suffix)
     }
 
-    fn run(&self, kafka: Option<&Kafka>) -> Command {
+    pub fn run(&self, kafka: Option<&Kafka>) -> Command {
         let words = ["run", "-f", "topology.yaml"];
         let mut command = kafka.map_or_else(|| leat(&words), |kafka| kafka.leat(&words));
         command.current_dir(&self.folder);

@@ -69,6 +69,8 @@ group.initial.rebalance.delay.ms=0
 broker.heartbeat.interval.ms=1000
 broker.session.timeout.ms=5000
 log.cleaner.dedupe.buffer.size=8388608
+# Tests of event time write records from 1970.
+log.retention.ms=-1
 ${KAFKA_SETTINGS:-}
 PROPERTIES
         "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format -t bGVhdC10ZXN0LWNsdXN0ZQ \

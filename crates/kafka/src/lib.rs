@@ -19,4 +19,4 @@ mod unpack;
 mod writer;
 
 pub use connection::Connection;
-pub use service::{main, run};
+pub use service::{main, main_of_several, run};

@@ -13,7 +13,28 @@ use crate::runner;
 
 /// Runs the app with this process's arguments.
 pub fn main(spec: &AppSpec) -> ExitCode {
-    run(spec, std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect())
+    run(spec, arguments().collect())
+}
+
+/// Runs the app that the first argument names.
+pub fn main_of_several(specs: &[&AppSpec]) -> ExitCode {
+    let mut words: Vec<_> = arguments().collect();
+    let first = words.first().map_or("", String::as_str);
+    let names = specs.iter().map(|spec| spec.name).collect::<Vec<_>>().join(", ");
+    match specs.iter().find(|spec| spec.name == first) {
+        Some(spec) => run(spec, words.split_off(1)),
+        // The apps answer these alike.
+        None if ["--version", health_check::FLAG].contains(&first) => run(specs[0], words),
+        None if ["--help", "-h"].contains(&first) => lifecycle::print(&format!("Name an app first: {names}.\n")),
+        None => {
+            eprintln!("error: the first argument must be the app: {names}");
+            ExitCode::from(WRONG_USAGE)
+        }
+    }
+}
+
+fn arguments() -> impl Iterator<Item = String> {
+    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())
 }
 
 pub fn run(spec: &AppSpec, words: Vec<String>) -> ExitCode {

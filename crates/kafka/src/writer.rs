@@ -1,6 +1,7 @@
 //! A producer that writes records and offsets together: in a transaction or, at least once, the one before the other.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use leat_core::Rejection;
@@ -82,11 +83,25 @@ impl Writer {
         self.has_records
     }
 
-    pub fn send(&mut self, Addressed { topic, partition, record }: &Addressed) -> Result<(), Failure> {
+    pub fn send(&mut self, addressed: &Addressed) -> Result<(), Failure> {
+        self.enqueue(addressed, UNTRACKED)
+    }
+
+    /// As [`send`](Self::send), and notes where the record lands. It is for one topic only.
+    pub fn send_tracked(&mut self, addressed: &Addressed) -> Result<(), Failure> {
+        self.enqueue(addressed, TRACKED)
+    }
+
+    /// The offset after the last tracked record that a partition has acknowledged.
+    pub fn tracked_end(&self, partition: i32) -> Option<i64> {
+        self.producer.client.context().tracked_ends().get(&partition).copied()
+    }
+
+    fn enqueue(&mut self, Addressed { topic, partition, record }: &Addressed, receipt: usize) -> Result<(), Failure> {
         self.begin()?;
         self.has_records = true;
         loop {
-            match self.producer.send(topic, *partition, record, ()) {
+            match self.producer.send(topic, *partition, record, receipt) {
                 Ok(()) => return Ok(()),
                 Err(fault) if fault.code == Code::QueueFull && self.producer.client.in_flight_count() > 0 => {
                     self.flush()?
@@ -198,7 +213,8 @@ impl Drop for Writer {
 }
 
 const NO_TRANSACTIONS: &str = "Kafka does not start transactions. If the cluster has fewer than three brokers, lower \
-    its transaction.state.log.replication.factor and transaction.state.log.min.isr; or use --guarantee=at-least-once";
+    its transaction.state.log.replication.factor and transaction.state.log.min.isr; or, if the app has no state, \
+    use --guarantee=at-least-once";
 
 /// Whether the broker would refuse the same record again, whenever it came.
 pub fn is_records_fault(code: Code) -> bool {
@@ -230,6 +246,16 @@ fn text_of(error: &KafkaError) -> String {
 struct Deliveries {
     /// With its topic.
     first_failure: OnceLock<(String, Code)>,
+    tracked_ends: Mutex<BTreeMap<i32, i64>>,
+}
+
+const UNTRACKED: usize = 0;
+const TRACKED: usize = 1;
+
+impl Deliveries {
+    fn tracked_ends(&self) -> MutexGuard<'_, BTreeMap<i32, i64>> {
+        self.tracked_ends.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl ClientContext for Deliveries {
@@ -243,10 +269,12 @@ impl ClientContext for Deliveries {
 }
 
 impl ProducerContext for Deliveries {
-    type DeliveryOpaque = ();
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, message)) = result {
+    fn delivery(&self, result: &DeliveryResult<'_>, receipt: usize) {
+        if let (Ok(message), TRACKED) = (result, receipt) {
+            self.tracked_ends().insert(message.partition(), message.offset() + 1);
+        } else if let Err((error, message)) = result {
             let code = match error.rdkafka_error_code() {
                 // The other records of a refused batch may be reported first.
                 Some(Code::InvalidDifferentRecord) => Code::InvalidRecord,

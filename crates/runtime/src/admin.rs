@@ -14,13 +14,9 @@ use crate::{Health, metrics};
 
 type Apps = State<Arc<[Health]>>;
 
-/// Serves in the background for as long as the process runs, and returns the URL.
-pub async fn serve(host: IpAddr, port: u16, apps: Arc<[Health]>) -> Result<String, String> {
-    serve_with_state(host, port, apps, Vec::new()).await
-}
-
-/// Also serves `/state`: that of the first of `states`, unless a request names another.
-pub async fn serve_with_state(
+/// Serves in the background for as long as the process runs, and returns the URL. `/state` is that of the first of
+/// `states`, unless a request names another.
+pub async fn serve(
     host: IpAddr,
     port: u16,
     apps: Arc<[Health]>,

@@ -51,6 +51,13 @@ impl Health {
         }
     }
 
+    /// Work that comes before readiness, and is no trouble.
+    pub fn busy(&self, part: &'static str, progress: &str) {
+        if self.set(part, progress) {
+            tracing::info!(app = self.0.label, "{progress}");
+        }
+    }
+
     pub fn draining(&self) {
         self.set("lifecycle", "stopping");
     }

@@ -92,7 +92,11 @@ impl Instance {
             output_format: reader.get(&OUTPUT_FORMAT),
             output_type: reader.get(&OUTPUT_TYPE),
         };
-        let binding = reader.binding(spec);
+        let mut binding = reader.binding(spec);
+        if stateful.is_some() {
+            // A changelog that had taken only part of a change would be no state at all.
+            binding.guarantee = Guarantee::ExactlyOnce;
+        }
         let settings = reader.settings(spec, &binding);
         stateful.iter().for_each(|declared| reader.check_further_topics(spec, declared, &binding));
         stage.stateful = stateful.map(|declared| StatefulStage::new(declared, &binding, &settings));

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
@@ -22,6 +22,8 @@ pub fn init(settings: &LogSettings, label: &str) {
     let level = settings.level.parse().unwrap_or(Level::INFO);
     // Libraries log statements and their parameters at lower levels, and those may be secret.
     let filter = Targets::new().with_target("leat", level).with_default(level.min(Level::WARN));
+    // Kafka's failures are reported where they have an effect.
+    let filter = filter.with_target("rdkafka", LevelFilter::OFF);
     let format = Line { is_json: settings.is_json, label: label.to_owned() };
     let layer = tracing_subscriber::fmt::layer().event_format(format).with_writer(std::io::stderr);
     let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();

@@ -16,6 +16,8 @@ struct Families {
     filtered: IntCounterVec,
     dead: IntCounterVec,
     late: IntCounterVec,
+    restored: IntCounterVec,
+    unrestored: IntGaugeVec,
     latency: HistogramVec,
     lag: IntGaugeVec,
     ready: IntGaugeVec,
@@ -32,6 +34,8 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
         filtered: counter("leat_records_filtered_total", "Records that gave no output."),
         dead: counter("leat_records_dead_total", "Records rejected: dead letters, or refusals to a source's client."),
         late: counter("leat_records_late_total", "Records that came after their windows had closed."),
+        restored: counter("leat_state_restored_records_total", "Records read to restore state."),
+        unrestored: gauge("leat_state_restore_lag", "Offsets that a restore has yet to read.", &["app"]),
         latency: registered(HistogramVec::new(latency.buckets(LATENCY_BUCKETS.to_vec()), &["app"])),
         lag: gauge(
             "leat_lag_records",
@@ -65,6 +69,11 @@ impl Tally {
         self.written += outputs;
         self.filtered += usize::from(outputs == 0);
         self.timestamps.extend(timestamp);
+    }
+
+    /// So many records came of time passing.
+    pub fn released(&mut self, outputs: usize) {
+        self.written += outputs;
     }
 
     pub fn rejected(&mut self) {
@@ -115,6 +124,12 @@ impl Metrics {
         for timestamp in tally.timestamps.drain(..) {
             self.latency.observe(now_ms.saturating_sub(timestamp).max(0) as f64 / 1000.0);
         }
+    }
+
+    /// A restore has read so many more records, and has so many offsets left.
+    pub fn restored(&self, records: usize, left: i64) {
+        FAMILIES.restored.with_label_values(&[&self.label]).inc_by(records as u64);
+        FAMILIES.unrestored.with_label_values(&[&self.label]).set(left);
     }
 
     /// `None` ends the series, for a partition that has moved to another instance.

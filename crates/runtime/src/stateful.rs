@@ -22,10 +22,13 @@ const PAYLOAD_TYPE_HEADER: &str = "leat_payload_type";
 const PAYLOAD_TYPES: [(PayloadType, &[u8]); 3] =
     [(PayloadType::Int, b"int"), (PayloadType::Long, b"long"), (PayloadType::Double, b"double")];
 
+/// In the repartition topic, it marks a timestamp of 0, which Kafka's client would take for none.
+const TIME_ZERO_HEADER: &str = "leat_time_zero";
+
 pub(crate) struct StatefulStage {
     pub declared: Stateful,
     pub label: String,
-    group: String,
+    pub group: String,
     has_output: bool,
     other_format: Option<Format>,
 }
@@ -57,6 +60,11 @@ impl Stage {
     pub fn repartition_topic(&self) -> Option<String> {
         let stage = self.stateful.as_ref()?;
         stage.declared.rekey.as_ref().map(|_| repartition_topic(&stage.group))
+    }
+
+    /// Whether state is empty, or was made under options that give it the same meaning.
+    pub fn agrees_with(&self, state: &dyn View) -> bool {
+        self.stateful().zip(state.get(FINGERPRINT_KEY)).is_none_or(|(declared, before)| before == declared.fingerprint)
     }
 
     /// A task on a store that has been restored. `global` is the committed state of the task that reads the global
@@ -144,6 +152,10 @@ impl Task {
 
     fn decode_further(&self, input: Input, mut message: Message) -> Result<Message, Rejection> {
         if input == Input::Rekeyed {
+            if message.record.headers.get(TIME_ZERO_HEADER).is_some() {
+                message.record.timestamp = Some(0);
+                message.record.headers.retain(|header| header.name != TIME_ZERO_HEADER.as_bytes());
+            }
             let name = message.record.headers.get(PAYLOAD_TYPE_HEADER);
             if let Some((payload_type, _)) = PAYLOAD_TYPES.into_iter().find(|(_, known)| Some(*known) == name) {
                 message.payload_type = payload_type;
@@ -246,6 +258,9 @@ impl StatefulTask {
                 Some((_, name)) => rekeyed.record.headers.set(PAYLOAD_TYPE_HEADER, name),
                 None if rekeyed.record.headers.get(PAYLOAD_TYPE_HEADER).is_none() => {}
                 None => rekeyed.record.headers.retain(|header| header.name != PAYLOAD_TYPE_HEADER.as_bytes()),
+            }
+            if rekeyed.record.timestamp == Some(0) {
+                rekeyed.record.headers.set(TIME_ZERO_HEADER, b"");
             }
             outputs.push(Outgoing { record: rekeyed.record, topic: Some(topic), placement: Placement::ByKey });
         }

@@ -27,6 +27,11 @@ pub const STATE_MEMORY: OptionSpec =
         .default("128MiB");
 pub const STATE_TOKEN: OptionSpec =
     OptionSpec::new("state-token", Kind::Text, "The bearer token that `GET /state` requires.").secret();
+pub const ADVERTISED_ADDRESS: OptionSpec = OptionSpec::new(
+    "advertised-address",
+    Kind::Text,
+    "`HOST:PORT`, where other instances reach the admin port. The default is `--host`, or the machine's name.",
+);
 
 /// A declaration with only its main input, and no queries.
 pub fn declare(options: &Options, processor: NewProcessor, fingerprint: String) -> Result<Stateful, OptionError> {
@@ -38,6 +43,7 @@ pub fn declare(options: &Options, processor: NewProcessor, fingerprint: String) 
     Ok(Stateful {
         processor,
         rekey: None,
+        rekey_has_state: false,
         other: None,
         late_topic: options.given(LATE_TOPIC.name).map(|topic| topic.trim().into()),
         fingerprint,
@@ -55,7 +61,12 @@ pub fn queries(
     if token.as_deref() == Some("") {
         return Err(STATE_TOKEN.error("it is empty; leave it out if queries need no token"));
     }
-    Ok(Some(Queries { answer, is_windowed, token }))
+    let address = options.given(ADVERTISED_ADDRESS.name).map(|address| address.trim().to_owned());
+    let port_of = |address: &str| address.rsplit_once(':')?.1.parse::<u16>().ok();
+    if address.as_deref().is_some_and(|address| port_of(address).is_none() || address.contains(['/', '@'])) {
+        return Err(ADVERTISED_ADDRESS.error("give a host and a port, such as counts-0.counts:8081"));
+    }
+    Ok(Some(Queries { answer, is_windowed, token, address }))
 }
 
 pub fn clones_of(processor: impl Processor + Clone + Sync + 'static) -> NewProcessor {

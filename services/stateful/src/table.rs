@@ -5,12 +5,12 @@ use leat_core::app::{App, AppSpec, Context, Processor, Query, Role, Row, Statefu
 use leat_core::options::{OptionError, Options};
 use leat_core::{Message, Rejection};
 
-use crate::common::{self, STATE_DIR, STATE_MEMORY, STATE_TOKEN};
+use crate::common::{self, ADVERTISED_ADDRESS, STATE_DIR, STATE_MEMORY, STATE_TOKEN};
 use crate::layout::{Space, StoredMessage, load, remove, save};
 use crate::rows;
 
 pub static TABLE: AppSpec = AppSpec {
-    options: &[STATE_DIR, STATE_MEMORY, STATE_TOKEN],
+    options: &[STATE_DIR, STATE_MEMORY, STATE_TOKEN, ADVERTISED_ADDRESS],
     ..AppSpec::new("table", Role::ProcessorOrSink, "Keeps the latest value of each key, and serves it.", build)
 };
 

@@ -42,7 +42,14 @@ pub fn send(url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) {
 
 #[track_caller]
 pub fn get(url: &str) -> Answer {
-    Client::default().0.get(url).call().and_then(answer).unwrap()
+    get_with(url, &[])
+}
+
+#[track_caller]
+pub fn get_with(url: &str, headers: &[(&str, &str)]) -> Answer {
+    let request =
+        headers.iter().fold(Client::default().0.get(url), |request, (name, value)| request.header(*name, *value));
+    request.call().and_then(answer).unwrap()
 }
 
 fn answer(mut response: Response<ureq::Body>) -> Result<Answer, ureq::Error> {

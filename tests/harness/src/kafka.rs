@@ -1,14 +1,17 @@
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use crate::{PATIENCE, block_on, leat, server, until, until_some};
+use crate::{PATIENCE, block_on, leat, server, unique, until, until_some};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -25,6 +28,10 @@ pub struct Seen {
 impl Seen {
     pub fn text(&self) -> String {
         String::from_utf8_lossy(self.value.as_deref().unwrap_or(b"null")).into_owned()
+    }
+
+    pub fn key_text(&self) -> String {
+        String::from_utf8_lossy(self.key.as_deref().unwrap_or(b"null")).into_owned()
     }
 
     pub fn header(&self, name: &str) -> Option<String> {
@@ -97,6 +104,17 @@ impl Kafka {
         block_on(self.admin().alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
     }
 
+    pub fn grow(&self, topic: &str, partitions: i32) {
+        let more = NewPartitions::new(topic, partitions as usize);
+        block_on(self.admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        until("the new partitions", || self.partitions(topic) == partitions && self.ends(topic).is_some());
+    }
+
+    pub fn delete_group(&self, group: &str) {
+        let delete = || block_on(self.admin().delete_groups(&[group], &AdminOptions::new())).unwrap().remove(0);
+        until("the group to be deleted", || delete().is_ok());
+    }
+
     /// Does to partition 0 what retention would.
     pub fn delete_before(&self, topic: &str, offset: i64) {
         let list = list(topic, [Offset::Offset(offset)]);
@@ -131,6 +149,30 @@ impl Kafka {
         self.write_with(|send| {
             send(BaseRecord { payload: value.map(str::as_bytes), ..BaseRecord::to(topic).key(key.as_bytes()) })
         });
+    }
+
+    /// Writes each key, timestamp and value to the partition that Java would choose.
+    pub fn write_events(
+        &self,
+        topic: &str,
+        events: impl IntoIterator<Item = (impl AsRef<[u8]>, i64, impl AsRef<[u8]>)>,
+    ) {
+        self.write_with(|send| {
+            for (key, timestamp, value) in events {
+                send(BaseRecord::to(topic).key(key.as_ref()).timestamp(timestamp).payload(value.as_ref()));
+            }
+        });
+    }
+
+    /// Writes a record, and leaves its transaction open until the result is called.
+    pub fn write_uncommitted(&self, topic: &str, partition: i32, timestamp: i64, value: &str) -> impl FnOnce() + use<> {
+        let producer: BaseProducer = self.config().set("transactional.id", unique("open")).create().unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
+        producer.begin_transaction().unwrap();
+        let record = BaseRecord::<(), _>::to(topic).partition(partition).timestamp(timestamp).payload(value);
+        producer.send(record).unwrap();
+        producer.flush(TIMEOUT).unwrap();
+        move || producer.commit_transaction(TIMEOUT).unwrap()
     }
 
     pub fn write_at(&self, topic: &str, timestamp: i64, value: &str) {
@@ -186,6 +228,11 @@ impl Kafka {
 
     pub fn texts(&self, topic: &str) -> Vec<String> {
         self.read(topic).iter().map(Seen::text).collect()
+    }
+
+    /// The last value of each key.
+    pub fn latest(&self, topic: &str) -> BTreeMap<String, String> {
+        self.read(topic).iter().map(|record| (record.key_text(), record.text())).collect()
     }
 
     /// How many offsets the topic has used, for records and for transaction markers.

@@ -10,8 +10,9 @@ use super::{NewProcessor, Storage, View};
 pub struct Stateful {
     pub processor: NewProcessor,
     /// Runs first on the main input, and gives records new keys. On Kafka they then go through a repartition topic.
-    /// If it keeps state, that topic needs as many partitions as the main input.
     pub rekey: Option<NewProcessor>,
+    /// Then the repartition topic needs as many partitions as the main input.
+    pub rekey_has_state: bool,
     pub other: Option<OtherInput>,
     /// Takes late records as they were read. Without it they are dead letters.
     pub late_topic: Option<Arc<str>>,
@@ -71,6 +72,8 @@ pub struct Queries {
     pub is_windowed: bool,
     /// The bearer token that a client must show.
     pub token: Option<String>,
+    /// `HOST:PORT`, where other instances reach this one's admin port.
+    pub address: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

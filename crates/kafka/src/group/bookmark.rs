@@ -3,22 +3,36 @@
 use serde::{Deserialize, Serialize};
 
 use crate::bindings::offsets::Committed;
+use crate::topics::Side;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {
     /// The version of this format.
     leat: u32,
     /// The app's input and its id. Kafka forgets a deleted topic's offsets, but those of its retry topic carry
-    /// these too, and so show that it was made again.
+    /// these too, and so show that it was made again. An empty id stands for a topic that a reset has deleted.
     pub input: String,
     pub input_id: String,
     pub dead_letters: String,
+    #[serde(default, skip_serializing_if = "Side::is_main")]
+    pub side: Side,
+    /// Only a stateful app has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<StateMark>,
     /// Its owner's transactional id is made from this partition. The next owner must fence that id.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leads: bool,
     /// An operator's word to a sink that stores offsets, until the sink has acted on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reset: Option<Reset>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StateMark {
+    /// The changelog that the offset belongs to. After a reset there is none.
+    pub changelog_id: Option<String>,
+    /// Where the partition's owner answers queries.
+    pub address: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +51,16 @@ impl Bookmark {
 
     pub fn new(input: &str, input_id: &str, dead_letters: &str) -> Self {
         let (input, input_id, dead_letters) = (input.to_owned(), input_id.to_owned(), dead_letters.to_owned());
-        Self { leat: Self::VERSION, input, input_id, dead_letters, leads: false, reset: None }
+        Self {
+            leat: Self::VERSION,
+            input,
+            input_id,
+            dead_letters,
+            side: Side::Main,
+            state: None,
+            leads: false,
+            reset: None,
+        }
     }
 
     /// `None` for an offset that another program committed.

@@ -12,6 +12,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
+use crate::bindings::offsets;
 use crate::cluster::{Cluster, Offsets, Place, group_is_forbidden, is_silence};
 use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
 use crate::failure::Failure;
@@ -62,6 +63,11 @@ impl Member {
         }
     }
 
+    /// Whether the group has given this member's `--instance-id` to a later arrival.
+    pub fn is_displaced(&self) -> bool {
+        matches!(self.consumer.client().fatal_error(), Some((Code::FencedInstanceId, _)))
+    }
+
     /// A new assignment, once. Nothing is fetched until [`fetch`](Self::fetch) says from where.
     pub fn take_assignment(&self) -> Option<Assignment> {
         self.rebalances().assigned.lock().unwrap_or_else(PoisonError::into_inner).take()
@@ -84,6 +90,18 @@ impl Member {
 
     pub fn stop_fetching(&self) {
         let _ = self.consumer.assign(&TopicPartitionList::new());
+    }
+
+    /// Stops fetching one partition, or goes on after the last record that was polled. A pause outlasts a rebalance.
+    pub fn set_paused(&self, topic: &str, number: i32, is_paused: bool) -> Result<(), Failure> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, number);
+        Ok(if is_paused { self.consumer.pause(&list) } else { self.consumer.resume(&list) }?)
+    }
+
+    /// Where a partition ended when it was last fetched, open transactions included.
+    pub fn last_seen_end(&self, topic: &str, number: i32) -> i64 {
+        offsets::last_seen_end(self.consumer.client().native_client(), topic, number)
     }
 
     /// Where polling has come to, which unlike a record's offset steps over transaction markers.

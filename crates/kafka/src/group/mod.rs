@@ -5,7 +5,7 @@ mod lane;
 mod member;
 mod start;
 
-pub use bookmark::{Bookmark, Reset};
+pub use bookmark::{Bookmark, Reset, StateMark};
 pub use lane::{Lane, offset_list};
 pub use member::{Assignment, Member};
 pub use start::{check_range, lanes, transactional_id};

@@ -6,7 +6,7 @@ use bytes::Buf;
 use leat_core::app::Partition;
 use leat_runtime::{Binding, Guarantee};
 
-use super::{Bookmark, Lane, Member};
+use super::{Bookmark, Lane, Member, StateMark};
 use crate::cluster::{Cluster, Mark, Offsets, Place};
 use crate::failure::Failure;
 use crate::outsider::Outsider;
@@ -25,9 +25,10 @@ pub fn lanes(
     binding: &Binding,
     topics: &Topics,
     places: &[Place],
+    address: Option<&str>,
 ) -> Result<Vec<Lane>, Failure> {
     let (group, is_transactional) = (&binding.group, binding.guarantee == Guarantee::ExactlyOnce);
-    for (place, committed) in cluster.offsets(&topics.read().flat_map(Topic::places).collect::<Vec<_>>())? {
+    for (place, committed) in standing_offsets(cluster, group, topics)? {
         let Some(bookmark) = Bookmark::of(&committed).map_err(Failure::Stop)? else { continue };
         check_identity(group, topics, &bookmark)?;
         // A frozen or dead owner's open transaction would hold up these offsets, and every reader of the output.
@@ -44,11 +45,12 @@ pub fn lanes(
     };
 
     let mut lanes = Vec::new();
-    for (index, Input { topic: input, retries, dead_letters }) in topics.inputs.iter().enumerate() {
+    for (index, Input { topic: input, side, retries, dead_letters }) in topics.inputs.iter().enumerate() {
         for topic in [input, retries] {
             for place @ (_, number) in places.iter().filter(|(name, _)| **name == *topic.name) {
                 // The retry topic has the partitions that the input had at first. Later ones are read in full.
-                let is_late = binding.starts_at_latest && topic == input && *number < retries.partitions;
+                let is_late =
+                    binding.starts_at_latest && side.is_main() && topic == input && *number < retries.partitions;
                 let start = match own.get(place).or(inherited.get(place)) {
                     Some(committed) => committed.offset,
                     None => {
@@ -57,6 +59,11 @@ pub fn lanes(
                 };
                 let former = own.get(place).and_then(|committed| Bookmark::of(committed).ok()?);
                 let mut bookmark = Bookmark::new(&input.name, &input.id, &dead_letters.name);
+                bookmark.side = *side;
+                bookmark.state = topics.state.as_ref().map(|state| StateMark {
+                    changelog_id: Some(state.changelog.id.to_string()),
+                    address: address.map(str::to_owned),
+                });
                 bookmark.leads = is_transactional && *place == places[0];
                 bookmark.reset = former.and_then(|former| former.reset);
                 let partition = partition(group, topic, *number);
@@ -94,17 +101,43 @@ pub fn check_range(cluster: &Cluster, lanes: &[Lane]) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Fails if there is state and no offset, as each record would then be counted again.
+fn standing_offsets(cluster: &Cluster, group: &str, topics: &Topics) -> Result<Offsets, Failure> {
+    let changelog = topics.state.as_ref().map(|state| &state.changelog);
+    // In this order, because another instance that is starting commits its offsets before any state.
+    let ends = changelog.map(|topic| cluster.locate(&topic.name, &topic.numbers(), Mark::End)).transpose()?;
+    let offsets = cluster.offsets(&topics.read().flat_map(Topic::places).collect::<Vec<_>>())?;
+    if offsets.is_empty() && ends.is_some_and(|ends| ends.iter().any(|end| *end > 0)) {
+        let own: Vec<_> = changelog.into_iter().chain(topics.repartition()).map(|topic| &*topic.name).collect();
+        return Err(Failure::Stop(format!(
+            "the group {group} has state and no offsets, which Kafka forgets a week after an app stops. Set them with \
+             kafka-consumer-groups.sh, or start afresh by deleting {}",
+            own.join(" and ")
+        )));
+    }
+    Ok(offsets)
+}
+
 fn partition(group: &str, topic: &Topic, number: i32) -> Partition {
     Partition { group: group.into(), topic: topic.name.clone(), number, topic_id: topic.id.clone() }
 }
 
 fn check_identity(group: &str, topics: &Topics, bookmark: &Bookmark) -> Result<(), Failure> {
     let is_remade = |input: &Input| *input.topic.name == bookmark.input && *input.topic.id != bookmark.input_id;
-    if topics.inputs.iter().any(is_remade) {
+    if !bookmark.input_id.is_empty() && topics.inputs.iter().any(is_remade) {
         return Err(Failure::Stop(format!(
             "the topic {} was deleted and made again, and records that this app had not read may have gone with it. \
              To read the new one, run `leat offsets reset {group} --to-earliest`",
             bookmark.input
+        )));
+    }
+    if let (Some(state), Some(StateMark { changelog_id: Some(id), .. })) = (&topics.state, &bookmark.state)
+        && *state.changelog.id != **id
+    {
+        return Err(Failure::Stop(format!(
+            "the topic {} was deleted, and the state with it. Run `leat offsets reset {group}` with --to-earliest to \
+             work it out again, or with --to-current to go on without it",
+            state.changelog.name
         )));
     }
     Ok(())

@@ -9,6 +9,7 @@ mod processor;
 mod reader;
 mod sink;
 mod source;
+mod stateful;
 mod suspects;
 mod tenure;
 
@@ -17,10 +18,12 @@ use std::time::{Duration, Instant};
 
 use leat_runtime::lifecycle::{self, Addresses, Drain};
 use leat_runtime::metrics::Metrics;
+use leat_runtime::queries::{Owners, Queryable};
 use leat_runtime::{Backoff, Binding, Driver, Health, Instance, Settings, Stage, admin};
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitor;
+use self::stateful::Directory;
 use crate::cluster::Cluster;
 use crate::connection::Connection;
 use crate::failure::Failure;
@@ -34,10 +37,13 @@ struct App {
     stage: Arc<Stage>,
     binding: Binding,
     settings: Settings,
-    cluster: Cluster,
+    cluster: Arc<Cluster>,
     health: Health,
     metrics: Metrics,
     monitor: Monitor,
+    /// For an app that answers queries: where the other instances are, and where they reach this one.
+    directory: Option<Arc<Directory>>,
+    address: Option<String>,
     stop: CancellationToken,
 }
 
@@ -53,12 +59,18 @@ pub async fn serve(instance: Instance, connection: Connection) -> Result<(), Str
         stop: stop.clone(),
         timeout: settings.drain_timeout,
     };
+    let cluster = Arc::new(Cluster::new(connection, &binding.group, stop.clone())?);
+    let queries = stage.stateful().and_then(|declared| declared.queries.as_ref());
+    let directory = queries.map(|_| Arc::new(Directory::new(cluster.clone())));
+    let queryable = Queryable::of(&stage, directory.clone().map(|directory| directory as Arc<dyn Owners>));
     let mut addresses = Addresses::default();
     if let Some(port) = settings.admin_port {
-        addresses.admin_url = Some(admin::serve(settings.host, port, healths.clone()).await?);
+        let states = queryable.iter().cloned().collect();
+        addresses.admin_url = Some(admin::serve(settings.host, port, healths.clone(), states).await?);
     }
-    let (cluster, metrics) = (Cluster::new(connection, &binding.group, stop.clone())?, Metrics::new(&settings.label));
-    let app = Arc::new(App { stage, binding, settings, cluster, health, metrics, monitor: Monitor::default(), stop });
+    let address = queries.zip(addresses.admin_url.as_deref()).map(|(queries, url)| stateful::own_address(queries, url));
+    let (metrics, monitor) = (Metrics::new(&settings.label), Monitor::default());
+    let app = Arc::new(App { stage, binding, settings, cluster, health, metrics, monitor, directory, address, stop });
     monitor::start(app.clone());
 
     let announce = |addresses| {
@@ -73,6 +85,10 @@ pub async fn serve(instance: Instance, connection: Connection) -> Result<(), Str
             let url = source.open(&app.settings.surroundings(false)).await?;
             announce(Addresses { url, ..addresses });
             drain.around(source::run(app.clone(), source)).await
+        }
+        Driver::Processor if app.stage.stateful().is_some() => {
+            announce(addresses);
+            drain.around(stateful::run(app.clone(), queryable)).await
         }
         Driver::Processor => {
             announce(addresses);
@@ -111,7 +127,10 @@ impl App {
     }
 
     fn prepare_topics(&self) -> Result<Topics, Failure> {
-        Topics::prepare(&self.cluster, &self.binding).inspect(|topics| self.monitor.watch_topics(topics))
+        let topics = Topics::prepare(&self.cluster, &self.binding, &self.stage)?;
+        self.monitor.watch_topics(&topics);
+        self.directory.iter().for_each(|directory| directory.learn(&topics));
+        Ok(topics)
     }
 
     fn sleep(&self, wait: Duration) {

@@ -27,7 +27,7 @@ struct Watched {
 
 impl Monitor {
     pub fn watch_topics(&self, topics: &Topics) {
-        self.watched().topics = topics.read().chain(topics.written()).cloned().collect();
+        self.watched().topics = topics.read().chain(topics.written()).chain(topics.global_table()).cloned().collect();
         self.has_seen_change.store(false, Ordering::Relaxed);
     }
 

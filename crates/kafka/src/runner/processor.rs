@@ -2,39 +2,78 @@
 
 use std::time::{Duration, Instant};
 
-use leat_core::{DeadLetter, Message, now_ms};
+use leat_core::app::Input;
+use leat_core::{DeadLetter, Message, Rejection, now_ms};
 use leat_runtime::Outgoing;
 
 use super::TICK;
 use super::tenure::Tenure;
 use crate::failure::Failure;
+use crate::topics::Side;
 
 /// The clock is read once for so many records.
 const RECORDS_PER_TURN: usize = 64;
 
+/// The steps of the loop that a stateful app takes in its own way.
+pub trait Steps {
+    /// The next record to process, with the index of its lane.
+    fn next(&mut self, tenure: &mut Tenure<'_>, wait: Duration) -> Result<Option<(usize, Message)>, Failure> {
+        tenure.read(wait)
+    }
+
+    /// Readies the tasks for a tick, and returns its time.
+    fn before_tick(&mut self, _: &mut Tenure<'_>) -> Result<i64, Failure> {
+        Ok(now_ms())
+    }
+
+    /// Whether a commit is needed to free memory.
+    fn is_full(&self, _: &mut Tenure<'_>) -> bool {
+        false
+    }
+
+    fn commit(&mut self, tenure: &mut Tenure<'_>) -> Result<(), Failure> {
+        tenure.lanes.iter_mut().for_each(|lane| lane.done = lane.read);
+        tenure.commit()
+    }
+}
+
+struct Stateless;
+
+impl Steps for Stateless {}
+
 pub fn work(tenure: &mut Tenure<'_>) -> Result<(), Failure> {
+    work_with(tenure, &mut Stateless)
+}
+
+pub fn work_with(tenure: &mut Tenure<'_>, steps: &mut impl Steps) -> Result<(), Failure> {
     tenure.lanes.iter_mut().for_each(|lane| lane.bookmark.reset = None);
     tenure.open()?;
     let (mut outputs, mut last_tick, mut wait) = (Vec::new(), Instant::now(), Duration::ZERO);
     while !tenure.is_over() {
-        let is_dry = take_turn(tenure, wait, &mut outputs)?;
+        let is_dry = take_turn(tenure, steps, wait, &mut outputs)?;
         if last_tick.elapsed() >= TICK {
-            tick(tenure, &mut outputs)?;
+            let now = steps.before_tick(tenure)?;
+            tick(tenure, now, &mut outputs)?;
             last_tick = Instant::now();
         }
-        if tenure.is_commit_due(is_dry) {
-            commit(tenure)?;
+        if tenure.is_commit_due(is_dry) || steps.is_full(tenure) {
+            commit(tenure, steps)?;
         }
         wait = if is_dry { TICK } else { Duration::ZERO };
     }
-    commit(tenure)
+    commit(tenure, steps)
 }
 
 /// Processes a few records, and returns whether input ran dry.
-fn take_turn(tenure: &mut Tenure<'_>, mut wait: Duration, outputs: &mut Vec<Outgoing>) -> Result<bool, Failure> {
+fn take_turn(
+    tenure: &mut Tenure<'_>,
+    steps: &mut impl Steps,
+    mut wait: Duration,
+    outputs: &mut Vec<Outgoing>,
+) -> Result<bool, Failure> {
     let mut now = None;
     for _ in 0..RECORDS_PER_TURN.min(tenure.memory.suspects.limit()) {
-        let Some((lane, message)) = tenure.read(std::mem::take(&mut wait))? else { return Ok(true) };
+        let Some((lane, message)) = steps.next(tenure, std::mem::take(&mut wait))? else { return Ok(true) };
         let dead = tenure.tally.dead();
         process(tenure, lane, message, *now.get_or_insert_with(now_ms), outputs)?;
         if tenure.tally.dead() > dead {
@@ -53,31 +92,57 @@ fn process(
 ) -> Result<(), Failure> {
     let (Some(origin), record) = (message.origin.clone(), message.record.clone()) else { return Ok(()) };
     tenure.settle(lane, origin.offset);
-    let mut outcome = match (tenure.memory.suspects.verdict(&origin), tenure.tasks.get_mut(&origin.partition)) {
-        (Some(rejection), _) => Err(rejection.clone()),
-        (None, task) => task.map_or(Ok(()), |task| task.process(message, now, outputs)),
+    let input = match tenure.lanes[lane].bookmark.side {
+        Side::Main => Input::Main,
+        Side::Rekeyed => Input::Rekeyed,
+        Side::Table | Side::Stream => Input::Other,
     };
-    let count = outputs.len();
+    let Some(task) = tenure.tasks.get_mut(&origin.partition) else { return Ok(()) };
+    let mut outcome = match tenure.memory.suspects.verdict(&origin) {
+        Some(rejection) => Err(rejection.clone()),
+        None => task.process_from(input, message, now, outputs),
+    };
+    let (count, set_aside) = (outputs.len(), task.take_set_aside());
     if outcome.is_ok() {
         outcome = tenure.write(outputs)?;
+        if outcome.is_err() {
+            tenure.tasks.entry(origin.partition).and_modify(|task| task.undo());
+        }
     }
     match outcome {
-        Ok(()) => tenure.tally.passed(record.timestamp, count),
-        Err(rejection) => tenure.write_dead_letter(lane, &DeadLetter { origin, record, reason: rejection.reason })?,
+        Ok(()) => {
+            tenure.tally.passed(record.timestamp, count);
+            write_set_aside(tenure, set_aside)
+        }
+        Err(rejection) => tenure.write_dead_letter(lane, &DeadLetter { origin, record, reason: rejection.reason }),
+    }
+}
+
+/// What a tick emits has no record to become a dead letter in its place, so a refusal pauses the app.
+fn tick(tenure: &mut Tenure<'_>, now: i64, outputs: &mut Vec<Outgoing>) -> Result<(), Failure> {
+    let mut set_aside = Vec::new();
+    let ticked = tenure
+        .tasks
+        .values_mut()
+        .try_for_each(|task| task.tick(now, outputs).map(|()| set_aside.extend(task.take_set_aside())));
+    tenure.tally.released(outputs.len());
+    ticked.and(tenure.write(outputs)?).map_err(|rejection| Failure::Pause(rejection.reason))?;
+    write_set_aside(tenure, set_aside)
+}
+
+/// Records that the app had held, and has now given up on.
+fn write_set_aside(tenure: &mut Tenure<'_>, records: Vec<(Message, Rejection)>) -> Result<(), Failure> {
+    for (Message { origin, record, .. }, Rejection { reason, .. }) in records {
+        let Some(origin) = origin else { continue };
+        // The app may have been given another input since it read the record.
+        let lane = tenure.lane_of(&origin.topic, origin.partition).unwrap_or(0);
+        tenure.write_dead_letter(lane, &DeadLetter { origin, record, reason })?;
     }
     Ok(())
 }
 
-/// What a tick emits has no record to become a dead letter in its place, so a refusal pauses the app.
-fn tick(tenure: &mut Tenure<'_>, outputs: &mut Vec<Outgoing>) -> Result<(), Failure> {
-    let now = now_ms();
-    let ticked = tenure.tasks.values_mut().try_for_each(|task| task.tick(now, outputs));
-    ticked.and(tenure.write(outputs)?).map_err(|rejection| Failure::Pause(rejection.reason))
-}
-
-fn commit(tenure: &mut Tenure<'_>) -> Result<(), Failure> {
+fn commit(tenure: &mut Tenure<'_>, steps: &mut impl Steps) -> Result<(), Failure> {
     tenure.step_over_markers()?;
     tenure.confirm_topics()?;
-    tenure.lanes.iter_mut().for_each(|lane| lane.done = lane.read);
-    tenure.commit()
+    steps.commit(tenure)
 }

@@ -10,6 +10,8 @@ use super::{App, TICK};
 use crate::failure::Failure;
 use crate::group::{Assignment, Member};
 
+const RIVALRY: Duration = Duration::from_secs(30);
+
 /// What outlasts a tenure.
 #[derive(Default)]
 pub struct Memory {
@@ -24,12 +26,21 @@ pub struct Memory {
 pub fn run(app: &App, mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
     let Some(topics) = app.at_start(|| app.prepare_topics())? else { return Ok(()) };
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
-    let member = Member::join(&app.cluster.connection, &app.binding, &names)?;
-    let memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
-    let mut reader = Reader { app, member, memory, assignment: None, not_before: Instant::now() };
-    let outcome = reader.serve(&mut work);
-    reader.member.leave();
-    outcome
+    let mut displaced_at: Option<Instant> = None;
+    loop {
+        let member = Member::join(&app.cluster.connection, &app.binding, &names)?;
+        let memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
+        let mut reader = Reader { app, member, memory, assignment: None, not_before: Instant::now() };
+        let outcome = reader.serve(&mut work);
+        let is_displaced = outcome.is_err() && reader.member.is_displaced();
+        reader.member.leave();
+        // A broker that was stalled can take this instance's own earlier request to join for a rival's. A true rival
+        // joins again too, so the elder of the two is the first to be displaced twice.
+        if !is_displaced || displaced_at.replace(Instant::now()).is_some_and(|before| before.elapsed() < RIVALRY) {
+            return outcome;
+        }
+        tracing::info!("joining the group {} again", app.binding.group);
+    }
 }
 
 struct Reader<'a> {

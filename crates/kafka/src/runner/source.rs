@@ -49,8 +49,9 @@ async fn carry(
 ) -> Result<(), String> {
     let mut binding = app.binding.clone();
     binding.max_record_size = binding.max_record_size.max(largest_value);
-    let prepare =
-        move |app: &App| Topics::prepare(&app.cluster, &binding).inspect(|topics| app.monitor.watch_topics(topics));
+    let prepare = move |app: &App| {
+        Topics::prepare(&app.cluster, &binding, &app.stage).inspect(|topics| app.monitor.watch_topics(topics))
+    };
     let first = prepare.clone();
     let Some(topics) = meanwhile(&app, &mut submissions, move |app| app.at_start(|| first(app))).await? else {
         return Ok(());

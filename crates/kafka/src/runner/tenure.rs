@@ -33,10 +33,10 @@ pub struct Tenure<'a> {
     pub tasks: BTreeMap<i32, Task>,
     pub tally: Tally,
     pub memory: &'a mut Memory,
-    member: &'a Member,
+    pub member: &'a Member,
+    pub topics: Topics,
+    pub writer: Writer,
     assignment: &'a Assignment,
-    topics: Topics,
-    writer: Writer,
     unpacker: Unpacker,
     addressed: Vec<Addressed>,
     /// For each lane, whether the client's position in it stems from this round of fetching. Empty while not fetching.
@@ -61,7 +61,7 @@ impl<'a> Tenure<'a> {
         let id = (binding.guarantee == Guarantee::ExactlyOnce)
             .then(|| group::transactional_id(&binding.group, &assignment.places[0]));
         let writer = Writer::new(&cluster.connection, id, &topics.written().collect::<Vec<_>>())?;
-        let lanes = group::lanes(cluster, member, binding, &topics, &assignment.places)?;
+        let lanes = group::lanes(cluster, member, binding, &topics, &assignment.places, app.address.as_deref())?;
         let mut tenure = Self {
             tasks: lanes.iter().map(|lane| (lane.partition.number, app.stage.task())).collect(),
             tally: Tally::default(),
@@ -218,10 +218,15 @@ impl<'a> Tenure<'a> {
 
     /// Commits if anything has moved.
     pub fn commit(&mut self) -> Result<(), Failure> {
+        self.commit_with(|_| false)
+    }
+
+    /// As [`commit`](Self::commit), and with some offsets that have not moved.
+    pub fn commit_with(&mut self, is_also_wanted: impl Fn(&Lane) -> bool) -> Result<(), Failure> {
         self.app.health.beat();
         let has_moved = self.writer.has_records() || self.lanes.iter().any(|lane| lane.done != lane.committed);
         if has_moved {
-            self.commit_lanes(|lane| lane.done != lane.committed)?;
+            self.commit_lanes(|lane| lane.done != lane.committed || is_also_wanted(lane))?;
         }
         if has_moved || self.last_commit.elapsed() > RECOVERY {
             self.memory.backoff.reset();

@@ -1,5 +1,6 @@
 //! Where a group stands, and moving it.
 
+use leat_core::app::{changelog_topic, repartition_topic};
 use leat_core::topic;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -8,9 +9,9 @@ use serde::Serialize;
 use super::Group;
 use crate::cluster::{Cluster, Mark};
 use crate::connection::Connection;
-use crate::group::{Bookmark, Reset, offset_list};
+use crate::group::{Bookmark, Reset, StateMark, offset_list};
 use crate::outsider::Outsider;
-use crate::topics::Topic;
+use crate::topics::{Side, Topic};
 
 #[derive(Debug, Serialize)]
 pub struct Standing {
@@ -49,6 +50,8 @@ pub fn show(connection: &Connection, name: &str) -> Result<Vec<Standing>, String
 }
 
 /// Returns each partition as it stood, with its new offset. The app must be stopped.
+///
+/// State stands for the records before the offsets, so moving those discards it, and a table is then read anew.
 pub fn reset(
     connection: &Connection,
     name: &str,
@@ -57,40 +60,76 @@ pub fn reset(
 ) -> Result<Vec<(Standing, i64)>, String> {
     let cluster = super::connect(connection)?;
     let group = Group::of_leat(&cluster, name)?;
+    let is_stateful = group.inputs.values().any(|bookmark| bookmark.state.is_some());
+    let discards_state = is_stateful && !matches!(target, Target::Stored | Target::Current);
     let mut moves = Vec::new();
     for (input, former) in &group.inputs {
-        let missing = || format!("there is no topic {input}; create it, or start the app once to have it created");
-        let topic = Topic::find(&cluster, input)?.ok_or_else(missing)?;
+        let target = if discards_state && former.side == Side::Table { Target::Earliest } else { target };
+        let topic = match Topic::find(&cluster, input)? {
+            Some(topic) => topic,
+            None if !former.side.is_main() => continue,
+            None => {
+                return Err(format!("there is no topic {input}; create it, or start the app once to have it created"));
+            }
+        };
         let retries = Topic::find(&cluster, &topic::retries(input, name))?;
-        let bookmark = Bookmark::new(input, &topic.id, &former.dead_letters);
+        let mut bookmark = Bookmark::new(input, &topic.id, &former.dead_letters);
+        (bookmark.side, bookmark.state) = (former.side, is_stateful.then(StateMark::default));
+        if discards_state && former.side == Side::Rekeyed {
+            bookmark.input_id.clear();
+        }
         // Replays are not part of the input's history, and are never repeated by moving in it.
         let for_retries = if target == Target::Stored { target } else { Target::Current };
         for (topic, target) in [(topic, target)].into_iter().chain(retries.map(|retries| (retries, for_retries))) {
-            let standings = standings_in(&cluster, &group, &topic)?;
-            let offsets = match target {
-                Target::Earliest => standings.iter().map(|standing| standing.first).collect(),
-                Target::Latest => standings.iter().map(|standing| standing.end).collect(),
-                Target::Time(ms) => cluster.locate(&topic.name, &topic.numbers(), Mark::Time(ms))?,
-                Target::Stored | Target::Current => {
-                    standings.iter().map(|standing| standing.offset.unwrap_or(0).max(standing.first)).collect()
-                }
-            };
-            let mut bookmark = bookmark.clone();
-            bookmark.reset = Some(match target {
-                Target::Stored => Reset::Stored,
-                Target::Current => Reset::Current,
-                _ => Reset::Moved,
-            });
-            moves.extend(
-                standings.into_iter().zip(offsets).map(|(standing, offset)| (standing, offset, bookmark.clone())),
-            );
+            moves.extend(moves_in(&cluster, &group, &topic, target, &bookmark)?);
         }
     }
+    moves.retain(|(standing, ..)| !discards_state || standing.topic != repartition_topic(name));
     if !is_dry_run {
-        let entries = moves.iter().map(|(at, offset, bookmark)| (&*at.topic, at.partition, *offset, Some(bookmark)));
+        if discards_state {
+            discard_state(&cluster, name, &group)?;
+        }
+        let entries =
+            moves.iter().map(|(standing, to, bookmark)| (&*standing.topic, standing.partition, *to, Some(bookmark)));
         commit(connection, name, entries)?;
     }
     Ok(moves.into_iter().map(|(standing, offset, _)| (standing, offset)).collect())
+}
+
+fn moves_in(
+    cluster: &Cluster,
+    group: &Group,
+    topic: &Topic,
+    target: Target,
+    bookmark: &Bookmark,
+) -> Result<Vec<(Standing, i64, Bookmark)>, String> {
+    let standings = standings_in(cluster, group, topic)?;
+    let offsets = match target {
+        Target::Earliest => standings.iter().map(|standing| standing.first).collect(),
+        Target::Latest => standings.iter().map(|standing| standing.end).collect(),
+        Target::Time(ms) => cluster.locate(&topic.name, &topic.numbers(), Mark::Time(ms))?,
+        Target::Stored | Target::Current => {
+            standings.iter().map(|standing| standing.offset.unwrap_or(0).max(standing.first)).collect()
+        }
+    };
+    let mut bookmark = bookmark.clone();
+    bookmark.reset = Some(match target {
+        Target::Stored => Reset::Stored,
+        Target::Current => Reset::Current,
+        _ => Reset::Moved,
+    });
+    Ok(standings.into_iter().zip(offsets).map(|(standing, offset)| (standing, offset, bookmark.clone())).collect())
+}
+
+/// If the command ends between this and its commit, the app finds its changelog gone, and asks for another reset.
+fn discard_state(cluster: &Cluster, name: &str, group: &Group) -> Result<(), String> {
+    // Committing an offset as it stands shows that the app is stopped.
+    if let Some(((topic, number), committed)) = group.offsets.first_key_value() {
+        let bookmark = Bookmark::of(committed)?;
+        commit(&cluster.connection, name, [(&**topic, *number, committed.offset, bookmark.as_ref())])?;
+    }
+    cluster.delete(&changelog_topic(name))?;
+    Ok(cluster.delete(&repartition_topic(name))?)
 }
 
 fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<Standing>, String> {

@@ -39,7 +39,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
         if let Some(port) = settings.admin_port.filter(|&port| ports.insert(port)) {
             let mut states = states.clone();
             states.sort_by_key(|state| state.label() != settings.label);
-            addresses.admin_url = Some(admin::serve_with_state(settings.host, port, healths.clone(), states).await?);
+            addresses.admin_url = Some(admin::serve(settings.host, port, healths.clone(), states).await?);
         }
     }
     for ((health, sink), settings) in network.apps().zip(&settings) {

@@ -38,6 +38,9 @@ pub trait Owners: Send + Sync {
 /// The state of one app, as this process can answer for it.
 pub struct Queryable {
     label: String,
+    group: String,
+    /// Otherwise a key is wherever its producer put it, which may have hashed it in another way.
+    places_keys: bool,
     queries: Queries,
     /// `None` if the one partition, 0, is always here.
     owners: Option<Arc<dyn Owners>>,
@@ -51,7 +54,8 @@ impl Queryable {
     pub fn of(stage: &Stage, owners: Option<Arc<dyn Owners>>) -> Option<Arc<Self>> {
         let stage = stage.stateful.as_ref()?;
         let queries = stage.declared.queries.clone()?;
-        Some(Arc::new(Self { label: stage.label.clone(), queries, owners, views: RwLock::default() }))
+        let (label, group, places_keys) = (stage.label.clone(), stage.group.clone(), stage.declared.rekey.is_some());
+        Some(Arc::new(Self { label, group, places_keys, queries, owners, views: RwLock::default() }))
     }
 
     pub fn label(&self) -> &str {
@@ -79,10 +83,17 @@ impl Queryable {
     }
 
     async fn page(&self, request: &Request) -> Result<Page, String> {
-        let partitions = match (request.partition, &self.owners) {
-            (None, Some(owners)) => owners.partitions(request.key.as_deref())?,
-            (partition, _) => vec![partition.unwrap_or(0)],
+        let Some(owners) = self.owners.as_ref().filter(|_| request.partition.is_none()) else {
+            return self.page_of(request.partition.unwrap_or(0), request).await;
         };
+        let page = self.page_of_all(owners.partitions(request.key.as_deref())?, request).await?;
+        if page.rows.is_empty() && request.key.is_some() && !self.places_keys {
+            return self.page_of_all(owners.partitions(None)?, request).await;
+        }
+        Ok(page)
+    }
+
+    async fn page_of_all(&self, partitions: Vec<i32>, request: &Request) -> Result<Page, String> {
         let pages = try_join_all(partitions.into_iter().map(|partition| self.page_of(partition, request))).await?;
         Page::merge(pages, request.query.limit)
     }
@@ -99,7 +110,7 @@ impl Queryable {
                 tokio::task::spawn_blocking(read).await.map_err(|error| error.to_string())?
             }
             (None, Some(owners)) => {
-                let target = request.target_for(partition);
+                let target = request.target_for(&self.group, partition);
                 let body = owners.ask(partition, &target, self.queries.token.as_deref()).await?;
                 serde_json::from_slice(&body).map_err(|error| format!("the owner of partition {partition}: {error}"))
             }
@@ -119,8 +130,10 @@ pub(crate) fn routes(apps: Vec<Arc<Queryable>>) -> Router {
 
 async fn answer(apps: &[Arc<Queryable>], uri: &Uri, headers: &HeaderMap) -> Result<String, Refusal> {
     let request = Request::parse(uri).map_err(|reason| (StatusCode::BAD_REQUEST, reason))?;
-    let app =
-        apps.iter().find(|app| request.app.as_ref().is_none_or(|label| *label == app.label)).ok_or_else(|| {
+    let app = apps
+        .iter()
+        .find(|app| request.app.as_ref().is_none_or(|name| [&app.label, &app.group].contains(&name)))
+        .ok_or_else(|| {
             let labels: Vec<_> = apps.iter().map(|app| app.label()).collect();
             let known = if labels.is_empty() { "none".to_owned() } else { labels.join(", ") };
             (StatusCode::NOT_FOUND, format!("no such app has state to query here; those that have: {known}"))

@@ -65,9 +65,9 @@ impl Request {
         self.query.starts != (0..=i64::MAX)
     }
 
-    /// The same query, for the owner of one partition.
-    pub fn target_for(&self, partition: i32) -> String {
-        format!("{}?{}&partition={partition}", self.uri.path(), self.uri.query().unwrap_or_default())
+    /// The same query, for the owner of one partition. It names the app, as another may have taken over the port.
+    pub fn target_for(&self, group: &str, partition: i32) -> String {
+        format!("{}?{}&app={group}&partition={partition}", self.uri.path(), self.uri.query().unwrap_or_default())
     }
 }
 

@@ -17,7 +17,7 @@ use window::Window;
 use windowed::Windowed;
 
 use crate::clock::{self, Clock, EventTime, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD};
-use crate::common::{self, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
+use crate::common::{self, ADVERTISED_ADDRESS, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
 
 const BY: OptionSpec = OptionSpec::new("by", Kind::Expression, "The group of a record. The default is its key.");
 const EXPRESSION: OptionSpec = OptionSpec::new(
@@ -60,6 +60,7 @@ pub static AGGREGATE: AppSpec = AppSpec {
         STATE_DIR,
         STATE_MEMORY,
         STATE_TOKEN,
+        ADVERTISED_ADDRESS,
     ],
     also_writes: &[LATE_TOPIC.name],
     ..AppSpec::new("aggregate", Role::ProcessorOrSink, "Counts, sums or folds records by group and window.", build)
@@ -97,6 +98,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
         None => clones_of(Unwindowed { groups, time: own_time, is_table }),
     };
     Ok(App::Stateful(Box::new(Stateful {
+        rekey_has_state: is_table,
         rekey: by.map(|by| {
             if is_table { clones_of(RegroupRows { by, aggregation, time }) } else { clones_of(Regroup { by, time }) }
         }),

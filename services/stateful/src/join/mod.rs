@@ -15,7 +15,7 @@ use stream_table::StreamTable;
 use table_table::TableTable;
 
 use crate::clock::{self, Clock, EventTime, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD};
-use crate::common::{self, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
+use crate::common::{self, ADVERTISED_ADDRESS, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
 use crate::table;
 
 const TABLE: OptionSpec = OptionSpec::new("table", Kind::Text, "A topic whose latest value for each key is `#other`.");
@@ -72,6 +72,7 @@ pub static JOIN: AppSpec = AppSpec {
         STATE_DIR,
         STATE_MEMORY,
         STATE_TOKEN,
+        ADVERTISED_ADDRESS,
     ],
     also_reads: &[TABLE.name, GLOBAL_TABLE.name, STREAM.name],
     also_writes: &[LATE_TOPIC.name],

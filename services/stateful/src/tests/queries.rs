@@ -15,7 +15,7 @@ use super::rig::{NOW, Rig, record};
 use crate::{AGGREGATE, TABLE};
 
 async fn serve(states: Vec<Arc<Queryable>>) -> String {
-    let url = admin::serve_with_state([127, 0, 0, 1].into(), 0, Arc::new([]), states).await.unwrap();
+    let url = admin::serve([127, 0, 0, 1].into(), 0, Arc::new([]), states).await.unwrap();
     url.trim_start_matches("http://").to_owned()
 }
 

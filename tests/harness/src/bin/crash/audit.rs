@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use crate::load::{Fate, Request, body};
-use crate::pipeline::{APPS, Pipeline};
+use crate::pipeline::Pipeline;
 
 pub struct Evidence {
     /// `n|who|amount|size`, in the order of their insertion.
@@ -15,10 +15,11 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn gather(pipeline: &Pipeline<'_>) -> Self {
-        let dead_letters = APPS.windows(2).flat_map(|pair| {
-            let topic = format!("error.{}.{}", pipeline.name(pair[0]), pipeline.name(pair[1]));
-            pipeline.servers.kafka.texts(&topic).into_iter().map(|value| (pair[1], value))
-        });
+        let dead_letters =
+            pipeline.apps().filter_map(|(app, before)| Some((app, before?))).flat_map(|(app, before)| {
+                let topic = format!("error.{}.{}", pipeline.name(before), pipeline.name(app));
+                pipeline.servers.kafka.texts(&topic).into_iter().map(move |value| (app, value))
+            });
         Self {
             dead_letters: dead_letters.collect(),
             rows: pipeline.database.run("SELECT n, who, amount, size FROM events ORDER BY arrival"),

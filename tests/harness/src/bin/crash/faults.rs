@@ -11,6 +11,8 @@ use crate::pipeline::{APPS, Instance, Pipeline};
 #[derive(Clone, Copy)]
 pub enum Fault {
     Kill,
+    /// Kills an instance of this app, and deletes its local state.
+    LoseDisk(&'static str),
     Freeze,
     Scale,
     KillBroker,
@@ -26,8 +28,12 @@ pub enum Fault {
 const LONG_FREEZE: Duration = Duration::from_secs(8);
 
 impl Fault {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 21] = [
         Self::Kill,
+        Self::LoseDisk("join"),
+        Self::LoseDisk("aggregate"),
+        Self::At("KILL", "before-apply", "aggregate"),
+        Self::At("STOP", "before-commit", "aggregate"),
         Self::Freeze,
         Self::Scale,
         Self::KillBroker,
@@ -58,6 +64,13 @@ impl Fault {
                 pipeline.add(app, number, None);
                 format!("SIGKILL to {app}-{number}")
             }
+            Self::LoseDisk(app) => {
+                let victim = one_of(pipeline, app, random);
+                let (_, number) = pipeline.remove(victim);
+                pipeline.delete_state(app, number);
+                pipeline.add(app, number, None);
+                format!("SIGKILL to {app}-{number}, and its local state deleted")
+            }
             Self::Freeze => {
                 let (instance, length) = (&pipeline.instances[victim], Duration::from_millis(random.u64(1000..12_000)));
                 instance.process.signal(Signal::STOP);
@@ -65,7 +78,7 @@ impl Fault {
                 instance.process.signal(Signal::CONT);
                 format!("{}-{} frozen for {length:.1?}", instance.app, instance.number)
             }
-            Self::Scale => scale(pipeline, APPS[random.usize(..APPS.len())], random),
+            Self::Scale => scale(pipeline, APPS[random.usize(..APPS.len())].0, random),
             Self::KillBroker => {
                 servers.rig.signal(&broker, "KILL");
                 // Until the others have noticed, the cluster would still look whole.

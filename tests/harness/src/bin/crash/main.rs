@@ -1,10 +1,12 @@
-//! Drives `http | filter | transform | jdbc` through faults, and then accounts for every request.
+//! Drives `http | filter | transform | jdbc` and `http | join | aggregate` through faults, and then accounts for
+//! every request.
 //! `docs/guarantees.md` describes the method.
 
 mod audit;
 mod faults;
 mod load;
 mod pipeline;
+mod totals;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -71,7 +73,8 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     pipeline.finish();
     let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
     println!("seed {}, {count} faults: {audit}", arguments.seed);
-    if !audit.is_clean() {
+    let are_totals_exact = totals::are_exact(&pipeline);
+    if !audit.is_clean() || !are_totals_exact {
         pipeline.print_logs();
     }
 
@@ -81,6 +84,7 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let tampered = Audit::of(&requests, &Evidence::gather(&pipeline));
     vec![
         ("nothing is lost, doubled, invented, damaged or out of order", audit.is_clean()),
+        ("the totals of a join and an aggregate are exact", are_totals_exact),
         ("at least 90% of requests are answered 202", audit.accepted * 10 >= audit.requests * 9),
         ("the checker reports a row that is removed", tampered.lost.len() == audit.lost.len() + 1),
     ]
@@ -124,5 +128,6 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
     pipeline.finish();
     let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
     println!("{audit}");
-    vec![("memory stays flat through each outage", is_flat), ("nothing is lost or doubled by them", audit.is_clean())]
+    let is_clean = audit.is_clean() && totals::are_exact(&pipeline);
+    vec![("memory stays flat through each outage", is_flat), ("nothing is lost or doubled by them", is_clean)]
 }

@@ -1,8 +1,19 @@
 //! The servers, and the apps as processes.
 
 use leat_harness::{Database, Kafka, Process, Relay, Rig, binary, free_port, unique, until};
+use tempfile::TempDir;
 
-pub const APPS: [&str; 4] = ["http", "filter", "transform", "jdbc"];
+use crate::totals;
+
+/// Each with the app whose topic it reads. The first four make rows, and the others totals.
+pub const APPS: [(&str, Option<&str>); 6] = [
+    ("http", None),
+    ("filter", Some("http")),
+    ("transform", Some("filter")),
+    ("jdbc", Some("transform")),
+    ("join", Some("http")),
+    ("aggregate", Some("join")),
+];
 pub const MAX_BODY: usize = 1_000_000;
 const PARTITIONS: usize = 6;
 
@@ -55,6 +66,7 @@ pub struct Pipeline<'a> {
     pub database: Database,
     pub instances: Vec<Instance>,
     guarantee: &'static str,
+    state: TempDir,
     http_ports: [u16; 3],
     /// Of the processes that have ended.
     logs: String,
@@ -68,11 +80,23 @@ impl<'a> Pipeline<'a> {
             "CREATE TABLE events (arrival bigserial, n bigint, who text, amount int CHECK (amount >= 0), size int)",
         );
         let (stream, http_ports) = (unique("crash"), [(); 3].map(|()| free_port()));
+        let (state, logs) = (TempDir::new().unwrap(), String::new());
         let mut pipeline =
-            Self { servers, stream, database, instances: Vec::new(), guarantee, http_ports, logs: String::new() };
-        APPS.into_iter().for_each(|app| (0..2).for_each(|number| pipeline.add(app, number, None)));
+            Self { servers, stream, database, instances: Vec::new(), guarantee, state, http_ports, logs };
+        servers.kafka.create(&pipeline.name("regions"), PARTITIONS as i32, &[]);
+        servers.kafka.write_events(&pipeline.name("regions"), totals::table());
+        pipeline.apps().for_each(|(app, _)| (0..2).for_each(|number| pipeline.add(app, number, None)));
         pipeline.instances.iter_mut().for_each(|instance| instance.process.until_ready());
         pipeline
+    }
+
+    /// Stateful apps know only one guarantee.
+    pub fn apps(&self) -> impl Iterator<Item = (&'static str, Option<&'static str>)> + use<> {
+        APPS.into_iter().take(if self.guarantee == "exactly-once" { APPS.len() } else { 4 })
+    }
+
+    pub fn delete_state(&self, app: &str, number: usize) {
+        std::fs::remove_dir_all(self.state.path().join(format!("{app}-{number}"))).unwrap();
     }
 
     pub fn urls(&self) -> Vec<String> {
@@ -96,6 +120,12 @@ impl<'a> Pipeline<'a> {
                 let row = "{n: payload.n, who: #key, amount: payload.cents / payload.per, size: payload.length()}";
                 ("leat-transform", vec![format!("--expression={row}")])
             }
+            "join" | "aggregate" => {
+                let folder = self.state.path().join(format!("{app}-{number}"));
+                std::fs::create_dir_all(&folder).unwrap();
+                let own = totals::options(app, &self.name("regions"));
+                ("leat-stateful", [vec![app.to_owned(), format!("--state-dir={}", folder.display())], own].concat())
+            }
             _ => {
                 let relay = format!("127.0.0.1:{}", self.servers.relay_ports[3]);
                 let url = self.database.url.replace(address_in(&self.database.url), &relay);
@@ -107,11 +137,10 @@ impl<'a> Pipeline<'a> {
         let mut command = binary(program);
         command.args(options).args(["--brokers", &brokers, "--guarantee", self.guarantee]);
         command.args([format!("--partitions={PARTITIONS}"), format!("--label={app}-{number}")]);
-        let place = APPS.iter().position(|known| *known == app).unwrap();
-        if place > 0 {
-            command.args(["--input", &self.name(APPS[place - 1]), "--group", &self.name(app)]);
+        if let Some((_, Some(before))) = APPS.into_iter().find(|(known, _)| *known == app) {
+            command.args(["--input", &self.name(before), "--group", &self.name(app)]);
         }
-        if place < APPS.len() - 1 {
+        if app != "jdbc" {
             command.args(["--output", &self.name(app)]);
         }
         // One instance of each app is a static member, so that both ways of taking over are tried.
@@ -140,10 +169,10 @@ impl<'a> Pipeline<'a> {
     /// Lets every record go as far as it can, and stops the apps.
     pub fn finish(&mut self) {
         self.assert_all_running();
-        for (place, app) in APPS.into_iter().enumerate() {
-            if place > 0 {
-                self.servers.kafka.until_caught_up(&self.name(app), &self.name(APPS[place - 1]));
-            }
+        for (app, before) in self.apps() {
+            let (kafka, group) = (&self.servers.kafka, self.name(app));
+            let inputs = before.map(|before| self.name(before)).into_iter().chain([format!("{group}-repartition")]);
+            inputs.filter(|topic| kafka.partitions(topic) > 0).for_each(|topic| kafka.until_caught_up(&group, &topic));
             self.instances
                 .iter_mut()
                 .filter(|instance| instance.app == app)

@@ -1,0 +1,87 @@
+//! A table that every instance reads whole. Its topic is its changelog.
+
+use std::time::Duration;
+
+use leat_core::app::{Checkpoint, Input, SharedView, Stateful};
+use leat_core::{Message, Position, Record, now_ms};
+use leat_runtime::Task;
+
+use super::horizon::Horizon;
+use super::restore::{Extent, Trail};
+use crate::failure::Failure;
+use crate::runner::tenure::Tenure;
+use crate::topics::Topic;
+
+/// So that a flood of rows does not keep the runner from its group.
+const READS_AT_ONCE: usize = 16;
+
+pub struct GlobalTable {
+    topic: Topic,
+    trail: Trail,
+    rows: Rows,
+}
+
+struct Rows {
+    task: Task,
+    checkpoint: Checkpoint,
+}
+
+impl GlobalTable {
+    pub fn load(tenure: &mut Tenure<'_>, declared: &Stateful, topic: Topic) -> Result<Self, Failure> {
+        let app = tenure.app;
+        let extent = Extent::measure(&app.cluster, &topic, topic.numbers())?;
+        let mut store = declared.storage.on_disk("global", usize::MAX).map_err(Failure::Stop)?;
+        if !app.stage.agrees_with(&*store) {
+            store.wipe().map_err(Failure::Stop)?;
+        }
+        let checkpoint = extent.resume(store.as_mut(), &topic.numbers())?;
+        let mut trail = Trail::new(&topic, (0..).zip(checkpoint.offsets.clone()).collect());
+        let mut rows = Rows { task: app.stage.task_with_store(store, None).map_err(Failure::Stop)?, checkpoint };
+        trail.open(&app.cluster)?;
+        extent.read(tenure, &mut trail, |records, trail| rows.apply(records, trail))?;
+        rows.checkpoint.at_ms = extent.at_ms;
+        Ok(Self { topic, trail, rows })
+    }
+
+    pub fn view(&mut self) -> Option<SharedView> {
+        self.rows.task.store().map(|store| store.committed())
+    }
+
+    /// Takes in the rows that have come.
+    pub fn follow(&mut self) -> Result<(), Failure> {
+        for _ in 0..READS_AT_ONCE {
+            let records = self.trail.read(Duration::ZERO)?;
+            if records.is_empty() {
+                break;
+            }
+            self.rows.apply(records, &self.trail)?;
+        }
+        Ok(())
+    }
+
+    pub fn has_reached(&mut self, horizon: &Horizon) -> bool {
+        let has_reached = self.trail.next.iter().all(|(number, next)| *next >= horizon.end(&self.topic.name, *number));
+        if has_reached {
+            self.rows.checkpoint.at_ms = horizon.at_ms;
+        }
+        has_reached
+    }
+}
+
+impl Rows {
+    fn apply(&mut self, records: Vec<(Position, Record)>, trail: &Trail) -> Result<(), Failure> {
+        let (now, mut refused) = (now_ms(), None);
+        for (position, record) in records {
+            let message = Message { origin: Some(position.clone()), ..record.into() };
+            if let Err(rejection) = self.task.process_from(Input::Other, message, now, &mut Vec::new()) {
+                refused.get_or_insert((position, rejection));
+            }
+        }
+        // Every instance reads the record, so a dead letter for it would be written once by each.
+        if let Some((position, rejection)) = refused {
+            tracing::warn!("{position} is left out of the global table: {rejection}");
+        }
+        self.checkpoint.offsets = trail.next.values().copied().collect();
+        self.task.store().map_or(Ok(()), |store| store.commit(&self.checkpoint)).map_err(Failure::Stop)
+    }
+}
