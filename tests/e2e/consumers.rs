@@ -30,6 +30,20 @@ fn scaling_from_one_to_three_and_back_passes_each_record_once_and_no_offset_goes
 }
 
 #[test]
+fn concurrency_shares_the_partitions_within_a_process_and_a_kill_repeats_nothing() {
+    let (wiring, database) = (Wiring::new(4), table("n int"));
+    let options = ["--concurrency=3", "--instance-id=a"];
+    wiring.write(numbered(0..5000));
+    let mut killed = Process::start(wiring.jdbc(&database, &options).env("LEAT_TEST_FAULT", "KILL:after-write:1"));
+    assert_eq!(killed.exit().code(), None);
+    let mut again = Process::ready(&mut wiring.jdbc(&database, &options));
+    wiring.until_caught_up();
+    assert_eq!(wiring.kafka.members(&wiring.group), 3);
+    assert_each_once(&database, 5000);
+    again.stop();
+}
+
+#[test]
 fn of_two_instances_with_one_id_the_elder_stops() {
     let wiring = Wiring::new(1);
     let [mut elder, mut younger] =

@@ -27,6 +27,7 @@ everyApp:
   - admin-port
   - label
   - instance-id
+  - concurrency
   - drain-delay
   - drain-timeout
   - log-format
@@ -40,6 +41,26 @@ everyApp:
   - header.enricher.headers
   - header.enricher.overwrite
 apps:
+  aggregate:
+    role: processor or sink
+    options:
+      - by
+      - expression
+      - window
+      - grace
+      - emit
+      - timestamp-expression
+      - idle-close
+      - late-topic
+      - max-ahead
+      - retention
+      - input-as
+      - state-dir
+      - state-memory
+      - state-token
+      - advertised-address
+    secrets:
+      - state-token
   bridge:
     role: processor
     options: []
@@ -137,7 +158,7 @@ apps:
       - reply-expression
       - expected-response-type
       - allowed-hosts
-      - concurrency
+      - max-in-flight
       - timeout
       - error-patience
       - max-response
@@ -166,6 +187,34 @@ apps:
     secrets:
       - url
       - password
+  join:
+    role: processor
+    options:
+      - table
+      - global-table
+      - stream
+      - within
+      - type
+      - "on"
+      - expression
+      - other-format
+      - grace
+      - idle-close
+      - late-topic
+      - max-ahead
+      - input-as
+      - state-dir
+      - state-memory
+      - state-token
+      - advertised-address
+    required:
+      - expression
+    secrets:
+      - state-token
+    alsoReads:
+      - table
+      - global-table
+      - stream
   log:
     role: sink
     options:
@@ -207,6 +256,15 @@ apps:
       - expression
       - delimiters
       - apply-sequence
+  table:
+    role: processor or sink
+    options:
+      - state-dir
+      - state-memory
+      - state-token
+      - advertised-address
+    secrets:
+      - state-token
   time:
     role: source
     options:

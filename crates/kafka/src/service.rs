@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use leat_core::app::AppSpec;
 use leat_runtime::lifecycle::{self, WRONG_USAGE};
 use leat_runtime::options::{self, help};
-use leat_runtime::{Configured, Instance, health_check, logging};
+use leat_runtime::{Configured, Driver, Instance, health_check, logging};
 use leat_topology::Report;
 
 use crate::connection::Connection;
@@ -54,17 +54,21 @@ pub fn run(spec: &AppSpec, words: Vec<String>) -> ExitCode {
         report.warnings.clear();
     }
     eprint!("{report}");
-    let Some((instance, connection)) = configured.filter(|_| report.errors.is_empty()) else {
+    let Some((instance, drivers, connection)) = configured.filter(|_| report.errors.is_empty()) else {
         return ExitCode::from(WRONG_USAGE);
     };
     logging::init(&instance.settings.log, &instance.settings.label);
-    lifecycle::block_on(runner::serve(instance, connection))
+    lifecycle::block_on_threads(instance.settings.concurrency, runner::serve(instance, drivers, connection))
 }
 
-fn configure(spec: &AppSpec, words: Vec<String>, report: &mut Report) -> Option<(Instance, Connection)> {
+/// Also gives the drivers of the workers after the first.
+fn configure(spec: &AppSpec, words: Vec<String>, report: &mut Report) -> Option<(Instance, Vec<Driver>, Connection)> {
     let flags = options::flags(words).map_err(|error| report.error("", error)).ok()?;
     let configured = Configured::new(spec, &flags, &options::environment(), lifecycle::is_supervised(), "", report);
     configured.placeholders.unresolved.iter().for_each(|error| report.error("", error));
     let connection = Connection::new(&configured.options).map_err(|errors| configured.report(errors, "", report));
-    configured.instance.zip(connection.ok())
+    let instance = configured.instance?;
+    let workers = if matches!(instance.driver, Driver::Source(_)) { 1 } else { instance.settings.concurrency };
+    let drivers = (1..workers).filter_map(|_| Some(Instance::build(spec, &configured.options).ok()?.driver)).collect();
+    Some((instance, drivers, connection.ok()?))
 }

@@ -16,6 +16,8 @@ use crate::stage::Partitioning;
 use crate::stateful::StatefulStage;
 use crate::{Rate, Stage, functions};
 
+const MAX_CONCURRENCY: usize = 64;
+
 pub struct Instance {
     pub driver: Driver,
     pub stage: Arc<Stage>,
@@ -61,6 +63,7 @@ pub struct Settings {
     pub label: String,
     pub host: IpAddr,
     pub admin_port: Option<u16>,
+    pub concurrency: usize,
     pub drain_delay: Duration,
     pub drain_timeout: Duration,
     pub log: LogSettings,
@@ -254,7 +257,12 @@ impl Reader<'_> {
 
     fn settings(&mut self, app: &AppSpec, binding: &Binding) -> Settings {
         let group = Some(binding.group.clone()).filter(|group| !group.is_empty());
+        let concurrency = self.get(&CONCURRENCY).map_or(1, NonZeroUsize::get);
+        if concurrency > MAX_CONCURRENCY {
+            self.errors.push(CONCURRENCY.error(format!("the most is {MAX_CONCURRENCY}; run more instances")));
+        }
         Settings {
+            concurrency,
             label: self.get(&LABEL).or(group).unwrap_or_else(|| app.name.to_owned()),
             host: self.get(&HOST).unwrap_or(IpAddr::from([127, 0, 0, 1])),
             admin_port: self.get(&ADMIN_PORT),

@@ -23,7 +23,14 @@ pub const READY_FILE: &str = "LEAT_READY_FILE";
 
 /// Runs `work` on a single-threaded runtime, and logs why if it fails.
 pub fn block_on(work: impl Future<Output = Result<(), String>>) -> ExitCode {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    block_on_threads(1, work)
+}
+
+pub fn block_on_threads(threads: usize, work: impl Future<Output = Result<(), String>>) -> ExitCode {
+    let runtime = match threads {
+        1 => tokio::runtime::Builder::new_current_thread().enable_all().build(),
+        _ => tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    };
     let outcome = runtime.map_err(|error| format!("cannot start: {error}")).and_then(|runtime| {
         let outcome = runtime.block_on(work);
         // Whatever is still blocked has missed its deadline.

@@ -147,8 +147,9 @@ pub(crate) fn late_records(label: &str) -> IntCounter {
 }
 
 pub(crate) fn render(apps: &[Health]) -> String {
+    let is_ready = |label| apps.iter().all(|health| health.label() != label || health.readiness().is_ok());
     for health in apps {
-        FAMILIES.ready.with_label_values(&[health.label()]).set(health.readiness().is_ok().into());
+        FAMILIES.ready.with_label_values(&[health.label()]).set(is_ready(health.label()).into());
     }
     prometheus::TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
 }

@@ -37,14 +37,14 @@ pub static SPEC: AppSpec = AppSpec {
 fn build(given: &Options) -> Result<App, OptionError> {
     Ok(App::Sink(Box::new(HttpRequest {
         caller: Caller::from_options(given)?,
-        concurrency: given.require::<NonZeroUsize>(&options::CONCURRENCY)?.get(),
+        max_in_flight: given.require::<NonZeroUsize>(&options::MAX_IN_FLIGHT)?.get(),
         history: History::new(given.require(&options::ERROR_PATIENCE)?),
     })))
 }
 
 struct HttpRequest {
     caller: Caller,
-    concurrency: usize,
+    max_in_flight: usize,
     history: History,
 }
 
@@ -59,7 +59,7 @@ impl Sink for HttpRequest {
         let mut round = Round::new(&batch.entries, &mut self.history);
         let mut calls = FuturesUnordered::new();
         loop {
-            while calls.len() < self.concurrency
+            while calls.len() < self.max_in_flight
                 && let Some((turn, message)) = round.next()
             {
                 calls.push(async move { (turn, caller.call(message).await) });
@@ -73,6 +73,6 @@ impl Sink for HttpRequest {
 
     /// Enough to keep every connection busy, and little to repeat after a crash.
     fn batch_limit(&self) -> usize {
-        (4 * self.concurrency).max(256)
+        (4 * self.max_in_flight).max(256)
     }
 }

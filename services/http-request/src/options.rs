@@ -11,7 +11,7 @@ pub const ALL: &[OptionSpec] = &[
     REPLY_EXPRESSION,
     RESPONSE_TYPE,
     ALLOWED_HOSTS,
-    CONCURRENCY,
+    MAX_IN_FLIGHT,
     TIMEOUT,
     ERROR_PATIENCE,
     MAX_RESPONSE,
@@ -61,8 +61,8 @@ pub const ALLOWED_HOSTS: OptionSpec = OptionSpec::new(
     "The hosts that a record or a redirect may lead to, beside one written out in the URL: \
      `example.com`, `example.com:8443` or `*.example.com`.",
 );
-pub const CONCURRENCY: OptionSpec = OptionSpec::new(
-    "concurrency",
+pub const MAX_IN_FLIGHT: OptionSpec = OptionSpec::new(
+    "max-in-flight",
     Kind::Number,
     "The most calls at once. Records with the same key are sent one at a time, in order.",
 )

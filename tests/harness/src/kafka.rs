@@ -260,6 +260,10 @@ impl Kafka {
         std::thread::spawn(move || drop(member));
     }
 
+    pub fn members(&self, group: &str) -> usize {
+        self.observer.fetch_group_list(Some(group), TIMEOUT).unwrap().groups()[0].members().len()
+    }
+
     fn member_of(&self, group: &str) -> BaseConsumer {
         self.config().set("group.id", group).set("isolation.level", "read_uncommitted").create().unwrap()
     }

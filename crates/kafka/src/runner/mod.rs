@@ -16,6 +16,7 @@ mod tenure;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use leat_runtime::lifecycle::{self, Addresses, Drain};
 use leat_runtime::metrics::Metrics;
 use leat_runtime::queries::{Owners, Queryable};
@@ -23,7 +24,7 @@ use leat_runtime::{Backoff, Binding, Driver, Health, Instance, Settings, Stage, 
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitor;
-use self::stateful::Directory;
+use self::stateful::{Directory, Holdings};
 use crate::cluster::Cluster;
 use crate::connection::Connection;
 use crate::failure::Failure;
@@ -32,26 +33,28 @@ use crate::topics::Topics;
 /// How long any loop waits before it looks at the clock, the group and the stop request again.
 const TICK: Duration = Duration::from_millis(100);
 
-/// What the parts of a running app share.
+/// A running app as one of its workers sees it. Each worker is a member of the group, as another process would be.
 struct App {
-    stage: Arc<Stage>,
+    /// Counts from 0.
+    worker: usize,
     binding: Binding,
+    health: Health,
+    monitor: Monitor,
+    stage: Arc<Stage>,
     settings: Settings,
     cluster: Arc<Cluster>,
-    health: Health,
     metrics: Metrics,
-    monitor: Monitor,
     /// For an app that answers queries: where the other instances are, and where they reach this one.
     directory: Option<Arc<Directory>>,
     address: Option<String>,
     stop: CancellationToken,
 }
 
-/// Runs an app until it is asked to stop, or cannot go on.
-pub async fn serve(instance: Instance, connection: Connection) -> Result<(), String> {
+/// Runs an app until it is asked to stop, or cannot go on. It has one more worker for each further driver.
+pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connection) -> Result<(), String> {
     let Instance { driver, stage, binding, settings } = instance;
-    let (health, stop) = (Health::new(&settings.label), CancellationToken::new());
-    let healths: Arc<[Health]> = [health.clone()].into();
+    let healths: Arc<[Health]> = (0..=further.len()).map(|_| Health::new(&settings.label)).collect();
+    let stop = CancellationToken::new();
     let drain = Drain {
         request: lifecycle::stop_request()?,
         apps: &healths,
@@ -69,36 +72,47 @@ pub async fn serve(instance: Instance, connection: Connection) -> Result<(), Str
         addresses.admin_url = Some(admin::serve(settings.host, port, healths.clone(), states).await?);
     }
     let address = queries.zip(addresses.admin_url.as_deref()).map(|(queries, url)| stateful::own_address(queries, url));
-    let (metrics, monitor) = (Metrics::new(&settings.label), Monitor::default());
-    let app = Arc::new(App { stage, binding, settings, cluster, health, metrics, monitor, directory, address, stop });
-    monitor::start(app.clone());
 
-    let announce = |addresses| {
-        let app = app.clone();
-        tokio::spawn(async move {
-            app.health.until_ready().await;
-            lifecycle::announce(&[(app.settings.label.clone(), addresses)]);
+    let (mut workers, holdings) = (Vec::new(), Arc::new(Holdings::new(queryable)));
+    for (worker, mut driver) in [driver].into_iter().chain(further).enumerate() {
+        let instance_id = binding.instance_id.clone().map(|id| if worker == 0 { id } else { format!("{id}.{worker}") });
+        let app = Arc::new(App {
+            worker,
+            binding: Binding { instance_id, ..binding.clone() },
+            health: healths[worker].clone(),
+            monitor: Monitor::default(),
+            stage: stage.clone(),
+            settings: settings.clone(),
+            cluster: cluster.clone(),
+            metrics: Metrics::new(&settings.label),
+            directory: directory.clone(),
+            address: address.clone(),
+            stop: stop.clone(),
         });
-    };
-    match driver {
-        Driver::Source(mut source) => {
-            let url = source.open(&app.settings.surroundings(false)).await?;
-            announce(Addresses { url, ..addresses });
-            drain.around(source::run(app.clone(), source)).await
+        if let Driver::Source(source) = &mut driver {
+            addresses.url = source.open(&settings.surroundings(false)).await?;
         }
-        Driver::Processor if app.stage.stateful().is_some() => {
-            announce(addresses);
-            drain.around(stateful::run(app.clone(), queryable)).await
-        }
-        Driver::Processor => {
-            announce(addresses);
-            drain.around(blocking(&app, |app| reader::run(app, processor::work))).await
-        }
-        Driver::Sink(sink) => {
-            announce(addresses);
-            drain.around(blocking(&app, |app| sink::run(app, sink))).await
-        }
+        workers.push(work(app, driver, holdings.clone()));
     }
+    let (awaited, label) = (healths.clone(), settings.label.clone());
+    tokio::spawn(async move {
+        join_all(awaited.iter().map(Health::until_ready)).await;
+        lifecycle::announce(&[(label, addresses)]);
+    });
+    drain.around(async { join_all(workers).await.into_iter().collect() }).await
+}
+
+async fn work(app: Arc<App>, driver: Driver, holdings: Arc<Holdings>) -> Result<(), String> {
+    monitor::start(app.clone());
+    let outcome = match driver {
+        Driver::Source(source) => source::run(app.clone(), source).await,
+        Driver::Processor if app.stage.stateful().is_some() => stateful::run(app.clone(), holdings).await,
+        Driver::Processor => blocking(&app, |app| reader::run(app, processor::work)).await,
+        Driver::Sink(sink) => blocking(&app, |app| sink::run(app, sink)).await,
+    };
+    // The other workers make their last commits, and the process ends.
+    app.stop.cancel();
+    outcome
 }
 
 /// Kafka's calls block, so they get a thread of their own.

@@ -97,6 +97,12 @@ declare! {
         Kind::Text,
         "A name that no other live instance has. A replacement with the same name takes over at once, with no rebalance.",
     );
+    CONCURRENCY = OptionSpec::new(
+        "concurrency",
+        Kind::Number,
+        "On Kafka, the cores to use. An app that reads shares its partitions among so many members of its group.",
+    )
+    .default("1");
     DRAIN_DELAY = OptionSpec::new(
         "drain-delay",
         Kind::Duration,

@@ -40,7 +40,7 @@ const INPUT_BINDING: Table = &[
     ),
     (&["consumer.ack-*", "consumer.auto-commit-*", "consumer.auto-rebalance-enabled"], DELIVERY),
     (&["consumer.partitioned", "consumer.instance-*"], Ignored("Kafka shares the partitions among the instances")),
-    (&["consumer.concurrency"], Ignored("run more instances, with deployer.LABEL.count")),
+    (&["consumer.concurrency"], Is(&CONCURRENCY)),
     (&["consumer.use-native-decoding"], Ignored("the deserializer, or --input-format, is enough")),
     (
         &[

@@ -67,9 +67,9 @@ impl Queryable {
         self.views.write().unwrap_or_else(PoisonError::into_inner).insert(partition, view);
     }
 
-    /// Answers for no partition any more, since others may come to own them.
-    pub fn withdraw_all(&self) {
-        self.views.write().unwrap_or_else(PoisonError::into_inner).clear();
+    /// Answers for a partition no more, since another instance may come to own it.
+    pub fn withdraw(&self, partition: i32) {
+        self.views.write().unwrap_or_else(PoisonError::into_inner).remove(&partition);
     }
 
     fn admits(&self, headers: &HeaderMap) -> bool {

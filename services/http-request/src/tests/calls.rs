@@ -136,7 +136,7 @@ async fn as_many_calls_as_allowed_are_made_at_once() {
     })
     .await;
     let values = ["a=1", "b=1", "no key", "nor this", "a=2", "b=2", "c=1", "d=1"];
-    assert_eq!(replies(&write(&mut server.app(&[("concurrency", "4")]).await, &entries(&values)).await), values);
+    assert_eq!(replies(&write(&mut server.app(&[("max-in-flight", "4")]).await, &entries(&values)).await), values);
 }
 
 #[tokio::test]

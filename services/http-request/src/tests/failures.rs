@@ -56,7 +56,7 @@ async fn the_status_decides_between_waiting_and_a_dead_letter() {
 #[tokio::test]
 async fn retry_after_is_passed_on_and_no_further_call_is_made() {
     let server = Mock::start(|call| answer(429, &[("retry-after", &call.body)], "")).await;
-    let mut app = server.app(&[("concurrency", "1")]).await;
+    let mut app = server.app(&[("max-in-flight", "1")]).await;
     let in_ten_minutes = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(600));
     for (header, seconds) in [("7", 7..=7), (&in_ten_minutes, 500..=600), ("999999", 3600..=3600)] {
         let wait = write(&mut app, &entries(&[header, "1"])).await.unfinished.unwrap().retry_after.unwrap();
@@ -158,7 +158,7 @@ async fn a_record_that_was_split_is_answered_whole_or_not_at_all() {
     for (entry, parts) in batch.iter_mut().zip([["a", "no", "never"], ["b", "c", "d"]]) {
         entry.messages = Ok(entries(&parts).iter().map(|part| part.to_write()[0].clone()).collect());
     }
-    let written = write(&mut server.app(&[("concurrency", "1")]).await, &batch).await;
+    let written = write(&mut server.app(&[("max-in-flight", "1")]).await, &batch).await;
     assert_eq!((rejected(&written), replies(&written)), (vec![0], vec!["b", "c", "d"]));
     assert_eq!(server.bodies(), ["a", "no", "b", "c", "d"]);
 }
@@ -185,7 +185,7 @@ async fn a_response_past_the_limit_is_a_dead_letter() {
 #[tokio::test]
 async fn large_replies_are_handed_over_in_parts_with_no_pause() {
     let server = Mock::start(|_| answer(200, &[], vec![b'x'; 1_000_000])).await;
-    let (mut app, batch) = (server.app(&[("concurrency", "2")]).await, entries(&["x"; 40]));
+    let (mut app, batch) = (server.app(&[("max-in-flight", "2")]).await, entries(&["x"; 40]));
     let first = write(&mut app, &batch).await;
     let unfinished = first.unfinished.unwrap();
     assert!((17..=18).contains(&unfinished.from) && first.replies.len() == unfinished.from, "{unfinished:?}");
@@ -233,7 +233,7 @@ async fn through_any_outages_each_record_is_taken_once_in_the_order_of_its_key()
         })
         .await;
 
-        let written = deliver(&mut server.app(&[("concurrency", "3")]).await, &entries(&values), 1000).await;
+        let written = deliver(&mut server.app(&[("max-in-flight", "3")]).await, &entries(&values), 1000).await;
         assert_eq!(replies(&written), values, "seed {seed}");
         let seen = &mut shared.lock().unwrap().0;
         assert!(!seen.has_overlapped && seen.most_at_once <= 3, "seed {seed}");

@@ -147,7 +147,7 @@ async fn an_instance_asks_the_owner_of_a_partition_that_it_lacks() {
         let rows = all_pages(&address, &format!("/state?limit={limit}")).await;
         assert_eq!(rows.iter().map(|row| &row[..2]).collect::<Vec<_>>(), ["k0", "k1", "k2", "k3", "k4", "k6", "k9"]);
     }
-    state.withdraw_all();
+    state.withdraw(1);
     assert_eq!((get(&address, "/state/k3").await.0, get(&address, "/state/k2").await.0), (503, 200));
 }
 

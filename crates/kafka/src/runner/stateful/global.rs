@@ -30,7 +30,8 @@ impl GlobalTable {
     pub fn load(tenure: &mut Tenure<'_>, declared: &Stateful, topic: Topic) -> Result<Self, Failure> {
         let app = tenure.app;
         let extent = Extent::measure(&app.cluster, &topic, topic.numbers())?;
-        let mut store = declared.storage.on_disk("global", usize::MAX).map_err(Failure::Stop)?;
+        let mut store =
+            declared.storage.on_disk(&format!("global-{}", app.worker), usize::MAX).map_err(Failure::Stop)?;
         if !app.stage.agrees_with(&*store) {
             store.wipe().map_err(Failure::Stop)?;
         }

@@ -2,6 +2,7 @@
 
 mod directory;
 mod global;
+mod holdings;
 mod horizon;
 mod merge;
 mod restore;
@@ -13,10 +14,11 @@ use std::time::Duration;
 use leat_core::app::{CaughtUp, Checkpoint, Stateful};
 use leat_core::{Message, Record, now_ms};
 use leat_runtime::Task;
-use leat_runtime::queries::Queryable;
 
 pub use self::directory::{Directory, own_address};
 use self::global::GlobalTable;
+pub use self::holdings::Holdings;
+use self::holdings::Lease;
 use self::horizon::Lookout;
 use self::merge::Merge;
 use super::processor::{self, Steps};
@@ -26,18 +28,15 @@ use crate::failure::Failure;
 use crate::fault;
 use crate::topics::{Addressed, Side, StateTopics, Topic};
 
-pub async fn run(app: Arc<App>, queryable: Option<Arc<Queryable>>) -> Result<(), String> {
+pub async fn run(app: Arc<App>, holdings: Arc<Holdings>) -> Result<(), String> {
     let lookout = Lookout::start(app.clone());
     let work = move |tenure: &mut Tenure<'_>| {
         let (Some(declared), Some(topics)) = (tenure.app.stage.stateful(), tenure.topics.state.clone()) else {
             return processor::work(tenure);
         };
-        let mut state = State::restore(tenure, declared, topics, &lookout)?;
-        for (number, task) in tenure.tasks.iter_mut().filter(|(number, _)| state.checkpoints.contains_key(number)) {
-            queryable.iter().zip(task.store()).for_each(|(served, store)| served.publish(*number, store.committed()));
-        }
+        let lease = holdings.lease(owned_numbers(tenure, &topics.feeding)?)?;
+        let mut state = State::restore(tenure, declared, topics, &lease, &lookout)?;
         let outcome = processor::work_with(tenure, &mut state);
-        queryable.iter().for_each(|served| served.withdraw_all());
         outcome.and(state.merge.resume_all(tenure))
     };
     blocking(&app, move |app| reader::run(app, work)).await
@@ -59,23 +58,27 @@ impl<'a> State<'a> {
         tenure: &mut Tenure<'_>,
         declared: &Stateful,
         topics: StateTopics,
+        lease: &Lease<'_>,
         lookout: &'a Lookout,
     ) -> Result<Self, Failure> {
         let StateTopics { changelog, global_table, feeding } = topics;
         let mut stores = BTreeMap::new();
-        for number in owned_numbers(tenure, &feeding)? {
+        for &number in &lease.numbers {
             let store = declared.storage.on_disk(&number.to_string(), changelog.room());
             stores.insert(number, store.map_err(Failure::Stop)?);
         }
         let checkpoints = restore::from_changelog(tenure, &changelog, &mut stores)?;
         let mut global = global_table.map(|topic| GlobalTable::load(tenure, declared, topic)).transpose()?;
         for (number, task) in &mut tenure.tasks {
+            let committed = stores.get(number).map(|store| store.committed());
             let store = stores.remove(number).unwrap_or_else(|| declared.storage.in_memory());
             let view = global.as_mut().and_then(GlobalTable::view);
             *task = tenure.app.stage.task_with_store(store, view).map_err(Failure::Stop)?;
+            committed.into_iter().for_each(|committed| lease.publish(*number, committed));
         }
         lookout.watch(&tenure.topics);
-        let (merge, buffer_budget) = (Merge::new(tenure, &feeding)?, declared.storage.buffer_budget());
+        let merge = Merge::new(tenure, &feeding)?;
+        let buffer_budget = declared.storage.buffer_budget() / tenure.app.settings.concurrency;
         Ok(Self { changelog, checkpoints, global, merge, lookout, began_ms: now_ms(), buffer_budget })
     }
 

@@ -145,6 +145,7 @@ impl<'a> Pipeline<'a> {
         }
         // One instance of each app is a static member, so that both ways of taking over are tried.
         command.args((number == 0).then_some("--instance-id=first"));
+        command.args((number == 1 && ["filter", "aggregate"].contains(&app)).then_some("--concurrency=2"));
         command.envs(fault.map(|fault| ("LEAT_TEST_FAULT", fault)));
         self.instances.push(Instance { app, number, process: Process::start(&mut command) });
     }
