@@ -1,6 +1,7 @@
 //! The `leat` command.
 
 mod apps;
+mod client;
 mod commands;
 mod definition;
 mod error;
@@ -13,7 +14,9 @@ mod trial;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{app, check, completions, dlq, eval, graph, helm_values, offsets, parse, run, tap, test};
+use commands::{
+    app, check, completions, dlq, eval, graph, helm_values, http, offsets, parse, run, server, stream, tap, test,
+};
 
 /// Event pipelines on Apache Kafka, as small independent services.
 #[derive(Parser)]
@@ -24,7 +27,7 @@ use commands::{app, check, completions, dlq, eval, graph, helm_values, offsets, 
 enum Command {
     /// Run a stream in the foreground: on Kafka if brokers are given, and otherwise in this process
     Run(run::Arguments),
-    /// List the apps, show one's options, or run one
+    /// List the apps, show one's options, run one, or register an outside one
     #[command(subcommand)]
     App(app::Command),
     /// Print a definition as JSON, checking only its syntax
@@ -45,6 +48,13 @@ enum Command {
     /// Show where an app stands in its input, or move it
     #[command(subcommand)]
     Offsets(offsets::Command),
+    /// Keep deployed streams and their history, and serve the REST API and the dashboard
+    Server(server::Arguments),
+    /// Create, deploy, update and roll back streams on a server
+    Stream(stream::Arguments),
+    /// Send a request to an http app
+    #[command(subcommand)]
+    Http(http::Command),
     /// Print a definition as values for the Helm chart
     HelmValues(helm_values::Arguments),
     /// Print a shell's script for completing this command
@@ -63,6 +73,9 @@ fn main() -> ExitCode {
         Command::Tap(arguments) => arguments.run(options),
         Command::Dlq(command) => command.run(options),
         Command::Offsets(command) => command.run(options),
+        Command::Server(arguments) => arguments.run(options),
+        Command::Stream(arguments) => arguments.run(),
+        Command::Http(command) => command.run(),
         Command::HelmValues(arguments) => arguments.run(options),
         Command::Completions(arguments) => arguments.run(),
     });

@@ -3,31 +3,38 @@
 
 use std::ffi::OsString;
 
+use leat_core::options::OptionSpec;
 use leat_kafka::Connection;
 use leat_runtime::options::{self, Placeholders, common};
 use leat_topology::{Arguments, Report};
 
 use crate::error::{Error, heed};
 
-pub const TAKERS: [&str; 8] = ["run", "check", "graph", "test", "tap", "dlq", "offsets", "helm-values"];
+pub const TAKERS: [&str; 9] = ["run", "check", "graph", "test", "tap", "dlq", "offsets", "helm-values", "server"];
 /// These belong to one app, and the first is also an option of `leat test`.
-pub const WIRING: [&str; 4] = ["input", "output", "group", "label"];
+const WIRING: [&str; 4] = ["input", "output", "group", "label"];
 
 pub const FOR_APPS: &str = "An option of every app, such as --partitions, --guarantee, --kafka.PROPERTY or \
     --function.NAME, is passed on to all the apps. `leat app info bridge` lists those options.";
 pub const FOR_KAFKA: &str = "Kafka is found through --brokers or LEAT_BROKERS. --kafka.PROPERTY, LEAT_KAFKA_PROPERTY \
     and --config FILE set up TLS and SASL, as they do for an app.";
 
+/// The options of every app that one of the [`TAKERS`] passes on. The server has a `--host` of its own.
+pub fn taken_by(command: &str) -> impl Iterator<Item = &'static OptionSpec> + use<> {
+    let own = (command == "server").then_some(common::HOST.name);
+    common::ALL.iter().filter(move |option| !WIRING.contains(&option.name) && own != Some(option.name))
+}
+
 pub fn split(words: impl Iterator<Item = OsString>) -> Result<(Vec<String>, Arguments), Error> {
     let words = words.map(|word| word.into_string().map_err(|_| Error::Usage("an argument is not UTF-8".to_owned())));
     let words = words.collect::<Result<Vec<_>, _>>()?;
-    if !words.get(1).is_some_and(|command| TAKERS.contains(&command.as_str())) {
+    let Some(command) = TAKERS.iter().find(|command| words.get(1).is_some_and(|word| word == *command)) else {
         return Ok((words, Arguments::new()));
-    }
+    };
     let (mut own, mut passed, mut words) = (Vec::new(), Vec::new(), words.into_iter());
     while let Some(word) = words.next() {
         let name = word.strip_prefix("--").and_then(|flag| flag.split('=').next()).unwrap_or_default();
-        if name.contains('.') || common::ALL.iter().any(|option| option.name == name) && !WIRING.contains(&name) {
+        if name.contains('.') || taken_by(command).any(|option| option.name == name) {
             let missing = || Error::Usage(format!("{word} needs a value"));
             passed.push(if word.contains('=') {
                 word

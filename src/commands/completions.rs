@@ -1,7 +1,6 @@
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
-use leat_runtime::options::common;
 
 use crate::apps::CATALOG;
 use crate::error::Error;
@@ -29,7 +28,7 @@ impl Arguments {
 
 /// Clap does not know these options, as they are taken out before it parses.
 fn with_passed_on(command: Command) -> Command {
-    let options = common::ALL.iter().filter(|option| !passed_on::WIRING.contains(&option.name));
+    let options = passed_on::taken_by(command.get_name());
     let options = options.map(|option| Arg::new(option.name).long(option.name).help(option.help).global(true));
     if passed_on::TAKERS.contains(&command.get_name()) { command.args(options) } else { command }
 }

@@ -11,6 +11,7 @@ mod ingest;
 mod outages;
 mod recovery;
 mod secure;
+mod server;
 mod spring;
 mod state;
 mod support;

@@ -1,5 +1,6 @@
 //! Beside a real Spring Cloud Stream app: `tests/reference/spring-app`.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Once;
 
@@ -8,13 +9,17 @@ use serde_json::{Value, json};
 
 use crate::support::{Wiring, json_lines, numbered, project, sorted};
 
-pub fn jar() -> Command {
+pub fn jar_file() -> PathBuf {
     static BUILT: Once = Once::new();
     let folder = project("tests/reference/spring-app");
     BUILT
         .call_once(|| assert!(Command::new("mvn").args(["-q", "-B"]).current_dir(&folder).status().unwrap().success()));
+    folder.join("target/spring-app.jar")
+}
+
+pub fn jar() -> Command {
     let mut command = Command::new("java");
-    command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar"]).arg(folder.join("target/spring-app.jar"));
+    command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar"]).arg(jar_file());
     command
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ureq::Agent;
-use ureq::http::Response;
+use ureq::http::{Request, Response};
 
 #[derive(Debug)]
 pub struct Answer {
@@ -23,8 +23,13 @@ impl Default for Client {
 
 impl Client {
     pub fn post(&self, url: &str, headers: &[(&str, &str)], body: &[u8]) -> std::io::Result<Answer> {
-        let request = headers.iter().fold(self.0.post(url), |request, (name, value)| request.header(*name, *value));
-        request.send(body).and_then(answer).map_err(ureq::Error::into_io)
+        self.call("POST", url, headers, body)
+    }
+
+    pub fn call(&self, method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> std::io::Result<Answer> {
+        let request = Request::builder().method(method).uri(url);
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        self.0.run(request.body(body).unwrap()).and_then(answer).map_err(ureq::Error::into_io)
     }
 }
 

@@ -141,6 +141,10 @@ impl Process {
         kill_process(Pid::from_raw(id as i32).unwrap(), signal).unwrap();
     }
 
+    pub fn kill_if_alive(id: u32) {
+        let _ = kill_process(Pid::from_raw(id as i32).unwrap(), Signal::KILL);
+    }
+
     pub fn has_exited(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
     }

@@ -1,0 +1,139 @@
+//! A request as a handler sees it, and the answers that it can give. Handlers block, each on a thread of its own,
+//! so a change goes on to its end even if its client has gone.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{RawPathParams, State};
+use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, on};
+use indexmap::IndexMap;
+use leat_core::options::FromOption;
+use leat_core::without_bom;
+use leat_topology::Arguments;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::Server;
+use crate::error::{Error, Result};
+
+const PAGE_SIZE: usize = 20;
+
+pub type Handler = fn(&Server, &Call) -> Result<Response>;
+
+pub struct Call {
+    /// Those of a form, the query and the path. The later wins.
+    parameters: HashMap<String, String>,
+    path: HashMap<String, String>,
+    body: Bytes,
+    /// Such as `http://localhost:9393`, for links.
+    pub origin: String,
+}
+
+pub fn route(method: MethodFilter, handler: Handler) -> MethodRouter<Arc<Server>> {
+    on(
+        method,
+        async move |State(server): State<Arc<Server>>,
+                    path: RawPathParams,
+                    uri: Uri,
+                    headers: HeaderMap,
+                    body: Result<Bytes, BytesRejection>| {
+            let body =
+                body.map_err(|refusal| Error::new(refusal.status(), "cannot read the body, which has 2 MB at most"))?;
+            let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+            let is_form = header(CONTENT_TYPE).to_ascii_lowercase().starts_with("application/x-www-form-urlencoded");
+            let encoded = [if is_form { &body[..] } else { &[] }, uri.query().unwrap_or_default().as_bytes()];
+            let path: HashMap<_, _> = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+            let parameters = encoded.into_iter().flat_map(|text| form_urlencoded::parse(text).into_owned());
+            let parameters = parameters.chain(path.clone()).collect();
+            let call = Call { parameters, path, origin: format!("http://{}", header(HOST)), body };
+            tokio::task::spawn_blocking(move || handler(&server, &call)).await.map_err(|error| error.to_string())?
+        },
+    )
+}
+
+impl Call {
+    pub fn given(&self, name: &str) -> Option<&str> {
+        self.parameters.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn in_path(&self, name: &str) -> Option<&str> {
+        self.path.get(name).map(String::as_str)
+    }
+
+    pub fn text(&self, name: &str) -> Result<&str> {
+        self.given(name).ok_or_else(|| Error::invalid(format!("`{name}` is required, as a form field or in the query")))
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        self.text(name)?.trim().parse().map_err(|error| Error::invalid(format!("`{name}`: {error}")))
+    }
+
+    pub fn parse_or<T: FromStr<Err: Display>>(&self, name: &str, default: T) -> Result<T> {
+        self.given(name).map_or(Ok(default), |_| self.parse(name))
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        self.given(name)
+            .map_or(Ok(false), bool::from_option)
+            .map_err(|error| Error::invalid(format!("`{name}`: {error}")))
+    }
+
+    /// Whatever its content type, since curl's default is that of a form. No body counts as `{}`.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = str::from_utf8(&self.body).map_err(|_| Error::invalid("the body is not UTF-8"))?;
+        let text = Some(without_bom(text).trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+        // The error's own text may quote a value, and so a secret.
+        serde_json::from_str(text).map_err(|error| {
+            let fault = if error.is_data() { "lacks a field or has one of the wrong type" } else { "is not JSON" };
+            Error::invalid(format!("the body {fault}, at line {} column {}", error.line(), error.column()))
+        })
+    }
+
+    /// A page of a list, as Spring's HAL has it.
+    pub fn page(&self, name: &str, items: Vec<Value>) -> Result<Response> {
+        let (number, size, total) =
+            (self.parse_or("page", 0_usize)?, self.parse_or("size", PAGE_SIZE)?.max(1), items.len());
+        let items: Vec<_> = items.into_iter().skip(number.saturating_mul(size)).take(size).collect();
+        let page = json!({"size": size, "totalElements": total, "totalPages": total.div_ceil(size), "number": number});
+        ok(json!({"_embedded": {name: items}, "page": page}))
+    }
+}
+
+/// Deployment properties. People write a count as a number, and a flag as `true`.
+#[derive(Default, serde::Deserialize)]
+pub struct Properties(Option<IndexMap<String, Value>>);
+
+impl From<Properties> for Arguments {
+    fn from(Properties(properties): Properties) -> Self {
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        // Data Flow's clients add these from their own flags.
+        let given =
+            properties.into_iter().flatten().filter(|(name, _)| !name.starts_with("spring.cloud.dataflow.skipper."));
+        given.map(|(name, value)| (name.trim().to_owned(), text(value))).collect()
+    }
+}
+
+pub fn ok(body: impl Serialize) -> Result<Response> {
+    answer(StatusCode::OK, body)
+}
+
+pub fn answer(status: StatusCode, body: impl Serialize) -> Result<Response> {
+    let body = serde_json::to_string(&body).map_err(|error| error.to_string())?;
+    Ok((status, [(CONTENT_TYPE, "application/json")], body + "\n").into_response())
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let error = json!({"logref": self.status.canonical_reason(), "message": self.message});
+        let body = json!({"_embedded": {"errors": [error]}});
+        (self.status, [(CONTENT_TYPE, "application/json")], format!("{body}\n")).into_response()
+    }
+}

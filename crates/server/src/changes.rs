@@ -1,0 +1,70 @@
+//! The difference between two releases, for people to read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leat_topology::Catalog;
+use serde::Serialize;
+
+use crate::release::App;
+use crate::secrets;
+
+/// What a plan derives from an app's name, and so says nothing.
+const IMPLIED: [&str; 2] = ["label", "take-over-from"];
+
+#[derive(Serialize)]
+pub struct Change {
+    pub label: String,
+    pub effect: Effect,
+    settings: Vec<Setting>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Added,
+    Removed,
+    Restarted,
+    Scaled,
+}
+
+/// A secret that has changed is masked on both sides.
+#[derive(Serialize)]
+struct Setting {
+    name: String,
+    from: Option<String>,
+    to: Option<String>,
+}
+
+pub fn between(catalog: &Catalog, old: &[App], new: &[App]) -> Vec<Change> {
+    let kept = new.iter().map(|app| (old.iter().find(|old| old.label == app.label), Some(app)));
+    let removed = old.iter().filter(|app| new.iter().all(|new| new.label != app.label)).map(|app| (Some(app), None));
+    let change = |(old, new): (Option<&App>, Option<&App>)| {
+        let effect = match (old, new) {
+            (None, _) => Effect::Added,
+            (_, None) => Effect::Removed,
+            (Some(old), Some(new)) if !old.runs_like(new) => Effect::Restarted,
+            (Some(old), Some(new)) if old.count != new.count => Effect::Scaled,
+            _ => return None,
+        };
+        let (before, after) = (settings(old), settings(new));
+        let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        let settings = names.into_iter().filter(|name| before.get(*name) != after.get(*name)).map(|name| {
+            let shown = |value: &String| secrets::shown(catalog, name, value);
+            Setting { name: name.clone(), from: before.get(name).map(shown), to: after.get(name).map(shown) }
+        });
+        Some(Change { label: new.or(old)?.label.clone(), effect, settings: settings.collect() })
+    };
+    kept.chain(removed).filter_map(change).collect()
+}
+
+fn settings(app: Option<&App>) -> BTreeMap<String, String> {
+    let Some(app) = app else { return BTreeMap::new() };
+    let name = app.name();
+    let is_implied = |option: &str, value: &str| IMPLIED.contains(&option) || option == "group" && value == name;
+    let options = app.settings().into_iter().filter(|(option, value)| !is_implied(option, value));
+    let mut settings: BTreeMap<_, _> = options.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    settings.extend((app.app != app.label).then(|| ("(app)".to_owned(), app.app.clone())));
+    settings.extend((app.count != 1).then(|| ("(count)".to_owned(), app.count.to_string())));
+    settings.extend(app.outside.iter().map(|of| ("(version)".to_owned(), format!("{} at {}", of.version, of.uri))));
+    settings
+}

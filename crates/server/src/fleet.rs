@@ -1,0 +1,204 @@
+//! The processes that the server has started. Each is stored before it runs, and until it has ended.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use leat_core::now_ms;
+use leat_launch::{Detached, Held};
+use leat_runtime::Backoff;
+use leat_runtime::lifecycle::Addresses;
+use serde::{Deserialize, Serialize};
+
+use crate::platform::Platform;
+use crate::release::App;
+use crate::store::Store;
+use crate::{TOKEN_VARIABLE, lock};
+
+pub const INTERVAL: Duration = Duration::from_millis(250);
+pub const PAUSE: Duration = Duration::from_millis(25);
+/// A process that has run this long is restarted at once.
+pub const STEADY_MS: i64 = 10_000;
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Instance {
+    /// It is kept over restarts, so that a replacement takes over without waiting for the group to miss the dead one.
+    pub id: String,
+    pub app: App,
+    /// Which of the app's `count` it is.
+    pub slot: usize,
+    /// The release that started it. Later ones keep it for as long as its app is the same.
+    pub release: u32,
+    pub phase: Phase,
+    pub process: Detached,
+    pub started: i64,
+    pub restarts: u32,
+    /// Where this process begins in the app's log.
+    pub log_start: u64,
+    /// An outside app is ready once its group has a member beyond these.
+    pub members_before: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// Its release is not yet deployed. If it ends, the release has failed.
+    Starting,
+    /// If it ends, it is started again.
+    Running,
+    Stopping,
+}
+
+pub struct Fleet {
+    platform: Arc<Platform>,
+    store: Arc<Store>,
+    instances: Mutex<BTreeMap<String, Instance>>,
+    /// For instances that have crashed: when each may be started again.
+    waits: Mutex<HashMap<String, (Backoff, Instant)>>,
+}
+
+impl Fleet {
+    pub fn take_up(platform: Arc<Platform>, store: Arc<Store>) -> Result<Self, String> {
+        let instances = store.instances()?.into_iter().map(|instance| (instance.id.clone(), instance)).collect();
+        Ok(Self { platform, store, instances: Mutex::new(instances), waits: Mutex::default() })
+    }
+
+    pub fn all(&self) -> Vec<Instance> {
+        lock(&self.instances).values().cloned().collect()
+    }
+
+    pub fn of(&self, stream: &str, wanted: impl Fn(&Instance) -> bool) -> Vec<Instance> {
+        let instances = lock(&self.instances);
+        let mut found: Vec<_> =
+            instances.values().filter(|it| it.app.stream == stream && wanted(it)).cloned().collect();
+        found.sort_by_key(|instance| (instance.slot, instance.started));
+        found
+    }
+
+    pub fn start(&self, app: &App, slot: usize, release: u32, members_before: Vec<String>) -> Result<Instance, String> {
+        let id = format!("{}-v{release}-{slot}-{:06x}", app.name(), fastrand::u32(..1 << 24));
+        let (held, log_start) = self.hold(app, &id, slot)?;
+        let (app, process, phase, started) = (app.clone(), held.process.clone(), Phase::Starting, now_ms());
+        let instance =
+            Instance { id, app, slot, release, phase, process, started, restarts: 0, log_start, members_before };
+        self.run(&mut lock(&self.instances), instance.clone(), held)?;
+        Ok(instance)
+    }
+
+    pub fn set_phase(&self, of: &[Instance], phase: Phase) -> Result<Vec<Instance>, String> {
+        let (mut instances, mut changed) = (lock(&self.instances), Vec::new());
+        for Instance { id, .. } in of {
+            let Some(instance) = instances.get_mut(id) else { continue };
+            self.store.save_instance(&Instance { phase, ..instance.clone() })?;
+            instance.phase = phase;
+            changed.push(instance.clone());
+        }
+        Ok(changed)
+    }
+
+    /// Returns once all have ended. Sources go first, so that nothing is accepted while the rest wind down.
+    pub fn stop(&self, instances: &[Instance]) -> Result<(), String> {
+        let (sources, others): (Vec<_>, Vec<_>) =
+            self.set_phase(instances, Phase::Stopping)?.into_iter().partition(|instance| instance.app.is_source());
+        for wave in [sources, others] {
+            let began = Instant::now();
+            wave.iter().for_each(|instance| instance.process.terminate());
+            for Instance { id, app, process, .. } in &wave {
+                while process.is_alive() {
+                    if began.elapsed().as_secs() >= app.stop_seconds {
+                        process.kill();
+                    }
+                    std::thread::sleep(PAUSE);
+                }
+                tracing::info!(app = app.name(), "process {} has stopped", process.pid);
+                let _ = std::fs::remove_file(self.platform.ready_file(app, id));
+                self.store.delete_instance(id)?;
+                lock(&self.instances).remove(id);
+                lock(&self.waits).remove(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where one of Leat's own apps can be reached, once it has been ready.
+    pub fn addresses(&self, instance: &Instance) -> Option<Addresses> {
+        serde_json::from_slice(&std::fs::read(self.platform.ready_file(&instance.app, &instance.id)).ok()?).ok()
+    }
+
+    /// The status and body of an answer from its admin port.
+    pub fn ask(&self, instance: &Instance, target: &str, token: Option<&str>) -> Result<(u16, String), String> {
+        let url = self.addresses(instance).and_then(|addresses| addresses.admin_url).ok_or("it is starting")?;
+        let mut request = self.platform.http.get(format!("{url}{target}"));
+        if let Some(token) = token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        let answer = request.call().and_then(|mut it| Ok((it.status().as_u16(), it.body_mut().read_to_string()?)));
+        answer.map_err(|error| format!("its admin port does not answer: {error}"))
+    }
+
+    /// Why one of Leat's own apps is not ready.
+    pub fn trouble(&self, instance: &Instance) -> Option<String> {
+        match self.ask(instance, "/health/ready", None) {
+            Ok((200, _)) => None,
+            Ok((_, reason)) => Some(reason.split_once(": ").map_or(&*reason, |(_, reason)| reason).trim().to_owned()),
+            Err(reason) => Some(reason),
+        }
+    }
+
+    /// Starts again those that have crashed, and keeps the logs from filling the disk.
+    pub fn revive(&self) {
+        for instance in self.all() {
+            let _ = self.platform.log(&instance.app).trim();
+            if instance.phase == Phase::Running
+                && !instance.process.is_alive()
+                && self.is_due(&instance)
+                && let Err(error) = self.restart(&instance.id)
+            {
+                tracing::warn!(app = instance.app.name(), "{error}");
+            }
+        }
+    }
+
+    fn is_due(&self, instance: &Instance) -> bool {
+        let mut waits = lock(&self.waits);
+        let (backoff, due) = waits.entry(instance.id.clone()).or_insert_with(|| (Backoff::default(), Instant::now()));
+        let Some(overdue) = Instant::now().checked_duration_since(*due) else { return false };
+        if overdue.as_millis() > STEADY_MS as u128 {
+            backoff.reset();
+        }
+        *due = Instant::now() + backoff.next_wait();
+        true
+    }
+
+    /// It keeps the lock throughout, so that a rollout cannot stop the old process while the new one starts.
+    fn restart(&self, id: &str) -> Result<(), String> {
+        let mut instances = lock(&self.instances);
+        let Some(old) = instances.get(id).filter(|instance| instance.phase == Phase::Running).cloned() else {
+            return Ok(());
+        };
+        tracing::warn!(app = old.app.name(), "process {} has ended, and is started again", old.process.pid);
+        let (held, _) = self.hold(&old.app, id, old.slot)?;
+        let new = Instance { process: held.process.clone(), started: now_ms(), restarts: old.restarts + 1, ..old };
+        self.run(&mut instances, new, held)
+    }
+
+    fn hold(&self, app: &App, id: &str, slot: usize) -> Result<(Held, u64), String> {
+        let (platform, failed) = (&self.platform, |error| format!("cannot start {}: {error}", app.name()));
+        let line = platform.command_line(app, id, slot)?;
+        let _ = std::fs::remove_file(platform.ready_file(app, id));
+        let log = platform.log(app).open().map_err(failed)?;
+        let log_start = log.metadata().map_err(failed)?.len();
+        let variables = platform.environment.iter().chain(line.environment.iter().map(|(name, value)| (name, value)));
+        let variables = variables.map(|(name, value)| (name.as_str(), Some(value.as_str())));
+        let held = Held::start(&line.words, variables.chain([(TOKEN_VARIABLE, None)]), log);
+        Ok((held.map_err(failed)?, log_start))
+    }
+
+    fn run(&self, instances: &mut BTreeMap<String, Instance>, instance: Instance, held: Held) -> Result<(), String> {
+        self.store.save_instance(&instance)?;
+        let name = instance.app.name();
+        tracing::info!(app = name, "started as process {}", instance.process.pid);
+        instances.insert(instance.id.clone(), instance);
+        held.release().map_err(|error| format!("cannot start {name}: {error}"))
+    }
+}

@@ -1,0 +1,115 @@
+//! `leat server`: deploys streams as local processes, keeps their releases, and serves the REST API and the dashboard.
+//!
+//! Whatever is to happen is stored before it is done, and each step can be done again. So a server that is killed at
+//! any moment goes on at its next start, by the same code. [`streams`] is the place to start reading, then [`rollout`].
+
+mod api;
+mod changes;
+mod error;
+mod fleet;
+mod gauges;
+mod logs;
+mod planning;
+mod platform;
+mod registry;
+mod release;
+mod rollout;
+mod secrets;
+mod status;
+mod store;
+mod streams;
+mod wiring;
+
+use std::collections::HashSet;
+use std::fs::{DirBuilder, File};
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+pub use api::Access;
+use leat_runtime::lifecycle;
+use leat_topology::{Arguments, Catalog};
+
+use crate::fleet::Fleet;
+use crate::gauges::Gauges;
+use crate::platform::Platform;
+use crate::store::Store;
+
+/// The variable that holds the token, for the server and for its clients.
+pub const TOKEN_VARIABLE: &str = "LEAT_SERVER_TOKEN";
+
+pub struct Settings {
+    pub address: SocketAddr,
+    pub access: Access,
+    pub data_dir: PathBuf,
+    pub catalog: &'static Catalog,
+    /// The `leat` command.
+    pub program: PathBuf,
+    /// Options for every app that does not set them itself, such as `brokers`.
+    pub defaults: Arguments,
+    pub ready_timeout: Duration,
+}
+
+struct Server {
+    platform: Arc<Platform>,
+    store: Arc<Store>,
+    fleet: Fleet,
+    gauges: Gauges,
+    /// The streams that are being changed.
+    busy: Mutex<HashSet<String>>,
+    ready_timeout: Duration,
+}
+
+/// Serves until it is asked to stop. Deployed streams run on.
+pub async fn serve(settings: Settings) -> Result<(), String> {
+    let Settings { address, access, data_dir, catalog, program, defaults, ready_timeout } = settings;
+    let stop = lifecycle::stop_request()?;
+    let unusable = |error: std::io::Error| format!("cannot use {} as --data-dir: {error}", data_dir.display());
+    // Definitions may hold secrets.
+    DirBuilder::new().recursive(true).mode(0o700).create(&data_dir).map_err(unusable)?;
+    let folder = data_dir.canonicalize().map_err(unusable)?;
+    let lock = File::create(folder.join("lock")).map_err(unusable)?;
+    lock.try_lock().map_err(|_| format!("another server is using {}; give another --data-dir", folder.display()))?;
+
+    let store = Arc::new(Store::open(&folder.join("server.db"))?);
+    let listener = tokio::net::TcpListener::bind(address).await;
+    let listener = listener.map_err(|error| format!("cannot listen on {address}: {error}; choose another --port"))?;
+    let address = listener.local_addr().map_err(|error| error.to_string())?;
+    tracing::info!("keeping its data in {}", folder.display());
+    let platform = Arc::new(Platform::new(catalog, program, folder, &defaults));
+    let fleet = Fleet::take_up(platform.clone(), store.clone())?;
+    let server =
+        Arc::new(Server { platform, store, fleet, gauges: Gauges::default(), busy: Mutex::default(), ready_timeout });
+
+    server.resume()?;
+    repeat(&server, fleet::INTERVAL, |server| server.fleet.revive());
+    repeat(&server, gauges::INTERVAL, Server::read_metrics);
+    repeat(&server, gauges::KAFKA_INTERVAL, Server::survey_kafka);
+    tracing::info!("listening on http://{address}");
+    tracing::info!("ready");
+    match stop.run_until_cancelled(axum::serve(listener, api::routes(server, access)).into_future()).await {
+        Some(outcome) => outcome.map_err(|error| error.to_string()),
+        None => {
+            tracing::info!("stopped; deployed streams run on, until `leat stream undeploy` ends them");
+            // A rollout may be at work until the process ends, and the folder is this server's until then.
+            std::mem::forget(lock);
+            Ok(())
+        }
+    }
+}
+
+fn repeat(server: &Arc<Server>, interval: Duration, work: fn(&Server)) {
+    let server = server.clone();
+    std::thread::spawn(move || {
+        loop {
+            work(&server);
+            std::thread::sleep(interval);
+        }
+    });
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,131 @@
+//! This machine as a place to run apps: their folders, their environment and their command lines.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use leat_kafka::Connection;
+use leat_kafka::tools::survey::Survey;
+use leat_runtime::lifecycle::READY_FILE;
+use leat_runtime::options::common::{BROKERS, CONFIG, INSTANCE_ID, KAFKA};
+use leat_runtime::options::{self, Environment, Placeholders, variable_for};
+use leat_topology::outside::{self, OutsideApp};
+use leat_topology::{Arguments, Catalog, PlannedApp, Report};
+
+use crate::logs::Log;
+use crate::release::{App, HANDOVER_DIR, STATE_DIR};
+use crate::{TOKEN_VARIABLE, registry, secrets};
+
+/// For calls to apps on this machine.
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Platform {
+    pub catalog: &'static Catalog,
+    pub program: PathBuf,
+    pub folder: PathBuf,
+    /// What every app starts with.
+    pub environment: Environment,
+    /// The secrets among the options that `environment` sets.
+    pub secret_values: Vec<String>,
+    pub http: ureq::Agent,
+}
+
+pub struct CommandLine {
+    pub words: Vec<String>,
+    /// Secrets go here, since any user can read a command line.
+    pub environment: Vec<(String, String)>,
+}
+
+impl Platform {
+    pub fn new(catalog: &'static Catalog, program: PathBuf, folder: PathBuf, defaults: &Arguments) -> Self {
+        let mut environment = options::environment();
+        environment.remove(TOKEN_VARIABLE);
+        environment.extend(defaults.iter().map(|(option, value)| (variable_for(option), value.clone())));
+        let mut secret_values = Vec::new();
+        for app in catalog.apps {
+            let given = options::gather(app, &Arguments::new(), &environment, "", &mut Report::default());
+            let (resolved, _) = Placeholders::resolve(&given, &environment);
+            let secrets = resolved.family("").filter(|(name, _)| options::is_secret(app, name));
+            secret_values.extend(secrets.map(|(_, value)| value.to_owned()));
+        }
+        let http = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        let http = http.timeout_global(Some(CALL_TIMEOUT)).build().into();
+        Self { catalog, program, folder, environment, secret_values, http }
+    }
+
+    /// Holds the stream's logs, sockets and state.
+    pub fn stream_folder(&self, stream: &str) -> PathBuf {
+        self.folder.join("streams").join(stream)
+    }
+
+    pub fn log(&self, app: &App) -> Log {
+        Log(self.stream_folder(&app.stream).join(format!("{}.log", app.label)))
+    }
+
+    pub fn ready_file(&self, app: &App, id: &str) -> PathBuf {
+        self.stream_folder(&app.stream).join(format!("{id}.ready"))
+    }
+
+    /// The cluster that an app uses.
+    pub fn connection(&self, app: &App) -> Result<Connection, String> {
+        let (options, _) = Placeholders::resolve(&self.kafka_options(app), &self.environment);
+        Connection::new(&options).map_err(|_| format!("the Kafka settings of {} are wrong", app.name()))
+    }
+
+    pub fn survey(&self, app: &App) -> Result<Survey, String> {
+        Survey::open(&self.connection(app)?, app.group())
+    }
+
+    pub fn command_line(&self, app: &App, id: &str, slot: usize) -> Result<CommandLine, String> {
+        let mut planned = app.planned(self.catalog)?;
+        let port = app.fixed_port().map(|port| (usize::from(port) + slot).to_string());
+        planned.arguments.extend(port.map(|port| (app.port_option().to_owned(), port)));
+        planned.arguments.entry(app.port_option().to_owned()).or_insert_with(|| "0".to_owned());
+        match &app.outside {
+            Some(outside) => self.of_outside_app(app, outside, planned),
+            None => Ok(self.of_own_app(app, &planned, id, slot)),
+        }
+    }
+
+    fn of_own_app(&self, app: &App, planned: &PlannedApp, id: &str, slot: usize) -> CommandLine {
+        let (mut options, folder) = (planned.arguments.clone(), self.stream_folder(&app.stream));
+        let text = |path: PathBuf| path.to_string_lossy().into_owned();
+        options
+            .insert(INSTANCE_ID.name.to_owned(), format!("{}{id}", app.argument(INSTANCE_ID.name).unwrap_or_default()));
+        if app.is_stateful {
+            let given = app.argument(STATE_DIR).map(PathBuf::from);
+            options.insert(STATE_DIR.to_owned(), text(given.unwrap_or(folder.join("state")).join(slot.to_string())));
+        }
+        if app.hands_over {
+            // A port with a number is found by that, whatever the label. Any free port is found by the label.
+            let is_any_port = app.argument("port").is_some_and(|port| port.trim() == "0");
+            let sockets = folder.join("sockets").join(if is_any_port { &app.label } else { "" });
+            options.insert(HANDOVER_DIR.to_owned(), text(sockets));
+        }
+        let mut process = leat_launch::process(planned, app.name(), options);
+        process.arguments.insert(0, text(self.program.clone()));
+        process.environment.push((READY_FILE.to_owned(), text(self.ready_file(app, id))));
+        CommandLine { words: process.arguments, environment: process.environment }
+    }
+
+    fn of_outside_app(&self, app: &App, outside: &OutsideApp, mut planned: PlannedApp) -> Result<CommandLine, String> {
+        planned.arguments.extend(self.kafka_options(app));
+        let is_secret = |(name, value): &(String, String)| secrets::shown(self.catalog, name, value) != *value;
+        let (hidden, plain): (Arguments, Arguments) = outside::properties(&planned).into_iter().partition(is_secret);
+        let mut words = registry::command(outside)?;
+        words.extend(plain.iter().map(|(name, value)| format!("--{name}={value}")));
+        let hidden =
+            (!hidden.is_empty()).then(|| ("SPRING_APPLICATION_JSON".to_owned(), serde_json::json!(hidden).to_string()));
+        Ok(CommandLine { words, environment: hidden.into_iter().collect() })
+    }
+
+    /// The app's own, over the server's.
+    fn kafka_options(&self, app: &App) -> Arguments {
+        let is_for_kafka = |name: &str| name == BROKERS.name || name.starts_with(KAFKA);
+        let mut given = app.arguments.clone();
+        given.retain(|name, _| is_for_kafka(name) || name == CONFIG.name && app.outside.is_none());
+        // The bridge has no options of its own, and so takes exactly those of every app.
+        let mut all = options::gather(&leat_steps::BRIDGE, &given, &self.environment, "", &mut Report::default());
+        all.retain(|name, _| is_for_kafka(name));
+        all
+    }
+}

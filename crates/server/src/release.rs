@@ -1,0 +1,187 @@
+//! Streams and their releases, as they are stored. Nothing here has `Debug`, as all of it may hold secrets.
+
+use std::collections::BTreeMap;
+
+use leat_core::app::{Role, repartition_topic};
+use leat_core::topic;
+use leat_topology::outside::OutsideApp;
+use leat_topology::{Arguments, Catalog, PlannedApp, parse};
+use serde::{Deserialize, Serialize};
+
+pub const STATE_DIR: &str = "state-dir";
+pub const HANDOVER_DIR: &str = "handover-dir";
+/// They matter only when a topic is created, and a neighbour's count changes them, so they restart nothing.
+const TOPIC_OPTIONS: [&str; 3] = ["partitions", "input-partitions", "max-record-size"];
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Stream {
+    pub name: String,
+    pub description: String,
+    /// As it was created, or as it last came to run.
+    pub recipe: Recipe,
+}
+
+/// All that a user has said of a stream.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+pub struct Recipe {
+    pub definition: String,
+    pub properties: Arguments,
+    pub functions: Arguments,
+}
+
+impl Recipe {
+    /// Whether the two differ in nothing but spaces, quotes and order.
+    pub fn means(&self, other: &Self) -> bool {
+        (parse(&self.definition), &self.properties, &self.functions)
+            == (parse(&other.definition), &other.properties, &other.functions)
+    }
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Release {
+    pub stream: String,
+    pub version: u32,
+    pub state: State,
+    /// What made it, such as `rollback to 1`.
+    pub action: String,
+    /// In milliseconds since the epoch.
+    pub created: i64,
+    /// Why it failed.
+    pub reason: Option<String>,
+    pub recipe: Recipe,
+    /// Its plan, upstream first.
+    pub apps: Vec<App>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Deploying,
+    /// It has failed, and the release before it is being brought back.
+    Reverting,
+    Deployed,
+    Failed,
+    Superseded,
+    Undeployed,
+}
+
+impl State {
+    pub fn has_run(self) -> bool {
+        matches!(self, Self::Deployed | Self::Superseded | Self::Undeployed)
+    }
+
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Deploying | Self::Reverting)
+    }
+}
+
+/// A planned app, with what a rollout needs to know of it.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+pub struct App {
+    pub stream: String,
+    pub label: String,
+    pub app: String,
+    pub outside: Option<OutsideApp>,
+    pub count: usize,
+    pub arguments: Arguments,
+    pub inputs: Vec<String>,
+    /// Such as the table of a join.
+    pub further_inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub is_stateful: bool,
+    pub hands_over: bool,
+    /// How long it may take to stop.
+    pub stop_seconds: u64,
+    /// The last release that restarted it with no change.
+    pub forced_in: u32,
+}
+
+impl App {
+    pub fn of(planned: &PlannedApp, stop_seconds: u64) -> Self {
+        let takes = |name| planned.spec.options.iter().any(|option| option.name == name);
+        Self {
+            stream: planned.stream.clone(),
+            label: planned.label.clone(),
+            app: planned.app().to_owned(),
+            outside: planned.outside.clone(),
+            count: planned.count,
+            arguments: planned.arguments.clone(),
+            inputs: planned.inputs().filter(|_| planned.spec.role != Role::Source).map(str::to_owned).collect(),
+            further_inputs: planned.further_inputs().map(str::to_owned).collect(),
+            outputs: planned.all_outputs().map(str::to_owned).collect(),
+            is_stateful: takes(STATE_DIR),
+            hands_over: takes(HANDOVER_DIR),
+            stop_seconds,
+            forced_in: 0,
+        }
+    }
+
+    pub fn planned(&self, catalog: &Catalog) -> Result<PlannedApp, String> {
+        let Self { stream, label, outside, count, arguments, .. } = self.clone();
+        let spec = outside.as_ref().map_or_else(|| catalog.find(&self.app), |outside| Ok(outside.kind.spec()))?;
+        Ok(PlannedApp { stream, label, spec, outside, count, arguments })
+    }
+
+    /// `stream.label`.
+    pub fn name(&self) -> String {
+        topic::of_app(&self.stream, &self.label)
+    }
+
+    pub fn argument(&self, name: &str) -> Option<&str> {
+        self.arguments.get(name).map(String::as_str)
+    }
+
+    pub fn group(&self) -> &str {
+        self.argument("group").unwrap_or_default()
+    }
+
+    pub fn is_source(&self) -> bool {
+        self.inputs.is_empty()
+    }
+
+    pub fn dead_letter_topic(&self, input: &str) -> String {
+        self.argument("dead-letter-topic").map_or_else(|| topic::dead_letters(input, self.group()), str::to_owned)
+    }
+
+    /// Those of all the topics that it may read.
+    pub fn dead_letter_topics(&self) -> impl Iterator<Item = String> {
+        let repartition = self.is_stateful.then(|| repartition_topic(self.group()));
+        let inputs = self.inputs.iter().chain(&self.further_inputs).cloned().chain(repartition);
+        inputs.map(|input| self.dead_letter_topic(&input))
+    }
+
+    /// The options that a running instance depends on.
+    pub fn settings(&self) -> BTreeMap<&str, &str> {
+        let arguments = self.arguments.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        arguments.filter(|(name, _)| !TOPIC_OPTIONS.contains(name)).collect()
+    }
+
+    /// Whether an instance of one can stay on as an instance of the other.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        (&self.label, &self.app, &self.outside, self.forced_in, self.settings())
+            == (&other.label, &other.app, &other.outside, other.forced_in, other.settings())
+    }
+
+    pub fn is_wired_like(&self, other: &Self) -> bool {
+        (&self.inputs, &self.outputs, self.group()) == (&other.inputs, &other.outputs, other.group())
+    }
+
+    /// A port other than the one that it can hand over, if it was given a number for it.
+    pub fn fixed_port(&self) -> Option<u16> {
+        self.argument(self.port_option())?.trim().parse().ok().filter(|&port| port != 0)
+    }
+
+    pub fn port_option(&self) -> &'static str {
+        if self.outside.is_some() { "server.port" } else { "admin-port" }
+    }
+
+    /// Whether it must wait for `old` to stop. State has one owner, a port has one listener, and two sources with no
+    /// socket to share would each emit.
+    pub fn excludes(&self, old: &Self) -> bool {
+        let shares_socket = self.hands_over && old.hands_over && self.argument("host") == old.argument("host");
+        self.is_stateful
+            || old.is_stateful
+            || self.is_source() && !shares_socket
+            || self.fixed_port().is_some() && old.fixed_port().is_some()
+    }
+}

@@ -1,0 +1,248 @@
+//! `leat stream`, with the flags of Data Flow's shell. The server does the work.
+
+mod apply;
+mod flags;
+mod show;
+
+use std::time::Duration;
+
+use leat_topology::Arguments as Properties;
+use serde_json::{Value, json};
+
+use self::flags::{Given, Name};
+use crate::client::{Body, Client, cell, encoded, items};
+use crate::error::Error;
+use crate::output;
+
+const FOLLOWING: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    client: Client,
+    /// Print the server's answer as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Store a stream's definition
+    Create {
+        /// The name and the definition, such as: shout 'http --port=9000 | log'
+        #[arg(value_name = "NAME DEFINITION", num_args = 0..=2)]
+        words: Vec<String>,
+        #[arg(long)]
+        name: Option<String>,
+        #[arg(long)]
+        definition: Option<String>,
+        #[arg(long, default_value = "", hide_default_value = true)]
+        description: String,
+        /// Deploy it too
+        #[arg(long)]
+        deploy: bool,
+    },
+    /// Start a stream, and wait until it is ready
+    Deploy {
+        #[command(flatten)]
+        name: Name,
+        #[command(flatten)]
+        given: Given,
+    },
+    /// List the streams, with their status
+    List,
+    /// Show a stream's apps, with their health, rates, lag and dead letters
+    Info(Name),
+    /// Change properties of a deployed stream, restarting only the apps that they change
+    Update {
+        #[command(flatten)]
+        name: Name,
+        #[command(flatten)]
+        given: Given,
+        /// Restart apps even if nothing of them changes
+        #[arg(long)]
+        force: bool,
+        /// The labels of the apps that --force is for; all, if none is given
+        #[arg(long, alias = "appNames", value_delimiter = ',', requires = "force", value_name = "LABELS")]
+        app_names: Vec<String>,
+    },
+    /// Create or update the streams of a topology file, showing the difference first
+    Apply(apply::Arguments),
+    /// List a stream's releases
+    History(Name),
+    /// Print the apps of a release, with their options
+    Manifest {
+        #[command(flatten)]
+        name: Name,
+        /// The default is the deployed release
+        #[arg(long, alias = "releaseVersion", default_value_t = 0, hide_default_value = true, value_name = "N")]
+        release_version: u32,
+    },
+    /// Release again what an earlier release was
+    Rollback {
+        #[command(flatten)]
+        name: Name,
+        /// The default is the last release that ran before this one
+        #[arg(long, alias = "releaseVersion", default_value_t = 0, hide_default_value = true, value_name = "N")]
+        release_version: u32,
+    },
+    /// Change how many instances an app has. It never adds partitions
+    Scale {
+        /// The stream, the app's label and the count, such as: orders jdbc 3
+        #[arg(value_name = "NAME LABEL COUNT")]
+        words: Vec<String>,
+        #[arg(long)]
+        name: Option<String>,
+        #[arg(long, alias = "applicationName", value_name = "LABEL")]
+        application_name: Option<String>,
+        #[arg(long)]
+        count: Option<String>,
+        #[command(flatten)]
+        given: Given,
+    },
+    /// Print the end of what a stream's apps have written
+    Logs {
+        #[command(flatten)]
+        name: Name,
+        /// Only of the app with this label
+        #[arg(long, alias = "applicationName", value_name = "LABEL")]
+        app: Option<String>,
+        /// Go on printing new lines
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Stop a stream's apps, and keep its definition, history and topics
+    Undeploy(Name),
+    /// Stop a stream, and forget its definition, history and logs
+    Destroy {
+        #[command(flatten)]
+        name: Name,
+        /// Also delete the topics and groups that are named after its apps, with its dead letters and state
+        #[arg(long)]
+        delete_topics: bool,
+    },
+    /// Undeploy or destroy every stream
+    All {
+        #[arg(value_parser = ["undeploy", "destroy"])]
+        action: String,
+        /// Do not ask first
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+type Show = fn(&Value) -> Result<(), String>;
+
+impl Arguments {
+    pub fn run(self) -> Result<(), Error> {
+        let Self { command, client, json } = self;
+        let post =
+            |path: String, body: String| client.json("POST", &format!("/streams/deployments/{path}"), Body::Json(body));
+        let delete = |path: String| client.json("DELETE", &format!("/streams/{path}"), Body::None);
+        let (answer, show): (Value, Show) = match command {
+            Command::Create { words, name, definition, description, deploy } => {
+                let [name, definition] = flags::fill(words, [("name", name), ("definition", definition)])?;
+                let deploys = if deploy { "true" } else { "false" };
+                let form =
+                    [("name", &*name), ("definition", &definition), ("description", &description), ("deploy", deploys)];
+                let mut created = client.json("POST", "/streams/definitions", Body::Form(&form))?;
+                if deploy {
+                    created["apps"] = client.get(&format!("/leat/streams/{}", encoded(name.trim())))?["apps"].take();
+                }
+                (created, show::created)
+            }
+            Command::Deploy { name, given } => (post(name.encoded(), in_order(&given.read()?))?, show::released),
+            Command::List => (client.get("/leat/streams")?, show::list),
+            Command::Info(name) => (client.get(&format!("/leat/streams/{}", name.encoded()))?, show::info),
+            Command::Update { name, given, force, app_names } => {
+                let properties = given.read()?;
+                if properties.is_empty() && !force {
+                    return Err(Error::Usage("give --properties, such as app.log.level=WARN, or --force".to_owned()));
+                }
+                let (properties, names) = (in_order(&properties), json!(app_names));
+                let body = format!(r#"{{"updateProperties":{properties},"force":{force},"appNames":{names}}}"#);
+                (post(format!("update/{}", name.encoded()), body)?, show::released)
+            }
+            Command::Apply(arguments) => return arguments.run(&client, json),
+            Command::History(name) => (history(&client, &name)?, show::history),
+            Command::Manifest { name, release_version } => return manifest(&client, &name, release_version, json),
+            Command::Rollback { name, release_version } => {
+                (post(format!("rollback/{}/{release_version}", name.encoded()), String::new())?, show::released)
+            }
+            Command::Scale { mut words, name, application_name, count, given } => {
+                // Data Flow's command is `stream scale app instances`.
+                words.drain(..if words.starts_with(&["app", "instances"].map(String::from)) { 2 } else { 0 });
+                let flags = [("name", name), ("application-name", application_name), ("count", count)];
+                let [name, label, count] = flags::fill(words, flags)?.map(|word| encoded(&word));
+                (post(format!("scale/{name}/{label}/instances/{count}"), in_order(&given.read()?))?, show::released)
+            }
+            Command::Logs { name, app, follow } => return logs(&client, &name, app.as_deref(), follow, json),
+            Command::Undeploy(name) => (delete(format!("deployments/{}", name.encoded()))?, show::undeployed),
+            Command::Destroy { name, delete_topics } => {
+                (delete(format!("definitions/{}?deleteTopics={delete_topics}", name.encoded()))?, show::destroyed)
+            }
+            Command::All { action, force }
+                if !force && flags::ask(&format!("{action} every stream?")) != Some(true) =>
+            {
+                return Err(format!("nothing was done; --force would {action} every stream without asking").into());
+            }
+            Command::All { action, .. } if action == "destroy" => (delete("definitions".to_owned())?, show::destroyed),
+            Command::All { .. } => (delete("deployments".to_owned())?, show::undeployed),
+        };
+        Ok(if json { output::line(answer) } else { show(&answer) }?)
+    }
+}
+
+/// Of two spellings of one option the later wins, and a `Value` would sort them.
+fn in_order(properties: &Properties) -> String {
+    serde_json::to_string(properties).unwrap_or_default()
+}
+
+fn history(client: &Client, name: &Name) -> Result<Value, Error> {
+    client.get(&format!("/streams/deployments/history/{}", name.encoded()))
+}
+
+fn manifest(client: &Client, name: &Name, version: u32, json: bool) -> Result<(), Error> {
+    let text =
+        client.text("GET", &format!("/streams/deployments/manifest/{}/{version}", name.encoded()), Body::None)?;
+    if !json {
+        return Ok(output::write(text.as_bytes())?);
+    }
+    let documents: Vec<Value> = serde_saphyr::from_multiple(&text).map_err(|error| error.to_string())?;
+    Ok(output::line(json!(documents))?)
+}
+
+/// Each line has its app's label before it, unless only one app was asked for.
+fn logs(client: &Client, name: &Name, app: Option<&str>, follow: bool, json: bool) -> Result<(), Error> {
+    let path =
+        format!("/streams/logs/{}{}", name.encoded(), app.map(|app| format!("/{}", encoded(app))).unwrap_or_default());
+    let mut query = String::new();
+    loop {
+        let answer = client.get(&format!("{path}?{query}"))?;
+        let fields = |name| answer[name].as_object().into_iter().flatten();
+        let label = |app: &str| app.split_once('.').map_or(app, |(_, label)| label).to_owned();
+        let width = fields("logs").map(|(app, _)| label(app).len()).max().unwrap_or(0);
+        for (of, line) in
+            show::in_time_order(fields("logs").map(|(app, text)| (label(app), text.as_str().unwrap_or_default())))
+        {
+            output::line(match (json, app) {
+                (true, _) => json!({"app": of, "line": line}).to_string(),
+                (_, Some(_)) => cell(&line.into()),
+                (_, None) => format!("{of:width$} | {}", cell(&line.into())),
+            })?;
+        }
+        if !follow {
+            return Ok(());
+        }
+        query = fields("positions").map(|(app, position)| format!("{}={position}&", encoded(app))).collect();
+        std::thread::sleep(FOLLOWING);
+    }
+}
+
+fn warn(answer: &Value) {
+    items(&answer["warnings"])
+        .iter()
+        .for_each(|warning| eprintln!("warning: {}", warning.as_str().unwrap_or_default()));
+}

@@ -1,0 +1,9 @@
+//! `leat server`, by command line, by REST and in a browser.
+
+mod access;
+mod commands;
+mod outside;
+mod rest;
+mod rig;
+mod updates;
+mod wiring;
