@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use leat_kafka::Connection;
 use leat_kafka::tools::survey::Survey;
+use leat_runtime::Configured;
 use leat_runtime::lifecycle::READY_FILE;
-use leat_runtime::options::common::{BROKERS, CONFIG, INSTANCE_ID, KAFKA};
+use leat_runtime::options::common::{
+    BROKERS, CONFIG, INPUT_PARTITIONS, INSTANCE_ID, KAFKA, MAX_RECORD_SIZE, PARTITIONS,
+};
 use leat_runtime::options::{self, Environment, Placeholders, variable_for};
 use leat_topology::outside::{self, OutsideApp};
 use leat_topology::{Arguments, Catalog, PlannedApp, Report};
@@ -73,6 +76,26 @@ impl Platform {
 
     pub fn survey(&self, app: &App) -> Result<Survey, String> {
         Survey::open(&self.connection(app)?, app.group())
+    }
+
+    /// An outside app would create its topics its own way, and not as the plan has them. So they are created first, each
+    /// as the output of a bridge.
+    pub fn create_topics(&self, app: &App) -> Result<(), String> {
+        let survey = self.survey(app)?;
+        for (topics, partitions) in [(&app.inputs, INPUT_PARTITIONS), (&app.outputs, PARTITIONS)] {
+            for topic in topics {
+                let sizes = [(partitions, PARTITIONS), (MAX_RECORD_SIZE, MAX_RECORD_SIZE)];
+                let sizes =
+                    sizes.into_iter().filter_map(|(given, option)| Some((option.name, app.argument(given.name)?)));
+                let flags = [("input", "none"), ("group", "none"), ("output", topic)].into_iter().chain(sizes);
+                let flags = flags.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+                let mut report = Report::default();
+                let bridge =
+                    Configured::new(&leat_steps::BRIDGE, &flags, &self.environment, false, &app.name(), &mut report);
+                survey.create_output(&bridge.instance.ok_or_else(|| report.to_string())?.binding)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn command_line(&self, app: &App, id: &str, slot: usize) -> Result<CommandLine, String> {

@@ -115,10 +115,11 @@ impl Rollout<'_> {
     }
 
     fn start(&self, app: &App, slot: usize) -> Result<Instance, String> {
-        let members = match app.outside.is_some() && !app.is_source() {
-            true => self.server.platform.survey(app)?.members()?,
-            false => Vec::new(),
-        };
+        let (platform, mut members) = (&self.server.platform, Vec::new());
+        if app.outside.is_some() {
+            platform.create_topics(app)?;
+            members = if app.is_source() { members } else { platform.survey(app)?.members()? };
+        }
         self.server.fleet.start(app, slot, self.version, members)
     }
 

@@ -52,7 +52,7 @@ fn walkthrough_11_updates_and_rolls_back_by_command_line() {
 #[test]
 fn what_is_wrong_is_refused_before_anything_changes() {
     let server = Server::start();
-    assert!(server.refusal(&["create", "NAME", "http | lgo"], 2).contains("did you mean `log`?"));
+    assert!(server.refusal(&["create", "NAME", "http | logg"], 2).contains("did you mean `log`?"));
     assert!(server.refusal(&["create", "../NAME", "http | log"], 2).contains("a stream's name"));
     assert!(server.refusal(&["info", "NAME"], 1).contains("there is no stream called `NAME`"));
     server.deploy("http --port=0 | transform | log");

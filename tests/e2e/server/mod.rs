@@ -2,6 +2,7 @@
 
 mod access;
 mod commands;
+mod dashboard;
 mod outside;
 mod rest;
 mod rig;

@@ -29,6 +29,7 @@ fn a_spring_jar_runs_between_two_leat_apps_and_its_version_is_switched_with_no_l
          | log --expression=\"headers['relayedBy'] + payload\"",
     );
     let (load, [source, _, sink]) = (Load::on(&url), server.pids(["http", "relay", "log"]));
+    assert_eq!(server.kafka.partitions(&server.topic("http")), 2);
     let line = server.processes_of("relay").remove(0).1;
     assert!(
         line.contains("relay-kafka-1.0.jar") && line.contains("configuration.isolation.level=read_committed"),

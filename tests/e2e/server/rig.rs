@@ -189,7 +189,7 @@ impl Load {
                     if !keeps {
                         client = Client::default();
                     }
-                    std::thread::sleep(std::time::Duration::from_millis(5));
+                    std::thread::sleep(std::time::Duration::from_millis(20));
                 }
             })
         };

@@ -1,6 +1,7 @@
 //! Drives Leat from outside, as its users do: processes, HTTP, and clients for Kafka and PostgreSQL that share no
 //! code with it. Anything unexpected is a panic.
 
+mod browser;
 mod database;
 pub mod http;
 mod kafka;
@@ -10,6 +11,7 @@ mod rig;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use database::{Database, documents, mariadb_rows};
 pub use kafka::{Kafka, Seen};
 pub use process::{Process, Signal, binary, leat};

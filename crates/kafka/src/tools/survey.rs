@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use leat_runtime::Binding;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio_util::sync::CancellationToken;
@@ -12,6 +13,7 @@ use crate::connection::{Connection, Tuning};
 use crate::group::{Bookmark, Reset};
 use crate::outsider::{Outsider, Quiet};
 use crate::scan::Scan;
+use crate::topics::Topics;
 
 pub struct Survey {
     cluster: Cluster,
@@ -76,6 +78,11 @@ impl Survey {
         });
         let moves: Vec<_> = moves.collect();
         if moves.is_empty() { Ok(()) } else { commit(&self.cluster.connection, &self.group, moves) }
+    }
+
+    /// Creates the output topic of a binding, if it is missing, as its app would.
+    pub fn create_output(&self, binding: &Binding) -> Result<(), String> {
+        Ok(Topics::prepare(&self.cluster, &Binding { inputs: Vec::new(), ..binding.clone() }).map(drop)?)
     }
 
     /// Returns whether there was such a topic.

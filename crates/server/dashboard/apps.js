@@ -1,0 +1,116 @@
+// The apps that a stream can use: Leat's own, and outside ones that are registered.
+
+import { call, path, registrations } from "./api.js";
+import { h } from "./dom.js";
+import { ask, button, empty, field, form, input, report, table } from "./parts.js";
+
+const TYPES = ["source", "processor", "sink", "app"];
+
+/** @type {(visit: Visit) => Page} */
+export function appsPage({ draw }) {
+  /** @type {Registration[]} */
+  let apps = [];
+  const typed = { name: "", type: "processor", version: "", uri: "" };
+
+  async function register() {
+    const [name, version] = [typed.name.trim(), typed.version.trim()];
+    const target = path`/apps/${typed.type}/${name}` + (version && path`/${version}`);
+    if (
+      await report(call("POST", target, new URLSearchParams({ uri: typed.uri })).then(() => `${name} is registered`))
+    ) {
+      Object.assign(typed, { name: "", version: "", uri: "" });
+      draw();
+    }
+  }
+
+  function view() {
+    const outside = apps.filter((app) => !app.builtIn);
+    const type = input("select", typed, "type", {});
+    type.append(...TYPES.map((name) => h("option", { selected: name === typed.type }, name)));
+    return [
+      h(
+        "div",
+        h("h1", "Apps"),
+        h(
+          "p.muted",
+          "An outside app is a program or a jar on the server's machine, bound as Spring Cloud Stream expects.",
+        ),
+      ),
+      h("h2", "Outside apps"),
+      outside.length > 0
+        ? table(["Name", "Type", "Version", "File", ""], outside.map(row))
+        : empty("None is registered"),
+      form(
+        "card.register",
+        register,
+        field("Name", input("input", typed, "name", { required: true, placeholder: "enrich" })),
+        field("Type", type),
+        field("Version", input("input", typed, "version", { placeholder: "from the file" })),
+        field("File", input("input", typed, "uri", { required: true, placeholder: "/opt/apps/enrich-1.0.jar" })),
+        h("button.primary", "Register"),
+      ),
+      h("h2", "Built in"),
+      h("div.card.reference.wide", reference(apps.filter((app) => app.builtIn))),
+    ];
+  }
+
+  return {
+    title: "Apps",
+    view,
+    async poll() {
+      apps = await registrations();
+    },
+  };
+}
+
+/** @type {(app: Registration) => Child[]} */
+function row({ name, type, version, uri, defaultVersion }) {
+  const target = path`/apps/${type}/${name}/${version}`;
+  const unregister = async () =>
+    (await ask(
+      `Unregister ${name} ${version}?`,
+      h("p", "A release that used this version can then not be rolled back to."),
+      "Unregister",
+      "danger",
+    )) && report(call("DELETE", target).then(() => `${name} ${version} is unregistered`));
+  return [
+    h("b", name),
+    type,
+    h("div.title", version, defaultVersion && h("span.badge.good", "default")),
+    h("code.value", uri),
+    h(
+      "div.actions",
+      !defaultVersion &&
+        button(
+          "Make default",
+          () => report(call("PUT", target).then(() => `${name} ${version} is the default`)),
+          "quiet",
+        ),
+      button("Unregister", unregister, "quiet"),
+    ),
+  ];
+}
+
+/**
+ * Each app by its type, opening to its options.
+ * @type {(apps: Registration[]) => Child}
+ */
+export function reference(apps) {
+  const option = (/** @type {Registration["options"][0]} */ { name, type, description, defaultValue }) => [
+    h("dt", h("code", `--${name}=${defaultValue ?? type}`)),
+    h("dd", withCode(description)),
+  ];
+  const entry = (/** @type {Registration} */ { name, shortDescription, options }) =>
+    h(
+      "details",
+      h("summary", h("b", name), h("span.muted", withCode(shortDescription ?? "An outside app."))),
+      h("dl", options.length > 0 ? options.map(option) : h("dd", "It declares no options.")),
+    );
+  return TYPES.map((type) => {
+    const ofType = apps.filter((app) => app.type === type && app.defaultVersion);
+    return ofType.length > 0 && [h("h3", `${type}s`), ofType.map(entry)];
+  });
+}
+
+/** @type {(text: string) => Child} */
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));

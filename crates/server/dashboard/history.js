@@ -1,0 +1,67 @@
+// A stream's releases, each with how it differs from the one that ran before it.
+
+import { call, path, reasonOf, request } from "./api.js";
+import { h } from "./dom.js";
+import { ask, badge, button, differences, moment, reportRelease } from "./parts.js";
+
+/** @type {Tab} */
+export function historyTab(_, stream) {
+  /** @type {Release[]} */
+  let releases = [];
+  let loadedFor = "";
+
+  /** @type {(release: Release) => Promise<void>} */
+  async function rollBack({ version, definition }) {
+    const text = [
+      h("p", "This makes a new release with its definition and properties. Only the apps that differ restart."),
+      h("pre.text", definition),
+    ];
+    if (await ask(`Roll back to release ${version}?`, text, "Roll back")) {
+      reportRelease(call("POST", path`/streams/deployments/rollback/${stream().name}/${version}`));
+    }
+  }
+
+  /** @type {(release: Release) => Promise<void>} */
+  async function showManifest({ version }) {
+    const text = request("GET", path`/streams/deployments/manifest/${stream().name}/${version}`).then(
+      (answer) => answer.text(),
+      reasonOf,
+    );
+    ask(`Manifest of release ${version}`, h("pre.text", { tabindex: 0 }, await text));
+  }
+
+  /** @type {(release: Release) => HTMLElement} */
+  const entry = (release) =>
+    h(
+      "article.card.stack.release",
+      { id: `release-${release.version}` },
+      h(
+        "div.heading",
+        h(
+          "div.title",
+          h("h2", `Release ${release.version}`),
+          badge(release.state),
+          h("span.muted", release.action, " · ", moment(release.created)),
+        ),
+        h(
+          "div.actions",
+          button("Manifest", () => showManifest(release), "quiet"),
+          ["superseded", "undeployed"].includes(release.state) &&
+            button("Roll back to this", () => rollBack(release), "", stream().isBusy),
+        ),
+      ),
+      release.reason && h("pre.alarm", release.reason),
+      release.changes.length > 0
+        ? differences(release.changes)
+        : h("p.muted", "No app differs from the release before it."),
+    );
+
+  return {
+    view: () => releases.map(entry),
+    async poll() {
+      const latest = JSON.stringify([stream().latest, stream().version]);
+      if (latest !== loadedFor) releases = await call("GET", path`/streams/deployments/history/${stream().name}`);
+      loadedFor = latest;
+    },
+  };
+}
