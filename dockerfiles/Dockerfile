@@ -23,7 +23,8 @@ RUN cargo build --locked --release --workspace --exclude leat-harness
 COPY . .
 # Cargo goes by the time of each file, and the skeleton's are newer.
 RUN find src crates services -name '*.rs' -exec touch {} + \
-    && cargo build --locked --release --workspace --exclude leat-harness
+    && cargo build --locked --release --workspace --exclude leat-harness \
+    && mkdir /empty
 
 FROM ${BASE} AS base
 LABEL org.opencontainers.image.licenses=Apache-2.0
@@ -72,6 +73,16 @@ FROM base AS leat-http-request
 COPY --from=build /leat/target/release/leat-http-request /usr/local/bin/
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["leat-http-request", "--health-check"]
 ENTRYPOINT ["leat-http-request"]
+
+# The first argument names the app. `table` has no option that it needs, so its health check suits all three.
+FROM base AS leat-stateful
+COPY --from=build /leat/target/release/leat-stateful /usr/local/bin/
+# A new volume takes its owner from here.
+COPY --from=build --chown=65532:65532 /empty /var/lib/leat
+VOLUME /var/lib/leat
+ENV LEAT_STATE_DIR=/var/lib/leat/state
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["leat-stateful", "table", "--health-check"]
+ENTRYPOINT ["leat-stateful"]
 
 # The command, with every app in it. The bridge has no options of its own, so its health check suits any app.
 FROM base AS leat

@@ -62,18 +62,31 @@ pub struct Pod {
     pub process: Process,
     address: String,
     container: Value,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Pod {
-    pub fn start(workload: &Value, launch: Launch) -> Self {
+    pub fn start(workload: &Value, mut launch: Launch) -> Self {
         let (container, address, folder) = (container(workload).clone(), own_address(), TempDir::new().unwrap());
+        launch.environment.entry("LEAT_STATE_DIR".into()).and_modify(|path| {
+            let volume = text(&container["volumeMounts"][0]["mountPath"]);
+            *path = format!(".{}", path.strip_prefix(volume).expect("state is on the volume"));
+        });
+        // There is no DNS to turn the pod's name into its address.
+        launch.environment.entry("LEAT_ADVERTISED_ADDRESS".into()).and_modify(|named| {
+            *named = format!("{address}:{}", named.rsplit_once(':').unwrap().1);
+        });
         let (program, arguments) = launch.words.split_first().unwrap();
         assert!(text(&container["image"]).starts_with(&format!("{program}:")), "{program} is in another image");
         assert_eq!(launch.flags()["host"], "0.0.0.0");
         let mut command = binary(program);
         command.args(arguments).arg(format!("--host={address}")).env_clear().envs(launch.environment);
-        Self { process: Process::start(command.current_dir(&folder)), address, container, _folder: folder }
+        Self { process: Process::start(command.current_dir(&folder)), address, container, folder }
+    }
+
+    /// The names in the top folder of its volume.
+    pub fn stored(&self) -> Vec<std::ffi::OsString> {
+        self.folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect()
     }
 
     /// The address of a named port.

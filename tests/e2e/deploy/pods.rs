@@ -78,6 +78,30 @@ fn a_post_becomes_a_row() {
 }
 
 #[test]
+fn stateful_pods_keep_state_on_their_volumes_and_answer_for_each_other() {
+    let (kafka, stream) = (Kafka::shared(), unique("s"));
+    let aggregate = json!({"app": "aggregate", "replicas": 2, "options": {"by": "payload.n % 10"}});
+    let apps = json!([{"app": "http"}, aggregate]);
+    let objects = render(&json!({"brokers": kafka.brokers, "streams": {&stream: {"apps": apps}}}).to_string(), &[]);
+    let [source, name] = ["http", "aggregate"].map(|label| format!("r-{stream}-{label}"));
+    let (workload, headless) = (objects.one("StatefulSet", &name), format!("{name}-pods"));
+    assert_eq!(workload["spec"]["serviceName"], headless);
+    assert!(selects(objects.one("Service", &headless), workload) && selects(objects.one("Service", &name), workload));
+    let advertised = &Launch::of(&objects, workload, "pod-1", &str::to_owned).environment["LEAT_ADVERTISED_ADDRESS"];
+    assert!(advertised.starts_with(&format!("pod-1.{headless}.")) && advertised.ends_with(".svc:9464"), "{advertised}");
+
+    let pods = start(&objects, &str::to_owned);
+    let url = pods[&source][0].behind(objects.one("Service", &source));
+    (0..30).for_each(|n| http::send(&url, JSON, json!({"n": n}).to_string()));
+    for pod in &pods[&name] {
+        let url = pod.behind(objects.one("Service", &name));
+        let has_count = |key| http::get(&format!("{url}/state/{key}")).body.contains(r#""value":3,"#);
+        until("each pod to answer for every key", || (0..10).all(has_count));
+    }
+    assert!(pods[&name].iter().any(|pod| pod.stored() == ["state"]));
+}
+
+#[test]
 fn an_outside_image_is_bound_as_a_spring_app() {
     let (kafka, stream) = (Kafka::shared(), unique("s"));
     let relay = json!({"app": "relay", "image": "relay:1", "options": {"spring.cloud.function.definition": "relay"}});
