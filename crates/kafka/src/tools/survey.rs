@@ -82,7 +82,7 @@ impl Survey {
 
     /// Creates the output topic of a binding, if it is missing, as its app would.
     pub fn create_output(&self, binding: &Binding) -> Result<(), String> {
-        Ok(Topics::prepare(&self.cluster, &Binding { inputs: Vec::new(), ..binding.clone() }).map(drop)?)
+        Ok(Topics::prepare_output(&self.cluster, binding).map(drop)?)
     }
 
     /// Returns whether there was such a topic.

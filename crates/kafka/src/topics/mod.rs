@@ -73,11 +73,16 @@ impl Topics {
                 (binding.inputs.iter().map(input).collect::<Result<_, _>>()?, None)
             }
         };
-        let new_output = creation.ordinary(count(binding.partitions));
-        let output = binding.output.as_ref().map(|name| Topic::ensure(cluster, name, &new_output)).transpose()?;
-        let mut topics = Self { inputs, state, output, routed: HashMap::new(), new_output };
+        let mut topics = Self { inputs, state, ..Self::prepare_output(cluster, binding)? };
         topics.routed = topics.repartition().map(|topic| (topic.name.clone(), Ok(topic.clone()))).into_iter().collect();
         Ok(topics)
+    }
+
+    /// As if the app read nothing.
+    pub fn prepare_output(cluster: &Cluster, binding: &Binding) -> Result<Self, Failure> {
+        let new_output = Creation { cluster, binding }.ordinary(count(binding.partitions));
+        let output = binding.output.as_ref().map(|name| Topic::ensure(cluster, name, &new_output)).transpose()?;
+        Ok(Self { inputs: Vec::new(), state: None, output, routed: HashMap::new(), new_output })
     }
 
     pub fn repartition(&self) -> Option<&Topic> {

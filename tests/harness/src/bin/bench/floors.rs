@@ -47,6 +47,7 @@ fn copy(kafka: &Kafka, from: &str, to: &str) {
     let mut config = kafka.config();
     config.set("log_level", "3").set("group.id", from).set("auto.offset.reset", "earliest");
     config.set("queued.max.messages.kbytes", "4096").set("queue.buffering.max.kbytes", "16384");
+    config.set("fetch.queue.backoff.ms", "5");
     config.set("enable.idempotence", "true").set("partitioner", "murmur2_random").set("fetch.wait.max.ms", "100");
     let consumer: BaseConsumer<_> = config.create_with_context(Readiness).unwrap();
     let producer: ThreadedProducer<DefaultProducerContext> = config.create().unwrap();
