@@ -29,7 +29,8 @@ fn assert_as_planned(objects: &Objects, topology: &str) {
     for app in &plan.apps {
         let (launch, workload) = launches.iter().find(|(launch, _)| launch.flags()["label"] == app.name()).unwrap();
         let (mut flags, mut planned) = (launch.flags(), BTreeMap::from_iter(app.arguments.clone()));
-        flags.retain(|name, _| !["brokers", "host", "admin-port", "drain-delay", "drain-timeout"].contains(&&**name));
+        let set_by_the_chart = ["brokers", "host", "admin-port", "drain-delay", "drain-timeout"];
+        flags.retain(|name, _| planned.contains_key(name) || !set_by_the_chart.contains(&&**name));
         for option in ["partitions", "input-partitions", "max-record-size"] {
             flags.extend(launch.environment.get(&variable_for(option)).map(|value| (option.to_owned(), value.clone())));
         }

@@ -11,7 +11,7 @@ use openssl::nid::Nid;
 use openssl::pkey::{PKey, Private};
 use openssl::ssl::{SslConnector, SslMethod};
 use openssl::symm::Cipher;
-use openssl::x509::extension::BasicConstraints;
+use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
 use openssl::x509::{X509, X509Name};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -88,6 +88,8 @@ fn certify(common_name: &str, issuer: Option<&Identity>) -> Identity {
     cert.set_not_before(&Asn1Time::days_from_now(0).unwrap()).unwrap();
     cert.set_not_after(&Asn1Time::days_from_now(1).unwrap()).unwrap();
     cert.append_extension(BasicConstraints::new().ca().build().unwrap()).unwrap();
+    let host = SubjectAlternativeName::new().dns(common_name).build(&cert.x509v3_context(None, None)).unwrap();
+    cert.append_extension(host).unwrap();
     cert.sign(issuer_key, MessageDigest::sha256()).unwrap();
     (cert.build(), key)
 }

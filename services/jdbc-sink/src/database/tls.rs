@@ -26,9 +26,6 @@ pub fn for_postgres(tls: &Tls) -> Result<MakeTlsConnector, Failure> {
         let mut store = X509StoreBuilder::new()?;
         certificates(path)?.into_iter().try_for_each(|certificate| store.add_cert(certificate))?;
         builder.set_cert_store(store.build());
-    } else if let Some(bundle) = openssl_probe::probe().cert_file {
-        // An OpenSSL that is linked in does not know where this system keeps its authorities.
-        builder.set_ca_file(bundle)?;
     }
     if let Some((certificate, key)) = &tls.identity {
         builder.set_certificate_chain_file(certificate).map_err(|error| unreadable(certificate, error))?;
