@@ -24,6 +24,8 @@ pub(crate) struct Tuning<'a> {
 const DEFAULTS: &[(&str, &str)] = &[
     ("client.id", "leat"),
     ("retry.backoff.ms", "10"),
+    // Half of this passes between a new client's first connection and its second.
+    ("reconnect.backoff.ms", "20"),
     ("reconnect.backoff.max.ms", "1000"),
     ("socket.connection.setup.timeout.ms", "5000"),
     ("socket.keepalive.enable", "true"),

@@ -10,6 +10,7 @@ use leat_core::app::{Change, Checkpoint, SharedView, State, Store, View};
 use leat_core::{Rejection, RejectionKind};
 
 use crate::Engine;
+use crate::cache::Cache;
 
 /// fjall takes no key of 64 KiB, and needs room for a store's name.
 const MAX_KEY_BYTES: usize = 32 << 10;
@@ -18,6 +19,7 @@ const ENTRY_OVERHEAD: usize = 128;
 
 pub struct Buffered<E> {
     committed: Arc<Committed<E>>,
+    cache: Option<Cache>,
     buffer: BTreeMap<Bytes, Option<Bytes>>,
     bytes: usize,
     /// For each write since the mark, its key and what the buffer held there.
@@ -31,9 +33,9 @@ struct Committed<E> {
 }
 
 impl<E: Engine> Buffered<E> {
-    pub fn new(engine: E, max_entry_bytes: usize) -> Self {
+    pub fn new(engine: E, cache: Option<Cache>, max_entry_bytes: usize) -> Self {
         let committed = Arc::new(Committed { engine, fault: OnceLock::new() });
-        Self { committed, buffer: BTreeMap::new(), bytes: 0, undo: Vec::new(), max_entry_bytes }
+        Self { committed, cache, buffer: BTreeMap::new(), bytes: 0, undo: Vec::new(), max_entry_bytes }
     }
 
     fn write(&mut self, key: Bytes, value: Option<Bytes>) {
@@ -59,6 +61,10 @@ impl<E: Engine> Buffered<E> {
         self.undo.clear();
         self.bytes = 0;
         std::mem::take(&mut self.buffer)
+    }
+
+    fn forget_cached(&mut self) {
+        self.cache = self.cache.as_ref().map(Cache::new_part);
     }
 
     /// A store that missed a write must not take the next, whose checkpoint would hide the gap.
@@ -90,7 +96,11 @@ impl<E: Engine> View for Committed<E> {
 
 impl<E: Engine> View for Buffered<E> {
     fn get(&self, key: &[u8]) -> Option<Bytes> {
-        self.buffer.get(key).cloned().unwrap_or_else(|| self.committed.get(key))
+        self.buffer.get(key).cloned().or_else(|| self.cache.as_ref()?.get(key)).unwrap_or_else(|| {
+            let found = self.committed.get(key);
+            self.cache.iter().for_each(|cache| cache.put(Bytes::copy_from_slice(key), found.clone()));
+            found
+        })
     }
 
     fn scan(&self, range: Range<&[u8]>, limit: usize) -> Vec<(Bytes, Bytes)> {
@@ -170,6 +180,9 @@ impl<E: Engine> Store for Buffered<E> {
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), String> {
         let changes = self.take_buffer();
+        if let Some(cache) = &self.cache {
+            changes.iter().for_each(|(key, value)| cache.put(key.clone(), value.clone()));
+        }
         self.apply(changes, checkpoint)
     }
 
@@ -177,6 +190,7 @@ impl<E: Engine> Store for Buffered<E> {
         if changes.iter().any(|(key, _)| key.len() > MAX_KEY_BYTES) {
             return Err(format!("the changelog has a key of over {MAX_KEY_BYTES} bytes, which Leat did not write"));
         }
+        self.forget_cached();
         let mut latest = BTreeMap::new();
         latest.extend(changes);
         self.apply(latest, checkpoint)
@@ -188,6 +202,7 @@ impl<E: Engine> Store for Buffered<E> {
 
     fn wipe(&mut self) -> Result<(), String> {
         self.take_buffer();
+        self.forget_cached();
         self.committed.engine.wipe().inspect_err(|fault| self.fail(fault.clone()))
     }
 

@@ -45,12 +45,15 @@ pub struct Section {
 }
 
 impl Disk {
-    pub fn open(parent: &Path, memory_bytes: usize) -> Result<Self, String> {
+    /// What it takes beside its cache of blocks.
+    pub const WRITE_BYTES: usize = MEMTABLES * MEMTABLE_BYTES;
+
+    pub fn open(parent: &Path, cache_bytes: usize) -> Result<Self, String> {
         for folder in (0..MAX_FOLDERS).map(|number| parent.join(format!("v{FORMAT_VERSION}-{number}"))) {
             std::fs::create_dir_all(&folder)
                 .map_err(|error| format!("cannot create {}: {error}; choose another --state-dir", folder.display()))?;
             let builder = Database::builder(&folder)
-                .cache_size(memory_bytes.saturating_sub(MEMTABLES * MEMTABLE_BYTES) as u64)
+                .cache_size(cache_bytes as u64)
                 .max_journaling_size(JOURNAL_BYTES)
                 .worker_threads(2);
             let database = match builder.open() {

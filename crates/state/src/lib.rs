@@ -4,6 +4,7 @@
 //! crash, and a restore reads only the changelog's tail.
 
 mod buffered;
+mod cache;
 mod disk;
 mod memory;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::sync::{Mutex, PoisonError};
 
 use buffered::Buffered;
 use bytes::Bytes;
+use cache::Cache;
 use disk::Disk;
 use leat_core::app::{Change, Checkpoint, Storage, Store};
 use memory::Memory;
@@ -26,7 +28,7 @@ pub const MIN_MEMORY_BYTES: usize = 64 << 20;
 pub struct Stores {
     folder: PathBuf,
     memory_bytes: usize,
-    disk: Mutex<Option<Disk>>,
+    disk: Mutex<Option<(Disk, Cache)>>,
 }
 
 impl Stores {
@@ -38,17 +40,18 @@ impl Stores {
 
 impl Storage for Stores {
     fn in_memory(&self) -> Box<dyn Store> {
-        Box::new(Buffered::new(Memory::default(), usize::MAX))
+        Box::new(Buffered::new(Memory::default(), None, usize::MAX))
     }
 
     fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, String> {
         let mut opened = self.disk.lock().unwrap_or_else(PoisonError::into_inner);
-        let disk = match &mut *opened {
-            Some(disk) => disk,
-            // A commit holds the buffers twice: as they are, and as the engine's batch.
-            none => none.insert(Disk::open(&self.folder, self.memory_bytes - 2 * self.buffer_budget())?),
+        // A commit holds the buffers twice: as they are, and as the engine's batch. Entries and blocks share the rest.
+        let cache_bytes = (self.memory_bytes - 2 * self.buffer_budget() - Disk::WRITE_BYTES) / 2;
+        let (disk, cache) = match &mut *opened {
+            Some(both) => both,
+            none => none.insert((Disk::open(&self.folder, cache_bytes)?, Cache::new(cache_bytes))),
         };
-        Ok(Box::new(Buffered::new(disk.section(name)?, max_entry_bytes)))
+        Ok(Box::new(Buffered::new(disk.section(name)?, Some(cache.new_part()), max_entry_bytes)))
     }
 
     fn buffer_budget(&self) -> usize {

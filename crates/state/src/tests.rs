@@ -93,7 +93,9 @@ fn a_wipe_leaves_other_partitions_alone() {
     let stores = stores(folder.path());
     let [mut one, mut ten] = ["1", "10"].map(|name| stores.on_disk(name, 100).unwrap());
     for store in [&mut one, &mut ten] {
+        assert_eq!(store.get(b"k"), None);
         store.restore(vec![("k".into(), Some("v".into()))], &at(1)).unwrap();
+        assert_eq!(store.get(b"k"), Some("v".into()));
     }
     one.wipe().unwrap();
     assert_eq!((one.get(b"k"), one.checkpoint()), (None, Ok(None)));

@@ -10,6 +10,7 @@ use leat_core::app::{MAX_KEY_BYTES, State, View};
 use leat_core::{Header, Message, PayloadType, Position, Record, Rejection};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 const VALUE_VERSION: u8 = 1;
 
@@ -36,13 +37,11 @@ pub enum Space {
 }
 
 #[derive(Clone)]
-pub struct Key(Vec<u8>);
+pub struct Key(SmallVec<[u8; 64]>);
 
 impl Space {
     pub fn key(self) -> Key {
-        let mut bytes = Vec::with_capacity(48);
-        bytes.push(self as u8);
-        Key(bytes)
+        Key(smallvec![self as u8])
     }
 
     pub fn of(self, key: &[u8]) -> Key {
@@ -51,7 +50,7 @@ impl Space {
 
     /// What comes after all its keys.
     pub fn end(self) -> Key {
-        Key(vec![self as u8 + 1])
+        Key(smallvec![self as u8 + 1])
     }
 }
 
@@ -71,7 +70,7 @@ impl Key {
     }
 
     pub fn raw(mut self, bytes: &[u8]) -> Self {
-        self.0.extend(bytes);
+        self.0.extend_from_slice(bytes);
         self
     }
 
@@ -127,8 +126,10 @@ pub fn remove(state: &mut dyn State, key: &[u8]) {
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Bytes, Rejection> {
-    let encoded = postcard::to_extend(value, vec![VALUE_VERSION]);
-    encoded.map(Bytes::from).map_err(|error| Rejection::new(format!("the state cannot be encoded: {error}")))
+    // The copy has no spare capacity, which the budgets of the buffer and the cache would not count.
+    let encoded = postcard::to_extend(value, SmallVec::<[u8; 256]>::from_slice(&[VALUE_VERSION]));
+    let encoded = encoded.map_err(|error| Rejection::new(format!("the state cannot be encoded: {error}")))?;
+    Ok(Bytes::copy_from_slice(&encoded))
 }
 
 pub fn try_decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T, String> {

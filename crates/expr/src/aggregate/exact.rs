@@ -34,6 +34,8 @@ impl Exact {
         let text = crate::json::trim(&text);
         if let Ok(whole) = text.parse() {
             return Ok(Self::Whole(whole));
+        } else if let Some(short) = Short::parse(text) {
+            return Ok(short.into());
         }
         // Rust's grammar for floats is the usual one, while BigDecimal's also takes `1_0`.
         let is_number = text.len() <= 3 * MAX_DIGITS && text.parse::<f64>().is_ok();
@@ -50,6 +52,8 @@ impl Exact {
             && let Some(sum) = left.checked_add(*right)
         {
             return Ok(Self::Whole(sum));
+        } else if let Some(sum) = self.to_short().zip(other.to_short()).and_then(|(left, right)| left.plus(right)) {
+            return Ok(sum.into());
         }
         let (left, right) = (self.to_big()?, other.to_big()?);
         let decimals = left.fractional_digit_count().max(right.fractional_digit_count());
@@ -86,6 +90,13 @@ impl Exact {
         .into())
     }
 
+    fn to_short(&self) -> Option<Short> {
+        match self {
+            Self::Whole(whole) => Some(Short { units: *whole, decimals: 0 }),
+            Self::Decimal(digits) => Short::parse(digits),
+        }
+    }
+
     fn to_big(&self) -> Result<BigDecimal> {
         match self {
             Self::Whole(whole) => Ok((*whole).into()),
@@ -96,5 +107,69 @@ impl Exact {
     fn from_big(number: &BigDecimal) -> Self {
         let digits = number.to_plain_string();
         digits.parse().map_or(Self::Decimal(digits), Self::Whole)
+    }
+}
+
+/// A number of up to 18 digits, such as a price, which adds up several times faster than a `BigDecimal`.
+#[derive(Clone, Copy)]
+struct Short {
+    /// In its last decimal place.
+    units: i64,
+    decimals: u32,
+}
+
+impl Short {
+    /// Only digits with a point among them, after an optional minus.
+    fn parse(text: &str) -> Option<Self> {
+        let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+        let (whole, fraction) = digits.split_once('.').filter(|(whole, fraction)| {
+            !whole.is_empty() && !fraction.is_empty() && whole.len() + fraction.len() <= 18
+        })?;
+        let push = |units: i64, digit: u8| digit.is_ascii_digit().then(|| units * 10 + i64::from(digit - b'0'));
+        let units = whole.bytes().chain(fraction.bytes()).try_fold(0, push)?;
+        Some(Self { units: sign * units, decimals: fraction.len() as u32 })
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        let decimals = self.decimals.max(other.decimals);
+        let units = |term: Self| term.units.checked_mul(10_i64.pow(decimals - term.decimals));
+        Some(Self { units: units(self)?.checked_add(units(other)?)?, decimals })
+    }
+}
+
+impl From<Short> for Exact {
+    fn from(Short { units, decimals }: Short) -> Self {
+        if decimals == 0 {
+            return Self::Whole(units);
+        }
+        let (sign, units, one) = (if units < 0 { "-" } else { "" }, units.unsigned_abs(), 10_u64.pow(decimals));
+        Self::Decimal(format!("{sign}{}.{:0width$}", units / one, units % one, width = decimals as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_numbers_add_up_as_long_ones_do() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut term = || {
+            let sign = if random.bool() { "-" } else { "" };
+            let [whole, fraction] = [1, 0].map(|least| {
+                let length = random.usize(least..13);
+                (0..length).filter_map(|_| random.choice(['0', '0', '5', '9'])).collect::<String>()
+            });
+            format!("{sign}{whole}.{fraction}").trim_end_matches('.').to_owned()
+        };
+        for _ in 0..20_000 {
+            let terms = [term(), term()];
+            let [left, right] = terms.each_ref().map(|text| Exact::of(&Value::from(&**text)).unwrap());
+            let [big_left, big_right] = terms.each_ref().map(|text| text.parse::<BigDecimal>().unwrap());
+            assert_eq!(left, Exact::from_big(&big_left), "{terms:?}");
+            let decimals = big_left.fractional_digit_count().max(big_right.fractional_digit_count());
+            let sum = Exact::from_big(&(big_left + big_right).with_scale(decimals));
+            assert_eq!(left.plus(&right).unwrap(), sum, "{terms:?}");
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! A group in the state, and its result as a record.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use leat_core::app::{Query, Row, View};
 use leat_core::wire::{self, HeaderValue};
-use leat_core::{Message, PayloadType, Record, Rejection, id};
+use leat_core::{Headers, Message, PayloadType, Record, Rejection, id};
 use leat_expr::{Accumulators, Aggregation};
 use serde::{Deserialize, Serialize};
 
@@ -49,13 +50,24 @@ impl Slot<'_> {
 
     /// A record with no value. A result has none of the headers of the many records that it is made of.
     pub fn tombstone(self, timestamp: i64) -> Message {
-        let mut record = Record { key: Some(self.key.clone()), timestamp: Some(timestamp), ..Record::default() };
-        if let Some((start, end)) = self.window {
-            let bounds = [("windowStart", start), ("windowEnd", end)];
-            wire::set(&mut record.headers, &bounds.map(|(name, time)| (name, HeaderValue::text(iso(time)))));
-        }
-        record.into()
+        let headers = self.window.map(window_headers).unwrap_or_default();
+        Record { key: Some(self.key.clone()), value: None, headers, timestamp: Some(timestamp) }.into()
     }
+}
+
+fn window_headers(window: (i64, i64)) -> Headers {
+    thread_local! {
+        /// Most results are for the same window as the one before.
+        static LAST: RefCell<Option<((i64, i64), Headers)>> = const { RefCell::new(None) };
+    }
+    LAST.with_borrow_mut(|last| match last {
+        Some((same, headers)) if *same == window => headers.clone(),
+        _ => {
+            let (mut headers, bounds) = (Headers::default(), [("windowStart", window.0), ("windowEnd", window.1)]);
+            wire::set(&mut headers, &bounds.map(|(name, time)| (name, HeaderValue::text(iso(time)))));
+            last.insert((window, headers)).1.clone()
+        }
+    })
 }
 
 impl Groups {

@@ -20,6 +20,9 @@ static STREAMS: LazyLock<String> = LazyLock::new(|| class_path("streams-peer"));
 pub enum Stack {
     #[value(skip)]
     Leat,
+    /// The build in one of the folders of `--against`.
+    #[value(skip)]
+    Against(usize),
     Spring,
     Streams,
     #[value(skip)]
@@ -42,9 +45,10 @@ impl Stack {
         matches!(self, Self::Spring | Self::Streams)
     }
 
-    pub fn name(self, job: Job) -> &'static str {
+    pub fn name(self, bench: &Bench, job: Job) -> &str {
         match (self, job) {
             (Self::Leat, _) => "Leat",
+            (Self::Against(index), _) => bench.settings.against[index].to_str().unwrap(),
             (Self::Spring, _) => "Spring",
             (Self::Streams, _) => "Kafka Streams",
             (Self::Floor, Job::Ingest) => "bare axum",
@@ -67,7 +71,7 @@ impl Job {
         }
     }
 
-    /// Leat, then its peers, then the floor.
+    /// Leat, then its peers, the floor, and other builds.
     pub fn stacks(self, bench: &Bench) -> impl Iterator<Item = Stack> {
         let stacks: &[Stack] = match self {
             Self::Ingest | Self::Rows => &[Stack::Leat, Stack::Spring, Stack::Floor],
@@ -77,7 +81,8 @@ impl Job {
             Self::Sum => &[Stack::Leat],
         };
         let is_wanted = |peer| !bench.settings.no_peers && bench.settings.peer.is_none_or(|only| only == peer);
-        stacks.iter().copied().filter(move |&stack| !stack.is_peer() || is_wanted(stack))
+        let stacks = stacks.iter().copied().filter(move |&stack| !stack.is_peer() || is_wanted(stack));
+        stacks.chain((0..bench.settings.against.len()).map(Stack::Against))
     }
 }
 
@@ -85,7 +90,10 @@ impl Job {
 pub fn command(bench: &Bench, stack: Stack, job: Job, input: &str, output: &str) -> Command {
     let brokers = &bench.kafka.brokers;
     match (stack, job) {
-        (Stack::Leat, _) => leat(bench, job, input, output),
+        (Stack::Leat, _) => leat(bench, binary, job, input, output),
+        (Stack::Against(index), _) => {
+            leat(bench, |name| Command::new(bench.settings.against[index].join(name)), job, input, output)
+        }
         (Stack::Spring, _) => spring(bench, job, input, output),
         (Stack::Streams, _) => {
             let mut command = java(&STREAMS, &["Peer", peer_name(job), brokers, input, input, output]);
@@ -101,7 +109,7 @@ pub fn state_folder(bench: &Bench, input: &str) -> PathBuf {
     bench.folder.path().join(format!("state-{input}"))
 }
 
-fn leat(bench: &Bench, job: Job, input: &str, output: &str) -> Command {
+fn leat(bench: &Bench, binary: impl Fn(&str) -> Command, job: Job, input: &str, output: &str) -> Command {
     let state = state_folder(bench, input);
     let sum = ["aggregate", "--expression=#sum(payload.amount)", "--state-dir", state.to_str().unwrap()];
     let (program, options): (_, &[&str]) = match job {

@@ -1,5 +1,7 @@
 //! How much is measured.
 
+use std::path::PathBuf;
+
 use clap::builder::RangedU64ValueParser;
 
 use crate::programs::Stack;
@@ -12,6 +14,9 @@ pub struct Settings {
     /// Leaves the other peer out
     #[arg(long, conflicts_with = "no_peers")]
     pub peer: Option<Stack>,
+    /// Also runs the binaries in this folder, to compare a change with what was before it
+    #[arg(long, value_name = "FOLDER")]
+    pub against: Vec<PathBuf>,
     /// Measured rounds of each program, after its warm-up
     #[arg(long, default_value_t = 3, value_parser = at_least(1))]
     pub rounds: usize,

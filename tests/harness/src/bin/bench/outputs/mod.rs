@@ -29,7 +29,7 @@ pub trait Output {
 pub fn of(bench: &Bench, stack: Stack, job: Job, partitions: i32) -> Box<dyn Output + '_> {
     match (stack, job) {
         (_, Job::Rows) => Box::new(Table::new(bench)),
-        (Stack::Leat, Job::Log) => Box::new(lines::Lines::new(bench)),
+        (Stack::Leat | Stack::Against(_), Job::Log) => Box::new(lines::Lines::new(bench)),
         _ => Box::new(records::Records { topic: Topic::new(&bench.kafka, partitions), stack, job }),
     }
 }

@@ -21,7 +21,7 @@ pub fn run(bench: &Bench) {
     let all = JOBS.into_iter().flat_map(|job| job.stacks(bench).map(move |stack| (stack, job)));
     // A peer's transform is the same program as its filter.
     let programs: Vec<_> =
-        all.filter(|&(stack, job)| stack == Stack::Leat || (stack.is_peer() && job != Job::Transform)).collect();
+        all.filter(|&(stack, job)| stack != Stack::Floor && !(stack.is_peer() && job == Job::Transform)).collect();
     let mut figures = vec![[const { Vec::new() }; 3]; programs.len()];
     let stretch = Duration::from_secs(bench.settings.seconds as u64 * 3);
     for _ in 0..bench.settings.rounds {
@@ -37,7 +37,7 @@ pub fn run(bench: &Bench) {
         }
     }
     let row = |(&(stack, job), figures): (&(Stack, Job), [Vec<f64>; 3])| {
-        (format!("{}, {}", job.title(), stack.name(job)), figures.map(cell).into())
+        (format!("{}, {}", job.title(), stack.name(bench, job)), figures.map(cell).into())
     };
     report::heading("Starting and idling");
     report::table(

@@ -25,7 +25,7 @@ pub fn run(bench: &Bench) -> Vec<Bar> {
         let running = Running::start(&mut programs::command(bench, stack, Job::Ingest, "", &topic.name));
         let topic = (stack != Stack::Floor).then_some(topic);
         let server = Server { running, topic, bench, connections: &connections, before: None, unanswered: 0 };
-        Entrant::new(stack.name(Job::Ingest), stack.is_peer(), server)
+        Entrant::new(stack.name(bench, Job::Ingest), stack.is_peer(), server)
     };
     let mut entrants: Vec<_> = Job::Ingest.stacks(bench).map(entrant).collect();
     for (index, purchases) in bench.purchases_of_each_size().enumerate() {

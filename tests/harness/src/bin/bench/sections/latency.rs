@@ -18,22 +18,24 @@ const SENDERS: usize = 64;
 const POLL: Duration = Duration::from_millis(2);
 
 pub fn run(bench: &Bench) {
-    let guarantees = ["exactly-once", "at-least-once"];
+    let others = (0..bench.settings.against.len()).map(|index| (Stack::Against(index), "exactly-once"));
+    let cases = [(Stack::Leat, "exactly-once"), (Stack::Leat, "at-least-once")].into_iter().chain(others);
     let requests = bench.settings.rate * bench.settings.seconds * 3;
-    let mut pipelines = guarantees.map(|guarantee| (Pipeline::start(bench, guarantee), Vec::new()));
+    let start = |(stack, guarantee)| (Pipeline::start(bench, stack, guarantee), Vec::new());
+    let mut pipelines: Vec<_> = cases.clone().map(start).collect();
     for (pipeline, _) in &pipelines {
         pipeline.round(requests / 3);
     }
     for _ in 0..bench.settings.rounds {
         pipelines.iter_mut().for_each(|(pipeline, rounds)| rounds.push(pipeline.round(requests)));
     }
-    let row = |(guarantee, (_, rounds)): (&str, &(_, Vec<Vec<f64>>))| {
+    let row = |((stack, guarantee), (_, rounds)): ((Stack, &str), &(_, Vec<Vec<f64>>))| {
         let percentile =
             |share: f64| cell(rounds.iter().map(|sorted| sorted[(sorted.len() as f64 * share).ceil() as usize - 1]));
-        (guarantee.to_owned(), [0.5, 0.99, 1.0].map(percentile).into())
+        (format!("{}, {guarantee}", stack.name(bench, Job::Rows)), [0.5, 0.99, 1.0].map(percentile).into())
     };
     report::heading(&format!("POST to row through four apps, {} requests a second", bench.settings.rate));
-    report::table("Guarantee | p50, ms | p99, ms | Slowest, ms", guarantees.into_iter().zip(&pipelines).map(row));
+    report::table("Pipeline | p50, ms | p99, ms | Slowest, ms", cases.zip(&pipelines).map(row));
 }
 
 struct Pipeline<'a> {
@@ -44,14 +46,14 @@ struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    fn start(bench: &'a Bench, guarantee: &str) -> Self {
+    fn start(bench: &'a Bench, stack: Stack, guarantee: &str) -> Self {
         let table = unique("arrivals").replace('-', "_");
         let columns = "arrival bigserial PRIMARY KEY, id bigint, buyer text, amount numeric";
         bench.database.run(&format!("CREATE TABLE {table} ({columns})"));
         let topics = [(); 3].map(|()| Topic::new(&bench.kafka, PARTITIONS));
         let places = ["", &topics[0].name, &topics[1].name, &topics[2].name, &table];
         let start = |(job, ends): (Job, &[&str])| {
-            let mut command = programs::command(bench, Stack::Leat, job, ends[0], ends[1]);
+            let mut command = programs::command(bench, stack, job, ends[0], ends[1]);
             command.args(["--guarantee", guarantee]).args((job == Job::Rows).then_some("--columns=id,buyer,amount"));
             Running::start(&mut command)
         };

@@ -20,8 +20,10 @@ use crate::topic::PARTITIONS;
 
 pub fn side_by_side(bench: &Bench, job: Job) -> Vec<Bar> {
     let entrant = |stack: Stack| match (stack, job) {
-        (Stack::Floor, Job::Rows) => Entrant::new(stack.name(job), false, Psql { bench, table: Table::new(bench) }),
-        _ => Entrant::new(stack.name(job), stack.is_peer(), Reader::start(bench, stack, job)),
+        (Stack::Floor, Job::Rows) => {
+            Entrant::new(stack.name(bench, job), false, Psql { bench, table: Table::new(bench) })
+        }
+        _ => Entrant::new(stack.name(bench, job), stack.is_peer(), Reader::start(bench, stack, job)),
     };
     let (mut entrants, mut bars) = (job.stacks(bench).map(entrant).collect::<Vec<_>>(), None);
     for purchases in bench.purchases_of_each_size() {

@@ -1,0 +1,57 @@
+//! Committed entries that a store's owner has used lately, and keys that it has found absent.
+//!
+//! Queries go past it. They run beside commits, and could put back a value that one has just replaced.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use quick_cache::{Equivalent, Weighter};
+
+/// What an entry takes beside its bytes.
+const ENTRY_OVERHEAD: usize = 160;
+
+/// One store's part of the cache. All parts share one budget.
+pub struct Cache {
+    entries: Arc<quick_cache::sync::Cache<(u64, Bytes), Option<Bytes>, Size>>,
+    part: u64,
+}
+
+impl Cache {
+    pub fn new(bytes: usize) -> Self {
+        let entries = quick_cache::sync::Cache::with_weighter(bytes / ENTRY_OVERHEAD / 2, bytes as u64, Size);
+        Self { entries: Arc::new(entries), part: 0 }
+    }
+
+    /// An empty part. The entries of one that is dropped are pushed out in time.
+    pub fn new_part(&self) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self { entries: self.entries.clone(), part: NEXT.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<Option<Bytes>> {
+        self.entries.get(&Lookup(self.part, key))
+    }
+
+    pub fn put(&self, key: Bytes, value: Option<Bytes>) {
+        self.entries.insert((self.part, key), value);
+    }
+}
+
+#[derive(Hash)]
+struct Lookup<'a>(u64, &'a [u8]);
+
+impl Equivalent<(u64, Bytes)> for Lookup<'_> {
+    fn equivalent(&self, (part, key): &(u64, Bytes)) -> bool {
+        self.0 == *part && self.1 == key
+    }
+}
+
+#[derive(Clone)]
+struct Size;
+
+impl Weighter<(u64, Bytes), Option<Bytes>> for Size {
+    fn weight(&self, (_, key): &(u64, Bytes), value: &Option<Bytes>) -> u64 {
+        (ENTRY_OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len)) as u64
+    }
+}
