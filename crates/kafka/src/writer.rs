@@ -22,17 +22,8 @@ use crate::topics::{Addressed, Topic};
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What every producer needs. Records are checked against their topic's own limit, so the client's is out of the way.
-pub const PRODUCING: &[(&str, &str)] = &[("enable.idempotence", "true"), ("message.max.bytes", "1000000000")];
-
-pub const ONLY_FAILURES: &str = "delivery.report.only.error";
-
-/// Which records the client reports on. Each report crosses to another thread.
-#[derive(Clone, Copy)]
-pub enum Reports {
-    Failures,
-    /// What [`Writer::send_tracked`] needs.
-    All,
-}
+pub const PRODUCING: &[(&str, &str)] =
+    &[("enable.idempotence", "true"), ("delivery.report.only.error", "false"), ("message.max.bytes", "1000000000")];
 
 /// Java's partitioner, and batches that the smallest of the topics will take.
 pub fn producer_defaults<'a>(topics: impl Iterator<Item = &'a Topic>) -> [(&'static str, String); 3] {
@@ -56,19 +47,10 @@ pub struct Writer {
 
 impl Writer {
     /// Taking a transactional id aborts what its last holder left open, and shuts that holder out.
-    pub fn new(
-        connection: &Connection,
-        transactional_id: Option<String>,
-        topics: &[&Topic],
-        reports: Reports,
-    ) -> Result<Self, Failure> {
+    pub fn new(connection: &Connection, transactional_id: Option<String>, topics: &[&Topic]) -> Result<Self, Failure> {
         let (computed, timeout) = (producer_defaults(topics.iter().copied()), TIMEOUT.as_millis().to_string());
         let mut defaults: Vec<_> = computed.iter().map(|(name, value)| (*name, value.as_str())).collect();
         let mut fixed = PRODUCING.to_vec();
-        match reports {
-            Reports::All => fixed.push((ONLY_FAILURES, "false")),
-            Reports::Failures => defaults.push((ONLY_FAILURES, "true")),
-        }
         match &transactional_id {
             Some(id) => {
                 defaults.push(("transaction.timeout.ms", &timeout));

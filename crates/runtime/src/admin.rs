@@ -7,6 +7,10 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
 use crate::queries::{self, Queryable};
@@ -35,8 +39,17 @@ pub async fn serve(
         )
         .with_state(apps)
         .merge(queries::routes(states));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(accept(listener, routes));
     Ok(url)
+}
+
+/// `axum::serve` would link HTTP/2 into every service, and let a silent client keep its connection for ever.
+async fn accept(mut listener: TcpListener, routes: Router) {
+    loop {
+        let (socket, _) = Listener::accept(&mut listener).await;
+        let service = TowerToHyperService::new(routes.clone());
+        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service));
+    }
 }
 
 fn answer(health: Result<(), String>) -> (StatusCode, String) {

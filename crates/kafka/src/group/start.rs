@@ -11,7 +11,7 @@ use crate::cluster::{Cluster, Mark, Offsets, Place};
 use crate::failure::Failure;
 use crate::outsider::Outsider;
 use crate::topics::{Input, Topic, Topics};
-use crate::writer::{Reports, Writer};
+use crate::writer::Writer;
 
 /// An owner's id comes from its first partition, so that whoever gets that partition next can fence it.
 pub fn transactional_id(group: &str, (topic, number): &Place) -> String {
@@ -34,7 +34,7 @@ pub fn lanes(
         // A frozen or dead owner's open transaction would hold up these offsets, and every reader of the output.
         if is_transactional && bookmark.leads && places[1..].contains(&place) {
             let (id, any_topic) = (transactional_id(group, &place), &topics.inputs[0].dead_letters);
-            Writer::new(&cluster.connection, Some(id), &[any_topic], Reports::Failures)?;
+            Writer::new(&cluster.connection, Some(id), &[any_topic])?;
         }
     }
     let own = member.stable_offsets(cluster, places)?;

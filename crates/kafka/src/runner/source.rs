@@ -20,7 +20,7 @@ use crate::connection::{self, Tuning};
 use crate::failure::Failure;
 use crate::fault;
 use crate::topics::{Addressed, Topics};
-use crate::writer::{ONLY_FAILURES, PRODUCING, is_records_fault, producer_defaults};
+use crate::writer::{PRODUCING, is_records_fault, producer_defaults};
 
 const SUBMISSIONS_AT_ONCE: usize = 256;
 
@@ -195,7 +195,7 @@ fn producer(app: &App, topics: &Topics) -> Result<Producer<Receipts>, Failure> {
     let defaults = computed.iter().map(|(name, value)| (*name, value.as_str())).chain([("linger.ms", "1")]);
     // When a record times out, the client starts its sequence numbers afresh. Records that it then sends again,
     // and that may already be in the topic, would be doubled though they are answered 202. So none times out.
-    let fixed = [PRODUCING, &[("message.timeout.ms", "0"), (ONLY_FAILURES, "false")]].concat();
+    let fixed = [PRODUCING, &[("message.timeout.ms", "0")]].concat();
     let tuning = Tuning { defaults: &defaults.collect::<Vec<_>>(), fixed: &fixed };
     let mut producer =
         Producer::new(app.cluster.connection.client(tuning, Receipts { last_progress: now_ms().into() })?);

@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::group::{self, Assignment, Lane, Member, offset_list};
 use crate::topics::{Addressed, Topics};
 use crate::unpack::Unpacker;
-use crate::writer::{Reports, Writer};
+use crate::writer::Writer;
 
 /// Under load, this is how long output waits to become visible.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
@@ -60,8 +60,7 @@ impl<'a> Tenure<'a> {
         let topics = app.prepare_topics()?;
         let id = (binding.guarantee == Guarantee::ExactlyOnce)
             .then(|| group::transactional_id(&binding.group, &assignment.places[0]));
-        let reports = if topics.state.is_some() { Reports::All } else { Reports::Failures };
-        let writer = Writer::new(&cluster.connection, id, &topics.written().collect::<Vec<_>>(), reports)?;
+        let writer = Writer::new(&cluster.connection, id, &topics.written().collect::<Vec<_>>())?;
         let lanes = group::lanes(cluster, member, binding, &topics, &assignment.places, app.address.as_deref())?;
         let mut tenure = Self {
             tasks: lanes.iter().map(|lane| (lane.partition.number, app.stage.task())).collect(),

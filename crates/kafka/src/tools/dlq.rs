@@ -16,7 +16,7 @@ use crate::connection::Connection;
 use crate::dead_letter;
 use crate::scan::Scan;
 use crate::topics::{Addressed, Topic};
-use crate::writer::{Reports, Writer};
+use crate::writer::Writer;
 
 const LETTERS_PER_TRANSACTION: usize = 500;
 
@@ -120,8 +120,7 @@ impl DeadLetters {
         }
         // Taking this id shuts out any other run for the group, before the markers are read.
         let written: Vec<_> = retries.iter().map(|(_, topic)| topic).chain([&markers]).collect();
-        let mut writer =
-            Writer::new(&self.cluster.connection, Some(format!("{}:dlq", self.name)), &written, Reports::Failures)?;
+        let mut writer = Writer::new(&self.cluster.connection, Some(format!("{}:dlq", self.name)), &written)?;
         let outcome = match settlement {
             Settlement::Replay => r#"{"leat":1,"outcome":"replayed"}"#,
             Settlement::Discard => r#"{"leat":1,"outcome":"discarded"}"#,
