@@ -2,7 +2,7 @@
 
 import { call, path, registrations } from "./api.js";
 import { h } from "./dom.js";
-import { ask, button, empty, field, form, input, report, table } from "./parts.js";
+import { ask, button, empty, field, form, input, report, table, withCode } from "./parts.js";
 
 const TYPES = ["source", "processor", "sink", "app"];
 
@@ -111,6 +111,3 @@ export function reference(apps) {
     return ofType.length > 0 && [h("h3", `${type}s`), ofType.map(entry)];
   });
 }
-
-/** @type {(text: string) => Child} */
-const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));

@@ -4,7 +4,7 @@ import { path } from "./api.js";
 import { h } from "./dom.js";
 import { deadLetters, figure, sum, tone } from "./parts.js";
 
-const [APP_WIDTH, TOPIC_WIDTH, GAP, ROW] = [156, 108, 26, 124];
+const [APP_WIDTH, LEAST_TOPIC_WIDTH, LETTER_WIDTH, GAP, ROW] = [156, 108, 7, 26, 124];
 /** A long stream shrinks this far to fit, and then scrolls. */
 const SMALLEST = 0.72;
 
@@ -17,7 +17,7 @@ export function graph(stream, apps, isLive) {
     ...app.inputs.map((topic) => ({ from: `:${topic}`, to: app.label, rate: app.rateIn ?? rateOf(topic, apps) })),
     ...app.outputs.map((topic) => ({ from: app.label, to: `:${topic}`, rate: app.rateOut ?? rateOf(topic, apps) })),
   ]);
-  const { boxes, width, height } = layOut(apps, edges);
+  const { boxes, width, height } = layOut(stream, apps, edges);
   const lines = edges.map(({ from, to, rate }) => {
     const [a, b] = [from, to].map((id) => /** @type {Box} */ (boxes.find((box) => box.id === id)));
     const [start, end] = [a.x + a.width, b.x - 2];
@@ -51,8 +51,8 @@ export function graph(stream, apps, isLive) {
   );
 }
 
-/** @type {(apps: Drawn[], edges: { from: string, to: string }[]) => { boxes: Box[], width: number, height: number }} */
-function layOut(apps, edges) {
+/** @type {(stream: string, apps: Drawn[], edges: { from: string, to: string }[]) => { boxes: Box[], width: number, height: number }} */
+function layOut(stream, apps, edges) {
   /** @type {Map<string, number>} */
   const columns = new Map(
     [...apps.map((app) => app.label), ...edges.flatMap((edge) => [edge.from, edge.to])].map((id) => [id, 0]),
@@ -68,7 +68,9 @@ function layOut(apps, edges) {
   }
   const boxes = [...columns].map(([id, column]) => {
     const app = apps.find((app) => app.label === id);
-    return { id, column, app, x: 0, y: 0, width: app ? APP_WIDTH : TOPIC_WIDTH };
+    const named = 20 + LETTER_WIDTH * shortName(stream, id.slice(1)).length;
+    const width = app ? APP_WIDTH : Math.min(Math.max(LEAST_TOPIC_WIDTH, named), 2 * LEAST_TOPIC_WIDTH);
+    return { id, column, app, x: 0, y: 0, width };
   });
   let [x, height] = [0, 0];
   for (let index = 0; index <= Math.max(...columns.values()); index++) {
@@ -80,6 +82,10 @@ function layOut(apps, edges) {
   }
   return { boxes, width: x - GAP, height };
 }
+
+/** @type {(stream: string, topic: string) => string} */
+const shortName = (stream, topic) =>
+  topic.startsWith(`${stream}.`) ? `…${topic.slice(stream.length + 1)}` : `:${topic}`;
 
 /** @type {(topic: string, apps: Drawn[]) => number | null} */
 function rateOf(topic, apps) {
@@ -106,7 +112,7 @@ function topicBox(stream, topic, apps, isLive) {
     lag !== null && lag > 2 + 2 * (sum(apps.filter((app) => app.inputs.includes(topic)).map((app) => app.rateIn)) ?? 0);
   return [
     isLive && rate !== null && h("span.rate", figure(rate), h("small", " /s")),
-    h("code", topic.startsWith(`${stream}.`) ? `…${topic.slice(stream.length)}`.replace("….", "…") : `:${topic}`),
+    h("code", shortName(stream, topic)),
     isLive && lag !== null && h(`span.lag.${isBehind ? "behind" : ""}`, `lag ${figure(lag)}`),
   ];
 }

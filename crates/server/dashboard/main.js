@@ -4,7 +4,7 @@ import { Refusal, reasonOf } from "./api.js";
 import { appsPage } from "./apps.js";
 import { h, update } from "./dom.js";
 import { editorPage } from "./editor.js";
-import { empty, field, form, input, notice } from "./parts.js";
+import { empty, field, form, input, notice, withCode } from "./parts.js";
 import { streamPage } from "./stream.js";
 import { streamsPage } from "./streams.js";
 
@@ -34,8 +34,10 @@ async function open() {
     if (signal.aborted || !(isLoaded || failure)) return;
     const status = failure instanceof Refusal ? failure.status : undefined;
     if (status === 401) return update(main, signIn(credentials));
-    if (status === 404)
-      return update(main, empty("Not found", h("p", reasonOf(failure)), h("a.button", { href: "#/" }, "All streams")));
+    if (status === 404) {
+      const back = h("a.button", { href: "#/" }, "All streams");
+      return update(main, empty("Not found", h("p", withCode(reasonOf(failure))), back));
+    }
     const mend = status === 0 ? "Deployed streams run on without it. This page goes on when it is back." : undefined;
     update(main, [
       !!failure && notice("bad", reasonOf(failure), mend),

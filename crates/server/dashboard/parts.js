@@ -76,6 +76,9 @@ export function table(headings, rows) {
   return h("div.card.scrolls", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
+/** @type {(text: string) => Child} */
+export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
 /** @type {(title: string, ...text: Child[]) => HTMLElement} */
 export const empty = (title, ...text) => h("div.card.empty", h("h2", title), text);
 
