@@ -59,6 +59,7 @@ pub struct Tally {
     written: usize,
     filtered: usize,
     dead: usize,
+    relayed: usize,
     timestamps: Vec<i64>,
 }
 
@@ -69,6 +70,11 @@ impl Tally {
         self.written += outputs;
         self.filtered += usize::from(outputs == 0);
         self.timestamps.extend(timestamp);
+    }
+
+    /// One record went to the app's own repartition topic. The metrics count it when it comes back from there.
+    pub fn relayed(&mut self) {
+        self.relayed += 1;
     }
 
     /// So many records came of time passing.
@@ -82,7 +88,7 @@ impl Tally {
     }
 
     pub fn read(&self) -> usize {
-        self.read
+        self.read + self.relayed
     }
 
     pub fn dead(&self) -> usize {
@@ -121,6 +127,7 @@ impl Metrics {
             (&self.dead, &mut tally.dead),
         ];
         counts.into_iter().for_each(|(counter, count)| counter.inc_by(std::mem::take(count) as u64));
+        tally.relayed = 0;
         for timestamp in tally.timestamps.drain(..) {
             self.latency.observe(now_ms.saturating_sub(timestamp).max(0) as f64 / 1000.0);
         }

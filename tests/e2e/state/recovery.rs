@@ -96,6 +96,16 @@ fn any_instance_answers_for_all_partitions_in_pages() {
 }
 
 #[test]
+fn a_repartitioned_record_counts_once() {
+    let app = App::new("aggregate", 2);
+    app.write(["2", "5", "1"]);
+    let aggregate = app.start(&["--by='all'.trim()", "--expression=#sum(payload)"]);
+    app.until_latest(&[("all", "8")]);
+    until("the count of the last commit", || aggregate.metric("", "leat_records_out_total") >= 3.0);
+    assert_eq!(["in", "out"].map(|way| aggregate.metric("", &format!("leat_records_{way}_total"))), [3.0; 2]);
+}
+
+#[test]
 fn other_options_are_refused_until_the_state_is_reset() {
     let app = App::new("aggregate", 2);
     app.write(["2", "5"]);

@@ -109,9 +109,13 @@ fn process(
             tenure.tasks.entry(origin.partition).and_modify(|task| task.undo());
         }
     }
+    let rekeys = input == Input::Main && tenure.app.stage.stateful().is_some_and(|declared| declared.rekey.is_some());
     match outcome {
         Ok(()) => {
-            tenure.tally.passed(record.timestamp, count);
+            match rekeys && count > 0 {
+                true => tenure.tally.relayed(),
+                false => tenure.tally.passed(record.timestamp, count),
+            }
             write_set_aside(tenure, set_aside)
         }
         Err(rejection) => tenure.write_dead_letter(lane, &DeadLetter { origin, record, reason: rejection.reason }),
