@@ -1,8 +1,8 @@
 use std::net::TcpListener;
 
-use leat_harness::{Process, Signal, free_port, until};
+use leat_harness::{Process, Signal, free_port, http, until};
 
-use super::rig::{Load, Server};
+use super::rig::{Load, Server, TEXT};
 use crate::support::{assert_each_once, table};
 
 const APPS: [&str; 4] = ["http", "filter", "transform", "jdbc"];
@@ -47,10 +47,27 @@ fn a_source_with_a_fixed_admin_port_or_several_instances_fails_no_request_either
     }
     server.update(&format!("app.http.admin-port={admin}"));
     server.update("app.http.methods=POST,PUT");
-    assert_eq!(leat_harness::http::get(&format!("http://127.0.0.1:{admin}/health/ready")).status, 200);
+    assert_eq!(http::get(&format!("http://127.0.0.1:{admin}/health/ready")).status, 200);
     let posted = load.end();
     assert_eq!(server.kafka.read(&server.topic("http")).len(), posted);
     server.pids(["http"]);
+}
+
+#[test]
+fn a_stateful_app_keeps_its_state_over_an_update_and_over_one_that_fails() {
+    let server = Server::start();
+    let url = server.deploy("http --port=0 | aggregate --by=payload | log");
+    let count_one_more = |count: usize| {
+        http::send(&url, TEXT, "a");
+        until("the count", || server.logged("log").last() == Some(&count.to_string()));
+        until("the look-up", || server.get("/leat/streams/NAME/apps/aggregate/state?key=a")["value"] == count);
+    };
+    count_one_more(1);
+    server.update("app.aggregate.state-memory=64MiB");
+    count_one_more(2);
+    let refusal = server.refusal(&["update", "NAME", "--properties", "app.aggregate.expression=#first(payload)"], 1);
+    assert!(refusal.contains("leat offsets reset NAME.aggregate") && refusal.contains("is at release 2"), "{refusal}");
+    count_one_more(3);
 }
 
 #[test]
