@@ -10,7 +10,7 @@ ARG BASE=gcr.io/distroless/cc-debian12:nonroot
 FROM ${BUILDER} AS skeleton
 WORKDIR /leat
 COPY . .
-RUN find . -type f ! -name Cargo.toml ! -name Cargo.lock ! -name lib.rs ! -name main.rs -delete \
+RUN find . -type f ! -name Cargo.toml ! -name Cargo.lock ! -name config.toml ! -name lib.rs ! -name main.rs -delete \
     && find . -type d -empty -delete \
     && for file in $(find . -name lib.rs); do : >"$file"; done \
     && for file in $(find . -name main.rs); do echo 'fn main() {}' >"$file"; done

@@ -50,7 +50,10 @@ fn wrong_credentials_or_an_unknown_authority_end_the_app_and_show_no_secret() {
     }
     let mut distrusting = wiring.processor("bridge", &[]);
     as_user(&mut distrusting, "admin", "admin-secret").arg("--kafka.ssl.ca.location=probe");
-    Process::finish(&mut distrusting, 1).assert_logged("TLS with Kafka failed");
+    // Its client is still shaking hands as it exits, which can go wrong in only some runs.
+    for _ in 0..40 {
+        Process::finish(&mut distrusting, 1).assert_logged("TLS with Kafka failed");
+    }
 }
 
 #[test]

@@ -75,6 +75,8 @@ impl Connection {
         tuning: Tuning<'_>,
         context: C,
     ) -> Result<T, Failure> {
+        // Left to start by itself, OpenSSL frees its tables at exit, under the client's threads.
+        openssl::init();
         let mut config = ClientConfig::new();
         let given = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let always = [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];

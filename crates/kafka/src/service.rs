@@ -11,6 +11,10 @@ use leat_topology::Report;
 use crate::connection::Connection;
 use crate::runner;
 
+/// It serves librdkafka too. Most of a record's memory is freed by another thread than took it, at which glibc is slow.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// Runs the app with this process's arguments.
 pub fn main(spec: &AppSpec) -> ExitCode {
     run(spec, arguments().collect())

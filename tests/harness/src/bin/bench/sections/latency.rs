@@ -23,8 +23,9 @@ pub fn run(bench: &Bench) {
     let requests = bench.settings.rate * bench.settings.seconds * 3;
     let start = |(stack, guarantee)| (Pipeline::start(bench, stack, guarantee), Vec::new());
     let mut pipelines: Vec<_> = cases.clone().map(start).collect();
+    // The broker's JIT compiler has seen few small transactions before this.
     for (pipeline, _) in &pipelines {
-        pipeline.round(requests / 3);
+        pipeline.round(requests * 3);
     }
     for _ in 0..bench.settings.rounds {
         pipelines.iter_mut().for_each(|(pipeline, rounds)| rounds.push(pipeline.round(requests)));
