@@ -79,7 +79,7 @@ impl Stage {
         let before = store.get(FINGERPRINT_KEY);
         store.check()?;
         match before {
-            None => store.put(FINGERPRINT_KEY.into(), now.clone().into()).map_err(|refusal| refusal.reason)?,
+            None => store.put(FINGERPRINT_KEY, now.clone().into()).map_err(|refusal| refusal.reason)?,
             Some(before) if before == now => {}
             Some(before) => {
                 return Err(format!(

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use leat_core::app::{Change, Checkpoint, SharedView, State, Store, View};
 use leat_core::{Rejection, RejectionKind};
 
-use crate::Engine;
 use crate::cache::Cache;
+use crate::{Engine, Key};
 
 /// fjall takes no key of 64 KiB, and needs room for a store's name.
 const MAX_KEY_BYTES: usize = 32 << 10;
@@ -20,10 +20,10 @@ const ENTRY_OVERHEAD: usize = 128;
 pub struct Buffered<E> {
     committed: Arc<Committed<E>>,
     cache: Option<Cache>,
-    buffer: BTreeMap<Bytes, Option<Bytes>>,
+    buffer: BTreeMap<Key, Option<Bytes>>,
     bytes: usize,
     /// For each write since the mark, its key and what the buffer held there.
-    undo: Vec<(Bytes, Option<Option<Bytes>>)>,
+    undo: Vec<(Key, Option<Option<Bytes>>)>,
     max_entry_bytes: usize,
 }
 
@@ -38,12 +38,12 @@ impl<E: Engine> Buffered<E> {
         Self { committed, cache, buffer: BTreeMap::new(), bytes: 0, undo: Vec::new(), max_entry_bytes }
     }
 
-    fn write(&mut self, key: Bytes, value: Option<Bytes>) {
-        let before = self.replace(key.clone(), Some(value));
-        self.undo.push((key, before));
+    fn write(&mut self, key: &[u8], value: Option<Bytes>) {
+        let before = self.replace(Key::from_slice(key), Some(value));
+        self.undo.push((Key::from_slice(key), before));
     }
 
-    fn replace(&mut self, key: Bytes, entry: Option<Option<Bytes>>) -> Option<Option<Bytes>> {
+    fn replace(&mut self, key: Key, entry: Option<Option<Bytes>>) -> Option<Option<Bytes>> {
         let fixed = ENTRY_OVERHEAD + key.len();
         let size = |entry: &Option<Option<Bytes>>| {
             entry.as_ref().map_or(0, |value| fixed + value.as_ref().map_or(0, Bytes::len))
@@ -57,7 +57,7 @@ impl<E: Engine> Buffered<E> {
         before
     }
 
-    fn take_buffer(&mut self) -> BTreeMap<Bytes, Option<Bytes>> {
+    fn take_buffer(&mut self) -> BTreeMap<Key, Option<Bytes>> {
         self.undo.clear();
         self.bytes = 0;
         std::mem::take(&mut self.buffer)
@@ -68,7 +68,7 @@ impl<E: Engine> Buffered<E> {
     }
 
     /// A store that missed a write must not take the next, whose checkpoint would hide the gap.
-    fn apply(&self, changes: BTreeMap<Bytes, Option<Bytes>>, checkpoint: &Checkpoint) -> Result<(), String> {
+    fn apply(&self, changes: BTreeMap<Key, Option<Bytes>>, checkpoint: &Checkpoint) -> Result<(), String> {
         self.check()?;
         self.committed.engine.apply(changes.into_iter(), checkpoint).inspect_err(|fault| self.fail(fault.clone()))
     }
@@ -98,7 +98,7 @@ impl<E: Engine> View for Buffered<E> {
     fn get(&self, key: &[u8]) -> Option<Bytes> {
         self.buffer.get(key).cloned().or_else(|| self.cache.as_ref()?.get(key)).unwrap_or_else(|| {
             let found = self.committed.get(key);
-            self.cache.iter().for_each(|cache| cache.put(Bytes::copy_from_slice(key), found.clone()));
+            self.cache.iter().for_each(|cache| cache.put(key, found.clone()));
             found
         })
     }
@@ -114,9 +114,9 @@ impl<E: Engine> View for Buffered<E> {
             };
             let mut stored = stored.into_iter().peekable();
             for (key, value) in self.buffer.range::<[u8], _>((Included(&*from), Excluded(&*until))) {
-                found.extend(std::iter::from_fn(|| stored.next_if(|(earlier, _)| earlier < key)));
-                stored.next_if(|(same, _)| same == key);
-                found.extend(value.clone().map(|value| (key.clone(), value)));
+                found.extend(std::iter::from_fn(|| stored.next_if(|(earlier, _)| earlier[..] < key[..])));
+                stored.next_if(|(same, _)| same[..] == key[..]);
+                found.extend(value.clone().map(|value| (Bytes::copy_from_slice(key), value)));
                 if found.len() >= limit {
                     break;
                 }
@@ -138,7 +138,7 @@ impl<E: Engine> View for Buffered<E> {
 }
 
 impl<E: Engine> State for Buffered<E> {
-    fn put(&mut self, key: Bytes, value: Bytes) -> Result<(), Rejection> {
+    fn put(&mut self, key: &[u8], value: Bytes) -> Result<(), Rejection> {
         let size = key.len() + value.len();
         let reason = if key.len() > MAX_KEY_BYTES {
             format!("a key in the state has at most {MAX_KEY_BYTES} bytes")
@@ -152,7 +152,7 @@ impl<E: Engine> State for Buffered<E> {
         Err(Rejection::of_kind(RejectionKind::TooLarge, reason))
     }
 
-    fn delete(&mut self, key: Bytes) {
+    fn delete(&mut self, key: &[u8]) {
         if key.len() <= MAX_KEY_BYTES {
             self.write(key, None);
         }
@@ -175,13 +175,14 @@ impl<E: Engine> Store for Buffered<E> {
     }
 
     fn changes(&self) -> Result<Vec<Change>, String> {
-        self.check().map(|()| self.buffer.iter().map(|(key, value)| (key.clone(), value.clone())).collect())
+        self.check()?;
+        Ok(self.buffer.iter().map(|(key, value)| (Bytes::copy_from_slice(key), value.clone())).collect())
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), String> {
         let changes = self.take_buffer();
         if let Some(cache) = &self.cache {
-            changes.iter().for_each(|(key, value)| cache.put(key.clone(), value.clone()));
+            changes.iter().for_each(|(key, value)| cache.put(key, value.clone()));
         }
         self.apply(changes, checkpoint)
     }
@@ -192,7 +193,7 @@ impl<E: Engine> Store for Buffered<E> {
         }
         self.forget_cached();
         let mut latest = BTreeMap::new();
-        latest.extend(changes);
+        latest.extend(changes.into_iter().map(|(key, value)| (Key::from_slice(&key), value)));
         self.apply(latest, checkpoint)
     }
 

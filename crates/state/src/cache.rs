@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use quick_cache::{Equivalent, Weighter};
 
+use crate::Key;
+
 /// What an entry takes beside its bytes.
 const ENTRY_OVERHEAD: usize = 160;
 
 /// One store's part of the cache. All parts share one budget.
 pub struct Cache {
-    entries: Arc<quick_cache::sync::Cache<(u64, Bytes), Option<Bytes>, Size>>,
+    entries: Arc<quick_cache::sync::Cache<(u64, Key), Option<Bytes>, Size>>,
     part: u64,
 }
 
@@ -33,25 +35,25 @@ impl Cache {
         self.entries.get(&Lookup(self.part, key))
     }
 
-    pub fn put(&self, key: Bytes, value: Option<Bytes>) {
-        self.entries.insert((self.part, key), value);
+    pub fn put(&self, key: &[u8], value: Option<Bytes>) {
+        self.entries.insert((self.part, Key::from_slice(key)), value);
     }
 }
 
 #[derive(Hash)]
 struct Lookup<'a>(u64, &'a [u8]);
 
-impl Equivalent<(u64, Bytes)> for Lookup<'_> {
-    fn equivalent(&self, (part, key): &(u64, Bytes)) -> bool {
-        self.0 == *part && self.1 == key
+impl Equivalent<(u64, Key)> for Lookup<'_> {
+    fn equivalent(&self, (part, key): &(u64, Key)) -> bool {
+        self.0 == *part && self.1 == &**key
     }
 }
 
 #[derive(Clone)]
 struct Size;
 
-impl Weighter<(u64, Bytes), Option<Bytes>> for Size {
-    fn weight(&self, (_, key): &(u64, Bytes), value: &Option<Bytes>) -> u64 {
+impl Weighter<(u64, Key), Option<Bytes>> for Size {
+    fn weight(&self, (_, key): &(u64, Key), value: &Option<Bytes>) -> u64 {
         (ENTRY_OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len)) as u64
     }
 }

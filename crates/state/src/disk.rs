@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use fjall::config::PartitioningPolicy;
 use fjall::{Database, Keyspace, KeyspaceCreateOptions};
-use leat_core::app::{Change, Checkpoint};
+use leat_core::app::Checkpoint;
 
-use crate::Engine;
+use crate::{Engine, Key};
 
 /// It names the folder. A release with another format finds none of its own, and restores from the changelog.
 const FORMAT_VERSION: u8 = 1;
@@ -116,7 +116,11 @@ impl Engine for Section {
         entries.collect()
     }
 
-    fn apply(&self, changes: impl Iterator<Item = Change>, checkpoint: &Checkpoint) -> Result<(), String> {
+    fn apply(
+        &self,
+        changes: impl Iterator<Item = (Key, Option<Bytes>)>,
+        checkpoint: &Checkpoint,
+    ) -> Result<(), String> {
         let (mut batch, tree) = (self.disk.database.batch(), &self.disk.tree);
         for (key, value) in changes {
             match value {

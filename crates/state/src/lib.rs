@@ -18,7 +18,7 @@ use buffered::Buffered;
 use bytes::Bytes;
 use cache::Cache;
 use disk::Disk;
-use leat_core::app::{Change, Checkpoint, Storage, Store};
+use leat_core::app::{Checkpoint, Storage, Store};
 use memory::Memory;
 
 /// The least budget that leaves room for a cache beside the engine's write buffers.
@@ -59,6 +59,9 @@ impl Storage for Stores {
     }
 }
 
+/// Most keys lie inline, so that comparing them in the buffer and the cache follows no pointer.
+type Key = smallvec::SmallVec<[u8; 32]>;
+
 /// Holds committed state.
 trait Engine: Send + Sync + 'static {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>, String>;
@@ -67,7 +70,8 @@ trait Engine: Send + Sync + 'static {
     fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, String>;
 
     /// All or nothing, to readers and after a crash. No key occurs twice.
-    fn apply(&self, changes: impl Iterator<Item = Change>, checkpoint: &Checkpoint) -> Result<(), String>;
+    fn apply(&self, changes: impl Iterator<Item = (Key, Option<Bytes>)>, checkpoint: &Checkpoint)
+    -> Result<(), String>;
 
     fn checkpoint(&self) -> Result<Option<Checkpoint>, String>;
 

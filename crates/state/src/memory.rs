@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
-use leat_core::app::{Change, Checkpoint};
+use leat_core::app::Checkpoint;
 
-use crate::Engine;
+use crate::{Engine, Key};
 
 #[derive(Default)]
 pub struct Memory(RwLock<Contents>);
@@ -40,12 +40,16 @@ impl Engine for Memory {
         Ok(found.take(limit).map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
-    fn apply(&self, changes: impl Iterator<Item = Change>, checkpoint: &Checkpoint) -> Result<(), String> {
+    fn apply(
+        &self,
+        changes: impl Iterator<Item = (Key, Option<Bytes>)>,
+        checkpoint: &Checkpoint,
+    ) -> Result<(), String> {
         let mut contents = self.write();
         for (key, value) in changes {
             match value {
-                Some(value) => contents.entries.insert(key, value),
-                None => contents.entries.remove(&key),
+                Some(value) => contents.entries.insert(Bytes::copy_from_slice(&key), value),
+                None => contents.entries.remove(&*key),
             };
         }
         contents.checkpoint = Some(checkpoint.clone());

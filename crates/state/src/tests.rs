@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use leat_core::app::View;
+use leat_core::app::{Change, View};
 
 use super::*;
 
@@ -28,11 +28,11 @@ fn work_at_random(store: &mut dyn Store, seed: u64) -> (Vec<Change>, Model) {
         let (key, other) = (bytes(), bytes());
         match random.u8(..20) {
             0..6 => {
-                store.put(key.clone(), other.clone()).unwrap();
+                store.put(&key, other.clone()).unwrap();
                 now.insert(key, other);
             }
             6..11 => {
-                store.delete(key.clone());
+                store.delete(&key);
                 now.remove(&key);
             }
             11..13 => {
@@ -80,7 +80,7 @@ fn a_store_opens_with_what_was_committed_and_its_checkpoint() {
     let (changelog, committed) = {
         let mut store = stores(folder.path()).on_disk("0", 100).unwrap();
         let outcome = work_at_random(store.as_mut(), 3);
-        store.put("uncommitted".into(), "x".into()).unwrap();
+        store.put(b"uncommitted", "x".into()).unwrap();
         outcome
     };
     let store = stores(folder.path()).on_disk("0", 100).unwrap();
@@ -114,8 +114,8 @@ fn two_instances_on_one_machine_share_no_files() {
 fn nothing_commits_after_a_fault_and_an_oversized_entry_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let mut store = stores(folder.path()).on_disk("0", 10).unwrap();
-    assert!(store.put("key".into(), "too long".into()).unwrap_err().reason.contains("room for 10"));
-    store.put("key".into(), "fits".into()).unwrap();
+    assert!(store.put(b"key", "too long".into()).unwrap_err().reason.contains("room for 10"));
+    store.put(b"key", "fits".into()).unwrap();
     store.fail("damaged".into());
     assert_eq!((store.changes(), store.commit(&at(1))), (Err("damaged".into()), Err("damaged".into())));
     assert_eq!(store.checkpoint(), Ok(None));

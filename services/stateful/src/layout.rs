@@ -57,9 +57,9 @@ impl Space {
 impl Key {
     /// Zero is escaped, and two of them end the part, so a key sorts before those that it is a prefix of.
     fn bytes(mut self, bytes: &[u8]) -> Self {
-        for &byte in bytes {
-            self.0.push(byte);
-            self.0.extend((byte == 0).then_some(0xff));
+        for piece in bytes.split_inclusive(|&byte| byte == 0) {
+            self.0.extend_from_slice(piece);
+            self.0.extend(piece.ends_with(&[0]).then_some(0xff));
         }
         self.raw(&[0, 0])
     }
@@ -118,11 +118,7 @@ pub fn load_range<T: DeserializeOwned>(state: &dyn View, range: Range<Key>, limi
 }
 
 pub fn save(state: &mut dyn State, key: &[u8], value: &impl Serialize) -> Result<(), Rejection> {
-    state.put(Bytes::copy_from_slice(key), encode(value)?)
-}
-
-pub fn remove(state: &mut dyn State, key: &[u8]) {
-    state.delete(Bytes::copy_from_slice(key));
+    state.put(key, encode(value)?)
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Bytes, Rejection> {

@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use leat_core::Rejection;
 use leat_core::app::{State, View};
 
-use crate::layout::{Space, load, remove, save};
+use crate::layout::{Space, load, save};
 
 /// The items that one record or tick deals with, so that a million windows closing at once do not fill the memory.
 /// The rest follow with the next.
@@ -36,9 +36,9 @@ impl Schedule {
         let Some(time) = entry.try_get_i64().ok().filter(|time| *time <= until) else { return Ok(None) };
         match state.scan(&*[&first, &[0][..]].concat()..&*self.0.end(), 1).pop() {
             Some((next, _)) => save(state, &self.0.key(), &next)?,
-            None => remove(state, &self.0.key()),
+            None => state.delete(&self.0.key()),
         }
-        state.delete(first);
+        state.delete(&first);
         Ok(Some((time, entry)))
     }
 

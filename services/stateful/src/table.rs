@@ -6,7 +6,7 @@ use leat_core::options::{OptionError, Options};
 use leat_core::{Message, Rejection};
 
 use crate::common::{self, ADVERTISED_ADDRESS, STATE_DIR, STATE_MEMORY, STATE_TOKEN};
-use crate::layout::{Space, StoredMessage, load, remove, save};
+use crate::layout::{Space, StoredMessage, load, save};
 use crate::rows;
 
 pub static TABLE: AppSpec = AppSpec {
@@ -38,7 +38,7 @@ pub fn keep(context: &mut Context<'_>, space: Space, message: &mut Message) -> R
     message.record.timestamp.get_or_insert(context.now_ms());
     let place = space.of(&key).number(0);
     if message.is_tombstone() {
-        remove(context.state(), &place);
+        context.state().delete(&place);
     } else {
         save(context.state(), &place, &StoredMessage::of(&Message { origin: None, ..message.clone() }))?;
     }

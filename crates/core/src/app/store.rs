@@ -26,9 +26,9 @@ pub trait View {
 /// What a processor reads and writes. It sees its own writes. Keys that start with a zero byte are the runner's.
 pub trait State: View {
     /// An entry that would not fit into the changelog rejects the record.
-    fn put(&mut self, key: Bytes, value: Bytes) -> Result<(), Rejection>;
+    fn put(&mut self, key: &[u8], value: Bytes) -> Result<(), Rejection>;
 
-    fn delete(&mut self, key: Bytes);
+    fn delete(&mut self, key: &[u8]);
 }
 
 /// A changelog record: a key with its new value, or with `None` if it was deleted.

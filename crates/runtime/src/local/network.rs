@@ -70,9 +70,12 @@ struct Node {
     tally: Tally,
 }
 
+/// Each with its app's index.
+type Sources = Vec<(usize, Box<dyn Source>)>;
+
 impl Network {
-    /// Joins the apps. Their sources, each with its app's index, are the caller's to run.
-    pub fn new(instances: Vec<Instance>) -> (Self, Vec<(usize, Box<dyn Source>)>) {
+    /// Joins the apps. Their sources are the caller's to run.
+    pub fn new(instances: Vec<Instance>) -> (Self, Sources) {
         let mut network = Self { nodes: Vec::new(), readers: HashMap::new(), busy: BTreeSet::new() };
         let mut sources = Vec::new();
         let mut subscriptions = BTreeSet::new();

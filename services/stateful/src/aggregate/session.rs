@@ -5,7 +5,7 @@ use leat_core::app::{Context, State};
 
 use super::groups::{Group, caused_by};
 use super::windowed::{Arrival, Windowed};
-use crate::layout::{Space, load, remove, save};
+use crate::layout::{Space, load, save};
 
 /// The start and end of each session that has not been through closing, in order.
 type Sessions = Vec<(i64, i64)>;
@@ -36,7 +36,7 @@ impl Windowed {
             if let Some(group) = load::<Group>(context.state(), &old.place()) {
                 self.groups.aggregation.merge(&mut accumulators, &group.accumulators, message)?;
             }
-            remove(context.state(), &old.place());
+            context.state().delete(&old.place());
             if !self.is_final && start != end {
                 context.emit(caused_by(old.tombstone(old_end), message));
             }
@@ -58,7 +58,7 @@ pub fn unlist(state: &mut dyn State, key: &[u8], start: i64) -> Result<bool, Rej
     let Some(index) = listed.iter().position(|session| session.0 == start) else { return Ok(false) };
     listed.remove(index);
     if listed.is_empty() {
-        remove(state, &place);
+        state.delete(&place);
     } else {
         save(state, &place, &listed)?;
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::groups::{Group, Groups, NEEDS_KEY, Slot, caused_by};
 use crate::clock::EventTime;
-use crate::layout::{self, Space, load, remove, save};
+use crate::layout::{self, Space, load, save};
 use crate::{common, table};
 
 /// Groups by the record's key. In a table, a group is then one row.
@@ -37,7 +37,7 @@ impl Processor for Unwindowed {
             self.groups.aggregation.add(&mut accumulators, &message)?;
             return publish(&self.groups, context, slot, (accumulators, timestamp), &message);
         } else if existed {
-            remove(context.state(), &slot.place());
+            context.state().delete(&slot.place());
             context.emit(caused_by(slot.tombstone(timestamp), &message));
         }
         Ok(())
@@ -95,7 +95,7 @@ impl Processor for RegroupRows {
         let (old, new) = (load::<Share>(context.state(), &place), self.share_of(&message)?);
         match &new {
             Some(share) => save(context.state(), &place, share)?,
-            None => remove(context.state(), &place),
+            None => context.state().delete(&place),
         }
         let mut send = |group, subtract, add| {
             let record =

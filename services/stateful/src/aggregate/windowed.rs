@@ -10,7 +10,7 @@ use super::session;
 use super::window::Window;
 use crate::clock::{self, Clock, EventTime};
 use crate::common;
-use crate::layout::{Key, load, remove, save};
+use crate::layout::{Key, load, save};
 use crate::schedule::{CLOSING, EXPIRING, ITEMS_AT_ONCE};
 
 #[derive(Clone)]
@@ -127,7 +127,7 @@ impl Windowed {
             // A newer session may have come to start at the same time.
             let is_newer = |group: Group| self.closes_at(&group) >= due;
             if !load(context.state(), &place).is_some_and(is_newer) {
-                remove(context.state(), &place);
+                context.state().delete(&place);
             }
         }
         Ok(())
@@ -141,7 +141,7 @@ impl Windowed {
         // Idleness moves the watermark no further than it takes, so that a paused backfill can go on.
         clock::raise_watermark(context.state(), closes_at)?;
         match self.retention.max(self.window.afterlife()) {
-            0 => remove(context.state(), &place),
+            0 => context.state().delete(&place),
             kept_for => EXPIRING.add(context.state(), closes_at + kept_for, &place)?,
         }
         if self.is_final {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::joiner::{Held, JoinType, Joiner, next_number, of_pair};
 use crate::clock::{self, Clock, EventTime};
 use crate::common;
-use crate::layout::{Space, StoredMessage, check_key, load, load_range, remove, save};
+use crate::layout::{Space, StoredMessage, check_key, load, load_range, save};
 use crate::schedule::{CLOSING, EXPIRING, ITEMS_AT_ONCE};
 
 const MAX_MATCHES: usize = 100_000;
@@ -125,7 +125,7 @@ impl StreamStream {
         let watermark = clock::watermark(context.state());
         for _ in 0..ITEMS_AT_ONCE {
             let Some((_, place)) = EXPIRING.take(context.state(), watermark)? else { break };
-            remove(context.state(), &place);
+            context.state().delete(&place);
         }
         Ok(())
     }

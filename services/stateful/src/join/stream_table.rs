@@ -5,7 +5,7 @@ use leat_core::{Message, Rejection};
 use leat_expr::Expression;
 
 use super::joiner::{Held, JoinType, Joiner, next_number};
-use crate::layout::{Key, Space, check_key, load, load_range, remove, save};
+use crate::layout::{Key, Space, check_key, load, load_range, save};
 use crate::schedule::{CLOSING, ITEMS_AT_ONCE};
 use crate::{common, table};
 
@@ -93,7 +93,7 @@ impl StreamTable {
     }
 
     fn release(&self, context: &mut Context<'_>, place: &[u8], held: &Held, row: Option<&Message>) {
-        remove(context.state(), place);
+        context.state().delete(place);
         held.release(context, self.result(&held.message.message(), row));
     }
 }
