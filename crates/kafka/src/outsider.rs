@@ -1,17 +1,18 @@
 //! A consumer that names a group, and never joins it.
 
 use std::ops::Deref;
+use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 
+use crate::closing::Closing;
 use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
 use crate::failure::Failure;
 
-/// Closing may wait for the group's coordinator, so it is done on another thread.
-pub struct Outsider<C: ConsumerContext + 'static = Quiet>(Option<BaseConsumer<C>>);
+pub struct Outsider<C: ConsumerContext + 'static = Quiet>(Closing<BaseConsumer<C>>);
 
 impl Outsider {
     /// It sees only what is committed.
@@ -23,7 +24,7 @@ impl Outsider {
 
 impl<C: ConsumerContext> Outsider<C> {
     pub fn new(connection: &Connection, tuning: Tuning<'_>, context: C) -> Result<Self, Failure> {
-        Ok(Self(Some(connection.client(tuning, context)?)))
+        Ok(Self(Closing::new(connection.client(tuning, context)?, Duration::ZERO)))
     }
 }
 
@@ -31,14 +32,7 @@ impl<C: ConsumerContext> Deref for Outsider<C> {
     type Target = BaseConsumer<C>;
 
     fn deref(&self) -> &Self::Target {
-        self.0.as_ref().expect("the consumer is there until this is dropped")
-    }
-}
-
-impl<C: ConsumerContext> Drop for Outsider<C> {
-    fn drop(&mut self) {
-        let consumer = self.0.take();
-        std::thread::spawn(move || drop(consumer));
+        &self.0
     }
 }
 

@@ -14,6 +14,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{Producer as _, ProducerContext, ThreadedProducer};
 
 use super::{Fault, Owned, c_text, items};
+use crate::closing::{self, Closing};
 
 pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = Header<'a>> {
     let mut list = ptr::null_mut();
@@ -35,12 +36,12 @@ pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = Hea
 pub struct Producer<C: ProducerContext + 'static> {
     /// Declared first, as these handles must be freed before their client.
     topics: HashMap<Arc<str>, Owned<sys::rd_kafka_topic_t>>,
-    pub client: ThreadedProducer<C>,
+    pub client: Closing<ThreadedProducer<C>>,
 }
 
 impl<C: ProducerContext> Producer<C> {
     pub fn new(client: ThreadedProducer<C>) -> Self {
-        Self { topics: HashMap::new(), client }
+        Self { topics: HashMap::new(), client: Closing::new(client, closing::PATIENCE) }
     }
 
     /// Starts looking up the topic's leaders, so that its first record need not wait for that.

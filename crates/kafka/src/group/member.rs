@@ -13,13 +13,13 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use crate::bindings::offsets;
+use crate::closing;
 use crate::cluster::{Cluster, Offsets, Place, group_is_forbidden, is_silence};
 use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
 use crate::failure::Failure;
 
 /// `range` gives one member the same partition numbers of every topic.
 const PROTOCOL: &[(&str, &str)] = &[("group.protocol", "classic"), ("partition.assignment.strategy", "range")];
-const CLOSING: Duration = Duration::from_secs(2);
 
 /// Partitions that the group has given this member, in order.
 pub struct Assignment {
@@ -125,23 +125,20 @@ impl Member {
 
     /// Leaves the group, so that the others take over at once. With no broker to tell, it gives up soon.
     pub fn leave(self) {
-        let (closed, wait) = std::sync::mpsc::channel();
-        std::thread::spawn(move || {
+        closing::within(closing::PATIENCE, move || {
             self.rebalances().is_leaving.store(true, Ordering::Relaxed);
             if self.is_revoked() {
                 self.release();
             }
             // A member with an instance id would not leave on closing, but does on unsubscribing.
             self.consumer.unsubscribe();
-            let deadline = Instant::now() + CLOSING;
+            let deadline = Instant::now() + closing::PATIENCE;
             while self.consumer.subscription().is_ok_and(|topics| topics.count() > 0) && Instant::now() < deadline {
                 self.consumer.poll(Duration::from_millis(5));
             }
             (0..4).for_each(|_| drop(self.consumer.poll(Duration::from_millis(5))));
             drop(self);
-            let _ = closed.send(());
         });
-        let _ = wait.recv_timeout(CLOSING);
     }
 
     fn rebalances(&self) -> &Rebalances {
