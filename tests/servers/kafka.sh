@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Apache Kafka in KRaft mode. Processes: kafka-1 and so on, as many as KAFKA_NODES (1).
-# KAFKA_SETTINGS adds lines to their configuration.
+# KAFKA_SETTINGS adds lines to their configuration. KAFKA_JIT_LEVEL=4 turns on the JVM's optimising compiler, which
+# costs a short-lived broker more than it saves.
 #
 # The plain listener may do anything. The other takes TLS and SCRAM, with the users `admin`, who may too, and
 # `guest`, who may do nothing until a test grants it. Each one's password is `<user>-secret`.
@@ -80,7 +81,8 @@ PROPERTIES
             fail "could not format Kafka's storage: $(cat "$dir/kafka-$node.log")"
     done
     for ((node = 1; node <= nodes; node++)); do
-        launch "kafka-$node" "${java[@]}" -Xms256m -Xmx1g kafka.Kafka "$dir/kafka-$node.properties"
+        launch "kafka-$node" "${java[@]}" -XX:TieredStopAtLevel="${KAFKA_JIT_LEVEL:-1}" -Xms256m -Xmx1g \
+            kafka.Kafka "$dir/kafka-$node.properties"
     done
     for ((node = 1; node <= nodes; node++)); do
         wait_until Kafka grep -q 'Kafka Server started' "$dir/kafka-$node.log"

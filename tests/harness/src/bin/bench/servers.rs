@@ -24,7 +24,8 @@ impl Bench {
         let (brokers, postgres_url, rig) = match (std::env::var("KAFKA_BROKERS"), std::env::var("POSTGRES_URL")) {
             (Ok(brokers), Ok(url)) => (brokers, url, None),
             _ => {
-                let rig = Rig::up(&["kafka", "postgres"], &[("KAFKA_SETTINGS", KAFKA_SETTINGS)]);
+                let rig =
+                    Rig::up(&["kafka", "postgres"], &[("KAFKA_SETTINGS", KAFKA_SETTINGS), ("KAFKA_JIT_LEVEL", "4")]);
                 (rig.get("KAFKA_BROKERS").to_owned(), rig.get("POSTGRES_URL").to_owned(), Some(rig))
             }
         };

@@ -10,7 +10,6 @@ use leat_harness::{http, until};
 
 use crate::pipeline::MAX_BODY;
 
-const CLIENTS: u32 = 64;
 const KEYS_PER_CLIENT: usize = 4;
 
 /// What the pipeline should make of a request.
@@ -62,14 +61,14 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn start(urls: Vec<String>, rate: u32) -> Self {
+    pub fn start(urls: Vec<String>, rate: u32, clients: u32) -> Self {
         let mut load = Self { next: Arc::default(), is_stopping: Arc::default(), clients: Vec::new() };
-        for client in 0..CLIENTS {
+        for client in 0..clients {
             let (urls, next, is_stopping) = (urls.clone(), load.next.clone(), load.is_stopping.clone());
             load.clients.push(std::thread::spawn(move || {
                 let (interval, http, mut requests) =
-                    (Duration::from_secs(CLIENTS.into()) / rate, http::Client::default(), Vec::new());
-                let (mut due, mut url) = (Instant::now() + interval * client / CLIENTS, client as usize);
+                    (Duration::from_secs(clients.into()) / rate, http::Client::default(), Vec::new());
+                let (mut due, mut url) = (Instant::now() + interval * client / clients, client as usize);
                 while !is_stopping.load(Relaxed) {
                     std::thread::sleep(due.saturating_duration_since(Instant::now()));
                     let number = next.fetch_add(1, Relaxed);

@@ -31,6 +31,9 @@ struct Arguments {
     /// Requests a second
     #[arg(long, default_value_t = 400)]
     rate: u32,
+    /// Each waits for its answer, so a high rate needs many
+    #[arg(long, default_value_t = 64)]
+    clients: u32,
     /// In place of faults, stop Kafka and then PostgreSQL for this long, and watch memory
     #[arg(long, value_parser = humantime::parse_duration)]
     outage: Option<Duration>,
@@ -57,7 +60,7 @@ type Claim = (&'static str, bool);
 fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let mut random = fastrand::Rng::with_seed(arguments.seed);
     let mut pipeline = Pipeline::start(servers, "exactly-once");
-    let (load, began) = (Load::start(pipeline.urls(), arguments.rate), Instant::now());
+    let (load, began) = (Load::start(pipeline.urls(), arguments.rate, arguments.clients), Instant::now());
     let (mut deck, mut count) = (Vec::new(), 0);
     while count < arguments.faults || load.sent() < arguments.requests {
         if deck.is_empty() {
@@ -92,7 +95,7 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
 
 fn at_least_once(servers: &Servers, arguments: &Arguments) -> Claim {
     let mut pipeline = Pipeline::start(servers, "at-least-once");
-    let load = Load::start(pipeline.urls(), arguments.rate.min(400));
+    let load = Load::start(pipeline.urls(), arguments.rate.min(400), arguments.clients);
     for fault in [Fault::At("KILL", "before-commit", "filter"), Fault::At("KILL", "after-write", "jdbc")] {
         fault.inject(&mut pipeline, &mut fastrand::Rng::with_seed(arguments.seed));
     }
@@ -108,7 +111,7 @@ fn at_least_once(servers: &Servers, arguments: &Arguments) -> Claim {
 
 fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Claim> {
     let mut pipeline = Pipeline::start(servers, "exactly-once");
-    let load = Load::start(pipeline.urls(), arguments.rate);
+    let load = Load::start(pipeline.urls(), arguments.rate, arguments.clients);
     let mut is_flat = true;
     for (processes, signal) in [(&["kafka-1", "kafka-2", "kafka-3"][..], "KILL"), (&["postgres"], "QUIT")] {
         load.until_sent(load.sent() + 5 * arguments.rate as usize);
