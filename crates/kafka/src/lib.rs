@@ -3,10 +3,10 @@
 //! `docs/architecture.md` explains the delivery protocol. [`runner`] is the place to start reading.
 
 mod bindings;
-mod closing;
 mod cluster;
 mod connection;
 mod dead_letter;
+mod deadline;
 mod failure;
 mod fault;
 mod group;

@@ -8,8 +8,8 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 
-use crate::closing::Closing;
 use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
+use crate::deadline::Closing;
 use crate::failure::Failure;
 
 pub struct Outsider<C: ConsumerContext + 'static = Quiet>(Closing<BaseConsumer<C>>);

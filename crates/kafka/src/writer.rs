@@ -1,7 +1,7 @@
 //! A producer that writes records and offsets together: in a transaction or, at least once, the one before the other.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use leat_core::Rejection;
@@ -14,6 +14,7 @@ use rdkafka::{ClientContext, Message, TopicPartitionList};
 use crate::bindings::records::Producer;
 use crate::cluster::is_silence;
 use crate::connection::{self, Connection, Tuning};
+use crate::deadline;
 use crate::failure::Failure;
 use crate::fault;
 use crate::topics::{Addressed, Topic};
@@ -50,6 +51,8 @@ impl Writer {
     pub fn new(connection: &Connection, transactional_id: Option<String>, topics: &[&Topic]) -> Result<Self, Failure> {
         let (computed, timeout) = (producer_defaults(topics.iter().copied()), TIMEOUT.as_millis().to_string());
         let mut defaults: Vec<_> = computed.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        // Going back to the bootstrap servers is what most often hangs `send_offsets`. The next writer starts there anyway.
+        defaults.push(("metadata.recovery.strategy", "none"));
         let mut fixed = PRODUCING.to_vec();
         match &transactional_id {
             Some(id) => {
@@ -124,21 +127,25 @@ impl Writer {
         Ok(())
     }
 
-    /// Commits the transaction or, with none, waits for all acknowledgements. If the group has moved on from `generation`, Kafka refuses the offsets.
+    /// Commits the transaction or, with none, waits for all acknowledgements. If the group has moved on from
+    /// `generation`, Kafka refuses the offsets.
     ///
     /// After an error the outcome is unknown, and a late commit could land on this producer's next transaction.
     /// So the writer must be dropped, and the offsets read again.
-    pub fn commit(&mut self, offsets: Option<(&TopicPartitionList, &ConsumerGroupMetadata)>) -> Result<(), Failure> {
+    pub fn commit(
+        &mut self,
+        offsets: Option<(TopicPartitionList, &Arc<ConsumerGroupMetadata>)>,
+    ) -> Result<(), Failure> {
         self.begin()?;
         if let Some((offsets, generation)) = offsets {
-            self.patiently(|client| client.send_offsets_to_transaction(offsets, generation, TIMEOUT))?;
+            self.send_offsets(offsets, generation.clone())?;
         }
         self.flush()?;
         if self.has_records {
             fault::boundary("before-commit");
         }
         if self.is_in_transaction {
-            self.patiently(|client| client.commit_transaction(TIMEOUT))?;
+            patiently(|| self.producer.client.commit_transaction(TIMEOUT)).map_err(|error| self.explain(error))?;
         }
         if self.has_records {
             fault::boundary("after-commit");
@@ -155,19 +162,13 @@ impl Writer {
         Ok(())
     }
 
-    fn patiently(
-        &self,
-        call: impl Fn(&rdkafka::producer::ThreadedProducer<Deliveries>) -> KafkaResult<()>,
-    ) -> Result<(), Failure> {
-        let deadline = Instant::now() + TIMEOUT;
-        loop {
-            match call(&self.producer.client) {
-                Err(KafkaError::Transaction(error)) if error.is_retriable() && Instant::now() < deadline => {
-                    std::thread::sleep(Duration::from_millis(10));
-                }
-                outcome => return outcome.map_err(|error| self.explain(error)),
-            }
-        }
+    /// The client ignores its timeout, and waits for ever, if it has dropped the broker that it takes for the group's
+    /// coordinator. A call that is left behind can commit nothing.
+    fn send_offsets(&self, offsets: TopicPartitionList, generation: Arc<ConsumerGroupMetadata>) -> Result<(), Failure> {
+        let client = self.producer.client.clone();
+        let send = move || patiently(|| client.send_offsets_to_transaction(&offsets, &generation, TIMEOUT));
+        let outcome = deadline::within(TIMEOUT, send).unwrap_or(Err(KafkaError::Flush(Code::OperationTimedOut)));
+        outcome.map_err(|error| self.explain(error))
     }
 
     /// The call that fails often shows only the consequence, while a delivery report has the cause.
@@ -213,6 +214,18 @@ impl Drop for Writer {
     fn drop(&mut self) {
         if self.is_in_transaction {
             let _ = self.producer.client.abort_transaction(Duration::from_secs(1));
+        }
+    }
+}
+
+fn patiently(call: impl Fn() -> KafkaResult<()>) -> KafkaResult<()> {
+    let until = Instant::now() + TIMEOUT;
+    loop {
+        match call() {
+            Err(KafkaError::Transaction(error)) if error.is_retriable() && Instant::now() < until => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => return outcome,
         }
     }
 }

@@ -14,7 +14,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{Producer as _, ProducerContext, ThreadedProducer};
 
 use super::{Fault, Owned, c_text, items};
-use crate::closing::{self, Closing};
+use crate::deadline::{self, Closing};
 
 pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = Header<'a>> {
     let mut list = ptr::null_mut();
@@ -41,7 +41,7 @@ pub struct Producer<C: ProducerContext + 'static> {
 
 impl<C: ProducerContext> Producer<C> {
     pub fn new(client: ThreadedProducer<C>) -> Self {
-        Self { topics: HashMap::new(), client: Closing::new(client, closing::PATIENCE) }
+        Self { topics: HashMap::new(), client: Closing::new(client, deadline::CLOSING) }
     }
 
     /// Starts looking up the topic's leaders, so that its first record need not wait for that.

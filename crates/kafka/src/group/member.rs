@@ -1,7 +1,7 @@
 //! Membership of the group. Rebalances are only noted in the callback, and acted on by the runner's own loop.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use leat_runtime::Binding;
@@ -13,9 +13,9 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use crate::bindings::offsets;
-use crate::closing;
 use crate::cluster::{Cluster, Offsets, Place, group_is_forbidden, is_silence};
 use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
+use crate::deadline;
 use crate::failure::Failure;
 
 /// `range` gives one member the same partition numbers of every topic.
@@ -25,7 +25,7 @@ const PROTOCOL: &[(&str, &str)] = &[("group.protocol", "classic"), ("partition.a
 pub struct Assignment {
     pub places: Vec<Place>,
     /// Taken when they were given. Offsets sent with it are refused once the group has moved on.
-    pub generation: ConsumerGroupMetadata,
+    pub generation: Arc<ConsumerGroupMetadata>,
 }
 
 pub struct Member {
@@ -125,15 +125,15 @@ impl Member {
 
     /// Leaves the group, so that the others take over at once. With no broker to tell, it gives up soon.
     pub fn leave(self) {
-        closing::within(closing::PATIENCE, move || {
+        deadline::within(deadline::CLOSING, move || {
             self.rebalances().is_leaving.store(true, Ordering::Relaxed);
             if self.is_revoked() {
                 self.release();
             }
             // A member with an instance id would not leave on closing, but does on unsubscribing.
             self.consumer.unsubscribe();
-            let deadline = Instant::now() + closing::PATIENCE;
-            while self.consumer.subscription().is_ok_and(|topics| topics.count() > 0) && Instant::now() < deadline {
+            let until = Instant::now() + deadline::CLOSING;
+            while self.consumer.subscription().is_ok_and(|topics| topics.count() > 0) && Instant::now() < until {
                 self.consumer.poll(Duration::from_millis(5));
             }
             (0..4).for_each(|_| drop(self.consumer.poll(Duration::from_millis(5))));
@@ -177,7 +177,7 @@ impl ConsumerContext for Rebalances {
             let mut places: Vec<Place> = partitions.to_topic_map().into_keys().collect();
             places.sort();
             // Until the assignment is answered the client cannot join again, so this generation is the right one.
-            *assigned = consumer.group_metadata().map(|generation| Assignment { places, generation });
+            *assigned = consumer.group_metadata().map(Arc::new).map(|generation| Assignment { places, generation });
             let _ = consumer.assign(&TopicPartitionList::new());
         } else if self.is_leaving.load(Ordering::Relaxed) {
             let _ = consumer.unassign();

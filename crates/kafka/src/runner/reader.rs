@@ -10,7 +10,8 @@ use super::{App, TICK};
 use crate::failure::Failure;
 use crate::group::{Assignment, Member};
 
-const RIVALRY: Duration = Duration::from_secs(30);
+/// To be displaced so often in so short a time takes a rival. A stalled broker does it once or twice.
+const RIVALRY: (usize, Duration) = (4, Duration::from_secs(30));
 
 /// What outlasts a tenure.
 #[derive(Default)]
@@ -26,7 +27,7 @@ pub struct Memory {
 pub fn run(app: &App, mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
     let Some(topics) = app.at_start(|| app.prepare_topics())? else { return Ok(()) };
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
-    let mut displaced_at: Option<Instant> = None;
+    let mut displacements: Vec<Instant> = Vec::new();
     loop {
         let member = Member::join(&app.cluster.connection, &app.binding, &names)?;
         let memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
@@ -35,8 +36,10 @@ pub fn run(app: &App, mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failur
         let is_displaced = outcome.is_err() && reader.member.is_displaced();
         reader.member.leave();
         // A broker that was stalled can take this instance's own earlier request to join for a rival's. A true rival
-        // joins again too, so the elder of the two is the first to be displaced twice.
-        if !is_displaced || displaced_at.replace(Instant::now()).is_some_and(|before| before.elapsed() < RIVALRY) {
+        // joins again too, so the elder of the two is the first to give up.
+        displacements.retain(|when| when.elapsed() < RIVALRY.1);
+        displacements.push(Instant::now());
+        if !is_displaced || displacements.len() >= RIVALRY.0 {
             return outcome;
         }
         tracing::info!("joining the group {} again", app.binding.group);

@@ -266,7 +266,7 @@ impl<'a> Tenure<'a> {
             let unmoved =
                 || offset_list([(&*first.partition.topic, first.partition.number, first.done, Some(&first.bookmark))]);
             let offsets = if offsets.count() == 0 { unmoved()? } else { offsets };
-            self.writer.commit(Some((&offsets, &self.assignment.generation)))?;
+            self.writer.commit(Some((offsets, &self.assignment.generation)))?;
         } else {
             self.writer.commit(None)?;
             if offsets.count() > 0 {

@@ -8,7 +8,7 @@ use leat_harness::Signal;
 
 use crate::pipeline::{APPS, Instance, Pipeline};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Kill,
     /// Kills an instance of this app, and deletes its local state.

@@ -28,6 +28,9 @@ struct Arguments {
     /// Go on until at least this many faults are injected. The default is one of each kind
     #[arg(long, default_value_t = Fault::ALL.len())]
     faults: usize,
+    /// Injects only the faults whose names have this in them, such as CutKafka
+    #[arg(long, default_value = "")]
+    only: String,
     /// Requests a second
     #[arg(long, default_value_t = 400)]
     rate: u32,
@@ -64,7 +67,8 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let (mut deck, mut count) = (Vec::new(), 0);
     while count < arguments.faults || load.sent() < arguments.requests {
         if deck.is_empty() {
-            deck = Fault::ALL.to_vec();
+            deck = Fault::ALL.into_iter().filter(|fault| format!("{fault:?}").contains(&arguments.only)).collect();
+            assert!(!deck.is_empty(), "--only matches none of {:?}", Fault::ALL);
             random.shuffle(&mut deck);
         }
         let what = deck.remove(0).inject(&mut pipeline, &mut random);

@@ -1,18 +1,16 @@
-//! Closing a client has no deadline in librdkafka, and after the loss of a broker it may never end. So it is done on
-//! another thread, which is waited for only so long.
+//! Deadlines for the calls that librdkafka may never return from. They are made on another thread, which is left
+//! behind if it is late.
 
 use std::ops::Deref;
 use std::time::Duration;
 
-pub const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the closing of a client is waited for.
+pub const CLOSING: Duration = Duration::from_secs(2);
 
-pub fn within(patience: Duration, close: impl FnOnce() + Send + 'static) {
-    let (closed, wait) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        close();
-        let _ = closed.send(());
-    });
-    let _ = wait.recv_timeout(patience);
+pub fn within<T: Send + 'static>(patience: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (reply, answer) = std::sync::mpsc::sync_channel(1);
+    std::thread::spawn(move || drop(reply.send(call())));
+    answer.recv_timeout(patience).ok()
 }
 
 /// A client that is closed in that way when this is dropped.
