@@ -1,6 +1,6 @@
 //! Runs a source: each submission is checked whole, produced, and answered from its delivery reports.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientContext, Message};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::{App, blocking};
 use crate::bindings::records::Producer;
@@ -22,7 +22,13 @@ use crate::fault;
 use crate::topics::{Addressed, Topics};
 use crate::writer::{PRODUCING, is_records_fault, producer_defaults};
 
-const SUBMISSIONS_AT_ONCE: usize = 256;
+const SUBMISSIONS_AT_ONCE: usize = 1024;
+/// With so many records of a partition in flight, librdkafka sends it no more, and spins while any are queued.
+const CLIENT_WINDOW: usize = 5;
+/// A broker that answers sooner is kept busier by letting the client queue.
+const PROMPT_MS: i64 = 5;
+/// The most that one slow partition holds up the others.
+const LONGEST_HOLD: Duration = Duration::from_millis(100);
 
 pub async fn run(app: Arc<App>, source: Box<dyn Source>) -> Result<(), String> {
     let ((outlet, submissions), patience) = (Outlet::channel(), source.patience());
@@ -60,7 +66,10 @@ async fn carry(
     app.health.fine(Health::RUNNER);
 
     let mut waiting = Vec::new();
-    while submissions.recv_many(&mut waiting, SUBMISSIONS_AT_ONCE).await > 0 {
+    while let Some(first) = submissions.recv().await {
+        carrier.producer.client.context().until_window_opens().await;
+        waiting.push(first);
+        waiting.extend(std::iter::from_fn(|| submissions.try_recv().ok()).take(SUBMISSIONS_AT_ONCE));
         if app.monitor.has_seen_change() {
             let prepare = prepare.clone();
             match blocking(&app, move |app| Ok(prepare(app))).await? {
@@ -118,6 +127,7 @@ impl Carrier {
     async fn submit(&mut self, Submission { records, reply }: Submission, now: i64) -> Result<(), String> {
         let mut receipt = Receipt {
             app: self.app.clone(),
+            began_ms: now,
             reply: Some(reply),
             failure: OnceLock::new(),
             is_sent: false.into(),
@@ -167,7 +177,9 @@ impl Carrier {
     async fn send(&mut self, receipt: Arc<Receipt>) -> Result<(), String> {
         let (mut next, mut full_since) = (0, None);
         while let Some(Addressed { topic, partition, record }) = self.addressed.get(next) {
-            match self.producer.send(topic, *partition, record, receipt.clone()) {
+            self.producer.client.context().unreported.fetch_add(1, Ordering::SeqCst);
+            let queued = self.producer.send(topic, *partition, record, receipt.clone());
+            match queued.inspect_err(|_| self.producer.client.context().reported()) {
                 Ok(()) => (next, full_since) = (next + 1, None),
                 Err(fault)
                     if fault.code == Code::QueueFull
@@ -197,8 +209,8 @@ fn producer(app: &App, topics: &Topics) -> Result<Producer<Receipts>, Failure> {
     // and that may already be in the topic, would be doubled though they are answered 202. So none times out.
     let fixed = [PRODUCING, &[("message.timeout.ms", "0")]].concat();
     let tuning = Tuning { defaults: &defaults.collect::<Vec<_>>(), fixed: &fixed };
-    let mut producer =
-        Producer::new(app.cluster.connection.client(tuning, Receipts { last_progress: now_ms().into() })?);
+    let receipts = Receipts { last_progress: now_ms().into(), ..Receipts::default() };
+    let mut producer = Producer::new(app.cluster.connection.client(tuning, receipts)?);
     topics
         .written()
         .try_for_each(|topic| producer.introduce(&topic.name))
@@ -209,6 +221,7 @@ fn producer(app: &App, topics: &Topics) -> Result<Producer<Receipts>, Failure> {
 /// Each record of a submission holds its receipt until Kafka has answered. The last to let go sends the reply.
 struct Receipt {
     app: Arc<App>,
+    began_ms: i64,
     reply: Option<oneshot::Sender<Fate>>,
     failure: OnceLock<Fate>,
     /// A receipt that is dropped before this, as when the app stops, must not count as accepted.
@@ -248,9 +261,30 @@ fn fate_of(topic: &str, code: Code) -> Fate {
     }
 }
 
+#[derive(Default)]
 struct Receipts {
     /// When Kafka last answered, or had nothing to answer.
     last_progress: AtomicI64,
+    /// Whether its last answer took longer than [`PROMPT_MS`].
+    is_slow: AtomicBool,
+    unreported: AtomicUsize,
+    window_opened: Notify,
+}
+
+impl Receipts {
+    /// Submissions wait here and not in the client, and then go on as one batch.
+    async fn until_window_opens(&self) {
+        let opened = self.window_opened.notified();
+        if self.is_slow.load(Ordering::Relaxed) && self.unreported.load(Ordering::SeqCst) >= CLIENT_WINDOW {
+            let _ = tokio::time::timeout(LONGEST_HOLD, opened).await;
+        }
+    }
+
+    fn reported(&self) {
+        if self.unreported.fetch_sub(1, Ordering::SeqCst) == CLIENT_WINDOW {
+            self.window_opened.notify_waiters();
+        }
+    }
 }
 
 impl ClientContext for Receipts {
@@ -267,7 +301,10 @@ impl ProducerContext for Receipts {
     type DeliveryOpaque = Arc<Receipt>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, receipt: Arc<Receipt>) {
-        self.last_progress.store(now_ms(), Ordering::Relaxed);
+        let now = now_ms();
+        self.last_progress.store(now, Ordering::Relaxed);
+        self.is_slow.store(now - receipt.began_ms > PROMPT_MS, Ordering::Relaxed);
+        self.reported();
         fault::boundary("before-answer");
         if let Err((error, message)) = result {
             receipt.fail(fate_of(message.topic(), error.rdkafka_error_code().unwrap_or(Code::Unknown)));
