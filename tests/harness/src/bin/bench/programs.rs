@@ -96,7 +96,9 @@ pub fn command(bench: &Bench, stack: Stack, job: Job, input: &str, output: &str)
         }
         (Stack::Spring, _) => spring(bench, job, input, output),
         (Stack::Streams, _) => {
-            let mut command = java(&STREAMS, &["Peer", peer_name(job), brokers, input, input, output]);
+            // Its sum of large records runs out of the small heap.
+            let heap = if job == Job::SumByMinute { "-Xmx2g" } else { JVM[0] };
+            let mut command = java(&STREAMS, &[heap, "Peer", peer_name(job), brokers, input, input, output]);
             command.arg(state_folder(bench, input));
             command
         }
