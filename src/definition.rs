@@ -130,7 +130,7 @@ fn share_out(given: Arguments, topology: &mut Topology) {
 fn check_ports(plan: &Plan, apps: &[Configured], report: &mut Report) {
     let mut listeners = HashMap::new();
     for (planned, app) in plan.apps.iter().zip(apps) {
-        let option = planned.spec.options.iter().find(|option| option.name == "port");
+        let option = options::listening_port(planned.spec);
         let Some(port @ 1..) = option.and_then(|option| app.options.get::<u16>(option).ok()?) else { continue };
         if let Some(other) = listeners.insert(port, planned.name()) {
             report.warn(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use leat_core::app::AppSpec;
 use leat_core::options::OptionSpec;
-use leat_runtime::options::{common, translate};
+use leat_runtime::options::{common, listening_port, translate};
 use leat_topology::Translation;
 use serde::Serialize;
 
@@ -35,7 +35,7 @@ pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
         let names = |keep: fn(&&OptionSpec) -> bool| app.options.iter().filter(keep).map(|one| one.name).collect();
         App {
             role: app.role.to_string(),
-            port: super::listening_port(app),
+            port: listening_port(app).and_then(|port| port.default),
             options: names(|_| true),
             required: names(|option| option.is_required),
             secrets: names(|option| option.is_secret),

@@ -4,13 +4,7 @@ pub mod catalog;
 mod secrets;
 pub mod values;
 
-use leat_core::app::{AppSpec, Role};
 use serde::Serialize;
-
-/// The default port of an app that takes HTTP requests. A sink's `--port` is its server's.
-fn listening_port(app: &AppSpec) -> Option<&'static str> {
-    app.options.iter().find(|option| option.name == "port" && app.role == Role::Source)?.default
-}
 
 fn yaml(value: &impl Serialize) -> Result<String, String> {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false, compact_list_indent: false };

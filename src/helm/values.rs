@@ -7,6 +7,7 @@ use std::num::NonZeroU16;
 
 use leat_core::options::{FromOption, Kind};
 use leat_runtime::options::common::{self, *};
+use leat_runtime::options::listening_port;
 use leat_topology::{Arguments, Plan, PlannedApp, Report};
 use serde::Serialize;
 
@@ -105,7 +106,7 @@ impl Writer<'_> {
     }
 
     fn suits_a_pod(&mut self, app: &PlannedApp, option: &str, value: &str) -> bool {
-        let is_port = option == ADMIN_PORT.name || option == "port" && super::listening_port(app.spec).is_some();
+        let is_port = option == ADMIN_PORT.name || listening_port(app.spec).is_some_and(|port| port.name == option);
         let objection = if option == INSTANCE_ID.name {
             Some("an app's pods would share it")
         } else if ["state-dir", "advertised-address"].contains(&option) {

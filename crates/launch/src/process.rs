@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use leat_core::app::Role;
 use leat_runtime::options::common::{ADMIN_PORT, INSTANCE_ID};
-use leat_runtime::options::{is_secret, variable_for};
+use leat_runtime::options::{is_secret, listening_port, variable_for};
 use leat_topology::{Arguments, Plan, PlannedApp};
 
 /// One instance of an app. It has no `Debug`, as it holds secrets.
@@ -17,7 +17,7 @@ pub struct Process {
     pub environment: Vec<(String, String)>,
 }
 
-/// Where instances would share a port, each further one takes the next number.
+/// Where instances would listen on the same port, each further one takes the next number.
 pub fn processes(plan: &Plan) -> Vec<Process> {
     let mut admin_ports = HashSet::new();
     let mut processes = Vec::new();
@@ -30,9 +30,9 @@ pub fn processes(plan: &Plan) -> Vec<Process> {
                 options.entry(ADMIN_PORT.name.to_owned()).or_insert_with(|| "0".to_owned());
             }
             spread(&mut options, ADMIN_PORT.name, None, &mut admin_ports);
-            let default_port =
-                app.spec.options.iter().find(|option| option.name == "port").and_then(|port| port.default);
-            spread(&mut options, "port", default_port, &mut ports);
+            if let Some(port) = listening_port(app.spec) {
+                spread(&mut options, port.name, port.default, &mut ports);
+            }
             // It is kept over restarts, so that a replacement takes over without waiting for the group to miss the dead one.
             options
                 .entry(INSTANCE_ID.name.to_owned())
@@ -64,5 +64,37 @@ pub fn process(app: &PlannedApp, name: String, options: Arguments) -> Process {
         is_source: app.spec.role == Role::Source,
         arguments: ["app", "run", app.spec.name].map(String::from).into_iter().chain(flags).collect(),
         environment: secrets.into_iter().map(|(option, value)| (variable_for(&option), value)).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use leat_core::app::AppSpec;
+    use leat_core::options::{Kind, OptionSpec};
+
+    use super::*;
+
+    static SOURCE: AppSpec = AppSpec {
+        options: &[OptionSpec::new("port", Kind::Number, "").default("8080")],
+        ..AppSpec::new("http", Role::Source, "", |_| unreachable!())
+    };
+    static SINK: AppSpec = AppSpec {
+        options: &[OptionSpec::new("port", Kind::Number, "").default("27017")],
+        ..AppSpec::new("mongodb", Role::Sink, "", |_| unreachable!())
+    };
+
+    /// The `--port` flags of two instances.
+    fn ports(spec: &'static AppSpec, given: Option<&str>) -> Vec<String> {
+        let arguments = given.map(|port| ("port".to_owned(), port.to_owned())).into_iter().collect();
+        let app = PlannedApp { stream: "s".into(), label: "a".into(), spec, outside: None, count: 2, arguments };
+        let words = processes(&Plan { apps: vec![app] }).into_iter().flat_map(|process| process.arguments);
+        words.filter(|word| word.starts_with("--port=")).collect()
+    }
+
+    #[test]
+    fn instances_listen_on_a_port_each_and_connect_to_the_same_one() {
+        assert_eq!(ports(&SOURCE, Some("9000")), ["--port=9000", "--port=9001"]);
+        assert_eq!(ports(&SINK, Some("27000")), ["--port=27000", "--port=27000"]);
+        assert!(ports(&SINK, None).is_empty());
     }
 }

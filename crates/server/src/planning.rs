@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use leat_core::topic;
 use leat_kafka::Connection;
 use leat_runtime::Configured;
+use leat_runtime::options::listening_port;
 use leat_topology::{Plan, PlannedApp, Problem, Report, Topology, parse};
 
 use crate::Server;
@@ -80,7 +81,7 @@ impl Server {
         for error in &configured.placeholders.unresolved {
             report.error(&place, format!("{error}. Variables are those that the server was started with"));
         }
-        let option = app.spec.options.iter().find(|option| option.name == "port" && app.inputs().next().is_none());
+        let option = listening_port(app.spec);
         if let Some(port @ 1..) = option.and_then(|option| configured.options.get::<u16>(option).ok()?)
             && !ports.insert(port)
         {

@@ -8,7 +8,7 @@ mod placeholders;
 mod spring;
 
 pub use layers::{Environment, environment, flags, gather, read_file, variable_for};
-pub use names::{is_secret, translate};
+pub use names::{is_secret, listening_port, translate};
 pub use placeholders::Placeholders;
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Finds the declared option behind any spelling of its name.
 
-use leat_core::app::AppSpec;
+use leat_core::app::{AppSpec, Role};
 use leat_core::did_you_mean;
 use leat_core::options::{OptionError, OptionSpec};
 use leat_topology::Translation;
@@ -43,6 +43,11 @@ pub fn is_secret(app: &AppSpec, name: &str) -> bool {
         }
         None => app.options.iter().any(|option| option.name == name && option.is_secret),
     }
+}
+
+/// The option that gives the port on which an app takes requests. A sink's `--port` is its server's.
+pub fn listening_port(app: &AppSpec) -> Option<&'static OptionSpec> {
+    app.options.iter().find(|option| option.name == "port" && app.role == Role::Source)
 }
 
 fn unknown(app: &AppSpec, name: &str) -> String {
