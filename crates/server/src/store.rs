@@ -1,5 +1,7 @@
 //! The server's database. Each row's body is the JSON of its type.
 
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -37,6 +39,9 @@ type Result<T> = std::result::Result<T, String>;
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |error| format!("cannot open {}: {error}", path.display());
+        // It may hold secrets, in a folder that others can open. SQLite gives its journal the same mode, and says why
+        // if the file cannot be made.
+        let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
         let connection = Connection::open(path).map_err(failed)?;
         match connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)? {
             0 => connection
@@ -158,7 +163,19 @@ fn json(value: &impl Serialize) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
+
+    #[test]
+    fn only_its_user_can_read_a_new_database_and_its_journal() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&folder.path().join("server.db")).unwrap();
+        store.delete_stream("s").unwrap();
+        for file in folder.path().read_dir().unwrap().map(|file| file.unwrap()) {
+            assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
+        }
+    }
 
     #[test]
     fn format_1_opens_and_a_later_one_is_refused() {

@@ -1,7 +1,9 @@
 //! Leat's own routes for looking into a stream: its status, live records, dead letters and state, and trying a draft.
 
 use std::convert::Infallible;
+use std::fs::Permissions;
 use std::io::{Read, Seek};
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -146,7 +148,9 @@ pub fn trial(server: &Server, call: &Call) -> Result<Response> {
     }
     let topology = Topology { streams: vec![planning::stream(&name, &recipe)?], functions: recipe.functions };
     let run = || {
-        let folder = tempfile::tempdir_in(&platform.folder)?;
+        // The draft has its secrets back.
+        let folder =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in(&platform.folder)?;
         std::fs::write(folder.path().join("draft.json"), serde_json::to_vec(&topology)?)?;
         std::fs::write(folder.path().join("records"), &records)?;
         let mut outputs = [tempfile::tempfile_in(&folder)?, tempfile::tempfile_in(&folder)?];
