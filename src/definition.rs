@@ -54,17 +54,7 @@ impl Definition {
                 None => given.insert(format!("app.*.{name}"), value),
             };
         }
-        given.extend(
-            self.properties_file
-                .as_deref()
-                .map(options::read_file)
-                .transpose()
-                .map_err(Error::Usage)?
-                .unwrap_or_default(),
-        );
-        given.extend(
-            self.properties.as_deref().map(properties::split).transpose().map_err(Error::Usage)?.unwrap_or_default(),
-        );
+        given.extend(read_properties(self.properties_file.as_deref(), self.properties.as_deref())?);
         share_out(given, &mut topology);
         Ok(topology)
     }
@@ -81,7 +71,7 @@ impl Definition {
 
 /// A topology with all that can be found wrong in it without any server.
 pub struct Loaded {
-    pub topology: Topology,
+    topology: Topology,
     pub plan: Plan,
     /// In the order of the plan's.
     pub apps: Vec<Configured>,
@@ -89,6 +79,14 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// Only without a broker may a stream have no name.
+    pub fn report_unnamed(&mut self) {
+        if self.topology.streams.iter().any(|stream| stream.name.is_none()) {
+            let mend = "on Kafka a stream needs a name, for its topics and groups; give --name, or write `name = …`";
+            self.report.error("", mend);
+        }
+    }
+
     /// Placeholders with no value are errors for a run, and otherwise warnings.
     pub fn report_unresolved(&mut self, note: fn(&mut Report, &str, String)) {
         for (planned, app) in self.plan.apps.iter().zip(&self.apps) {
@@ -113,6 +111,12 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
         _ => std::fs::File::open(path).and_then(|mut file| file.read_to_string(&mut text)),
     };
     read.map(|_| text).map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))
+}
+
+/// Those of `--properties-file`, under those of `--properties`.
+pub fn read_properties(file: Option<&Path>, text: Option<&str>) -> Result<Arguments, Error> {
+    let layers = [file.map(options::read_file), text.map(properties::split)].into_iter().flatten();
+    Ok(layers.collect::<Result<Vec<_>, _>>().map_err(Error::Usage)?.into_iter().flatten().collect())
 }
 
 /// A property goes to the streams that have its label. If none has, all get it, and say so.

@@ -27,10 +27,7 @@ impl Arguments {
             return Ok(output::write(helm::catalog::text(CATALOG.apps)?.as_bytes())?);
         }
         let mut loaded = self.definition.load(options)?;
-        if loaded.topology.streams.iter().any(|stream| stream.name.is_none()) {
-            let mend = "on Kafka a stream needs a name, for its topics and groups; give --name, or write `name = …`";
-            loaded.report.error("", mend);
-        }
+        loaded.report_unnamed();
         heed(&loaded.report)?;
         let mut report = Report::default();
         let values = helm::values::text(&loaded.plan, &self.secret, &mut report)?;

@@ -28,6 +28,7 @@ impl Arguments {
         let is_on_kafka =
             loaded.apps.iter().any(|app| app.options.given(BROKERS.name).is_some_and(|brokers| !brokers.is_empty()));
         if is_on_kafka {
+            loaded.report_unnamed();
             check_for_kafka(&mut loaded);
         }
         heed(&loaded.report)?;
@@ -50,10 +51,7 @@ impl Arguments {
     }
 }
 
-fn check_for_kafka(Loaded { topology, plan, apps, report }: &mut Loaded) {
-    if topology.streams.iter().any(|stream| stream.name.is_none()) {
-        report.error("", "on Kafka a stream needs a name, for its topics and groups; give --name, or write `name = …`");
-    }
+fn check_for_kafka(Loaded { plan, apps, report, .. }: &mut Loaded) {
     if report.errors.is_empty() {
         for (planned, app) in plan.apps.iter().zip(apps) {
             app.report(Connection::new(&app.options).err().unwrap_or_default(), &planned.name(), report);

@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use leat_runtime::options;
-use leat_topology::{Arguments, properties};
+use leat_topology::Arguments;
 
 use crate::client;
+use crate::definition::read_properties;
 use crate::error::Error;
 
 #[derive(clap::Args)]
@@ -48,9 +48,7 @@ pub struct Given {
 
 impl Given {
     pub fn read(&self) -> Result<Arguments, Error> {
-        let from_file = self.properties_file.as_deref().map(options::read_file);
-        let layers = [from_file, self.properties.as_deref().map(properties::split)].into_iter().flatten();
-        Ok(layers.collect::<Result<Vec<_>, _>>().map_err(Error::Usage)?.into_iter().flatten().collect())
+        read_properties(self.properties_file.as_deref(), self.properties.as_deref())
     }
 }
 

@@ -10,7 +10,7 @@ use leat_topology::Arguments as Properties;
 use serde_json::{Value, json};
 
 use self::flags::{Given, Name};
-use crate::client::{Body, Client, cell, encoded, items};
+use crate::client::{Body, Client, cell, encoded};
 use crate::error::Error;
 use crate::output;
 
@@ -239,10 +239,4 @@ fn logs(client: &Client, name: &Name, app: Option<&str>, follow: bool, json: boo
         query = fields("positions").map(|(app, position)| format!("{}={position}&", encoded(app))).collect();
         std::thread::sleep(FOLLOWING);
     }
-}
-
-fn warn(answer: &Value) {
-    items(&answer["warnings"])
-        .iter()
-        .for_each(|warning| eprintln!("warning: {}", warning.as_str().unwrap_or_default()));
 }

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::warn;
 use crate::client::{cell, items};
 use crate::output::{line, table};
 
@@ -38,6 +37,12 @@ pub fn foreseen(outcome: &Value) -> Printed {
     };
     line(format!("{} {verdict}", cell(&outcome["name"])))?;
     changes(outcome)
+}
+
+fn warn(answer: &Value) {
+    items(&answer["warnings"])
+        .iter()
+        .for_each(|warning| eprintln!("warning: {}", warning.as_str().unwrap_or_default()));
 }
 
 fn changes(outcome: &Value) -> Printed {
