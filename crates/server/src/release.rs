@@ -139,6 +139,10 @@ impl App {
         self.inputs.is_empty()
     }
 
+    pub fn all_inputs(&self) -> impl Iterator<Item = &String> {
+        self.inputs.iter().chain(&self.further_inputs)
+    }
+
     pub fn dead_letter_topic(&self, input: &str) -> String {
         self.argument("dead-letter-topic").map_or_else(|| topic::dead_letters(input, self.group()), str::to_owned)
     }
@@ -146,7 +150,7 @@ impl App {
     /// Those of all the topics that it may read.
     pub fn dead_letter_topics(&self) -> impl Iterator<Item = String> {
         let repartition = self.is_stateful.then(|| repartition_topic(self.group()));
-        let inputs = self.inputs.iter().chain(&self.further_inputs).cloned().chain(repartition);
+        let inputs = self.all_inputs().cloned().chain(repartition);
         inputs.map(|input| self.dead_letter_topic(&input))
     }
 

@@ -103,7 +103,7 @@ pub fn planned_app(catalog: &Catalog, app: &App) -> Value {
         "version": app.outside.as_ref().map(|outside| &outside.version),
         "uri": app.outside.as_ref().map(|outside| &outside.uri),
         "count": app.count,
-        "inputs": app.inputs.iter().chain(&app.further_inputs).collect::<Vec<_>>(),
+        "inputs": app.all_inputs().collect::<Vec<_>>(),
         "outputs": app.outputs,
         "group": Some(app.group()).filter(|_| !app.is_source()),
         "isStateful": app.is_stateful,

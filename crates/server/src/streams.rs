@@ -149,7 +149,7 @@ impl Server {
         let apps = if deletes_topics { apps_of(&self.store.releases(name)?) } else { Vec::new() };
         let topics: BTreeSet<_> = apps.iter().flat_map(|app| wiring::owned_by(app).0).collect();
         for app in apps_of(&self.store.all_deployed()?).iter().filter(|app| app.stream != name) {
-            let mut used = app.inputs.iter().chain(&app.further_inputs).chain(&app.outputs);
+            let mut used = app.all_inputs().chain(&app.outputs);
             if let Some(topic) = used.find(|topic| topics.contains(*topic)) {
                 return Err(Error::conflict(format!(
                     "{} uses the topic {topic}; undeploy that stream first",

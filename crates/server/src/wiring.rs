@@ -125,7 +125,7 @@ pub fn owned_by(app: &App) -> (Vec<String>, bool) {
     let group = (app.group() == name && !app.is_source()).then_some(name);
     if let Some(group) = &group {
         topics.extend([topic::settled(group), changelog_topic(group), repartition_topic(group)]);
-        for input in app.inputs.iter().chain(&app.further_inputs).chain([&repartition_topic(group)]) {
+        for input in app.all_inputs().chain([&repartition_topic(group)]) {
             topics.extend([topic::dead_letters(input, group), topic::retries(input, group)]);
         }
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::call::{Call, Properties, answer, ok};
 use crate::error::{Error, Result};
-use crate::release::{Recipe, Release, State};
+use crate::release::{Recipe, Release, State, Stream};
 use crate::streams::Outcome;
 use crate::{Server, changes, secrets, status};
 
@@ -21,8 +21,7 @@ const MAX_STREAMS_AT_ONCE: usize = 200;
 pub fn definitions(server: &Server, call: &Call) -> Result<Response> {
     let search = call.given("search").unwrap_or_default().to_lowercase();
     let streams = server.store.streams()?.into_iter().filter(|stream| stream.name.to_lowercase().contains(&search));
-    let resources = streams.map(|stream| Ok(resource(call, &server.status(&stream)?)));
-    call.page("streamDefinitionResourceList", resources.collect::<Result<_>>()?)
+    page_of(server, call, streams)
 }
 
 pub fn definition(server: &Server, call: &Call) -> Result<Response> {
@@ -37,8 +36,7 @@ pub fn related(server: &Server, call: &Call) -> Result<Response> {
         stream.name == name
             || leat_topology::parse(&stream.recipe.definition).is_ok_and(|it| it.from.is_some_and(is_tap))
     });
-    let resources = streams.map(|stream| Ok(resource(call, &server.status(&stream)?)));
-    call.page("streamDefinitionResourceList", resources.collect::<Result<_>>()?)
+    page_of(server, call, streams)
 }
 
 pub fn create(server: &Server, call: &Call) -> Result<Response> {
@@ -214,6 +212,11 @@ pub fn manifest(server: &Server, call: &Call) -> Result<Response> {
         text += &serde_saphyr::to_string_with_options(&document, options).map_err(|error| error.to_string())?;
     }
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], text).into_response())
+}
+
+fn page_of(server: &Server, call: &Call, streams: impl Iterator<Item = Stream>) -> Result<Response> {
+    let resources = streams.map(|stream| Ok(resource(call, &server.status(&stream)?)));
+    call.page("streamDefinitionResourceList", resources.collect::<Result<_>>()?)
 }
 
 fn status_of(server: &Server, call: &Call) -> Result<Value> {

@@ -51,7 +51,7 @@ pub fn stream(server: &Server, call: &Call) -> Result<Response> {
 /// Record lines for as long as the client reads them. Of a busy topic it is a sample.
 pub fn records(server: &Server, call: &Call) -> Result<Response> {
     let topic = call.text("topic")?.to_owned();
-    let uses_it = |app: &App| app.inputs.iter().chain(&app.further_inputs).chain(&app.outputs).any(|it| *it == topic);
+    let uses_it = |app: &App| app.all_inputs().chain(&app.outputs).any(|it| *it == topic);
     let app = find(server, call, uses_it, &format!("that uses the topic {topic}"))?;
     let permit = TAPS.try_acquire();
     let permit = permit.map_err(|_| Error::new(StatusCode::TOO_MANY_REQUESTS, "too many topics are being watched"))?;
