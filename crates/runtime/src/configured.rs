@@ -15,7 +15,7 @@ pub struct Configured {
 }
 
 impl Configured {
-    /// `is_trial` allows what only `leat run` does.
+    /// `is_trial` supplies the defaults that an app has only under `leat run` and `leat server`.
     pub fn new(
         spec: &AppSpec,
         flags: &Arguments,

@@ -107,7 +107,7 @@ impl Instance {
         if reader.errors.is_empty() { Ok(Self { driver, stage, binding, settings }) } else { Err(reader.errors) }
     }
 
-    /// Fills in what `leat run` lets an app leave out, so that a first try needs no server.
+    /// Fills in what `leat run` and `leat server` let an app leave out, so that a first try needs no database.
     pub fn supply_trial_defaults(spec: &AppSpec, options: &mut Options) {
         if spec.trial_defaults.first().is_some_and(|(name, _)| options.given(name).is_none()) {
             for (name, value) in spec.trial_defaults {

@@ -33,7 +33,7 @@ pub struct Instance {
     pub process: Detached,
     pub started: i64,
     pub restarts: u32,
-    /// Where this process begins in the app's log.
+    /// Where its first process begins in the app's log. A restart keeps it, so the reason for a crash is still found.
     pub log_start: u64,
     /// An outside app is ready once its group has a member beyond these.
     pub members_before: Vec<String>,
