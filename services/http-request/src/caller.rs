@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER, USER_AGENT};
+use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION, RETRY_AFTER, USER_AGENT};
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use leat_core::options::{OptionError, Options, Size};
 use leat_core::{Message, Rejection, error_chain};
@@ -124,6 +124,10 @@ impl Caller {
             uri.parse().map_err(|error| reject(request, &format!("the URL is not valid: {error}")))?;
         *outgoing.method_mut() = method.clone();
         *outgoing.headers_mut() = headers.clone();
+        // hyper states no length for an empty body, and some servers answer such a request with 411.
+        if body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(method) {
+            outgoing.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
         let response = self.client.send(outgoing).map_err(|reason| outage(request, &reason))?;
         response.await.map_err(|error| broken(request, &error))
     }

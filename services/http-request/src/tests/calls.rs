@@ -86,6 +86,17 @@ async fn the_method_is_get_unless_given_and_a_null_body_sends_none() {
 }
 
 #[tokio::test]
+async fn a_method_that_expects_a_body_states_the_length_of_an_empty_one() {
+    let server = Mock::start(echo).await;
+    for (method, length) in [("POST", Some("0")), ("PUT", Some("0")), ("PATCH", Some("0")), ("GET", None)] {
+        let options = [("url", server.url.as_str()), ("http-method-expression", method), ("body-expression", "null")];
+        write(&mut open(&options).await, &entries(&["x"])).await;
+        let [call] = server.calls().try_into().unwrap();
+        assert_eq!(call.headers.get("content-length").map(|value| value.to_str().unwrap()), length, "{method}");
+    }
+}
+
+#[tokio::test]
 async fn the_reply_expression_reads_the_response() {
     let headers = [("content-type", "text/plain"), ("etag", "\"v1\"")];
     let server = Mock::start(move |_| answer(201, &headers, r#"{"id":9007199254740993}"#)).await;
