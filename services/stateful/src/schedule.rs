@@ -5,7 +5,7 @@
 
 use bytes::{Buf, Bytes};
 use leat_core::Rejection;
-use leat_core::app::{State, View};
+use leat_core::app::{Context, State, View};
 
 use crate::layout::{Space, load, save};
 
@@ -29,8 +29,22 @@ impl Schedule {
         }
     }
 
+    /// Takes the items that are due by `until`, at most [`ITEMS_AT_ONCE`], and gives `work` the time and entry of each.
+    pub fn for_each_due(
+        self,
+        context: &mut Context<'_>,
+        until: i64,
+        mut work: impl FnMut(&mut Context<'_>, i64, Bytes) -> Result<(), Rejection>,
+    ) -> Result<(), Rejection> {
+        for _ in 0..ITEMS_AT_ONCE {
+            let Some((due, entry)) = self.take(context.state(), until)? else { break };
+            work(context, due, entry)?;
+        }
+        Ok(())
+    }
+
     /// Takes the first item, with its time, if that is no later than `until`.
-    pub fn take(self, state: &mut dyn State, until: i64) -> Result<Option<(i64, Bytes)>, Rejection> {
+    fn take(self, state: &mut dyn State, until: i64) -> Result<Option<(i64, Bytes)>, Rejection> {
         let Some(first) = self.first(state) else { return Ok(None) };
         let mut entry = first.slice(first.len().min(1)..);
         let Some(time) = entry.try_get_i64().ok().filter(|time| *time <= until) else { return Ok(None) };

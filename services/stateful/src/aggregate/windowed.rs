@@ -11,7 +11,7 @@ use super::window::Window;
 use crate::clock::{self, Clock, EventTime};
 use crate::common;
 use crate::layout::{Key, load, save};
-use crate::schedule::{CLOSING, EXPIRING, ITEMS_AT_ONCE};
+use crate::schedule::{CLOSING, EXPIRING};
 
 #[derive(Clone)]
 pub struct Windowed {
@@ -110,27 +110,25 @@ impl Windowed {
     }
 
     fn close_until(&self, context: &mut Context<'_>, reach: i64) -> Result<(), Rejection> {
-        for _ in 0..ITEMS_AT_ONCE {
-            let Some((due, place)) = CLOSING.take(context.state(), reach)? else { break };
+        CLOSING.for_each_due(context, reach, |context, due, place| {
             let Some(((key, start), group)) = Key::parse(&place).zip(load::<Group>(context.state(), &place)) else {
-                continue;
+                return Ok(());
             };
             // A session that has grown is not rescheduled until its old time comes.
             match self.closes_at(&group) {
-                later if later > due => CLOSING.add(context.state(), later, &place)?,
-                _ => self.close(context, &key, start, group)?,
+                later if later > due => CLOSING.add(context.state(), later, &place),
+                _ => self.close(context, &key, start, group),
             }
-        }
+        })?;
         let watermark = clock::watermark(context.state());
-        for _ in 0..ITEMS_AT_ONCE {
-            let Some((due, place)) = EXPIRING.take(context.state(), watermark)? else { break };
+        EXPIRING.for_each_due(context, watermark, |context, due, place| {
             // A newer session may have come to start at the same time.
             let is_newer = |group: Group| self.closes_at(&group) >= due;
             if !load(context.state(), &place).is_some_and(is_newer) {
                 context.state().delete(&place);
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     pub fn close(&self, context: &mut Context<'_>, key: &Bytes, start: i64, group: Group) -> Result<(), Rejection> {

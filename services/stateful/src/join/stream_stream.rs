@@ -8,7 +8,7 @@ use super::joiner::{Held, JoinType, Joiner, next_number, of_pair};
 use crate::clock::{self, Clock, EventTime};
 use crate::common;
 use crate::layout::{Space, StoredMessage, check_key, load, load_range, save};
-use crate::schedule::{CLOSING, EXPIRING, ITEMS_AT_ONCE};
+use crate::schedule::{CLOSING, EXPIRING};
 
 const MAX_MATCHES: usize = 100_000;
 
@@ -113,21 +113,18 @@ impl StreamStream {
     }
 
     fn close_until(&self, context: &mut Context<'_>, reach: i64) -> Result<(), Rejection> {
-        for _ in 0..ITEMS_AT_ONCE {
-            let Some((due, place)) = CLOSING.take(context.state(), reach)? else { break };
-            if let Some(Entry::Unmatched(held)) = load(context.state(), &place) {
-                clock::raise_watermark(context.state(), due)?;
-                let is_main = place.starts_with(&Space::MainRecords.key());
-                held.release(context, self.alone(&held.message.message(), is_main));
-                self.settle(context, &place, held.message)?;
-            }
-        }
+        CLOSING.for_each_due(context, reach, |context, due, place| {
+            let Some(Entry::Unmatched(held)) = load(context.state(), &place) else { return Ok(()) };
+            clock::raise_watermark(context.state(), due)?;
+            let is_main = place.starts_with(&Space::MainRecords.key());
+            held.release(context, self.alone(&held.message.message(), is_main));
+            self.settle(context, &place, held.message)
+        })?;
         let watermark = clock::watermark(context.state());
-        for _ in 0..ITEMS_AT_ONCE {
-            let Some((_, place)) = EXPIRING.take(context.state(), watermark)? else { break };
+        EXPIRING.for_each_due(context, watermark, |context, _, place| {
             context.state().delete(&place);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

@@ -81,15 +81,14 @@ impl StreamTable {
 
     fn release_overdue(&self, context: &mut Context<'_>) -> Result<(), Rejection> {
         let now = context.now_ms();
-        for _ in 0..ITEMS_AT_ONCE {
-            let Some((_, place)) = CLOSING.take(context.state(), now)? else { break };
-            if let Some(((key, _), held)) = Key::parse(&place).zip(load(context.state(), &place)) {
+        CLOSING.for_each_due(context, now, |context, _, place| {
+            if let Some(((key, _), held)) = Key::parse(&place).zip(load::<Held>(context.state(), &place)) {
                 // Another task fills a global table, so the row may have come unseen.
                 let row = row(context, &key);
                 self.release(context, &place, &held, row.as_ref());
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn release(&self, context: &mut Context<'_>, place: &[u8], held: &Held, row: Option<&Message>) {
