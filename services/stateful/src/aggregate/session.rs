@@ -1,11 +1,11 @@
 //! Session windows. Each key has a list of its open sessions, so that a record finds its neighbours in one lookup.
 
 use leat_core::Rejection;
-use leat_core::app::{Context, State};
+use leat_core::app::{Context, State, View};
 
 use super::groups::{Group, caused_by};
 use super::windowed::{Arrival, Windowed};
-use crate::layout::{Space, load, save};
+use crate::layout::{Key, Space, load, save};
 
 /// The start and end of each session that has not been through closing, in order.
 type Sessions = Vec<(i64, i64)>;
@@ -49,6 +49,13 @@ impl Windowed {
         save(context.state(), &Space::Sessions.of(key), &others)?;
         self.store(context, arrival, slot, (accumulators, end))
     }
+}
+
+/// Whether the session at this place is on its key's list.
+pub fn is_listed(state: &dyn View, place: &[u8]) -> bool {
+    let Some((key, start)) = Key::parse(place) else { return false };
+    let listed: Sessions = load(state, &Space::Sessions.of(&key)).unwrap_or_default();
+    listed.iter().any(|session| session.0 == start)
 }
 
 /// Takes a session off its key's list, and says whether it was on it.

@@ -121,14 +121,20 @@ impl Windowed {
             }
         })?;
         let watermark = clock::watermark(context.state());
-        EXPIRING.for_each_due(context, watermark, |context, due, place| {
-            // A newer session may have come to start at the same time.
-            let is_newer = |group: Group| self.closes_at(&group) >= due;
-            if !load(context.state(), &place).is_some_and(is_newer) {
-                context.state().delete(&place);
-            }
-            Ok(())
-        })
+        EXPIRING.for_each_due(context, watermark, |context, due, place| self.expire(context, due, &place))
+    }
+
+    /// A session can grow back to the start of one that is retained, and then stands in its place.
+    fn expire(&self, context: &mut Context<'_>, due: i64, place: &[u8]) -> Result<(), Rejection> {
+        if matches!(self.window, Window::Session { .. }) && session::is_listed(context.state(), place) {
+            // It has yet to go through closing, which sees to its removal.
+            return Ok(());
+        }
+        match load::<Group>(context.state(), place).map(|group| self.closes_at(&group) + self.kept_for()) {
+            Some(later) if later > due => EXPIRING.add(context.state(), later, place)?,
+            _ => context.state().delete(place),
+        }
+        Ok(())
     }
 
     pub fn close(&self, context: &mut Context<'_>, key: &Bytes, start: i64, group: Group) -> Result<(), Rejection> {
@@ -138,7 +144,7 @@ impl Windowed {
         }
         // Idleness moves the watermark no further than it takes, so that a paused backfill can go on.
         clock::raise_watermark(context.state(), closes_at)?;
-        match self.retention.max(self.window.afterlife()) {
+        match self.kept_for() {
             0 => context.state().delete(&place),
             kept_for => EXPIRING.add(context.state(), closes_at + kept_for, &place)?,
         }
@@ -146,6 +152,11 @@ impl Windowed {
             context.emit(self.groups.final_result(key, start, group));
         }
         Ok(())
+    }
+
+    /// How long a window stays in the state after closing.
+    fn kept_for(&self) -> i64 {
+        self.retention.max(self.window.afterlife())
     }
 
     fn closes_at(&self, group: &Group) -> i64 {

@@ -3,6 +3,7 @@ use leat_core::{Record, id};
 
 use super::rig::{NOW, Rig, instance, line, record};
 use crate::AGGREGATE;
+use crate::layout::Space;
 use crate::schedule::ITEMS_AT_ONCE;
 
 const TEN_SECONDS: &str = "--window=tumbling:10s --grace=0s --emit=final";
@@ -120,6 +121,26 @@ fn a_session_can_grow_back_over_one_that_is_retained() {
     let mut rig = aggregate("--window=session:10 --grace=0 --emit=final --retention=30");
     assert_eq!(rig.main("k v 100; k v 120; k v 110; k v 100"), "k@100-100 1 100");
     assert_eq!(rig.main("k v 130; k v 140; k v 145; k v 200"), "k@100-145 6 145");
+}
+
+#[test]
+fn a_session_in_the_place_of_a_retained_one_is_retained_for_its_own_time() {
+    let mut rig = aggregate("--window=session:10 --grace=0 --emit=final --retention=30");
+    rig.main("k v 100; k v 120; k v 110; k v 100");
+    for (record, is_kept) in [("z v 160", true), ("z v 161", false)] {
+        rig.main(record);
+        let stored = rig.task.store().unwrap().get(&Space::Rows.of(b"k").number(100));
+        assert_eq!(stored.is_some(), is_kept, "{record}");
+    }
+}
+
+#[test]
+fn a_session_in_the_place_of_a_retained_one_gives_its_result_behind_very_many_others() {
+    let mut rig = aggregate("--window=session:10 --grace=0 --emit=final --retention=30");
+    rig.main("k v 100; k v 120; k v 110; k v 100");
+    (0..ITEMS_AT_ONCE).for_each(|key| rig.feed(Input::Main, record(&format!("{key} v 119"))));
+    assert_eq!(rig.main("z v 200").split("; ").count(), ITEMS_AT_ONCE);
+    assert_eq!(rig.wait(100), "k@100-120 3 120");
 }
 
 #[test]
