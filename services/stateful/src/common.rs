@@ -3,15 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use leat_core::app::{Context, NewProcessor, Processor, Queries, Query, Row, Stateful, View};
+use leat_core::app::{NewProcessor, Processor, Queries, Query, Row, Stateful, View};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options, Size};
-use leat_core::{Message, Rejection};
-use leat_expr::{Expression, Value};
 use leat_state::{MIN_MEMORY_BYTES, Stores};
 
 use crate::clock::LATE_TOPIC;
-use crate::layout::check_key;
 
 pub const INPUT_AS: OptionSpec = OptionSpec::new(
     "input-as",
@@ -80,29 +76,4 @@ pub fn is_table(options: &Options) -> Result<bool, OptionError> {
 /// Refuses the first of these options that is given.
 pub fn refuse(options: &Options, specs: &[OptionSpec], reason: &str) -> Result<(), OptionError> {
     specs.iter().find(|spec| options.given(spec.name).is_some()).map_or(Ok(()), |spec| Err(spec.error(reason)))
-}
-
-/// The value of an expression as a key. A tombstone has no fields, so it has none if the expression fails.
-pub fn key_by(expression: &Expression, message: &Message) -> Result<Option<Bytes>, Rejection> {
-    let key: Bytes = match expression.evaluate(message) {
-        Ok(Value::Null) => return Ok(None),
-        Ok(Value::Bytes(bytes)) => bytes.into_owned().into(),
-        Ok(value) => value.to_text().into_owned().into(),
-        Err(_) if message.is_tombstone() => return Ok(None),
-        Err(error) => return Err(error.into()),
-    };
-    check_key(&key).map(|()| Some(key))
-}
-
-/// The key of a record that must have one.
-pub fn key_of(message: &Message, mend: &str) -> Result<Bytes, Rejection> {
-    let key = message.record.key.clone().ok_or_else(|| Rejection::new(format!("the record has no key; {mend}")))?;
-    check_key(&key).map(|()| key)
-}
-
-/// A tick has no record to reject. It only rewrites what the state already took, so a failure is the state's.
-pub fn during_tick(context: &mut Context<'_>, work: impl FnOnce(&mut Context<'_>) -> Result<(), Rejection>) {
-    if let Err(rejection) = work(context) {
-        context.state().fail(rejection.reason);
-    }
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use leat_core::app::{MAX_KEY_BYTES, State, View};
+use leat_core::app::{State, View};
 use leat_core::{Header, Message, PayloadType, Position, Record, Rejection};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -97,14 +97,6 @@ impl std::ops::Deref for Key {
     fn deref(&self) -> &[u8] {
         &self.0
     }
-}
-
-/// Rejects a key that is too long for the state.
-pub fn check_key(key: &[u8]) -> Result<(), Rejection> {
-    if key.len() > MAX_KEY_BYTES {
-        return Err(Rejection::new(format!("the key has {} bytes, and state takes {MAX_KEY_BYTES}", key.len())));
-    }
-    Ok(())
 }
 
 pub fn load<T: DeserializeOwned>(state: &dyn View, key: &[u8]) -> Option<T> {

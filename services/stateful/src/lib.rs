@@ -7,6 +7,7 @@ mod aggregate;
 mod clock;
 mod common;
 mod join;
+mod keys;
 mod layout;
 mod rows;
 mod schedule;

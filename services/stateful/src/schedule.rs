@@ -64,3 +64,10 @@ impl Schedule {
         load(state, &self.0.key())
     }
 }
+
+/// A tick has no record to reject. It only rewrites what the state already took, so a failure is the state's.
+pub fn during_tick(context: &mut Context<'_>, work: impl FnOnce(&mut Context<'_>) -> Result<(), Rejection>) {
+    if let Err(rejection) = work(context) {
+        context.state().fail(rejection.reason);
+    }
+}

@@ -6,6 +6,7 @@ use leat_core::options::{OptionError, Options};
 use leat_core::{Message, Rejection};
 
 use crate::common::{self, ADVERTISED_ADDRESS, STATE_DIR, STATE_MEMORY, STATE_TOKEN};
+use crate::keys::key_of;
 use crate::layout::{Space, StoredMessage, load, save};
 use crate::rows;
 
@@ -34,7 +35,7 @@ impl Processor for Table {
 
 /// Stores or deletes a row, and returns its key. The last record wins, whatever its timestamp.
 pub fn keep(context: &mut Context<'_>, space: Space, message: &mut Message) -> Result<Bytes, Rejection> {
-    let key = common::key_of(message, NEEDS_KEY)?;
+    let key = key_of(message, NEEDS_KEY)?;
     message.record.timestamp.get_or_insert(context.now_ms());
     let place = space.of(&key).number(0);
     if message.is_tombstone() {

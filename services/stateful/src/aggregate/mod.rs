@@ -18,6 +18,7 @@ use windowed::Windowed;
 
 use crate::clock::{self, Clock, EventTime, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD};
 use crate::common::{self, ADVERTISED_ADDRESS, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
+use crate::keys::key_by;
 
 const BY: OptionSpec = OptionSpec::new("by", Kind::Expression, "The group of a record. The default is its key.");
 const EXPRESSION: OptionSpec = OptionSpec::new(
@@ -141,7 +142,7 @@ struct Regroup {
 impl Processor for Regroup {
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         self.time.stamp(&mut message, context.now_ms())?;
-        message.record.key = common::key_by(&self.by, &message)?;
+        message.record.key = key_by(&self.by, &message)?;
         match message.record.key {
             Some(_) => context.emit(message),
             None if message.is_tombstone() => {}

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::groups::{Group, Groups, NEEDS_KEY, Slot, caused_by};
 use crate::clock::EventTime;
+use crate::keys::{key_by, key_of};
 use crate::layout::{self, Space, load, save};
-use crate::{common, table};
+use crate::table;
 
 /// Groups by the record's key. In a table, a group is then one row.
 #[derive(Clone)]
@@ -24,7 +25,7 @@ impl Processor for Unwindowed {
         if message.is_tombstone() && !self.is_table {
             return Ok(());
         }
-        let key = common::key_of(&message, if self.is_table { table::NEEDS_KEY } else { NEEDS_KEY })?;
+        let key = key_of(&message, if self.is_table { table::NEEDS_KEY } else { NEEDS_KEY })?;
         self.time.stamp(&mut message, context.now_ms())?;
         let slot = Slot { key: &key, window: None };
         let before = load::<Group>(context.state(), &slot.place());
@@ -81,7 +82,7 @@ pub struct RegroupRows {
 
 impl RegroupRows {
     fn share_of(&self, row: &Message) -> Result<Option<Share>, Rejection> {
-        let Some(group) = common::key_by(&self.by, row)?.filter(|_| !row.is_tombstone()) else { return Ok(None) };
+        let Some(group) = key_by(&self.by, row)?.filter(|_| !row.is_tombstone()) else { return Ok(None) };
         let mut accumulators = self.aggregation.empty();
         self.aggregation.add(&mut accumulators, row)?;
         Ok(Some(Share { group, accumulators }))
@@ -90,7 +91,7 @@ impl RegroupRows {
 
 impl Processor for RegroupRows {
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
-        let place = Space::MainRows.of(&common::key_of(&message, table::NEEDS_KEY)?).number(0);
+        let place = Space::MainRows.of(&key_of(&message, table::NEEDS_KEY)?).number(0);
         let timestamp = Some(self.time.stamp(&mut message, context.now_ms())?);
         let (old, new) = (load::<Share>(context.state(), &place), self.share_of(&message)?);
         match &new {
@@ -124,7 +125,7 @@ pub struct ApplyChanges {
 
 impl Processor for ApplyChanges {
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
-        let key = common::key_of(&message, "only this app may write its repartition topic")?;
+        let key = key_of(&message, "only this app may write its repartition topic")?;
         let change: Change = layout::try_decode(message.record.value.as_deref().unwrap_or_default())
             .map_err(|fault| Rejection::new(format!("the change of a group {fault}")))?;
         let slot = Slot { key: &key, window: None };

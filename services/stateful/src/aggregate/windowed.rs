@@ -9,9 +9,9 @@ use super::groups::{Group, Groups, NEEDS_KEY, Slot, caused_by};
 use super::session;
 use super::window::Window;
 use crate::clock::{self, Clock, EventTime};
-use crate::common;
+use crate::keys::key_of;
 use crate::layout::{Key, load, save};
-use crate::schedule::{CLOSING, EXPIRING};
+use crate::schedule::{CLOSING, EXPIRING, during_tick};
 
 #[derive(Clone)]
 pub struct Windowed {
@@ -47,7 +47,7 @@ impl Processor for Windowed {
         if message.is_tombstone() && (message.record.key.is_none() || matches!(self.window, Window::Sliding { .. })) {
             return Ok(());
         }
-        let key = common::key_of(&message, NEEDS_KEY)?;
+        let key = key_of(&message, NEEDS_KEY)?;
         let time = self.time.stamp(&mut message, context.now_ms())?;
         let arrival = Arrival { message, key, time, watermark: self.clock.observe(context, time)? };
         match self.window {
@@ -60,7 +60,7 @@ impl Processor for Windowed {
 
     fn tick(&mut self, context: &mut Context<'_>) {
         let reach = self.clock.reach(context);
-        common::during_tick(context, |context| self.close_until(context, reach));
+        during_tick(context, |context| self.close_until(context, reach));
     }
 }
 

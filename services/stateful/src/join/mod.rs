@@ -16,6 +16,7 @@ use table_table::TableTable;
 
 use crate::clock::{self, Clock, EventTime, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD};
 use crate::common::{self, ADVERTISED_ADDRESS, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
+use crate::keys::key_by;
 use crate::table;
 
 const TABLE: OptionSpec = OptionSpec::new("table", Kind::Text, "A topic whose latest value for each key is `#other`.");
@@ -159,7 +160,7 @@ struct Rekey {
 impl Processor for Rekey {
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         self.time.stamp(&mut message, context.now_ms())?;
-        message.record.key = common::key_by(&self.on, &message)?;
+        message.record.key = key_by(&self.on, &message)?;
         if message.record.key.is_some() || self.keeps_unmatched {
             context.emit(message);
         }

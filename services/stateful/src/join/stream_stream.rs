@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::joiner::{Held, JoinType, Joiner, next_number, of_pair};
 use crate::clock::{self, Clock, EventTime};
-use crate::common;
-use crate::layout::{Space, StoredMessage, check_key, load, load_range, save};
-use crate::schedule::{CLOSING, EXPIRING};
+use crate::keys::check_key;
+use crate::layout::{Space, StoredMessage, load, load_range, save};
+use crate::schedule::{CLOSING, EXPIRING, during_tick};
 
 const MAX_MATCHES: usize = 100_000;
 
@@ -61,7 +61,7 @@ impl Processor for StreamStream {
 
     fn tick(&mut self, context: &mut Context<'_>) {
         let reach = self.clock.reach(context);
-        common::during_tick(context, |context| self.close_until(context, reach));
+        during_tick(context, |context| self.close_until(context, reach));
     }
 }
 

@@ -5,9 +5,10 @@ use leat_core::{Message, Rejection};
 use leat_expr::Expression;
 
 use super::joiner::{Held, JoinType, Joiner, next_number};
-use crate::layout::{Key, Space, check_key, load, load_range, save};
-use crate::schedule::{CLOSING, ITEMS_AT_ONCE};
-use crate::{common, table};
+use crate::keys::{check_key, key_by, key_of};
+use crate::layout::{Key, Space, load, load_range, save};
+use crate::schedule::{CLOSING, ITEMS_AT_ONCE, during_tick};
+use crate::table;
 
 #[derive(Clone)]
 pub struct StreamTable {
@@ -30,9 +31,9 @@ impl Processor for StreamTable {
             return Ok(());
         }
         let key = match &self.lookup {
-            Some(lookup) => common::key_by(lookup, &message)?,
+            Some(lookup) => key_by(lookup, &message)?,
             None if self.joiner.join_type == JoinType::Inner => {
-                Some(common::key_of(&message, "say what to join on with --on")?)
+                Some(key_of(&message, "say what to join on with --on")?)
             }
             None => message.record.key.clone(),
         };
@@ -50,7 +51,7 @@ impl Processor for StreamTable {
     /// While the table has a backlog, the row may be in it.
     fn tick(&mut self, context: &mut Context<'_>) {
         if context.stateful().caught_up.other {
-            common::during_tick(context, |context| self.release_overdue(context));
+            during_tick(context, |context| self.release_overdue(context));
         }
     }
 }
