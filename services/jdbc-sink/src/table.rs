@@ -119,7 +119,7 @@ pub enum Kind {
     /// MySQL's ENUM and SET, with their quoted labels.
     Labels(String),
     Array(Box<Kind>),
-    /// A SQLite column with no type.
+    /// A SQLite column with no type, or with one that is not known here.
     Any,
 }
 

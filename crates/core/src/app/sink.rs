@@ -32,7 +32,8 @@ pub trait Sink: Send {
     ///
     /// If the batch has spans, one transaction must write the rows, store a dead letter for each entry that was
     /// rejected, here or earlier, and move each span's offset. If a stored offset or topic id is not the span's,
-    /// it must write nothing and return [`SinkError::Fenced`].
+    /// it must write nothing and return [`SinkError::Fenced`]. A sink may cut the batch into several such
+    /// transactions, in order. If only some commit, the next offer of the batch is fenced.
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError>;
 
     /// The dead letters before `Span::to` in each of these partitions are in Kafka, and need storing no longer.
