@@ -33,6 +33,15 @@ fn deep_json_is_skipped_and_copied_but_not_walked() {
 }
 
 #[test]
+fn the_last_day_compares_with_a_time_in_any_zone() {
+    let message = message("9999-12-31T23:59:59Z");
+    let (oslo, never) = ("T(Instant).EPOCH.atZone('Europe/Oslo')", "T(ZonedDateTime).parse(payload)");
+    let source =
+        format!("{{{oslo}.isBefore({never}), {oslo} < {never}, {oslo}.until({never}, T(ChronoUnit).SECONDS)}}");
+    assert_eq!(evaluate(&source, &message).unwrap(), "[true,true,253402300799]");
+}
+
+#[test]
 fn huge_results_are_refused() {
     let message = message("a".repeat(100_000));
     for source in [

@@ -172,12 +172,13 @@ impl Moment {
         if self.kind != end.kind && !(self.kind.is_instant() && end.kind.is_instant()) {
             return fail!("cannot measure from {} to {}", self.kind.name(), end.kind.name());
         }
-        let end = Self::at(self.kind, end.nanos(), self.zone.clone())?;
-        let (from, to) = (self.civil, end.civil);
+        // Only days and months need the end on this moment's clock, where it may lie past the year 9999.
+        let on_this_clock = || Self::at(self.kind, end.nanos(), self.zone.clone()).map(|end| end.civil);
         Ok(match unit {
             Unit::Nanos(size) => (end.nanos() - self.nanos()) / size,
-            Unit::Days(size) => to.duration_since(from).as_nanos() / DAY / i128::from(size),
+            Unit::Days(size) => on_this_clock()?.duration_since(self.civil).as_nanos() / DAY / i128::from(size),
             Unit::Months(size) => {
+                let (from, to) = (self.civil, on_this_clock()?);
                 let months = i128::from(to.year() - from.year()) * 12 + i128::from(to.month() - from.month());
                 let within_month = (to.day(), to.time()).cmp(&(from.day(), from.time())) as i128;
                 (months - if within_month == -months.signum() { months.signum() } else { 0 }) / i128::from(size)
