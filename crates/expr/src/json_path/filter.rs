@@ -133,7 +133,10 @@ impl Test {
 fn is_same(left: &Value, right: &Value) -> Result<bool> {
     match (left, right, Number::of(left), Number::of(right)) {
         (Value::Text(text), number, _, Some(_)) => Ok(*text == number.to_text()),
-        (_, Value::Text(text), Some(number), _) => Ok(text.parse() == Ok(number.to_f64())),
+        (_, Value::Text(text), Some(number), _) => Ok(match (number.whole(), text.parse::<i128>()) {
+            (Some(whole), Ok(written)) => whole == written,
+            _ => text.parse::<f64>() == Ok(number.to_f64()),
+        }),
         _ => are_equal(left, right),
     }
 }

@@ -59,6 +59,13 @@ fn a_number_stays_a_number_for_the_next_step() {
 }
 
 #[test]
+fn a_filter_tells_long_ids_apart_when_one_is_quoted() {
+    let message = message(r#"[{"id": 9007199254740992}, {"id": 9007199254740993}]"#);
+    let source = r#"#jsonPath(payload, '$[?(@.id == "9007199254740993")].id')"#;
+    assert_eq!(evaluate(source, &message).unwrap(), "[9007199254740993]");
+}
+
+#[test]
 fn bare_names_belong_to_the_chosen_root() {
     let message = message(r#"{"to": {"city": "Oslo"}}"#);
     let column = Expression::parse_with_bare_fields("to.city + headers.contentType").unwrap();
