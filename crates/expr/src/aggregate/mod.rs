@@ -88,6 +88,12 @@ impl Aggregation {
                 _ if value.is_null() => return Ok(()),
                 Fold::Count => Accumulator::Total(1, Exact::ZERO),
                 Fold::Sum | Fold::Avg => Accumulator::Total(1, Exact::of(&value)?),
+                Fold::Min | Fold::Max if *accumulator == Accumulator::Empty => {
+                    // A first value that has no order, such as NaN, would stay and fail every record after it.
+                    let kept = Kept::of(&value)?;
+                    kept.value().and_then(|first| order(&first, &first))?;
+                    Accumulator::Chosen(kept, time)
+                }
                 _ => Accumulator::Chosen(Kept::of(&value)?, time),
             };
             combine(call, accumulator, &single, message)

@@ -69,6 +69,16 @@ fn the_least_and_greatest_keep_their_type() {
 }
 
 #[test]
+fn a_value_with_no_order_is_rejected_even_as_the_first() {
+    for (source, payload, reason) in [
+        ("#max(payload.n / 0.0)", r#"{"n":0}"#, "NaN is neither"),
+        ("#min(payload.n)", r#"{"n":{}}"#, "cannot compare"),
+    ] {
+        assert!(result(source, &[payload]).unwrap_err().to_string().contains(reason), "{source}");
+    }
+}
+
+#[test]
 fn first_and_last_go_by_time_and_then_by_arrival() {
     let aggregation = Aggregation::parse("#first(payload) + #last(payload)").unwrap();
     let mut group = aggregation.empty();
