@@ -1,7 +1,7 @@
 use super::{assert_fails, evaluate, message};
 use crate::Value;
 use crate::eval::Scope;
-use crate::limits::{ELEMENT_BYTES, EXPRESSION_DEPTH, EXPRESSION_LENGTH, WORK_BYTES};
+use crate::limits::{DATE_PATTERN_LENGTH, ELEMENT_BYTES, EXPRESSION_DEPTH, EXPRESSION_LENGTH, WORK_BYTES};
 use crate::pattern::Pattern;
 
 #[test]
@@ -30,6 +30,13 @@ fn deep_json_is_skipped_and_copied_but_not_walked() {
     assert_eq!(evaluate("payload.deep", &message).unwrap(), deep);
     assert_fails("payload.deep == payload.deep", &message, "nested more than");
     assert_fails("#jsonPath(payload, '$..n')", &message, "nested more than");
+}
+
+#[test]
+fn a_date_pattern_is_measured_in_characters() {
+    let source = |length: usize| format!("T(DateTimeFormatter).ofPattern('{}')", "年".repeat(length));
+    evaluate(&source(DATE_PATTERN_LENGTH), &message("")).unwrap();
+    assert_fails(&source(DATE_PATTERN_LENGTH + 1), &message(""), "longer than");
 }
 
 #[test]

@@ -57,7 +57,7 @@ pub enum Piece {
 
 impl Formatter {
     pub fn new(pattern: &str) -> Result<Self> {
-        if pattern.len() > limits::DATE_PATTERN_LENGTH {
+        if pattern.chars().nth(limits::DATE_PATTERN_LENGTH).is_some() {
             return fail!("the date pattern is longer than {} characters", limits::DATE_PATTERN_LENGTH);
         }
         let is_known = |letter, count| LETTERS.iter().any(|(letters, most)| letters.contains(letter) && count <= *most);
