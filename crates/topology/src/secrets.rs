@@ -20,18 +20,18 @@ pub(crate) fn mask(diagnostic: Diagnostic) -> Diagnostic {
 /// Every byte of a secret becomes `*`, so that spans keep their place.
 pub fn masked(text: &str) -> String {
     let lower = text.to_ascii_lowercase();
-    let mut bytes = text.as_bytes().to_vec();
-    for range in secret_values(&lower).chain(url_passwords(&lower)) {
-        bytes[range].fill(b'*');
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    starred(text, secret_values(&lower).chain(url_passwords(&lower)))
 }
 
 /// Masks the password and the secret parameters of each URL in a text, and leaves the rest.
 pub fn without_url_secrets(text: &str) -> String {
     let lower = text.to_ascii_lowercase();
+    starred(text, url_passwords(&lower).chain(url_parameters(&lower)))
+}
+
+fn starred(text: &str, ranges: impl Iterator<Item = Range<usize>>) -> String {
     let mut bytes = text.as_bytes().to_vec();
-    for range in url_passwords(&lower).chain(url_parameters(&lower)) {
+    for range in ranges {
         bytes[range].fill(b'*');
     }
     String::from_utf8_lossy(&bytes).into_owned()
