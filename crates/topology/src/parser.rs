@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use leat_core::Diagnostic;
 
+use crate::secrets::masked;
 use crate::syntax::{STREAM_NAME_RULE, continues_identifier, is_stream_name, starts_identifier};
 use crate::{AppNode, Arguments, Stream, value};
 
@@ -23,7 +24,7 @@ pub fn parse(definition: &str) -> Result<Stream, Diagnostic> {
     if definition.len() > MAX_LENGTH {
         return Err(Diagnostic::new(format!("a definition has at most {MAX_LENGTH} bytes"), "", 0..0));
     }
-    parser.stream().map_err(|diagnostic| parser.suggest_quotes(diagnostic)).map_err(crate::secrets::mask)
+    parser.stream().map_err(|diagnostic| Diagnostic { text: masked(definition), ..parser.suggest_quotes(diagnostic) })
 }
 
 struct Parser<'a> {
@@ -248,8 +249,8 @@ impl<'a> Parser<'a> {
         if diagnostic.span.start >= start + meant.len() {
             return diagnostic;
         }
-        let quoted = value::quote(meant);
-        diagnostic.with_help(format!("a space, '>', '|' or ';' ends a value unless it is quoted: --{option}={quoted}"))
+        let quoted = masked(&format!("--{option}={}", value::quote(meant)));
+        diagnostic.with_help(format!("a space, '>', '|' or ';' ends a value unless it is quoted: {quoted}"))
     }
 }
 
@@ -335,6 +336,12 @@ mod tests {
         let shown = parse(definition).unwrap_err().to_string();
         assert!(!shown.contains("hunter2") && !shown.contains("open") && !shown.contains("sesame"), "{shown}");
         assert!(shown.contains("--table-name=t"), "{shown}");
+    }
+
+    #[test]
+    fn advice_on_a_secret_option_stays_readable() {
+        let help = parse("jdbc --password hunter2").unwrap_err().help;
+        assert_eq!(help.as_deref(), Some("write --password=VALUE, with no spaces"));
     }
 
     #[test]

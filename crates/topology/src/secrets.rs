@@ -2,19 +2,12 @@
 
 use std::ops::Range;
 
-use leat_core::Diagnostic;
-
 /// An option whose name has one of these words is taken for a secret.
 const MARKS: [&str; 7] = ["password", "secret", "token", "credential", "jaas", "basic-auth", "key.pem"];
 
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     MARKS.iter().any(|mark| name.contains(mark)) || name.replace(['-', '_', '.'], "").ends_with("apikey")
-}
-
-pub(crate) fn mask(diagnostic: Diagnostic) -> Diagnostic {
-    let (text, help) = (masked(&diagnostic.text), diagnostic.help.as_deref().map(masked));
-    Diagnostic { text, help, ..diagnostic }
 }
 
 /// Every byte of a secret becomes `*`, so that spans keep their place.
