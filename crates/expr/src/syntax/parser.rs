@@ -217,10 +217,7 @@ impl<'t> Parser<'t> {
 
     fn index(&mut self) -> Parsed<Action> {
         self.advance();
-        let is_name = matches!(self.peek(0).kind, TokenKind::Word)
-            && self.peek(1).text == "]"
-            && !["true", "false", "null"].iter().any(|word| self.is_at(word));
-        if is_name {
+        if self.is_at_name_before("]") {
             let name = self.advance().text.to_owned();
             self.reads_record |= name == "payload" || self.root != Root::Message;
             self.advance();
@@ -264,8 +261,7 @@ impl<'t> Parser<'t> {
 
     /// A name before a colon stands for itself.
     fn key(&mut self) -> Parsed<Node> {
-        let is_name = matches!(self.peek(0).kind, TokenKind::Word) && self.peek(1).text == ":";
-        if !is_name || ["true", "false", "null"].iter().any(|word| self.is_at(word)) {
+        if !self.is_at_name_before(":") {
             return self.expression();
         }
         let name = self.advance();
@@ -318,6 +314,12 @@ impl<'t> Parser<'t> {
 
     pub fn is_at(&self, text: &str) -> bool {
         self.peek(0).text.eq_ignore_ascii_case(text)
+    }
+
+    fn is_at_name_before(&self, symbol: &str) -> bool {
+        matches!(self.peek(0).kind, TokenKind::Word)
+            && self.peek(1).text == symbol
+            && !["true", "false", "null"].iter().any(|word| self.is_at(word))
     }
 
     pub fn eat(&mut self, text: &str) -> bool {
