@@ -20,7 +20,7 @@ pub enum Value<'a> {
     Long(i64),
     Float(f32),
     Double(f64),
-    /// A JSON number that a `Long` or `Double` would not print back digit for digit.
+    /// A number that a `Long` or `Double` would not print digit for digit: from JSON, an exact sum, or past 64 bits.
     Digits(Cow<'a, str>),
     Text(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
@@ -52,7 +52,7 @@ impl<'a> Value<'a> {
         matches!(self, Self::Null)
     }
 
-    /// The type, for messages.
+    /// The name of its Java type. `equals`, `getClass` and some methods go by it, as well as messages.
     pub fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null",

@@ -9,6 +9,7 @@ use crate::time::{Kind, Moment, Zone};
 use crate::value::deeper;
 use crate::{Value, json};
 
+/// It mirrors [`Value`], which borrows and is free to change. This is stored: only add variants, at the end.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Kept {
     Null,
@@ -28,6 +29,7 @@ pub enum Kept {
     Duration(i64, i32),
 }
 
+/// Their order is stored.
 const KINDS: [Kind; 6] =
     [Kind::Instant, Kind::LocalDate, Kind::LocalTime, Kind::LocalDateTime, Kind::OffsetDateTime, Kind::ZonedDateTime];
 
