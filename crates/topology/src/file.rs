@@ -217,6 +217,12 @@ functions:
     }
 
     #[test]
+    fn two_streams_of_one_name_are_not_printed_as_one() {
+        let (topology, _) = read("twin=http | log\ntwin=time | log\n");
+        assert!(serde_json::to_string(&topology).unwrap_err().to_string().contains("twin"));
+    }
+
+    #[test]
     fn a_stream_written_as_a_definition_reads_back() {
         for text in [":a --group=g > x: filter --e=\"p == 'a | b'\" --n='' | bridge > :b", "a --x=1 || b", ":a > :b"] {
             let stream = parse(text).unwrap();

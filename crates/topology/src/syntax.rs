@@ -1,7 +1,7 @@
 //! Streams as written, before anything is known of the apps that they name.
 
 use indexmap::IndexMap;
-use serde::ser::SerializeMap;
+use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 
 use crate::value;
@@ -81,8 +81,14 @@ impl Topology {
 /// Writes a topology file.
 impl Serialize for Topology {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut streams = IndexMap::new();
+        for (name, stream) in self.named_streams() {
+            if streams.insert(name.clone(), stream).is_some() {
+                return Err(S::Error::custom(format!("two streams are called `{name}`")));
+            }
+        }
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("streams", &self.named_streams().collect::<IndexMap<_, _>>())?;
+        map.serialize_entry("streams", &streams)?;
         if !self.functions.is_empty() {
             map.serialize_entry("functions", &self.functions)?;
         }
