@@ -43,6 +43,11 @@ pub struct EventTime {
 }
 
 impl EventTime {
+    /// A tombstone has no payload to read a time from. Its timestamp is of another clock, and could close every window.
+    pub fn is_unknown(&self, message: &Message) -> bool {
+        self.expression.is_some() && message.is_tombstone()
+    }
+
     /// Makes the time the record's timestamp, and returns it.
     pub fn stamp(&self, message: &mut Message, now_ms: i64) -> Result<i64, Rejection> {
         let time = match self.expression.as_ref().filter(|_| !message.is_tombstone()) {

@@ -141,6 +141,9 @@ struct Regroup {
 
 impl Processor for Regroup {
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        if self.time.is_unknown(&message) {
+            return Ok(());
+        }
         self.time.stamp(&mut message, context.now_ms())?;
         message.record.key = key_by(&self.by, &message)?;
         match message.record.key {

@@ -44,7 +44,8 @@ impl Arrival {
 
 impl Processor for Windowed {
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
-        if message.is_tombstone() && (message.record.key.is_none() || matches!(self.window, Window::Sliding { .. })) {
+        let has_no_window = message.record.key.is_none() || matches!(self.window, Window::Sliding { .. });
+        if (message.is_tombstone() && has_no_window) || self.time.is_unknown(&message) {
             return Ok(());
         }
         let key = key_of(&message, NEEDS_KEY)?;

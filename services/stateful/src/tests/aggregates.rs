@@ -117,6 +117,15 @@ fn very_many_windows_close_in_steps() {
 }
 
 #[test]
+fn a_tombstone_closes_no_window_whose_time_is_read_from_payloads() {
+    for by in ["", "--by=key"] {
+        let mut rig = aggregate(&format!("{TEN_SECONDS} --timestamp-expression=payload {by}"));
+        assert_eq!(rig.main(&format!("k 1000 {NOW}; k - {NOW}; k 2000 {NOW}; k 10000 {NOW}")), "k@0-10000 2 2000");
+        assert!(rig.dead.is_empty(), "{:?}", rig.dead);
+    }
+}
+
+#[test]
 fn a_session_can_grow_back_over_one_that_is_retained() {
     let mut rig = aggregate("--window=session:10 --grace=0 --emit=final --retention=30");
     assert_eq!(rig.main("k v 100; k v 120; k v 110; k v 100"), "k@100-100 1 100");
