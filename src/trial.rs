@@ -21,8 +21,8 @@ pub struct Passage {
     pub reason: Option<String>,
 }
 
-/// Calls `visit` for each passage, in order.
-pub fn run(loaded: &mut Loaded, input: &Path, mut visit: impl FnMut(Passage)) -> Result<(), Error> {
+/// Calls `visit` for each passage, in order. With `runs_out`, a long silence follows the last record.
+pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl FnMut(Passage)) -> Result<(), Error> {
     let (mut network, _) = Network::new(instances(loaded)?);
     network.leave_out_sinks();
     let plan = &loaded.plan;
@@ -55,6 +55,9 @@ pub fn run(loaded: &mut Loaded, input: &Path, mut visit: impl FnMut(Passage)) ->
             Entrance::Topic(topic) => network.publish(topic.into(), Parcel::new(0, record)),
         }
         runtime.block_on(network.settle(now, &mut observe));
+    }
+    if runs_out {
+        runtime.block_on(network.run_out(0, now, &mut observe));
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ impl Arguments {
         let mut indexes = HashMap::new();
         match &self.input {
             None => heed(&loaded.report)?,
-            Some(input) => trial::run(&mut loaded, input, |passage| {
+            Some(input) => trial::run(&mut loaded, input, false, |passage| {
                 let index = *indexes.entry(passage.edge.clone()).or_insert_with(|| {
                     traffic.push((passage.edge, 0, Vec::new()));
                     traffic.len() - 1

@@ -21,6 +21,9 @@ pub struct Arguments {
     /// The records that should come out. Only the differences are then printed
     #[arg(long)]
     expect: Option<PathBuf>,
+    /// Lets a long silence follow the last record, so that --idle-close closes windows and joins stop waiting
+    #[arg(long)]
+    run_out: bool,
 }
 
 /// What an app wrote, and how it prints.
@@ -30,7 +33,7 @@ impl Arguments {
     pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
         let mut loaded = self.definition.load(options)?;
         let mut written = Vec::new();
-        trial::run(&mut loaded, &self.input, |trial::Passage { edge, record, reason }| {
+        trial::run(&mut loaded, &self.input, self.run_out, |trial::Passage { edge, record, reason }| {
             if let Edge::Write { topic, .. } = edge {
                 let mut line = RecordLine::of(&topic, &record);
                 line.reason = reason;

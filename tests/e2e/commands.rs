@@ -107,6 +107,18 @@ fn test_prints_what_is_written_or_the_differences() {
 }
 
 #[test]
+fn test_closes_the_last_window_only_if_it_runs_out() {
+    let folder = folder_with(&[("in", "{\"key\": \"k\", \"value\": \"v\"}")]);
+    let definition = ":in > aggregate --window=tumbling:1m --grace=0s --emit=final --idle-close=1m > :out";
+    let values = |options: &[&str]| {
+        let test = Process::finish(leat(&["test", definition, "--input=in"]).args(options).current_dir(&folder), 0);
+        json_lines(&test.stdout()).iter().map(|line| line["value"].clone()).collect::<Vec<_>>()
+    };
+    assert!(values(&[]).is_empty());
+    assert_eq!(values(&["--run-out"]), ["1"]);
+}
+
+#[test]
 fn a_service_explains_itself_and_names_what_is_missing() {
     assert_eq!(
         Process::finish(binary("leat-filter").arg("--help"), 0).stdout(),
