@@ -19,8 +19,13 @@ pub fn read_object<'a>(document: &'a [u8], fields: &mut Vec<Field<'a>>) -> Resul
     if !text.trim_ascii_start().starts_with('{') {
         return Err("it does not start with {".into());
     }
+    scan_object(text, |name, value| fields.push((name, value))).map_err(|error| error.to_string())
+}
+
+/// Checks the text of an object, and hands over each field's name and the JSON text of its value.
+pub fn scan_object<'a>(text: &'a str, field: impl FnMut(Cow<'a, str>, &'a str)) -> serde_json::Result<()> {
     let mut reader = serde_json::Deserializer::from_str(text);
-    reader.deserialize_map(Fields(fields)).and_then(|()| reader.end()).map_err(|error| error.to_string())
+    reader.deserialize_map(Fields(field)).and_then(|()| reader.end())
 }
 
 /// The JSON text of each element of an array.
@@ -41,21 +46,21 @@ pub fn read_string(json: &str) -> Result<Cow<'_, str>, &'static str> {
     }
 }
 
-struct Fields<'a, 'f>(&'f mut Vec<Field<'a>>);
+struct Fields<F>(F);
 
-impl<'a> Visitor<'a> for Fields<'a, '_> {
+impl<'a, F: FnMut(Cow<'a, str>, &'a str)> Visitor<'a> for Fields<F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<(), M::Error> {
         #[derive(Deserialize)]
         struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
         while let Some((Name(name), value)) = map.next_entry::<Name<'a>, &'a RawValue>()? {
-            self.0.push((name, value.get()));
+            (self.0)(name, value.get());
         }
         Ok(())
     }

@@ -39,6 +39,12 @@ impl<'a> HeaderValue<'a> {
         Self::Json { text: number.to_string().into(), class: "java.lang.Integer".into() }
     }
 
+    /// A list of strings, as Spring makes of an HTTP header's values.
+    pub fn texts<'t>(values: impl IntoIterator<Item = &'t [u8]>) -> Self {
+        let texts: Vec<_> = values.into_iter().map(String::from_utf8_lossy).collect();
+        Self::Json { text: serde_json::json!(texts).to_string().into(), class: "java.util.ArrayList".into() }
+    }
+
     fn class(&self) -> Option<&str> {
         match self {
             Self::Text(_) => Some(STRING_CLASS),

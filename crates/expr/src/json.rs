@@ -1,11 +1,11 @@
 //! JSON that stays text. A scan checks a whole document and notes where its members lie, without building a tree.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use indexmap::IndexMap;
+use leat_core::json::scan_object;
 use leat_core::without_bom;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::error::{Result, excerpt};
@@ -112,8 +112,7 @@ pub fn field<'a>(document: &Cow<'a, str>, name: &str) -> Result<Option<Value<'a>
 
 /// Checks the text of an object, and hands over each member's name and the text of its value.
 pub fn scan<'t>(document: &'t str, member: impl FnMut(Cow<'t, str>, &'t str)) -> Result<()> {
-    let mut reader = serde_json::Deserializer::from_str(without_bom(document));
-    reader.deserialize_map(Members(member)).and_then(|()| reader.end()).map_err(|error| broken(document, &error))
+    scan_object(without_bom(document), member).map_err(|error| broken(document, &error))
 }
 
 /// The value of `raw`, a checked part of `document`.
@@ -133,24 +132,4 @@ pub fn decode<'a>(document: &Cow<'a, str>, raw: &str) -> Result<Value<'a>> {
 #[cold]
 fn broken(document: &str, error: &serde_json::Error) -> EvalError {
     EvalError::new(format!("{} is not valid JSON: {error}", excerpt(document)))
-}
-
-struct Members<F>(F);
-
-#[derive(serde::Deserialize)]
-struct Name<'t>(#[serde(borrow)] Cow<'t, str>);
-
-impl<'t, F: FnMut(Cow<'t, str>, &'t str)> Visitor<'t> for Members<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'t>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some((Name(name), raw)) = map.next_entry::<Name, &RawValue>()? {
-            (self.0)(name, raw.get());
-        }
-        Ok(())
-    }
 }

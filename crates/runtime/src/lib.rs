@@ -3,6 +3,7 @@
 
 pub mod admin;
 mod backoff;
+pub mod bearer;
 mod configured;
 mod format;
 mod functions;

@@ -1,7 +1,5 @@
 //! Which parts of a request become a record's key and headers.
 
-use std::borrow::Cow;
-
 use axum::http::header::{self, HOST};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName};
@@ -149,9 +147,6 @@ fn value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> HeaderValue<'a> {
     let values: SmallVec<[&[u8]; 1]> = headers.get_all(name).iter().map(|value| value.as_bytes()).collect();
     match values[..] {
         [bytes] => str::from_utf8(bytes).map_or(HeaderValue::Bytes(bytes.into()), HeaderValue::text),
-        _ => {
-            let texts: Vec<Cow<'_, str>> = values.iter().map(|bytes| String::from_utf8_lossy(bytes)).collect();
-            HeaderValue::Json { text: serde_json::json!(texts).to_string().into(), class: "java.util.ArrayList".into() }
-        }
+        _ => HeaderValue::texts(values),
     }
 }

@@ -99,11 +99,7 @@ fn convert_to_utf8(reply: &mut Message, content_type: &str, body: &mut Bytes) ->
 
 /// A message's headers are found in any letter case, as Spring's HTTP headers are. Each is a list, as there.
 fn as_message(headers: &HeaderMap) -> Message {
-    let list = |name| {
-        let values: Vec<_> =
-            headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-        HeaderValue::Json { text: serde_json::json!(values).to_string().into(), class: "java.util.ArrayList".into() }
-    };
+    let list = |name| HeaderValue::texts(headers.get_all(name).iter().map(|value| value.as_bytes()));
     let mut values: Vec<_> = headers.keys().map(|name| (name.as_str(), list(name))).collect();
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     values.extend(content_type.map(|text| (wire::CONTENT_TYPE, HeaderValue::text(text))));

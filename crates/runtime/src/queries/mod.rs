@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -16,9 +16,8 @@ use futures_util::future::{BoxFuture, try_join_all};
 use leat_core::app::{Queries, SharedView};
 use page::Page;
 use request::Request;
-use subtle::ConstantTimeEq;
 
-use crate::Stage;
+use crate::{Stage, bearer};
 
 /// Knows where the partitions of an app's state are.
 pub trait Owners: Send + Sync {
@@ -73,13 +72,7 @@ impl Queryable {
     }
 
     fn admits(&self, headers: &HeaderMap) -> bool {
-        let offered = headers.get(AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
-        let offered = offered.and_then(|value| value.split_once(' '));
-        let offered =
-            offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        let is_offered =
-            |token: &String| offered.is_some_and(|offered| offered.as_bytes().ct_eq(token.as_bytes()).into());
-        self.queries.token.as_ref().is_none_or(is_offered)
+        self.queries.token.as_ref().is_none_or(|token| bearer::is_offered(token, headers))
     }
 
     async fn page(&self, request: &Request) -> Result<Page, String> {

@@ -4,12 +4,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{ACCEPT, AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{ACCEPT, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use subtle::ConstantTimeEq;
+use leat_runtime::bearer;
 
 use super::dashboard;
 use crate::TOKEN_VARIABLE;
@@ -88,10 +88,7 @@ pub async fn guard(State(access): State<Arc<Access>>, request: Request, next: Ne
 }
 
 pub async fn require_token(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
-    let offered = text(request.headers(), AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-    let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    let is_offered = |token: &String| offered.is_some_and(|offered| offered.as_bytes().ct_eq(token.as_bytes()).into());
-    if access.token.as_ref().is_none_or(is_offered) {
+    if access.token.as_ref().is_none_or(|token| bearer::is_offered(token, request.headers())) {
         return next.run(request).await;
     }
     let mend = format!("the server needs its token: set {TOKEN_VARIABLE}, or send `Authorization: Bearer TOKEN`");
