@@ -1,11 +1,10 @@
 //! Reads JSON a level at a time, borrowing its text. Numbers stay text, so they keep every digit.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::collections::HashMap;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{Error as _, IgnoredAny};
 
 use crate::without_bom;
 
@@ -23,19 +22,31 @@ pub fn read_object<'a>(document: &'a [u8], fields: &mut Vec<Field<'a>>) -> Resul
 }
 
 /// Checks the text of an object, and hands over each field's name and the JSON text of its value.
-pub fn scan_object<'a>(text: &'a str, field: impl FnMut(Cow<'a, str>, &'a str)) -> serde_json::Result<()> {
-    let mut reader = serde_json::Deserializer::from_str(text);
-    reader.deserialize_map(Fields(field)).and_then(|()| reader.end())
+pub fn scan_object<'a>(text: &'a str, mut field: impl FnMut(Cow<'a, str>, &'a str)) -> serde_json::Result<()> {
+    #[derive(Deserialize)]
+    struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    let scanned = Cursor(text).whole_list('{', '}', |cursor| {
+        let (Name(name), _) = cursor.take()?;
+        cursor.skip(':')?;
+        cursor.value().map(|value| field(name, value))
+    });
+    // Only a reading of the whole text can say where its fault is.
+    let fault = || serde_json::from_str::<HashMap<String, IgnoredAny>>(text).err();
+    scanned.ok_or_else(|| fault().unwrap_or_else(|| serde_json::Error::custom("it is not an object")))
 }
 
 /// The JSON text of each element of an array.
 pub fn read_array(json: &str) -> Option<Vec<&str>> {
-    Some(serde_json::from_str::<Vec<&RawValue>>(json).ok()?.into_iter().map(RawValue::get).collect())
+    let mut elements = Vec::new();
+    Cursor(json).whole_list('[', ']', |cursor| cursor.value().map(|value| elements.push(value)))?;
+    Some(elements)
 }
 
 /// The one JSON value that `text` holds, without the space around it.
 pub fn read_value(text: &str) -> Option<&str> {
-    serde_json::from_str::<&RawValue>(without_bom(text)).ok().map(RawValue::get)
+    let mut cursor = Cursor(without_bom(text));
+    cursor.value().filter(|_| cursor.rest().is_empty())
 }
 
 /// The text of a well-formed JSON string, which is given with its quotes.
@@ -46,22 +57,81 @@ pub fn read_string(json: &str) -> Result<Cow<'_, str>, &'static str> {
     }
 }
 
-struct Fields<F>(F);
+/// Steps over the punctuation of one level, and has serde_json read what stands between. Its own `RawValue` would
+/// give the same text, but parses it twice.
+struct Cursor<'a>(&'a str);
 
-impl<'a, F: FnMut(Cow<'a, str>, &'a str)> Visitor<'a> for Fields<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
+impl<'a> Cursor<'a> {
+    /// Reads items between the two brackets, after which the text must end.
+    fn whole_list(mut self, open: char, close: char, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.skip(open)?;
+        if self.skip(close).is_none() {
+            item(&mut self)?;
+            while self.skip(',').is_some() {
+                item(&mut self)?;
+            }
+            self.skip(close)?;
+        }
+        self.rest().is_empty().then_some(())
     }
 
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<(), M::Error> {
-        #[derive(Deserialize)]
-        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+    fn value(&mut self) -> Option<&'a str> {
+        self.take().map(|(IgnoredAny, text)| text)
+    }
 
-        while let Some((Name(name), value)) = map.next_entry::<Name<'a>, &'a RawValue>()? {
-            (self.0)(name, value.get());
+    /// The next value, and its text.
+    fn take<T: Deserialize<'a>>(&mut self) -> Option<(T, &'a str)> {
+        let rest = self.rest();
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter();
+        let (value, text) = (values.next()?.ok()?, rest.get(..values.byte_offset())?);
+        self.0 = &rest[text.len()..];
+        Some((value, text))
+    }
+
+    fn skip(&mut self, mark: char) -> Option<()> {
+        self.rest().strip_prefix(mark).map(|rest| self.0 = rest)
+    }
+
+    fn rest(&self) -> &'a str {
+        &self.0[self.0.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count()..]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use indexmap::IndexMap;
+    use serde_json::value::RawValue;
+
+    use super::*;
+
+    const SOUND: [&str; 4] =
+        [r#"{"a":1,"b\u00e9":[true, {"c":"}"}] , "a" : -0.5e3}"#, r#" [ "é\"", null,[],{},12 ] "#, "{\r\n}\t", "1.50"];
+    const PIECES: [&str; 14] = ["", "{", "}", "[", "]", ",", ":", "\"", " ", "\x0c", "\\ud800", "7", "é", "\"k\":0"];
+
+    #[test]
+    fn sound_and_damaged_texts_read_as_serde_json_reads_them() {
+        let (mut random, mut objects) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..50_000 {
+            let mut text = random.choice(SOUND).unwrap().to_owned();
+            for _ in 0..random.u8(..3) {
+                let from = text.floor_char_boundary(random.usize(..=text.len()));
+                let to = text.floor_char_boundary(from + random.usize(..3));
+                text.replace_range(from..to, random.choice(PIECES).unwrap());
+            }
+            assert_eq!(read_value(&text), serde_json::from_str(&text).ok().map(RawValue::get), "{text}");
+            let elements = serde_json::from_str::<Vec<&RawValue>>(&text).ok();
+            assert_eq!(read_array(&text), elements.map(|all| all.into_iter().map(RawValue::get).collect()), "{text}");
+
+            let mut fields = IndexMap::new();
+            let scanned = scan_object(&text, |name, value| _ = fields.insert(name.into_owned(), value));
+            match serde_json::from_str::<IndexMap<String, &RawValue>>(&text) {
+                Ok(expected) => {
+                    assert!(scanned.is_ok() && fields.into_iter().eq(expected.into_iter().map(|(k, v)| (k, v.get()))));
+                    objects += 1;
+                }
+                Err(expected) => assert_eq!(scanned.unwrap_err().to_string(), expected.to_string(), "{text}"),
+            }
         }
-        Ok(())
+        assert!((5_000..25_000).contains(&objects), "{objects}");
     }
 }

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
-use leat_core::json::scan_object;
+use leat_core::json::{read_array, scan_object};
 use leat_core::without_bom;
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 
 use crate::error::{Result, excerpt};
 use crate::value::{check_size, range_in, slice};
@@ -30,17 +29,17 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn elements(&self) -> Result<Vec<Value<'a>>> {
-        self.raw_elements()?.into_iter().map(|raw| decode(&self.0, raw.get())).collect()
+        self.raw_elements()?.into_iter().map(|raw| decode(&self.0, raw)).collect()
     }
 
     /// The element at the position that `choose` picks, given the length.
     pub(crate) fn element(&self, choose: impl FnOnce(usize) -> Option<usize>) -> Result<Option<Value<'a>>> {
         let raws = self.raw_elements()?;
-        choose(raws.len()).and_then(|index| raws.get(index)).map(|raw| decode(&self.0, raw.get())).transpose()
+        choose(raws.len()).and_then(|index| raws.get(index)).map(|raw| decode(&self.0, raw)).transpose()
     }
 
-    fn raw_elements(&self) -> Result<Vec<&RawValue>> {
-        let raws: Vec<_> = serde_json::from_str(&self.0).map_err(|error| broken(&self.0, &error))?;
+    fn raw_elements(&self) -> Result<Vec<&str>> {
+        let raws = read_array(&self.0).ok_or_else(|| EvalError::new(format!("{} is no array", excerpt(&self.0))))?;
         check_size(raws.len() * limits::ELEMENT_BYTES).map(|()| raws)
     }
 
