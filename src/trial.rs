@@ -4,10 +4,10 @@ use std::path::Path;
 
 use leat_core::app::Role;
 use leat_core::{Record, topic};
-use leat_runtime::Instance;
 use leat_runtime::local::{Event, Network, Parcel};
 use leat_runtime::options::is_secret;
 use leat_runtime::record_line::RecordLine;
+use leat_runtime::{Driver, Instance};
 use leat_topology::Plan;
 use leat_topology::graph::Edge;
 
@@ -65,14 +65,15 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
 /// Nothing connects or listens, so a secret that is not set can be left out.
 fn instances(loaded: &mut Loaded) -> Result<Vec<Instance>, Error> {
     for (planned, app) in loaded.plan.apps.iter().zip(&mut loaded.apps) {
-        if planned.spec.role == Role::ProcessorOrSink && planned.output().is_some() {
-            loaded.report.warn(&planned.name(), "it is left out like a sink, so nothing reaches the apps after it");
-        }
         if !app.placeholders.unresolved.is_empty() && loaded.report.errors.is_empty() {
             let mut arguments = planned.arguments.clone();
             let is_unresolved = |name: &str| app.placeholders.unresolved.iter().any(|error| error.option == name);
             arguments.retain(|name, _| !(is_unresolved(name) && is_secret(planned.spec, name)));
             *app = configure(planned, &arguments, &mut loaded.report);
+        }
+        let is_sink = app.instance.as_ref().is_some_and(|instance| matches!(instance.driver, Driver::Sink(_)));
+        if is_sink && planned.output().is_some() {
+            loaded.report.warn(&planned.name(), "it is left out like a sink, so nothing reaches the apps after it");
         }
     }
     loaded.report_unresolved(|report, place, error| report.error(place, error));

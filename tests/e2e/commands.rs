@@ -112,6 +112,7 @@ fn test_closes_the_last_window_only_if_it_runs_out() {
     let definition = ":in > aggregate --window=tumbling:1m --grace=0s --emit=final --idle-close=1m > :out";
     let values = |options: &[&str]| {
         let test = Process::finish(leat(&["test", definition, "--input=in"]).args(options).current_dir(&folder), 0);
+        assert!(!test.log().contains("left out"), "{}", test.log());
         json_lines(&test.stdout()).iter().map(|line| line["value"].clone()).collect::<Vec<_>>()
     };
     assert!(values(&[]).is_empty());
