@@ -119,7 +119,7 @@ mod tests {
     fn what_is_shown_hides_each_secret_and_comes_back_whole() {
         let stored = recipe(
             "a --password=hunter2 --password='hunter 3' --site=http://u:hunter4@h/?token=hunter5&n=1 | b --token=${T}",
-            "app.*.api-key=hunter6,app.b.e=payload.token=='t'",
+            "app.*.api-key=hunter6,app.b.site=x://h;password=hunter7,app.b.e=payload.token=='t'",
         );
         let shown = shown_recipe(&CATALOG, &stored);
         assert!(!serde_json::to_string(&shown).unwrap().contains("hunter"));

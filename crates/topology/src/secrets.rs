@@ -32,7 +32,7 @@ fn starred(text: &str, ranges: impl Iterator<Item = Range<usize>>) -> String {
 
 fn url_parameters(text: &str) -> impl Iterator<Item = Range<usize>> {
     let is_end = |c: char| c.is_whitespace() || "?&'\"".contains(c);
-    text.match_indices(['?', '&']).filter_map(move |(start, _)| {
+    text.match_indices(['?', '&', ';']).filter_map(move |(start, _)| {
         let (name, value) = text[start + 1..].split(is_end).next()?.split_once('=')?;
         let value_start = start + name.len() + 2;
         let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
