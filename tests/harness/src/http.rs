@@ -16,8 +16,10 @@ pub struct Client(Agent);
 
 impl Default for Client {
     fn default() -> Self {
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None);
-        Self(config.timeout_global(Some(Duration::from_secs(30))).build().into())
+        // With one timeout for the whole call, ureq would start a thread for each, to resolve its address.
+        let patience = Some(Duration::from_secs(30));
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_connect(patience);
+        Self(config.timeout_per_read(patience).timeout_per_write(patience).build().into())
     }
 }
 

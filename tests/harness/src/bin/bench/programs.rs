@@ -9,9 +9,11 @@ use leat_harness::binary;
 use crate::purchases::{FILTER, TRANSFORM};
 use crate::servers::Bench;
 
-/// The serial collector spends the least CPU, and a small heap keeps a JVM from looking larger than it need be.
+/// The serial collector spends the least CPU.
 /// Compiler threads must not end, or their time could not be told from the program's.
-const JVM: [&str; 3] = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:-UseDynamicNumberOfCompilerThreads"];
+const JVM: [&str; 2] = ["-XX:+UseSerialGC", "-XX:-UseDynamicNumberOfCompilerThreads"];
+/// A small heap keeps a JVM from looking larger than it need be.
+const HEAP: &str = "-Xmx512m";
 
 static SPRING: LazyLock<String> = LazyLock::new(|| class_path("spring-peer"));
 static STREAMS: LazyLock<String> = LazyLock::new(|| class_path("streams-peer"));
@@ -97,7 +99,7 @@ pub fn command(bench: &Bench, stack: Stack, job: Job, input: &str, output: &str)
         (Stack::Spring, _) => spring(bench, job, input, output),
         (Stack::Streams, _) => {
             // Its sum of large records runs out of the small heap.
-            let heap = if job == Job::SumByMinute { "-Xmx2g" } else { JVM[0] };
+            let heap = if job == Job::SumByMinute { "-Xmx2g" } else { HEAP };
             let mut command = java(&STREAMS, &[heap, "Peer", peer_name(job), brokers, input, input, output]);
             command.arg(state_folder(bench, input));
             command
@@ -151,7 +153,7 @@ fn spring(bench: &Bench, job: Job, input: &str, output: &str) -> Command {
         ("spring.datasource.url", &format!("jdbc:postgresql://{address}")),
         ("spring.datasource.username", user),
     ];
-    let mut command = java(&SPRING, &["leat.peer.Peer"]);
+    let mut command = java(&SPRING, &[HEAP, "leat.peer.Peer"]);
     command.args(properties.map(|(name, value)| format!("--{name}={value}")));
     command
 }

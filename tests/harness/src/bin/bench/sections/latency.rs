@@ -93,6 +93,8 @@ impl<'a> Pipeline<'a> {
     /// Each row's id and buyer, and when another connection first saw it. The one sink commits them in order.
     fn watch(&self, rows: usize) -> Vec<(usize, String, Instant)> {
         let mut client = self.bench.database.connect();
+        // The planner takes the emptied table for small, and would read all of it each time.
+        client.batch_execute("SET enable_seqscan = off").unwrap();
         let query = format!("SELECT arrival, id, buyer FROM {} WHERE arrival > $1 ORDER BY arrival", self.table);
         let (query, mut arrivals, mut last, mut moved) =
             (client.prepare(&query).unwrap(), Vec::new(), 0i64, Instant::now());
