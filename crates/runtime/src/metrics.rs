@@ -128,8 +128,13 @@ impl Metrics {
         ];
         counts.into_iter().for_each(|(counter, count)| counter.inc_by(std::mem::take(count) as u64));
         tally.relayed = 0;
-        for timestamp in tally.timestamps.drain(..) {
-            self.latency.observe(now_ms.saturating_sub(timestamp).max(0) as f64 / 1000.0);
+        let seconds = tally.timestamps.drain(..).map(|timestamp| now_ms.saturating_sub(timestamp).max(0) as f64 / 1e3);
+        if seconds.len() > LATENCY_BUCKETS.len() {
+            // It touches the shared counters once, when it is dropped.
+            let local = self.latency.local();
+            seconds.for_each(|seconds| local.observe(seconds));
+        } else {
+            seconds.for_each(|seconds| self.latency.observe(seconds));
         }
     }
 
