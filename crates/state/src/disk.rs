@@ -55,6 +55,7 @@ impl Disk {
             let builder = Database::builder(&folder)
                 .cache_size(cache_bytes as u64)
                 .max_journaling_size(JOURNAL_BYTES)
+                // The second spins during a compaction. With one, nothing would bound the memtable meanwhile.
                 .worker_threads(2);
             let database = match builder.open() {
                 Err(fjall::Error::Locked) => continue,

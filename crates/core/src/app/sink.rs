@@ -43,7 +43,7 @@ pub trait Sink: Send {
 
     /// The most records that it wants in one batch.
     fn batch_limit(&self) -> usize {
-        10_000
+        5_000
     }
 }
 
