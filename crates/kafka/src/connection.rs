@@ -1,8 +1,11 @@
 //! Where Kafka is, and the settings of each kind of client.
 
+use std::ops::Deref;
+
 use leat_core::options::{OptionError, Options};
 use leat_runtime::options::common::{BROKERS, KAFKA};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
@@ -39,7 +42,7 @@ const DEFAULTS: &[(&str, &str)] = &[
 /// A small prefetch bounds memory, but only with a short wait once it is full: the client's default is a second.
 pub(crate) const FETCHING: &[(&str, &str)] = &[
     ("queued.max.messages.kbytes", "4096"),
-    ("queued.min.messages", "20000"),
+    ("queued.min.messages", "10000"),
     ("fetch.max.bytes", "1048576"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "100"),
@@ -89,6 +92,29 @@ impl Connection {
         })
     }
 }
+
+/// The context of a client whose errors need only be logged.
+pub(crate) struct Quiet<T = ()>(pub T);
+
+impl<T> Deref for Quiet<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Send + Sync> ClientContext for Quiet<T> {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        log(facility, message);
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        log("ERROR", reason);
+    }
+}
+
+impl ConsumerContext for Quiet {}
 
 /// What the client says for itself is detail: failures are reported where they have an effect.
 pub(crate) fn log(facility: &str, message: &str) {

@@ -2,15 +2,31 @@
 //! behind if it is late.
 
 use std::ops::Deref;
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::{Duration, Instant};
 
 /// How long the closing of a client is waited for.
 pub const CLOSING: Duration = Duration::from_secs(2);
 
 pub fn within<T: Send + 'static>(patience: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    let (reply, answer) = std::sync::mpsc::sync_channel(1);
-    std::thread::spawn(move || drop(reply.send(call())));
-    answer.recv_timeout(patience).ok()
+    Call::start(patience, call).wait()
+}
+
+pub struct Call<T> {
+    answer: Receiver<T>,
+    deadline: Instant,
+}
+
+impl<T: Send + 'static> Call<T> {
+    pub fn start(patience: Duration, call: impl FnOnce() -> T + Send + 'static) -> Self {
+        let (reply, answer) = sync_channel(1);
+        std::thread::spawn(move || drop(reply.send(call())));
+        Self { answer, deadline: Instant::now() + patience }
+    }
+
+    pub fn wait(self) -> Option<T> {
+        self.answer.recv_timeout(self.deadline.saturating_duration_since(Instant::now())).ok()
+    }
 }
 
 /// A client that is closed in that way when this is dropped.
@@ -42,7 +58,7 @@ impl<T: Send> Drop for Closing<T> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::mpsc::{Receiver, Sender, channel};
+    use std::sync::mpsc::{Sender, channel};
 
     use super::*;
 

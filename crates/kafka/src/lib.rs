@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` explains the delivery protocol. [`runner`] is the place to start reading.
 
+mod backlog;
 mod bindings;
 mod cluster;
 mod connection;

@@ -3,12 +3,9 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use rdkafka::ClientContext;
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
-use rdkafka::error::KafkaError;
 
-use crate::connection::{self, CONSUMING, Connection, FETCHING, Tuning};
+use crate::connection::{CONSUMING, Connection, FETCHING, Quiet, Tuning};
 use crate::deadline::Closing;
 use crate::failure::Failure;
 
@@ -18,7 +15,7 @@ impl Outsider {
     /// It sees only what is committed.
     pub fn of_group(connection: &Connection, group: &str) -> Result<Self, Failure> {
         let fixed = [CONSUMING, &[("group.id", group), ("group.protocol", "classic")]].concat();
-        Self::new(connection, Tuning { defaults: FETCHING, fixed: &fixed }, Quiet)
+        Self::new(connection, Tuning { defaults: FETCHING, fixed: &fixed }, Quiet(()))
     }
 }
 
@@ -35,17 +32,3 @@ impl<C: ConsumerContext> Deref for Outsider<C> {
         &self.0
     }
 }
-
-pub struct Quiet;
-
-impl ClientContext for Quiet {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        connection::log(facility, message);
-    }
-
-    fn error(&self, _: KafkaError, reason: &str) {
-        connection::log("ERROR", reason);
-    }
-}
-
-impl ConsumerContext for Quiet {}

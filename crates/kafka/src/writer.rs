@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use leat_core::Rejection;
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, Producer as _, ProducerContext};
-use rdkafka::{ClientContext, Message, TopicPartitionList};
+use rdkafka::{Message, TopicPartitionList};
 
+use crate::backlog::{BATCH_BYTES, Backlog};
 use crate::bindings::records::Producer;
 use crate::cluster::is_silence;
-use crate::connection::{self, Connection, Tuning};
+use crate::connection::{Connection, Quiet, Tuning};
 use crate::deadline;
 use crate::failure::Failure;
 use crate::fault;
@@ -21,15 +21,16 @@ use crate::topics::{Addressed, Topic};
 
 /// Also the broker's limit on a transaction, and so on how long an abandoned one can hold up readers.
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// Long, so that a batch goes when it is full or with the commit.
+const LINGER_MS: &str = "100";
 
 /// What every producer needs. Records are checked against their topic's own limit, so the client's is out of the way.
-pub const PRODUCING: &[(&str, &str)] =
-    &[("enable.idempotence", "true"), ("delivery.report.only.error", "false"), ("message.max.bytes", "1000000000")];
+pub const PRODUCING: &[(&str, &str)] = &[("enable.idempotence", "true"), ("message.max.bytes", "1000000000")];
 
 /// Java's partitioner, and batches that the smallest of the topics will take.
-pub fn producer_defaults<'a>(topics: impl Iterator<Item = &'a Topic>) -> [(&'static str, String); 3] {
+pub fn producer_defaults<'a>(topics: impl Iterator<Item = &'a Topic>, batch: usize) -> [(&'static str, String); 3] {
     let limits: Vec<_> = topics.map(|topic| topic.limit).collect();
-    let smallest = limits.iter().fold(1_000_000, |least, &limit| limit.min(least));
+    let smallest = limits.iter().fold(batch, |least, &limit| limit.min(least));
     let largest = limits.iter().fold(8 << 20, |most, &limit| limit.max(most));
     [
         ("partitioner", "murmur2_random".to_owned()),
@@ -39,21 +40,34 @@ pub fn producer_defaults<'a>(topics: impl Iterator<Item = &'a Topic>) -> [(&'sta
 }
 
 pub struct Writer {
-    producer: Producer<Deliveries>,
+    producer: Producer<Quiet<Deliveries>>,
     /// `None` under `at-least-once`.
     transactional_id: Option<String>,
     is_in_transaction: bool,
     has_records: bool,
+    pub backlog: Backlog,
 }
 
 impl Writer {
     /// Taking a transactional id aborts what its last holder left open, and shuts that holder out.
     pub fn new(connection: &Connection, transactional_id: Option<String>, topics: &[&Topic]) -> Result<Self, Failure> {
-        let (computed, timeout) = (producer_defaults(topics.iter().copied()), TIMEOUT.as_millis().to_string());
+        Self::open(connection, transactional_id, topics, false)
+    }
+
+    /// Only a writer that `is_tracking` hears of the records that succeed, and so has a [`tracked_end`](Self::tracked_end).
+    pub fn open(
+        connection: &Connection,
+        transactional_id: Option<String>,
+        topics: &[&Topic],
+        is_tracking: bool,
+    ) -> Result<Self, Failure> {
+        let computed = producer_defaults(topics.iter().copied(), BATCH_BYTES);
+        let timeout = TIMEOUT.as_millis().to_string();
         let mut defaults: Vec<_> = computed.iter().map(|(name, value)| (*name, value.as_str())).collect();
         // Going back to the bootstrap servers is what most often hangs `send_offsets`. The next writer starts there anyway.
-        defaults.push(("metadata.recovery.strategy", "none"));
+        defaults.extend([("metadata.recovery.strategy", "none"), ("linger.ms", LINGER_MS)]);
         let mut fixed = PRODUCING.to_vec();
+        fixed.push(("delivery.report.only.error", if is_tracking { "false" } else { "true" }));
         match &transactional_id {
             Some(id) => {
                 defaults.push(("transaction.timeout.ms", &timeout));
@@ -61,10 +75,16 @@ impl Writer {
             }
             None => defaults.push(("message.timeout.ms", &timeout)),
         }
-        let client = connection.client(Tuning { defaults: &defaults, fixed: &fixed }, Deliveries::default())?;
-        let mut writer =
-            Self { producer: Producer::new(client), transactional_id, is_in_transaction: false, has_records: false };
+        let client = connection.client(Tuning { defaults: &defaults, fixed: &fixed }, Quiet(Deliveries::default()))?;
+        let mut writer = Self {
+            producer: Producer::new(client),
+            transactional_id,
+            is_in_transaction: false,
+            has_records: false,
+            backlog: Backlog::default(),
+        };
         for topic in topics {
+            writer.backlog.allow_for(topic.partitions);
             writer.producer.introduce(&topic.name).map_err(|fault| Failure::Stop(fault.text))?;
         }
         if writer.transactional_id.is_some() {
@@ -108,6 +128,7 @@ impl Writer {
     fn enqueue(&mut self, Addressed { topic, partition, record }: &Addressed, receipt: usize) -> Result<(), Failure> {
         self.begin()?;
         self.has_records = true;
+        self.backlog.add(record.size(), || self.producer.client.in_flight_count() as usize);
         loop {
             match self.producer.send(topic, *partition, record, receipt) {
                 Ok(()) => return Ok(()),
@@ -167,7 +188,10 @@ impl Writer {
     fn send_offsets(&self, offsets: TopicPartitionList, generation: Arc<ConsumerGroupMetadata>) -> Result<(), Failure> {
         let client = self.producer.client.clone();
         let send = move || patiently(|| client.send_offsets_to_transaction(&offsets, &generation, TIMEOUT));
-        let outcome = deadline::within(TIMEOUT, send).unwrap_or(Err(KafkaError::Flush(Code::OperationTimedOut)));
+        let sending = deadline::Call::start(TIMEOUT, send);
+        // The records need not wait for the offsets. Whether they arrived is checked later.
+        self.producer.flush(TIMEOUT);
+        let outcome = sending.wait().unwrap_or(Err(KafkaError::Flush(Code::OperationTimedOut)));
         outcome.map_err(|error| self.explain(error))
     }
 
@@ -276,17 +300,7 @@ impl Deliveries {
     }
 }
 
-impl ClientContext for Deliveries {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        connection::log(facility, message);
-    }
-
-    fn error(&self, _: KafkaError, reason: &str) {
-        connection::log("ERROR", reason);
-    }
-}
-
-impl ProducerContext for Deliveries {
+impl ProducerContext for Quiet<Deliveries> {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, receipt: usize) {

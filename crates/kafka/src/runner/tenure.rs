@@ -60,7 +60,8 @@ impl<'a> Tenure<'a> {
         let topics = app.prepare_topics()?;
         let id = (binding.guarantee == Guarantee::ExactlyOnce)
             .then(|| group::transactional_id(&binding.group, &assignment.places[0]));
-        let writer = Writer::new(&cluster.connection, id, &topics.written().collect::<Vec<_>>())?;
+        let written: Vec<_> = topics.written().collect();
+        let writer = Writer::open(&cluster.connection, id, &written, topics.state.is_some())?;
         let lanes = group::lanes(cluster, member, binding, &topics, &assignment.places, app.address.as_deref())?;
         let mut tenure = Self {
             tasks: lanes.iter().map(|lane| (lane.partition.number, app.stage.task())).collect(),
@@ -171,7 +172,7 @@ impl<'a> Tenure<'a> {
     /// Writes what one record became. The inner error means that a topic refuses some of it, and none was written.
     pub fn write(&mut self, outputs: &mut Vec<Outgoing>) -> Result<Result<(), Rejection>, Failure> {
         while let Some(name) = self.topics.unknown(outputs) {
-            self.topics.learn(&self.app.cluster, name)?;
+            self.writer.backlog.allow_for(self.topics.learn(&self.app.cluster, name)?);
         }
         let outcome = self.topics.address(outputs, &mut self.addressed);
         self.addressed.drain(..).try_for_each(|addressed| self.writer.send(&addressed))?;

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::offsets::commit;
 use crate::cluster::{Cluster, Mark, Place};
-use crate::connection::{Connection, Tuning};
+use crate::connection::{Connection, Quiet, Tuning};
 use crate::group::{Bookmark, Reset};
-use crate::outsider::{Outsider, Quiet};
+use crate::outsider::Outsider;
 use crate::scan::Scan;
 use crate::topics::Topics;
 
@@ -91,7 +91,7 @@ impl Survey {
     }
 
     pub fn delete_group(&self) -> Result<(), String> {
-        let admin: AdminClient<_> = self.cluster.connection.client(Tuning { defaults: &[], fixed: &[] }, Quiet)?;
+        let admin: AdminClient<_> = self.cluster.connection.client(Tuning { defaults: &[], fixed: &[] }, Quiet(()))?;
         // An outage ends it here, since librdkafka aborts if a request times out and its coordinator then comes back.
         self.members()?;
         let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(30)));

@@ -108,8 +108,8 @@ impl Topics {
         outputs.iter().filter_map(|output| output.topic.as_ref()).find(|&name| !self.routed.contains_key(name)).cloned()
     }
 
-    /// Creates a topic that a record has named, if it is missing.
-    pub fn learn(&mut self, cluster: &Cluster, name: Arc<str>) -> Result<(), Failure> {
+    /// Creates a topic that a record has named, if it is missing. Returns how many partitions it can be written to.
+    pub fn learn(&mut self, cluster: &Cluster, name: Arc<str>) -> Result<i32, Failure> {
         let topic = if self.read().any(|read| read.name == name) {
             Err(format!("the route {name} is the topic that this app reads"))
         } else {
@@ -118,8 +118,9 @@ impl Topics {
                 Err(reason) => Err(reason),
             }
         };
+        let partitions = topic.as_ref().map_or(0, |topic| topic.partitions);
         self.routed.insert(name, topic.map_err(Rejection::new));
-        Ok(())
+        Ok(partitions)
     }
 
     /// Moves what one record became into `addressed`: all of it, or on a rejection none.

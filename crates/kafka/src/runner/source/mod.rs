@@ -1,34 +1,29 @@
 //! Runs a source: each submission is checked whole, produced, and answered from its delivery reports.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+mod receipts;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use leat_core::app::{Fate, Outlet, Source, Submission};
-use leat_core::{Record, Rejection, RejectionKind, now_ms};
+use leat_core::{Record, now_ms};
 use leat_runtime::metrics::Tally;
 use leat_runtime::{Health, Outgoing, Task, stamp};
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{DeliveryResult, Producer as _, ProducerContext};
-use rdkafka::{ClientContext, Message};
-use tokio::sync::{Notify, mpsc, oneshot};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::producer::Producer as _;
+use tokio::sync::mpsc;
 
+use self::receipts::{Receipt, Receipts, fate_of};
 use super::{App, blocking};
 use crate::bindings::records::Producer;
-use crate::connection::{self, Tuning};
+use crate::connection::{Quiet, Tuning};
 use crate::failure::Failure;
-use crate::fault;
 use crate::topics::{Addressed, Topics};
-use crate::writer::{PRODUCING, is_records_fault, producer_defaults};
+use crate::writer::{PRODUCING, producer_defaults};
 
 const SUBMISSIONS_AT_ONCE: usize = 1024;
-/// With so many records of a partition in flight, librdkafka sends it no more, and spins while any are queued.
-const CLIENT_WINDOW: usize = 5;
-/// A broker that answers sooner is kept busier by letting the client queue.
-const PROMPT_MS: i64 = 5;
-/// The most that one slow partition holds up the others.
-const LONGEST_HOLD: Duration = Duration::from_millis(100);
+const BATCH_BYTES: usize = 1_000_000;
 
 pub async fn run(app: Arc<App>, source: Box<dyn Source>) -> Result<(), String> {
     let ((outlet, submissions), patience) = (Outlet::channel(), source.patience());
@@ -111,7 +106,7 @@ async fn meanwhile<T: Send + 'static>(
 struct Carrier {
     app: Arc<App>,
     topics: Topics,
-    producer: Producer<Receipts>,
+    producer: Producer<Quiet<Receipts>>,
     patience: Duration,
     task: Task,
     outputs: Vec<Outgoing>,
@@ -125,14 +120,7 @@ impl Carrier {
     }
 
     async fn submit(&mut self, Submission { records, reply }: Submission, now: i64) -> Result<(), String> {
-        let mut receipt = Receipt {
-            app: self.app.clone(),
-            began_ms: now,
-            reply: Some(reply),
-            failure: OnceLock::new(),
-            is_sent: false.into(),
-            tally: Tally::default(),
-        };
+        let mut receipt = Receipt::new(self.app.clone(), reply, now);
         self.addressed.clear();
         let checked = match self.is_stalled(now) {
             true => Err(Fate::Unknown("Kafka does not acknowledge writes".to_owned())),
@@ -166,7 +154,7 @@ impl Carrier {
             tally.passed(timestamp, self.outputs.len());
             while let Some(name) = self.topics.unknown(&self.outputs) {
                 let mut topics = self.topics.clone();
-                let learn = move |app: &App| Ok(topics.learn(&app.cluster, name).map(|()| topics)?);
+                let learn = move |app: &App| Ok(topics.learn(&app.cluster, name).map(|_| topics)?);
                 self.topics = blocking(&self.app, learn).await.map_err(Fate::Unknown)?;
             }
             self.topics.address(&mut self.outputs, &mut self.addressed).map_err(rejected)?;
@@ -177,7 +165,7 @@ impl Carrier {
     async fn send(&mut self, receipt: Arc<Receipt>) -> Result<(), String> {
         let (mut next, mut full_since) = (0, None);
         while let Some(Addressed { topic, partition, record }) = self.addressed.get(next) {
-            self.producer.client.context().unreported.fetch_add(1, Ordering::SeqCst);
+            self.producer.client.context().expect();
             let queued = self.producer.send(topic, *partition, record, receipt.clone());
             match queued.inspect_err(|_| self.producer.client.context().reported()) {
                 Ok(()) => (next, full_since) = (next + 1, None),
@@ -197,117 +185,22 @@ impl Carrier {
                 }
             }
         }
-        receipt.is_sent.store(true, Ordering::Relaxed);
+        receipt.all_sent();
         Ok(())
     }
 }
 
-fn producer(app: &App, topics: &Topics) -> Result<Producer<Receipts>, Failure> {
-    let computed = producer_defaults(topics.written());
+fn producer(app: &App, topics: &Topics) -> Result<Producer<Quiet<Receipts>>, Failure> {
+    let computed = producer_defaults(topics.written(), BATCH_BYTES);
     let defaults = computed.iter().map(|(name, value)| (*name, value.as_str())).chain([("linger.ms", "1")]);
     // When a record times out, the client starts its sequence numbers afresh. Records that it then sends again,
     // and that may already be in the topic, would be doubled though they are answered 202. So none times out.
-    let fixed = [PRODUCING, &[("message.timeout.ms", "0")]].concat();
+    let fixed = [PRODUCING, &[("message.timeout.ms", "0"), ("delivery.report.only.error", "false")]].concat();
     let tuning = Tuning { defaults: &defaults.collect::<Vec<_>>(), fixed: &fixed };
-    let receipts = Receipts { last_progress: now_ms().into(), ..Receipts::default() };
-    let mut producer = Producer::new(app.cluster.connection.client(tuning, receipts)?);
+    let mut producer = Producer::new(app.cluster.connection.client(tuning, Quiet(Receipts::new()))?);
     topics
         .written()
         .try_for_each(|topic| producer.introduce(&topic.name))
         .map_err(|fault| Failure::Stop(fault.text))?;
     Ok(producer)
-}
-
-/// Each record of a submission holds its receipt until Kafka has answered. The last to let go sends the reply.
-struct Receipt {
-    app: Arc<App>,
-    began_ms: i64,
-    reply: Option<oneshot::Sender<Fate>>,
-    failure: OnceLock<Fate>,
-    /// A receipt that is dropped before this, as when the app stops, must not count as accepted.
-    is_sent: AtomicBool,
-    tally: Tally,
-}
-
-impl Receipt {
-    fn fail(&self, fate: Fate) {
-        let _ = self.failure.set(fate);
-    }
-}
-
-impl Drop for Receipt {
-    fn drop(&mut self) {
-        let unfailed =
-            || if *self.is_sent.get_mut() { Fate::Accepted } else { Fate::Unknown("the app is stopping".to_owned()) };
-        let fate = self.failure.take().unwrap_or_else(unfailed);
-        if fate != Fate::Accepted {
-            self.tally = Tally::default();
-        }
-        if matches!(fate, Fate::Rejected { .. }) {
-            self.tally.rejected();
-        }
-        self.app.metrics.commit(&mut self.tally, now_ms());
-        self.reply.take().map(|reply| reply.send(fate));
-    }
-}
-
-fn fate_of(topic: &str, code: Code) -> Fate {
-    let reason = format!("Kafka does not take the record for {topic}: {code}");
-    let kind = if code == Code::MessageSizeTooLarge { RejectionKind::TooLarge } else { RejectionKind::Invalid };
-    if is_records_fault(code) {
-        Fate::Rejected { index: 0, rejection: Rejection::of_kind(kind, reason) }
-    } else {
-        Fate::Unknown(reason)
-    }
-}
-
-#[derive(Default)]
-struct Receipts {
-    /// When Kafka last answered, or had nothing to answer.
-    last_progress: AtomicI64,
-    /// Whether its last answer took longer than [`PROMPT_MS`].
-    is_slow: AtomicBool,
-    unreported: AtomicUsize,
-    window_opened: Notify,
-}
-
-impl Receipts {
-    /// Submissions wait here and not in the client, and then go on as one batch.
-    async fn until_window_opens(&self) {
-        let opened = self.window_opened.notified();
-        if self.is_slow.load(Ordering::Relaxed) && self.unreported.load(Ordering::SeqCst) >= CLIENT_WINDOW {
-            let _ = tokio::time::timeout(LONGEST_HOLD, opened).await;
-        }
-    }
-
-    fn reported(&self) {
-        if self.unreported.fetch_sub(1, Ordering::SeqCst) == CLIENT_WINDOW {
-            self.window_opened.notify_waiters();
-        }
-    }
-}
-
-impl ClientContext for Receipts {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        connection::log(facility, message);
-    }
-
-    fn error(&self, _: KafkaError, reason: &str) {
-        connection::log("ERROR", reason);
-    }
-}
-
-impl ProducerContext for Receipts {
-    type DeliveryOpaque = Arc<Receipt>;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, receipt: Arc<Receipt>) {
-        let now = now_ms();
-        self.last_progress.store(now, Ordering::Relaxed);
-        self.is_slow.store(now - receipt.began_ms > PROMPT_MS, Ordering::Relaxed);
-        self.reported();
-        fault::boundary("before-answer");
-        if let Err((error, message)) = result {
-            receipt.fail(fate_of(message.topic(), error.rdkafka_error_code().unwrap_or(Code::Unknown)));
-        }
-    }
 }
