@@ -118,7 +118,7 @@ fn very_many_windows_close_in_steps() {
 
 #[test]
 fn a_tombstone_closes_no_window_whose_time_is_read_from_payloads() {
-    for by in ["", "--by=key"] {
+    for by in ["", "--by=#key"] {
         let mut rig = aggregate(&format!("{TEN_SECONDS} --timestamp-expression=payload {by}"));
         assert_eq!(rig.main(&format!("k 1000 {NOW}; k - {NOW}; k 2000 {NOW}; k 10000 {NOW}")), "k@0-10000 2 2000");
         assert!(rig.dead.is_empty(), "{:?}", rig.dead);
