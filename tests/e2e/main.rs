@@ -10,6 +10,7 @@ mod deploy;
 mod ingest;
 mod outages;
 mod recovery;
+mod released;
 mod secure;
 mod server;
 mod spring;

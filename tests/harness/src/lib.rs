@@ -7,6 +7,7 @@ pub mod http;
 mod kafka;
 mod process;
 mod relay;
+mod restore;
 mod rig;
 
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ pub use database::{Database, documents, mariadb_rows};
 pub use kafka::{Kafka, Seen};
 pub use process::{Process, Signal, binary, leat};
 pub use relay::Relay;
+pub use restore::{Bookmarked, Contents, restore_documents};
 pub use rig::Rig;
 
 /// Generous, since it only matters when a test is about to fail.
