@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Apache Kafka in KRaft mode. Processes: kafka-1 and so on, as many as KAFKA_NODES (1).
-# KAFKA_SETTINGS adds lines to their configuration. KAFKA_JIT_LEVEL=4 turns on the JVM's optimising compiler, which
+# Retention, replication and the creation of topics are as Kafka's defaults have them, so that the tests meet what
+# users meet. KAFKA_SETTINGS adds lines to their configuration. KAFKA_JIT_LEVEL=4 turns on the JVM's optimising compiler, which
 # costs a short-lived broker more than it saves.
 #
 # The plain listener may do anything. The other takes TLS and SCRAM, with the users `admin`, who may too, and
@@ -58,20 +59,21 @@ ssl.keystore.type=PEM
 ssl.keystore.location=$dir/tls/keystore.pem
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS;User:admin
-auto.create.topics.enable=false
-default.replication.factor=$nodes
-min.insync.replicas=$((nodes / 2 + 1))
+# Kafka's defaults with three brokers. With one, it would have no groups or transactions.
 offsets.topic.replication.factor=$nodes
-offsets.topic.num.partitions=3
 transaction.state.log.replication.factor=$nodes
 transaction.state.log.min.isr=$((nodes / 2 + 1))
+# Less work and memory for a short-lived broker.
+offsets.topic.num.partitions=3
 transaction.state.log.num.partitions=3
+log.cleaner.dedupe.buffer.size=8388608
+# Timers.
+log.initial.task.delay.ms=1000
+log.retention.check.interval.ms=1000
+offsets.retention.check.interval.ms=1000
 group.initial.rebalance.delay.ms=0
 broker.heartbeat.interval.ms=1000
 broker.session.timeout.ms=5000
-log.cleaner.dedupe.buffer.size=8388608
-# Tests of event time write records from 1970.
-log.retention.ms=-1
 ${KAFKA_SETTINGS:-}
 PROPERTIES
         "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format -t bGVhdC10ZXN0LWNsdXN0ZQ \

@@ -3,7 +3,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, AlterConfig, ConfigSource, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -102,6 +102,39 @@ impl Kafka {
         let change = AlterConfig::new(ResourceSpecifier::Topic(topic));
         let change = settings.iter().fold(change, |change, (name, value)| change.set(name, value));
         block_on(self.admin().alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        let wanted: BTreeMap<_, _> =
+            settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        until("the new settings", || self.settings(topic) == wanted);
+    }
+
+    /// Changes one of a topic's settings, and keeps the others.
+    pub fn set(&self, topic: &str, name: &str, value: &str) {
+        let mut settings = self.settings(topic);
+        if settings.insert(name.to_owned(), value.to_owned()).as_deref() != Some(value) {
+            self.configure(topic, &settings.iter().map(|(name, value)| (&**name, &**value)).collect::<Vec<_>>());
+        }
+    }
+
+    /// Those that the topic has of its own, and not from the broker.
+    pub fn settings(&self, topic: &str) -> BTreeMap<String, String> {
+        let (admin, wanted) = (self.admin(), ResourceSpecifier::Topic(topic));
+        let describe = || block_on(admin.describe_configs([&wanted], &AdminOptions::new())).ok()?.remove(0).ok();
+        let entries = until_some("the topic's settings", describe).entries.into_iter();
+        entries
+            .filter(|it| it.source == ConfigSource::DynamicTopic)
+            .filter_map(|it| Some((it.name, it.value?)))
+            .collect()
+    }
+
+    /// Of the topic's first partition.
+    pub fn replicas(&self, topic: &str) -> usize {
+        let metadata = until_some("metadata", || self.observer.fetch_metadata(Some(topic), TIMEOUT).ok());
+        metadata.topics()[0].partitions()[0].replicas().len()
+    }
+
+    pub fn topics(&self) -> Vec<String> {
+        let metadata = until_some("metadata", || self.observer.fetch_metadata(None, TIMEOUT).ok());
+        metadata.topics().iter().map(|topic| topic.name().to_owned()).collect()
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {
@@ -151,12 +184,14 @@ impl Kafka {
         });
     }
 
-    /// Writes each key, timestamp and value to the partition that Java would choose.
+    /// Writes each key, timestamp and value to the partition that Java would choose. The topic is set to keep
+    /// records for ever, as retention would delete old ones at once.
     pub fn write_events(
         &self,
         topic: &str,
         events: impl IntoIterator<Item = (impl AsRef<[u8]>, i64, impl AsRef<[u8]>)>,
     ) {
+        self.set(topic, "retention.ms", "-1");
         self.write_with(|send| {
             for (key, timestamp, value) in events {
                 send(BaseRecord::to(topic).key(key.as_ref()).timestamp(timestamp).payload(value.as_ref()));
@@ -166,6 +201,7 @@ impl Kafka {
 
     /// Writes a record, and leaves its transaction open until the result is called.
     pub fn write_uncommitted(&self, topic: &str, partition: i32, timestamp: i64, value: &str) -> impl FnOnce() + use<> {
+        self.set(topic, "retention.ms", "-1");
         let producer: BaseProducer = self.config().set("transactional.id", unique("open")).create().unwrap();
         producer.init_transactions(TIMEOUT).unwrap();
         producer.begin_transaction().unwrap();
@@ -176,6 +212,7 @@ impl Kafka {
     }
 
     pub fn write_at(&self, topic: &str, timestamp: i64, value: &str) {
+        self.set(topic, "retention.ms", "-1");
         self.write_with(|send| send(BaseRecord::to(topic).timestamp(timestamp).payload(value.as_bytes())));
     }
 
@@ -238,6 +275,11 @@ impl Kafka {
     /// How many offsets the topic has used, for records and for transaction markers.
     pub fn size(&self, topic: &str) -> usize {
         until_some("the topic's end", || self.ends(topic)).iter().map(|(_, end)| *end as usize).sum()
+    }
+
+    /// The first offset that each partition still has.
+    pub fn firsts(&self, topic: &str) -> Vec<i64> {
+        until_some("the topic's end", || self.ends(topic)).iter().map(|(first, _)| *first).collect()
     }
 
     /// A group's committed offset in each partition, or -1.

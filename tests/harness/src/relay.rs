@@ -1,13 +1,16 @@
 use std::time::Duration;
 
-use tokio::io::{self, AsyncWriteExt};
+use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 /// Passes connections on to a server, and can cut them.
 pub struct Relay {
     cuts: watch::Sender<()>,
+    blanked: watch::Sender<Vec<TopicId>>,
 }
+
+type TopicId = [u8; 16];
 
 impl Relay {
     /// So long before a cut, requests still arrive while their answers are lost: the case that clients get wrong.
@@ -17,16 +20,21 @@ impl Relay {
         let (cuts, server) = (watch::Sender::new(()), server.to_owned());
         let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let mut cut = cuts.subscribe();
+        let (mut cut, (blanked, ids)) = (cuts.subscribe(), watch::channel(Vec::new()));
         let serve = async move {
             let listener = TcpListener::from_std(listener).unwrap();
             while let Ok((client, _)) = listener.accept().await {
                 cut.mark_unchanged();
-                tokio::spawn(relay(client, server.clone(), cut.clone()));
+                tokio::spawn(relay(client, server.clone(), cut.clone(), ids.borrow().clone()));
             }
         };
         std::thread::spawn(|| crate::block_on(serve));
-        Self { cuts }
+        Self { cuts, blanked }
+    }
+
+    /// On later connections, Kafka's answers have the all-zero id in place of each of these.
+    pub fn blank(&self, ids: Vec<TopicId>) {
+        self.blanked.send_replace(ids);
     }
 
     pub fn cut(&self) {
@@ -34,13 +42,18 @@ impl Relay {
     }
 }
 
-async fn relay(mut client: TcpStream, server: String, mut cut: watch::Receiver<()>) -> io::Result<()> {
+async fn relay(
+    mut client: TcpStream,
+    server: String,
+    mut cut: watch::Receiver<()>,
+    blanked: Vec<TopicId>,
+) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
     let ((mut requests, mut to_client), (mut answers, mut to_server)) = (client.split(), server.split());
     let downstream = async {
         tokio::select! {
-            _ = io::copy(&mut answers, &mut to_client) => {}
+            _ = pass_on(&mut answers, &mut to_client, &blanked) => {}
             _ = cut.changed() => tokio::time::sleep(Relay::DEAF).await,
         }
     };
@@ -49,4 +62,23 @@ async fn relay(mut client: TcpStream, server: String, mut cut: watch::Receiver<(
         () = downstream => {}
     }
     to_client.shutdown().await
+}
+
+async fn pass_on(
+    answers: &mut (impl AsyncRead + Unpin),
+    client: &mut (impl AsyncWrite + Unpin),
+    blanked: &[TopicId],
+) -> io::Result<()> {
+    if blanked.is_empty() {
+        return io::copy(answers, client).await.map(drop);
+    }
+    loop {
+        let size = answers.read_u32().await?;
+        let mut answer = vec![0; size as usize];
+        answers.read_exact(&mut answer).await?;
+        while let Some(at) = answer.windows(16).position(|bytes| blanked.iter().any(|id| id == bytes)) {
+            answer[at..at + 16].fill(0);
+        }
+        client.write_all(&[&size.to_be_bytes(), &answer[..]].concat()).await?;
+    }
 }

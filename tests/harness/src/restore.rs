@@ -32,8 +32,13 @@ pub struct Bookmarked {
 }
 
 impl Kafka {
-    /// As librdkafka prints it. The crate cannot ask for it, so this sends a Metadata request of version 10 itself.
+    /// As librdkafka prints it.
     pub fn topic_id(&self, topic: &str) -> String {
+        BASE64_STANDARD_NO_PAD.encode(self.topic_id_bytes(topic))
+    }
+
+    /// The crate cannot ask for it, so this sends a Metadata request of version 10 itself.
+    pub fn topic_id_bytes(&self, topic: &str) -> [u8; 16] {
         let length = u8::try_from(topic.len() + 1).ok().filter(u8::is_ascii).expect("a name whose length takes a byte");
         let name = [&[length], topic.as_bytes()].concat();
         let (header, one_topic, no_id, no_options) = (b"\0\x03\0\x0a\0\0\0\0\0\0\0", [2], [0; 16], [0; 5]);
@@ -48,7 +53,7 @@ impl Kafka {
         broker.read_exact(&mut answer).unwrap();
         let id = &answer[answer.windows(name.len()).position(|bytes| bytes == name).unwrap() + name.len()..][..16];
         assert_ne!(id, no_id, "there is no topic {topic}");
-        BASE64_STANDARD_NO_PAD.encode(id)
+        id.try_into().unwrap()
     }
 
     /// Fills empty topics. Transactions end where they did, so each record has the offset that it had.

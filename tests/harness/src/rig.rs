@@ -30,6 +30,17 @@ impl Rig {
         self.run(&["start", process], &[]);
     }
 
+    /// Deletes the partitions of a broker that is not running. What it holds as a controller stays.
+    pub fn wipe(&self, broker: &str) {
+        for entry in self.folder.path().join(broker).read_dir().unwrap().map(Result::unwrap) {
+            match entry.file_name().to_str().unwrap() {
+                "__cluster_metadata-0" | "meta.properties" | "bootstrap.checkpoint" => {}
+                _ if entry.path().is_dir() => std::fs::remove_dir_all(entry.path()).unwrap(),
+                _ => std::fs::remove_file(entry.path()).unwrap(),
+            }
+        }
+    }
+
     fn run(&self, arguments: &[&str], settings: &[(&str, &str)]) -> String {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../rig"));
         command.args(arguments).env("LEAT_RIG_DIR", self.folder.path()).envs(settings.iter().copied());
