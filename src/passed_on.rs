@@ -12,10 +12,10 @@ use crate::error::{Error, heed};
 
 pub const TAKERS: [&str; 9] = ["run", "check", "graph", "test", "tap", "dlq", "offsets", "helm-values", "server"];
 /// These belong to one app, and the first is also an option of `leat test`.
-const WIRING: [&str; 4] = ["input", "output", "group", "label"];
+const WIRING: [&str; 6] = ["input", "output", "group", "label", "stream-apps", "topic-settings"];
 
-pub const FOR_APPS: &str = "An option of every app, such as --partitions, --guarantee, --kafka.PROPERTY or \
-    --function.NAME, is passed on to all the apps. `leat app info bridge` lists those options.";
+pub const FOR_APPS: &str = "An option of every app, such as --partitions, --guarantee, --kafka.PROPERTY, \
+    --topic.PROPERTY or --function.NAME, is passed on to all the apps. `leat app info bridge` lists those options.";
 pub const FOR_KAFKA: &str = "Kafka is found through --brokers or LEAT_BROKERS. --kafka.PROPERTY, LEAT_KAFKA_PROPERTY \
     and --config FILE set up TLS and SASL, as they do for an app.";
 

@@ -21,9 +21,18 @@ pub enum Command {
         group: String,
         #[command(flatten)]
         to: To,
+        /// Move it in this topic alone, which it need not have read yet, and keep its state
+        #[arg(long)]
+        topic: Option<String>,
         /// Print the moves, and change nothing
         #[arg(long)]
         dry_run: bool,
+    },
+    /// Let an edit of the stream go on without the records that a stopped app has not read, or without its state
+    #[command(after_help = passed_on::FOR_KAFKA)]
+    Discard {
+        /// The app's group: STREAM.LABEL
+        group: String,
     },
 }
 
@@ -79,9 +88,14 @@ impl Command {
                 });
                 output::table(["TOPIC", "PARTITION", "OFFSET", "END", "LAG"], rows)?;
             }
-            Self::Reset { group, to, dry_run } => {
+            Self::Discard { group } => {
+                let topics = offsets::discard(&connection, &group)?.join(", ");
+                eprintln!("the stream can now go on without what {group} has not read of {topics}");
+            }
+            Self::Reset { group, to, topic, dry_run } => {
                 let target = to.target();
-                let rows = offsets::reset(&connection, &group, target, dry_run)?.into_iter().map(|(row, new)| {
+                let moves = offsets::reset(&connection, &group, (target, topic.as_deref()), dry_run)?;
+                let rows = moves.into_iter().map(|(row, new)| {
                     let new = if target == Target::Stored { "as stored".to_owned() } else { new.to_string() };
                     [row.topic.clone(), row.partition.to_string(), offset(&row), new]
                 });

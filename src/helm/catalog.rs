@@ -28,6 +28,8 @@ struct App {
     secrets: Vec<&'static str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     also_reads: &'static [&'static str],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tables: &'static [&'static str],
 }
 
 pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
@@ -40,6 +42,7 @@ pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
             required: names(|option| option.is_required),
             secrets: names(|option| option.is_secret),
             also_reads: app.also_reads,
+            tables: app.tables,
         }
     };
     let catalog = Catalog {

@@ -84,6 +84,7 @@ impl Writer<'_> {
     fn app<'a>(&mut self, app: &'a PlannedApp, input: Option<&str>, output: Option<&str>) -> App<'a> {
         let name = app.name();
         let mut derived = vec![(BROKERS, self.brokers), (LABEL, Some(&*name)), (INPUT, input), (OUTPUT, output)];
+        derived.push((TOPIC_SETTINGS, app.argument(TOPIC_SETTINGS.name)));
         if app.group() == Some(&name) && app.argument(TAKE_OVER_FROM.name).is_some() {
             derived.extend([(GROUP, Some(&*name)), (TAKE_OVER_FROM, Some(&*app.stream))]);
         }

@@ -80,7 +80,6 @@ fn a_stopped_sink_shows_its_lag_and_reprocesses_from_a_point_in_time() {
     let write_on = |day: i64| {
         wiring.kafka.write_at(&wiring.input, 1_735_603_200_000 + day * 86_400_000, &format!(r#"{{"n":{day}}}"#))
     };
-    wiring.kafka.configure(&wiring.input, &[("retention.ms", "-1")]);
     (1..=3).for_each(write_on);
     let mut sink = Process::ready(&mut wiring.jdbc(&database, &[]));
     wiring.until_caught_up();

@@ -91,3 +91,23 @@ fn each_missing_right_is_named_and_the_documented_ones_are_enough() {
     wiring.until_caught_up();
     assert_eq!((wiring.outputs(), wiring.dead_letters()), (vec!["1".to_owned()], vec!["bad".to_owned()]));
 }
+
+#[test]
+fn a_source_that_may_not_write_is_not_ready_and_names_the_topic_and_the_right() {
+    let (kafka, topic, admin_port) = (Kafka::shared(), unique("guest"), leat_harness::free_port());
+    kafka.create(&topic, 1, &[]);
+    grant(&format!("--operation Describe --topic {topic}"));
+    let port = leat_harness::free_port();
+    let options = [&*format!("--port={port}"), "--output", &topic, &format!("--admin-port={admin_port}")];
+    let mut app = Process::start(as_user(&mut kafka.app("http", &options), "guest", "guest-secret"));
+    let reason = format!("may not write the topic {topic}; grant Write");
+    app.until_logged(&reason);
+    let answers = [
+        http::get(&format!("http://127.0.0.1:{admin_port}/health/ready")),
+        http::post(&format!("http://127.0.0.1:{port}"), JSON, "1"),
+    ];
+    assert!(answers.iter().all(|answer| answer.status == 503 && answer.body.contains(&reason)), "{answers:?}");
+    grant(&format!("--operation Write --topic {topic}"));
+    app.until_ready();
+    http::send(&app.url(), JSON, "1");
+}

@@ -77,6 +77,10 @@ impl Wiring {
         format!("error.{}.{}", self.input, self.group)
     }
 
+    pub fn journal(&self) -> String {
+        format!("{}.leat.journal", self.group.rsplit_once('.').unwrap().0)
+    }
+
     pub fn dead_letters(&self) -> Vec<String> {
         self.kafka.texts(&self.dead_letter_topic())
     }

@@ -5,11 +5,13 @@ everyApp:
   - output
   - group
   - take-over-from
+  - stream-apps
   - start-offset
   - guarantee
   - partitions
   - input-partitions
   - replication-factor
+  - topic-settings
   - max-record-size
   - key-expression
   - partition-key-expression
@@ -215,6 +217,9 @@ apps:
       - table
       - global-table
       - stream
+    tables:
+      - table
+      - global-table
   log:
     role: sink
     options:
@@ -265,6 +270,8 @@ apps:
       - advertised-address
     secrets:
       - state-token
+    tables:
+      - input
   time:
     role: source
     options:

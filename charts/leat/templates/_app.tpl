@@ -45,6 +45,9 @@
   {{- $others := list }}
   {{- range $spec.alsoReads }}{{ $others = append $others (get $app.options . | trim) }}{{ end }}
   {{- $_ := set $app "others" (compact $others) }}
+  {{- $tables := $spec.tables | default list }}
+  {{- if eq (get $app.options "input-as" | trim | lower) "table" }}{{ $tables = append $tables "input" }}{{ end }}
+  {{- $_ := set $app "tableOptions" $tables }}
 
   {{- if ne $kind "outside" }}
     {{- $_ := set $app "adminPort" (include "leat.port" (list $app "admin-port" "") | atoi) }}
@@ -69,7 +72,7 @@
           {{- if eq $option $springs }}{{ $option = $own }}{{ end }}
         {{- end }}
       {{- end }}
-      {{- if or (eq $app.kind "outside") (has $option $.known) (regexMatch "^(kafka|function)\\." $option) }}
+      {{- if or (eq $app.kind "outside") (has $option $.known) (regexMatch "^(kafka|topic|function)\\." $option) }}
         {{- $_ := list (unset $app.options $option) (unset $app.secrets $option) }}
         {{- if kindIs "invalid" $value }}
         {{- else if eq $field "secrets" }}{{ $_ := set $app.secrets $option $value }}

@@ -1,6 +1,6 @@
-{{- /* Options that matter only when a topic is created. Other apps' settings change them, which must roll no pod. */}}
-{{- define "leat.topicOptions" }}
-  {{- pick .options "partitions" "input-partitions" "max-record-size" | toJson }}
+{{- /* Options that matter only at the start, and that other apps' settings change, which must roll no pod. */}}
+{{- define "leat.sharedOptions" }}
+  {{- pick .options "partitions" "input-partitions" "max-record-size" "topic-settings" "stream-apps" | toJson }}
 {{- end }}
 
 {{- define "leat.stateVolume" }}/var/lib/leat{{ end }}
@@ -16,12 +16,12 @@
 {{- with get $services $app.app }}{{ $command = list (print "leat-" .) }}{{ end }}
 {{- $image := $root.Values.image }}
 {{- $repository := list ($image.registry | default "" | trimSuffix "/") (first $command) | compact | join "/" }}
-{{- $topicOptions := include "leat.topicOptions" $app | fromJson -}}
+{{- $sharedOptions := include "leat.sharedOptions" $app | fromJson -}}
 image: {{ printf "%s:%s" $repository ($app.tag | default $image.tag | default $root.Chart.AppVersion) | quote }}
 command: {{ toJson $command }}
 args:
   {{- range $option, $value := $app.options }}
-  {{- if not (hasKey $topicOptions $option) }}
+  {{- if not (hasKey $sharedOptions $option) }}
   - {{ include "leat.argument" (printf "--%s=%s" $option $value) }}
   {{- end }}
   {{- end }}

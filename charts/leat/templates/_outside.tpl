@@ -41,7 +41,7 @@ ports:
   {{- end }}
   {{- with .port }}{{ $_ := set $properties "server.port" (toString (int .)) }}{{ end }}
   {{- /* Spring would refuse a topic that has fewer partitions than it was told of. */}}
-  {{- range $option, $value := omit .options "label" "partitions" "input-partitions" "max-record-size" "input-format" }}
+  {{- range $option, $value := omit .options "label" "partitions" "input-partitions" "max-record-size" "topic-settings" "input-format" }}
     {{- $_ := set $properties (include "leat.springName" $option) $value }}
   {{- end }}
   {{- set $properties "spring.cloud.stream.kafka.binder.configuration.isolation.level" "read_committed" | toJson }}

@@ -19,9 +19,11 @@ An app is its values merged over the defaults, with `options` as text and comple
       {{- $ofStream = append $ofStream $app }}
     {{- end }}
     {{- $_ := include "leat.wire" (dict "stream" $stream "apps" $ofStream) }}
+    {{- $_ := include "leat.listApps" (dict "stream" $name "apps" $ofStream) }}
     {{- $apps = concat $apps $ofStream }}
   {{- end }}
   {{- $_ := include "leat.agreeOnTopics" $apps }}
+  {{- $_ := include "leat.agreeOnTopicSettings" $apps }}
   {{- $_ := include "leat.checkTogether" (dict "root" . "catalog" $catalog "apps" $apps) }}
   {{- dict "apps" $apps | toJson }}
 {{- end }}
@@ -46,6 +48,57 @@ An app is its values merged over the defaults, with `options` as text and comple
     {{- $_ := set $app "inputs" ($app.options.input | default "" | nospace | splitList "," | compact) }}
     {{- $_ := include "leat.checkPlace" $app }}
     {{- $input = ternary $app.options.output "" $pipes }}
+  {{- end }}
+{{- end }}
+
+{{- /* Tells each app of the others, by which it knows an edit of its stream (crates/topology/src/stream_apps.rs). */}}
+{{- define "leat.listApps" }}
+  {{- $listed := list }}
+  {{- range $app := .apps }}
+    {{- $place := dict "name" .id "app" .app }}
+    {{- with .inputs }}{{ $_ := merge $place (dict "inputs" (sortAlpha (uniq .)) "group" $app.options.group) }}{{ end }}
+    {{- with .others }}{{ $_ := set $place "others" . }}{{ end }}
+    {{- with .options.output }}{{ $_ := set $place "output" . }}{{ end }}
+    {{- if eq .kind "outside" }}{{ $_ := set $place "outside" true }}{{ end }}
+    {{- $listed = append $listed $place }}
+  {{- end }}
+  {{- $json := dict "stream" .stream "apps" $listed | toJson }}
+  {{- /* Another pod may lack the variable that a placeholder names. */}}
+  {{- if not (contains "${" $json) }}
+    {{- range .apps }}{{ if ne .kind "outside" }}{{ $_ := set .options "stream-apps" $json }}{{ end }}{{ end }}
+  {{- end }}
+{{- end }}
+
+{{- /* A writer's wishes win over a reader's, and those over what a table needs (plan/topic_settings.rs). */}}
+{{- define "leat.agreeOnTopicSettings" }}
+  {{- $wishes := list }}
+  {{- range $app := . }}
+    {{- range .tableOptions }}
+      {{- range get $app.options . | nospace | splitList "," | compact }}
+        {{- $wishes = append $wishes (list . (dict "topic.cleanup.policy" "compact" "topic.min.compaction.lag.ms" "604800000")) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- range $app := . }}
+    {{- if ne .kind "outside" }}{{ range concat .inputs .others }}{{ $wishes = append $wishes (list . $app.options) }}{{ end }}{{ end }}
+  {{- end }}
+  {{- range . }}
+    {{- if and (ne .kind "outside") .options.output }}{{ $wishes = append $wishes (list .options.output .options) }}{{ end }}
+  {{- end }}
+  {{- $agreed := dict }}
+  {{- range $wish := $wishes }}
+    {{- range $option, $value := last $wish }}
+      {{- if and (hasPrefix "topic." $option) (not (contains "${" (print $value (first $wish)))) }}
+        {{- $_ := set $agreed (first $wish) (set (get $agreed (first $wish) | default dict) (trimPrefix "topic." $option) $value) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- range $app := . }}
+    {{- $own := dict }}
+    {{- range concat .inputs .others (list (get .options "output")) }}
+      {{- if hasKey $agreed . }}{{ $_ := set $own . (get $agreed .) }}{{ end }}
+    {{- end }}
+    {{- with $own }}{{ $_ := merge $app.options (dict "topic-settings" (toJson .)) }}{{ end }}
   {{- end }}
 {{- end }}
 

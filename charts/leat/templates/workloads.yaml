@@ -6,7 +6,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "leat.metadata" $of | nindent 2 }}
-{{- with include "leat.topicOptions" $app | fromJson }}
+{{- with include "leat.sharedOptions" $app | fromJson }}
 data:
   {{- range $option, $value := . }}
   {{ include "leat.variable" $option }}: {{ quote $value }}

@@ -34,3 +34,31 @@ pub fn retries(topic: &str, group: &str) -> String {
 pub fn settled(group: &str) -> String {
     format!("settled.{group}")
 }
+
+/// Ends the name of the topic in which a stream remembers itself. A label has no dot, so no app's topic ends so.
+pub const JOURNAL_SUFFIX: &str = ".leat.journal";
+
+pub fn journal(stream: &str) -> String {
+    format!("{stream}{JOURNAL_SUFFIX}")
+}
+
+/// The stream of a group or topic that is called `<stream>.<label>`.
+pub fn stream_of(name: &str) -> Option<&str> {
+    name.rsplit_once('.').map(|(stream, _)| stream).filter(|stream| !stream.is_empty())
+}
+
+/// Whether a broker has given a topic a real id. Kafka before 2.8, and some brokers that only speak its protocol,
+/// report the all-zero id for every topic.
+pub fn is_real_id(id: &str) -> bool {
+    !id.bytes().all(|digit| digit == b'A')
+}
+
+/// Whether a topic was deleted and made again between two sightings of its id.
+pub fn was_made_again(former_id: &str, id: &str) -> bool {
+    former_id != id && is_real_id(former_id) && is_real_id(id)
+}
+
+/// What tells a topic from all others, in the id of a record or the key of a marker.
+pub fn id_or_name<'a>(id: &'a str, name: &'a str) -> &'a str {
+    if is_real_id(id) { id } else { name }
+}

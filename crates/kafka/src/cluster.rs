@@ -16,6 +16,7 @@ use crate::bindings::admin::{self, Description, NewTopic, Pending, Settings};
 use crate::bindings::offsets::{self, Committed, GroupOffsets};
 use crate::connection::{self, Connection, Tuning};
 use crate::failure::Failure;
+use crate::group::subscribed_topics;
 use crate::outsider::Outsider;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,6 +47,11 @@ impl Cluster {
         Ok(Self { client, group: group.to_owned(), connection, stop })
     }
 
+    /// Another client of the same cluster, which gives up when this one does.
+    pub fn another(&self, group: &str) -> Result<Self, Failure> {
+        Self::new(self.connection.clone(), group, self.stop.clone())
+    }
+
     /// `None` if there is no such topic.
     pub fn describe(&self, topic: &str) -> Result<Option<Description>, Failure> {
         match self.ask(|client| admin::describe_topic(client, topic))? {
@@ -58,27 +64,35 @@ impl Cluster {
         }
     }
 
-    /// Creates the topic if it is missing. The inner error is a name that Kafka will never take.
-    pub fn ensure(&self, topic: &str, new: &NewTopic) -> Result<Result<Description, String>, Failure> {
-        if let Some(description) = self.describe(topic)? {
-            return Ok(Ok(description));
-        }
+    /// Returns once every broker knows the topic, also if another client has just created it. The inner error is
+    /// Kafka's refusal.
+    pub fn create(&self, topic: &str, new: &NewTopic) -> Result<Result<Description, Fault>, Failure> {
         match self.ask(|client| admin::create_topic(client, topic, new))? {
             Ok(()) => tracing::info!("created the topic {topic}"),
             Err(Fault { code: Code::TopicAlreadyExists, .. }) => {}
-            Err(fault) => {
-                let reason = format!("the topic {topic} is missing, and Kafka refuses to create it: {fault}");
-                return match fault.code {
-                    Code::InvalidTopic => Ok(Err(reason)),
-                    _ => Err(Failure::Pause(format!(
-                        "{}; create it, and the app will go on",
-                        reason.trim_end_matches('.')
-                    ))),
-                };
-            }
+            Err(fault) => return Ok(Err(fault)),
         }
         let unseen = || format!("the new topic {topic} has not reached every broker");
         self.until(TIMEOUT, unseen, || self.describe(topic)).map(Ok)
+    }
+
+    /// The ids of those that are up.
+    pub fn brokers(&self) -> Result<Vec<i32>, Failure> {
+        self.ask(admin::brokers)?.map_err(|fault| Failure::Pause(format!("cannot list Kafka's brokers: {fault}")))
+    }
+
+    /// Those of any one broker. Empty if the cluster does not show them to this user, as many managed ones do not.
+    pub fn broker_settings(&self) -> Result<Settings, Failure> {
+        let Some(&id) = self.brokers()?.first() else { return Ok(Settings::new()) };
+        Ok(self.ask(|client| admin::broker_settings(client, id))?.unwrap_or_default())
+    }
+
+    pub fn topics(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.client.fetch_metadata(None, TIMEOUT)?.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    pub fn groups(&self) -> Result<Vec<String>, Failure> {
+        self.ask(admin::groups)?.map_err(|fault| Failure::Pause(format!("cannot list Kafka's groups: {fault}")))
     }
 
     /// Empty if this user may not read them.
@@ -128,6 +142,9 @@ impl Cluster {
 
     /// The first offset of each partition that is at or after a time, or the beginning or the end.
     pub fn locate(&self, topic: &str, partitions: &[i32], mark: Mark) -> Result<Vec<i64>, Failure> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
         let wanted = match mark {
             Mark::Beginning => Offset::Beginning,
             Mark::End => Offset::End,
@@ -156,11 +173,14 @@ impl Cluster {
         })
     }
 
-    /// What the group's live members were assigned, each in Kafka's own encoding.
-    pub fn assignments(&self, group: &str) -> Result<Vec<Vec<u8>>, Failure> {
+    /// Whether the group has a live member that subscribes to such a topic. During a rebalance Kafka does not show
+    /// subscriptions, and then every member counts.
+    pub fn has_reader(&self, group: &str, is_meant: impl Fn(&str) -> bool) -> Result<bool, Failure> {
         let list = self.client.fetch_group_list(Some(group), TIMEOUT)?;
-        let members = list.groups().iter().flat_map(|group| group.members());
-        Ok(members.filter_map(|member| member.assignment().map(<[u8]>::to_vec)).collect())
+        let mut members = list.groups().iter().flat_map(|group| group.members());
+        Ok(members.any(|member| {
+            member.metadata().and_then(subscribed_topics).is_none_or(|topics| topics.into_iter().any(&is_meant))
+        }))
     }
 
     pub fn members(&self, group: &str) -> Result<Vec<String>, Failure> {
@@ -241,7 +261,7 @@ impl Cluster {
     }
 
     /// An app that is stopping still has its last commit to make, but does not wait out an outage.
-    fn go_on(&self, began: Instant) -> Result<(), Failure> {
+    pub fn go_on(&self, began: Instant) -> Result<(), Failure> {
         if self.stop.is_cancelled() && began.elapsed() > LAST_CHANCE {
             return Err(Failure::Superseded("the app is stopping".to_owned()));
         }

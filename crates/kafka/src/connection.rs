@@ -1,6 +1,7 @@
 //! Where Kafka is, and the settings of each kind of client.
 
 use std::ops::Deref;
+use std::time::Duration;
 
 use leat_core::options::{OptionError, Options};
 use leat_runtime::options::common::{BROKERS, KAFKA};
@@ -71,6 +72,12 @@ impl Connection {
 
     pub(crate) fn brokers(&self) -> &str {
         &self.brokers
+    }
+
+    /// A property in milliseconds, if the user has given it.
+    pub(crate) fn duration(&self, property: &str) -> Option<Duration> {
+        let (_, value) = self.properties.iter().find(|(name, _)| name == property)?;
+        value.trim().parse().ok().map(Duration::from_millis)
     }
 
     pub(crate) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(

@@ -37,9 +37,17 @@ pub fn unwrap(wrapped: &Record, group: &str) -> Result<Option<DeadLetter>, Strin
     let marks = wrapped.headers.iter().enumerate().filter(|(_, header)| header.name == MARK.as_bytes());
     match marks.last().filter(|_| wrapped.headers.get(GROUP) == Some(group.as_bytes())) {
         None => Ok(None),
-        Some((own, mark)) if mark.value == Some(VERSION) => Ok(version_1(wrapped, own)),
+        Some((own, mark)) if mark.value == Some(VERSION) => {
+            Ok(version_1(wrapped, own).or_else(|| Some(damaged(wrapped))))
+        }
         Some(_) => Err("a dead letter has a format that this release does not know; run a newer one".to_owned()),
     }
+}
+
+/// It is still listed, and can be discarded, though nothing says where it could be replayed to.
+fn damaged(wrapped: &Record) -> DeadLetter {
+    let origin = Position { topic: "unknown".into(), partition: 0, offset: 0 };
+    DeadLetter { origin, record: wrapped.clone(), reason: "the headers of this dead letter are damaged".to_owned() }
 }
 
 fn version_1(wrapped: &Record, own_headers: usize) -> Option<DeadLetter> {
@@ -74,6 +82,13 @@ mod tests {
         assert_eq!(unwrap(&wrapped, "a"), Ok(None));
         assert_eq!(unwrap(&wrapped, "b"), Ok(Some(second.clone())));
         assert_eq!(unwrap(&second.record, "a"), Ok(Some(first)));
+    }
+
+    #[test]
+    fn a_letter_with_a_damaged_header_is_not_passed_over() {
+        let mut wrapped = wrap(&letter(Record::of("v"), 1), "g", 10);
+        wrapped.headers.set(OFFSET, b"x");
+        assert!(unwrap(&wrapped, "g").unwrap().unwrap().reason.contains("damaged"));
     }
 
     #[test]

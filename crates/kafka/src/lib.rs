@@ -15,6 +15,8 @@ mod outsider;
 mod runner;
 mod scan;
 mod service;
+mod settled;
+mod stream;
 pub mod tools;
 mod topics;
 mod unpack;

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use bytes::{Bytes, BytesMut};
-use leat_core::{Header, Headers, Record, id};
+use leat_core::{Header, Headers, Record, id, topic};
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
@@ -25,17 +25,23 @@ impl Unpacker {
         self.unpack(message)
     }
 
+    /// One record that shares no chunk.
+    pub fn alone(message: &BorrowedMessage<'_>) -> Record {
+        Self { arena: BytesMut::with_capacity(Self::room_for(message)), id: Vec::new() }.as_stored(message)
+    }
+
     /// A record from another producer gets an id made of its place, so that it is the same on every reading.
     pub fn with_id(&mut self, message: &BorrowedMessage<'_>, topic_id: &str) -> Record {
         self.id.clear();
         if !headers(message).any(|header| header.name == id::HEADER.as_bytes()) {
-            let _ = write!(self.id, "{topic_id}:{}:{}", message.partition(), message.offset());
+            let topic = topic::id_or_name(topic_id, message.topic());
+            let _ = write!(self.id, "{topic}:{}:{}", message.partition(), message.offset());
         }
         self.unpack(message)
     }
 
     fn unpack(&mut self, message: &BorrowedMessage<'_>) -> Record {
-        let needed = message.key_len() + message.payload_len() + Self::HEADER_GUESS;
+        let needed = Self::room_for(message);
         if self.arena.capacity() < needed {
             self.arena.reserve(needed.max(Self::CHUNK));
         }
@@ -43,6 +49,10 @@ impl Unpacker {
         let id = (!self.id.is_empty()).then(|| Header::new(id::HEADER, &self.id));
         let headers = Headers::pack(headers(message).chain(id), &mut self.arena);
         Record { key, value, headers, timestamp: message.timestamp().to_millis() }
+    }
+
+    fn room_for(message: &BorrowedMessage<'_>) -> usize {
+        message.key_len() + message.payload_len() + Self::HEADER_GUESS
     }
 
     fn copy(&mut self, bytes: Option<&[u8]>) -> Option<Bytes> {

@@ -44,7 +44,11 @@ pub struct Writer {
     /// `None` under `at-least-once`.
     transactional_id: Option<String>,
     is_in_transaction: bool,
-    has_records: bool,
+    /// When the first record since the last commit was sent, and the size of all since.
+    first_sent: Option<Instant>,
+    bytes: usize,
+    /// How long a transaction may stay open.
+    timeout: Duration,
     pub backlog: Backlog,
 }
 
@@ -80,7 +84,9 @@ impl Writer {
             producer: Producer::new(client),
             transactional_id,
             is_in_transaction: false,
-            has_records: false,
+            first_sent: None,
+            bytes: 0,
+            timeout: connection.duration("transaction.timeout.ms").unwrap_or(TIMEOUT),
             backlog: Backlog::default(),
         };
         for topic in topics {
@@ -106,9 +112,18 @@ impl Writer {
         self.transactional_id.is_some()
     }
 
+    pub fn transactional_id(&self) -> Option<&str> {
+        self.transactional_id.as_deref()
+    }
+
     /// Whether anything was sent since the last commit.
     pub fn has_records(&self) -> bool {
-        self.has_records
+        self.first_sent.is_some()
+    }
+
+    /// The size of what was sent since the last commit, and how long ago the first of it was.
+    pub fn pending(&self) -> (usize, Duration) {
+        (self.bytes, self.first_sent.map_or(Duration::ZERO, |then| then.elapsed()))
     }
 
     pub fn send(&mut self, addressed: &Addressed) -> Result<(), Failure> {
@@ -127,7 +142,8 @@ impl Writer {
 
     fn enqueue(&mut self, Addressed { topic, partition, record }: &Addressed, receipt: usize) -> Result<(), Failure> {
         self.begin()?;
-        self.has_records = true;
+        self.first_sent.get_or_insert_with(Instant::now);
+        self.bytes += record.size();
         self.backlog.add(record.size(), || self.producer.client.in_flight_count() as usize);
         loop {
             match self.producer.send(topic, *partition, record, receipt) {
@@ -141,8 +157,9 @@ impl Writer {
     }
 
     /// Returns once Kafka has acknowledged all that was sent.
-    fn flush(&self) -> Result<(), Failure> {
-        if !self.producer.flush(2 * TIMEOUT) || self.producer.client.context().first_failure.get().is_some() {
+    pub fn flush(&self) -> Result<(), Failure> {
+        if !self.producer.flush(self.timeout + TIMEOUT) || self.producer.client.context().first_failure.get().is_some()
+        {
             return Err(self.explain(KafkaError::Flush(Code::OperationTimedOut)));
         }
         Ok(())
@@ -162,16 +179,16 @@ impl Writer {
             self.send_offsets(offsets, generation.clone())?;
         }
         self.flush()?;
-        if self.has_records {
+        if self.has_records() {
             fault::boundary("before-commit");
         }
         if self.is_in_transaction {
             patiently(|| self.producer.client.commit_transaction(TIMEOUT)).map_err(|error| self.explain(error))?;
         }
-        if self.has_records {
+        if self.has_records() {
             fault::boundary("after-commit");
         }
-        (self.is_in_transaction, self.has_records) = (false, false);
+        (self.is_in_transaction, self.first_sent, self.bytes) = (false, None, 0);
         Ok(())
     }
 
@@ -224,7 +241,10 @@ impl Writer {
                 | Code::UnknownMemberId
                 | Code::FencedInstanceId
                 | Code::RebalanceInProgress,
-            ) => Failure::Superseded("another instance has taken over, or the transaction timed out".to_owned()),
+            ) => Failure::Superseded(format!(
+                "another instance has taken over, or the transaction took longer than {:?} (--kafka.transaction.timeout.ms)",
+                self.timeout
+            )),
             Some(code) if is_silence(code) || code == Code::MessageTimedOut => {
                 Failure::Pause("Kafka does not acknowledge writes".to_owned())
             }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use leat_runtime::lifecycle::{Addresses, SUPERVISED};
+use leat_runtime::lifecycle::{Addresses, HOLD, PROVED, SUPERVISED};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -21,13 +21,14 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn start(program: &Path, process: &Process) -> io::Result<Self> {
+    pub fn start(program: &Path, process: &Process, is_held: bool) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let process = Command::new(program)
             .args(&process.arguments)
             .envs(process.environment.iter().cloned())
             .env(SUPERVISED, "1")
+            .envs(is_held.then_some((HOLD, "")))
             .stdin(OwnedFd::from(theirs))
             // Ctrl-C then reaches only the supervisor, which stops the apps in order.
             .process_group(0)
@@ -38,6 +39,17 @@ impl Child {
 
     pub fn id(&self) -> u32 {
         self.process.id().unwrap_or_default()
+    }
+
+    /// For one that was started held. False if it exits first.
+    pub async fn proved(&mut self) -> bool {
+        let mut line = String::new();
+        self.line.read_line(&mut line).await.is_ok() && line.trim_end() == PROVED
+    }
+
+    pub async fn release(&mut self) {
+        // If it has exited, its status will say why.
+        let _ = self.line.write_all(b"\n").await;
     }
 
     /// `None` if it exits first.

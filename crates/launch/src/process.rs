@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 
 use leat_core::app::Role;
-use leat_runtime::options::common::{ADMIN_PORT, INSTANCE_ID};
+use leat_runtime::options::common::{ADMIN_PORT, INSTANCE_ID, STREAM_APPS};
 use leat_runtime::options::{is_secret, listening_port, variable_for};
-use leat_topology::{Arguments, Plan, PlannedApp};
+use leat_topology::{Arguments, Plan, PlannedApp, StreamApps};
 
 /// One instance of an app. It has no `Debug`, as it holds secrets.
 pub struct Process {
     pub name: String,
     pub is_source: bool,
+    /// How many apps a record may pass before it comes to this one.
+    pub depth: usize,
     /// For the `leat` command.
     pub arguments: Vec<String>,
     /// Secrets go here, since any user can read a command line.
@@ -21,7 +23,8 @@ pub struct Process {
 pub fn processes(plan: &Plan) -> Vec<Process> {
     let mut admin_ports = HashSet::new();
     let mut processes = Vec::new();
-    for app in &plan.apps {
+    for (app, depth) in plan.apps.iter().zip(depths(plan)) {
+        let stream_apps = StreamApps::of(plan.apps.iter().filter(|other| other.stream == app.stream));
         let mut ports = HashSet::new();
         for index in 0..app.count {
             let mut options = app.arguments.clone();
@@ -39,10 +42,23 @@ pub fn processes(plan: &Plan) -> Vec<Process> {
                 .or_insert_with(|| format!("{:016x}", fastrand::u64(..)))
                 .push_str(&format!("-{index}"));
             let name = if app.count > 1 { format!("{}-{}", app.name(), index + 1) } else { app.name() };
-            processes.push(process(app, name, options));
+            processes.push(Process { depth, ..process(app, name, options, stream_apps.as_ref()) });
         }
     }
     processes
+}
+
+fn depths(plan: &Plan) -> Vec<usize> {
+    let (readers, mut depths) = (plan.readers(), vec![0; plan.apps.len()]);
+    // No path is longer than there are apps, and that also ends it if a filter's output leads back to it.
+    for _ in &plan.apps {
+        for (writer, app) in plan.apps.iter().enumerate() {
+            for &reader in app.all_outputs().filter_map(|topic| readers.get(topic)).flatten() {
+                depths[reader] = depths[reader].max(depths[writer] + 1);
+            }
+        }
+    }
+    depths
 }
 
 fn spread(options: &mut Arguments, option: &str, default: Option<&str>, taken: &mut HashSet<u16>) {
@@ -56,14 +72,18 @@ fn spread(options: &mut Arguments, option: &str, default: Option<&str>, taken: &
 }
 
 /// The command line of one of Leat's own apps, with these options in place of the planned ones.
-pub fn process(app: &PlannedApp, name: String, options: Arguments) -> Process {
-    let (secrets, plain): (Vec<_>, Vec<_>) = options.into_iter().partition(|(option, _)| is_secret(app.spec, option));
+pub fn process(app: &PlannedApp, name: String, options: Arguments, stream_apps: Option<&StreamApps>) -> Process {
+    let (mut hidden, plain): (Vec<_>, Vec<_>) =
+        options.into_iter().partition(|(option, _)| is_secret(app.spec, option));
+    // It is no secret, but would make the command line hard to read.
+    hidden.extend(stream_apps.map(|listed| (STREAM_APPS.name.to_owned(), listed.to_json())));
     let flags = plain.into_iter().map(|(option, value)| format!("--{option}={value}"));
     Process {
         name,
         is_source: app.spec.role == Role::Source,
+        depth: 0,
         arguments: ["app", "run", app.spec.name].map(String::from).into_iter().chain(flags).collect(),
-        environment: secrets.into_iter().map(|(option, value)| (variable_for(&option), value)).collect(),
+        environment: hidden.into_iter().map(|(option, value)| (variable_for(&option), value)).collect(),
     }
 }
 

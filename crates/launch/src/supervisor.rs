@@ -1,11 +1,13 @@
 //! Keeps processes running until it is asked to stop.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leat_runtime::Backoff;
 use leat_runtime::lifecycle::{self, Addresses};
-use tokio::sync::oneshot;
+use tokio::sync::{Barrier, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -15,17 +17,20 @@ use crate::child::Child;
 /// A process that has run this long is restarted at once.
 const STEADY: Duration = Duration::from_secs(10);
 
-/// If a process exits before it has ever been ready, its options or surroundings are wrong, and all are stopped.
-/// One that does not stop within `deadline` is killed.
+/// If a process exits before it has ever been ready, its options or surroundings are wrong, and all are stopped. No
+/// app reads a record before all have proved that they can work. One that does not stop within `deadline` is killed.
 pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Duration) -> Result<(), String> {
-    let request = lifecycle::stop_request()?;
-    // Sources stop first, so that nothing is accepted while the rest wind down.
-    let mut waves = [(); 2].map(|()| (CancellationToken::new(), JoinSet::new()));
+    let (request, all_proved) = (lifecycle::stop_request()?, Arc::new(Barrier::new(processes.len())));
+    // Apps stop from the sources on, so that each can finish what those before it wrote. A backlog that is left
+    // between two apps would hold up an edit that takes one of them away.
+    let mut waves = BTreeMap::<_, (CancellationToken, JoinSet<_>)>::new();
     let mut starting = Vec::new();
     for process in processes {
-        let ((stop, tasks), (ready, addresses)) = (&mut waves[usize::from(!process.is_source)], oneshot::channel());
+        let (stop, tasks) = waves.entry((!process.is_source, process.depth)).or_default();
+        let (ready, addresses) = oneshot::channel();
         starting.push((process.name.clone(), addresses));
-        let keeper = Keeper { program: program.clone(), process, ready: Some(ready), stop: stop.clone(), deadline };
+        let (program, all_proved, stop) = (program.clone(), all_proved.clone(), stop.clone());
+        let keeper = Keeper { program, process, all_proved, ready: Some(ready), stop, deadline };
         let request = request.clone();
         tasks.spawn(async move { keeper.keep().await.inspect_err(|_| request.cancel()) });
     }
@@ -42,7 +47,7 @@ pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Dura
     request.cancelled().await;
 
     let mut outcome = Ok(());
-    for (stop, tasks) in waves {
+    for (stop, tasks) in waves.into_values() {
         stop.cancel();
         outcome = tasks.join_all().await.into_iter().fold(outcome, Result::and);
     }
@@ -52,6 +57,7 @@ pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Dura
 struct Keeper {
     program: PathBuf,
     process: Process,
+    all_proved: Arc<Barrier>,
     /// Until the process has first been ready.
     ready: Option<oneshot::Sender<Addresses>>,
     stop: CancellationToken,
@@ -63,7 +69,8 @@ impl Keeper {
         let (name, stop, mut backoff) = (self.process.name.clone(), self.stop.clone(), Backoff::default());
         let failed = |error| format!("cannot run {name}: {error}");
         loop {
-            let (mut child, began) = (Child::start(&self.program, &self.process).map_err(failed)?, Instant::now());
+            let mut child = Child::start(&self.program, &self.process, self.ready.is_some()).map_err(failed)?;
+            let began = Instant::now();
             tracing::info!(app = name, "started as process {}", child.id());
             let Some(exit) = stop.run_until_cancelled(self.watch(&mut child)).await else {
                 let status = child.stop(self.deadline).await.map_err(failed)?;
@@ -83,6 +90,19 @@ impl Keeper {
     }
 
     async fn watch(&mut self, child: &mut Child) -> std::io::Result<std::process::ExitStatus> {
+        if self.ready.is_some() {
+            // A source only adds to its topic, and need not turn clients away while a database is out of reach.
+            if self.process.is_source {
+                child.release().await;
+            }
+            if !child.proved().await {
+                return child.exit().await;
+            }
+            tokio::select! {
+                _ = self.all_proved.wait() => child.release().await,
+                exit = child.exit() => return exit,
+            }
+        }
         if let Some(addresses) = child.ready().await {
             match self.ready.take() {
                 Some(ready) => drop(ready.send(addresses)),

@@ -1,5 +1,6 @@
 //! An app built from its options and ready for a runner. Building does no I/O.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -9,6 +10,8 @@ use leat_core::app::{App, AppSpec, Role, Sink, Source, Stateful, Surroundings, r
 use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
 use leat_core::topic;
 use leat_expr::Expression;
+use leat_topology::topic_settings::{self, TopicSettings};
+use leat_topology::{StreamApp, StreamApps};
 
 use crate::logging::LogSettings;
 use crate::options::common::*;
@@ -40,6 +43,9 @@ pub struct Binding {
     /// Empty for a source.
     pub group: String,
     pub take_over_from: Option<String>,
+    /// Its place in its stream, and those of all the stream's apps unless it was started by hand.
+    pub place: StreamApp,
+    pub stream_apps: Option<StreamApps>,
     pub starts_at_latest: bool,
     pub guarantee: Guarantee,
     pub instance_id: Option<String>,
@@ -49,6 +55,12 @@ pub struct Binding {
     pub input_partitions: Option<NonZeroUsize>,
     pub replication_factor: Option<NonZeroUsize>,
     pub max_record_size: usize,
+    /// `--topic.*`, for every topic that it creates.
+    pub topic_properties: BTreeMap<String, String>,
+    /// For single topics, over those.
+    pub topic_settings: TopicSettings,
+    /// The topics that it reads as tables.
+    pub tables: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +113,15 @@ impl Instance {
             binding.guarantee = Guarantee::ExactlyOnce;
         }
         let settings = reader.settings(spec, &binding);
+        binding.place = StreamApp {
+            name: settings.label.clone(),
+            app: spec.name.to_owned(),
+            group: if binding.inputs.is_empty() { String::new() } else { binding.group.clone() },
+            inputs: binding.inputs.clone(),
+            others: spec.also_reads.iter().filter_map(|name| Some(options.given(name)?.trim().to_owned())).collect(),
+            output: binding.output.clone(),
+            outside: false,
+        };
         stateful.iter().for_each(|declared| reader.check_further_topics(spec, declared, &binding));
         stage.stateful = stateful.map(|declared| StatefulStage::new(declared, &binding, &settings));
         let stage = Arc::new(stage);
@@ -120,6 +141,16 @@ impl Instance {
 }
 
 impl Binding {
+    /// The stream whose journal it keeps. By hand, that is what comes before the last dot of its group or, for a
+    /// source, of its output. A group with no dot is a stream of its own, and a source with none has no stream.
+    pub fn stream(&self) -> Option<&str> {
+        match &self.stream_apps {
+            Some(listed) => Some(&listed.stream),
+            None if self.inputs.is_empty() => topic::stream_of(self.output.as_deref()?),
+            None => topic::stream_of(&self.group).or(Some(&self.group)),
+        }
+    }
+
     pub fn dead_letter_topic(&self, input: &str) -> String {
         self.dead_letter_topic.clone().unwrap_or_else(|| topic::dead_letters(input, &self.group))
     }
@@ -144,6 +175,11 @@ impl Reader<'_> {
 
     fn get<T: FromOption>(&mut self, spec: &OptionSpec) -> Option<T> {
         self.note(self.options.get(spec)).flatten()
+    }
+
+    fn json<T>(&mut self, spec: &OptionSpec, parse: fn(&str) -> Result<T, String>) -> Option<T> {
+        let text = self.options.given(spec.name).filter(|text| !text.is_empty())?;
+        self.note(parse(text).map_err(|error| spec.error(error)))
     }
 
     fn is(&mut self, spec: &OptionSpec, word: &str) -> bool {
@@ -178,6 +214,8 @@ impl Reader<'_> {
             output: self.get(&OUTPUT),
             group: self.get(&GROUP).unwrap_or_default(),
             take_over_from: self.get(&TAKE_OVER_FROM),
+            place: StreamApp::default(),
+            stream_apps: self.json(&STREAM_APPS, StreamApps::from_json),
             starts_at_latest: self.is(&START_OFFSET, "latest"),
             guarantee: if self.is(&GUARANTEE, "at-least-once") {
                 Guarantee::AtLeastOnce
@@ -191,6 +229,9 @@ impl Reader<'_> {
             input_partitions: self.get(&INPUT_PARTITIONS).or(partitions),
             replication_factor: self.get(&REPLICATION_FACTOR),
             max_record_size: self.get(&MAX_RECORD_SIZE).map_or(0, |Size(bytes)| bytes),
+            topic_properties: self.options.family(TOPIC).map(|(name, value)| (name.into(), value.into())).collect(),
+            topic_settings: self.json(&TOPIC_SETTINGS, topic_settings::parse).unwrap_or_default(),
+            tables: app.table_topics(|option| self.options.given(option)).into_iter().map(str::to_owned).collect(),
         };
         self.check_wiring(app, &binding);
         self.check_names(&binding);

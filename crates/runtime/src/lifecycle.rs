@@ -3,7 +3,9 @@
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +22,53 @@ pub const SUPERVISED: &str = "LEAT_SUPERVISED";
 
 /// Set for an app that outlives the process that started it. It writes its addresses to this file once it is ready.
 pub const READY_FILE: &str = "LEAT_READY_FILE";
+
+/// Set for an app that must prove that it can work, and then take no record until it is released. See [`Hold`].
+pub const HOLD: &str = "LEAT_HOLD";
+/// The line that a held app writes to its supervisor.
+pub const PROVED: &str = "proved";
+
+/// A supervisor releases an app by writing anything to it.
+static HAS_HEARD_SUPERVISOR: AtomicBool = AtomicBool::new(false);
+
+/// Keeps a new instance from its records until all that start with it have proved that they can work. So an update
+/// in which one of them fails changes nothing.
+pub enum Hold {
+    BySupervisor,
+    /// The app creates this file, and is released when it is gone. That outlasts the process that started the app.
+    ByFile {
+        path: PathBuf,
+        is_created: AtomicBool,
+    },
+}
+
+impl Hold {
+    pub fn of_this_process() -> Option<Self> {
+        let path = std::env::var_os(HOLD)?;
+        Some(if path.is_empty() {
+            Self::BySupervisor
+        } else {
+            Self::ByFile { path: path.into(), is_created: false.into() }
+        })
+    }
+
+    pub fn report_proved(&self) -> Result<(), String> {
+        let reported = match self {
+            Self::BySupervisor => supervisor().map_or(Ok(()), |mut socket| writeln!(socket, "{PROVED}")),
+            Self::ByFile { path, is_created } => {
+                std::fs::write(path, "").map(|()| is_created.store(true, Ordering::SeqCst))
+            }
+        };
+        reported.map_err(|error| format!("cannot tell the process that started this one: {error}"))
+    }
+
+    pub fn is_released(&self) -> bool {
+        match self {
+            Self::BySupervisor => HAS_HEARD_SUPERVISOR.load(Ordering::Relaxed),
+            Self::ByFile { path, is_created } => is_created.load(Ordering::SeqCst) && !path.exists(),
+        }
+    }
+}
 
 /// Runs `work` on a single-threaded runtime, and logs why if it fails.
 pub fn block_on(work: impl Future<Output = Result<(), String>>) -> ExitCode {
@@ -66,7 +115,9 @@ pub fn stop_request() -> Result<CancellationToken, String> {
         let request = request.clone();
         // The kernel closes the other end however the supervisor dies, so no app outlives it.
         std::thread::spawn(move || {
-            let _ = socket.read_to_end(&mut Vec::new());
+            while socket.read_exact(&mut [0]).is_ok() {
+                HAS_HEARD_SUPERVISOR.store(true, Ordering::Relaxed);
+            }
             request.cancel();
         });
     }

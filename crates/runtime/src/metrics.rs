@@ -17,6 +17,7 @@ struct Families {
     dead: IntCounterVec,
     late: IntCounterVec,
     restored: IntCounterVec,
+    tenures: IntCounterVec,
     unrestored: IntGaugeVec,
     latency: HistogramVec,
     lag: IntGaugeVec,
@@ -35,6 +36,10 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
         dead: counter("leat_records_dead_total", "Records rejected: dead letters, or refusals to a source's client."),
         late: counter("leat_records_late_total", "Records that came after their windows had closed."),
         restored: counter("leat_state_restored_records_total", "Records read to restore state."),
+        tenures: registered(IntCounterVec::new(
+            Opts::new("leat_tenures_total", "Stretches of work on a set of partitions, by why they ended."),
+            &["app", "reason"],
+        )),
         unrestored: gauge("leat_state_restore_lag", "Offsets that a restore has yet to read.", &["app"]),
         latency: registered(HistogramVec::new(latency.buckets(LATENCY_BUCKETS.to_vec()), &["app"])),
         lag: gauge(
@@ -142,6 +147,10 @@ impl Metrics {
     pub fn restored(&self, records: usize, left: i64) {
         FAMILIES.restored.with_label_values(&[&self.label]).inc_by(records as u64);
         FAMILIES.unrestored.with_label_values(&[&self.label]).set(left);
+    }
+
+    pub fn tenure_ended(&self, reason: &str) {
+        FAMILIES.tenures.with_label_values(&[&self.label, reason]).inc();
     }
 
     /// `None` ends the series, for a partition that has moved to another instance.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use leat_core::now_ms;
 use leat_launch::{Detached, Held};
 use leat_runtime::Backoff;
-use leat_runtime::lifecycle::Addresses;
+use leat_runtime::lifecycle::{Addresses, HOLD};
+use leat_topology::StreamApps;
 use serde::{Deserialize, Serialize};
 
 use crate::platform::Platform;
@@ -37,11 +38,26 @@ pub struct Instance {
     pub log_start: u64,
     /// An outside app is ready once its group has a member beyond these.
     pub members_before: Vec<String>,
+    /// The apps of the release that started it.
+    #[serde(default)]
+    pub stream_apps: Option<StreamApps>,
+}
+
+/// What a rollout knows of an instance that it is about to start.
+pub struct NewInstance<'a> {
+    pub app: &'a App,
+    pub slot: usize,
+    pub release: u32,
+    pub is_held: bool,
+    pub members_before: Vec<String>,
+    pub stream_apps: Option<&'a StreamApps>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
+    /// It is to prove that it can work, and takes no record yet. If it ends, its release has failed.
+    Held,
     /// Its release is not yet deployed. If it ends, the release has failed.
     Starting,
     /// If it ends, it is started again.
@@ -75,14 +91,40 @@ impl Fleet {
         found
     }
 
-    pub fn start(&self, app: &App, slot: usize, release: u32, members_before: Vec<String>) -> Result<Instance, String> {
+    pub fn start(&self, new: NewInstance<'_>) -> Result<Instance, String> {
+        let NewInstance { app, slot, release, is_held, members_before, stream_apps } = new;
         let id = format!("{}-v{release}-{slot}-{:06x}", app.name(), fastrand::u32(..1 << 24));
-        let (held, log_start) = self.hold(app, &id, slot)?;
-        let (app, process, phase, started) = (app.clone(), held.process.clone(), Phase::Starting, now_ms());
-        let instance =
-            Instance { id, app, slot, release, phase, process, started, restarts: 0, log_start, members_before };
+        let (held, log_start) = self.spawn(app, &id, slot, stream_apps, is_held)?;
+        let instance = Instance {
+            id,
+            app: app.clone(),
+            slot,
+            release,
+            phase: if is_held { Phase::Held } else { Phase::Starting },
+            process: held.process.clone(),
+            started: now_ms(),
+            restarts: 0,
+            log_start,
+            members_before,
+            stream_apps: stream_apps.cloned(),
+        };
         self.run(&mut lock(&self.instances), instance.clone(), held)?;
         Ok(instance)
+    }
+
+    pub fn has_proved(&self, instance: &Instance) -> bool {
+        self.platform.hold_file(&instance.app, &instance.id).exists()
+    }
+
+    /// Lets an instance take records. It can be repeated, and must be after a crash of the server.
+    pub fn release(&self, instance: &Instance) -> Result<(), String> {
+        self.set_phase(std::slice::from_ref(instance), Phase::Starting)?;
+        match std::fs::remove_file(self.platform.hold_file(&instance.app, &instance.id)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                Err(format!("cannot release {}: {error}", instance.app.name()))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn set_phase(&self, of: &[Instance], phase: Phase) -> Result<Vec<Instance>, String> {
@@ -112,6 +154,7 @@ impl Fleet {
                 }
                 tracing::info!(app = app.name(), "process {} has stopped", process.pid);
                 let _ = std::fs::remove_file(self.platform.ready_file(app, id));
+                let _ = std::fs::remove_file(self.platform.hold_file(app, id));
                 self.store.delete_instance(id)?;
                 lock(&self.instances).remove(id);
                 lock(&self.waits).remove(id);
@@ -177,14 +220,23 @@ impl Fleet {
             return Ok(());
         };
         tracing::warn!(app = old.app.name(), "process {} has ended, and is started again", old.process.pid);
-        let (held, _) = self.hold(&old.app, id, old.slot)?;
+        let (held, _) = self.spawn(&old.app, id, old.slot, old.stream_apps.as_ref(), false)?;
         let new = Instance { process: held.process.clone(), started: now_ms(), restarts: old.restarts + 1, ..old };
         self.run(&mut instances, new, held)
     }
 
-    fn hold(&self, app: &App, id: &str, slot: usize) -> Result<(Held, u64), String> {
+    /// Starts the shell that becomes the app once the instance is stored.
+    fn spawn(
+        &self,
+        app: &App,
+        id: &str,
+        slot: usize,
+        listed: Option<&StreamApps>,
+        is_held: bool,
+    ) -> Result<(Held, u64), String> {
         let (platform, failed) = (&self.platform, |error| format!("cannot start {}: {error}", app.name()));
-        let line = platform.command_line(app, id, slot)?;
+        let mut line = platform.command_line(app, id, slot, listed)?;
+        line.environment.extend(is_held.then(|| (HOLD.to_owned(), platform.hold_file(app, id).display().to_string())));
         let _ = std::fs::remove_file(platform.ready_file(app, id));
         let log = platform.log(app).open().map_err(failed)?;
         let log_start = log.metadata().map_err(failed)?.len();

@@ -11,6 +11,7 @@ mod gauges;
 mod logs;
 mod planning;
 mod platform;
+mod readiness;
 mod registry;
 mod release;
 mod rollout;
@@ -18,7 +19,6 @@ mod secrets;
 mod status;
 mod store;
 mod streams;
-mod wiring;
 
 use std::collections::HashSet;
 use std::fs::{DirBuilder, File};

@@ -4,18 +4,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use leat_kafka::Connection;
+use leat_kafka::tools::rewiring::Rewiring;
 use leat_kafka::tools::survey::Survey;
 use leat_runtime::Configured;
 use leat_runtime::lifecycle::READY_FILE;
 use leat_runtime::options::common::{
-    BROKERS, CONFIG, INPUT_PARTITIONS, INSTANCE_ID, KAFKA, MAX_RECORD_SIZE, PARTITIONS,
+    BROKERS, CONFIG, INPUT_PARTITIONS, INSTANCE_ID, KAFKA, MAX_RECORD_SIZE, PARTITIONS, TOPIC_SETTINGS,
 };
 use leat_runtime::options::{self, Environment, Placeholders, variable_for};
 use leat_topology::outside::{self, OutsideApp};
-use leat_topology::{Arguments, Catalog, PlannedApp, Report};
+use leat_topology::{Arguments, Catalog, PlannedApp, Report, StreamApps};
 
 use crate::logs::Log;
-use crate::release::{App, HANDOVER_DIR, STATE_DIR};
+use crate::release::{self, App, HANDOVER_DIR, STATE_DIR};
 use crate::{TOKEN_VARIABLE, registry, secrets};
 
 /// For calls to apps on this machine.
@@ -68,6 +69,19 @@ impl Platform {
         self.stream_folder(&app.stream).join(format!("{id}.ready"))
     }
 
+    /// A held instance creates it once it has proved that it can work, and waits until it is gone.
+    pub fn hold_file(&self, app: &App, id: &str) -> PathBuf {
+        self.stream_folder(&app.stream).join(format!("{id}.held"))
+    }
+
+    /// The handover to these apps. `None` if they learn their topics only when they start, and so see to it alone.
+    pub fn rewiring(&self, apps: &[App]) -> Result<Option<Rewiring>, String> {
+        let (Some(listed), Some(last)) = (release::stream_apps(self.catalog, apps)?, apps.last()) else {
+            return Ok(None);
+        };
+        Rewiring::to(&self.connection(last)?, listed).map(Some)
+    }
+
     /// The cluster that an app uses.
     pub fn connection(&self, app: &App) -> Result<Connection, String> {
         let (options, _) = Placeholders::resolve(&self.kafka_options(app), &self.environment);
@@ -84,7 +98,8 @@ impl Platform {
         let survey = self.survey(app)?;
         for (topics, partitions) in [(&app.inputs, INPUT_PARTITIONS), (&app.outputs, PARTITIONS)] {
             for topic in topics {
-                let sizes = [(partitions, PARTITIONS), (MAX_RECORD_SIZE, MAX_RECORD_SIZE)];
+                let sizes =
+                    [(partitions, PARTITIONS), (MAX_RECORD_SIZE, MAX_RECORD_SIZE), (TOPIC_SETTINGS, TOPIC_SETTINGS)];
                 let sizes =
                     sizes.into_iter().filter_map(|(given, option)| Some((option.name, app.argument(given.name)?)));
                 let flags = [("input", "none"), ("group", "none"), ("output", topic)].into_iter().chain(sizes);
@@ -98,18 +113,31 @@ impl Platform {
         Ok(())
     }
 
-    pub fn command_line(&self, app: &App, id: &str, slot: usize) -> Result<CommandLine, String> {
+    pub fn command_line(
+        &self,
+        app: &App,
+        id: &str,
+        slot: usize,
+        listed: Option<&StreamApps>,
+    ) -> Result<CommandLine, String> {
         let mut planned = app.planned(self.catalog)?;
         let port = app.fixed_port().map(|port| (usize::from(port) + slot).to_string());
         planned.arguments.extend(port.map(|port| (app.port_option().to_owned(), port)));
         planned.arguments.entry(app.port_option().to_owned()).or_insert_with(|| "0".to_owned());
         match &app.outside {
             Some(outside) => self.of_outside_app(app, outside, planned),
-            None => Ok(self.of_own_app(app, &planned, id, slot)),
+            None => Ok(self.of_own_app(app, &planned, id, slot, listed)),
         }
     }
 
-    fn of_own_app(&self, app: &App, planned: &PlannedApp, id: &str, slot: usize) -> CommandLine {
+    fn of_own_app(
+        &self,
+        app: &App,
+        planned: &PlannedApp,
+        id: &str,
+        slot: usize,
+        listed: Option<&StreamApps>,
+    ) -> CommandLine {
         let (mut options, folder) = (planned.arguments.clone(), self.stream_folder(&app.stream));
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
         options
@@ -124,7 +152,7 @@ impl Platform {
             let sockets = folder.join("sockets").join(if is_any_port { &app.label } else { "" });
             options.insert(HANDOVER_DIR.to_owned(), text(sockets));
         }
-        let mut process = leat_launch::process(planned, app.name(), options);
+        let mut process = leat_launch::process(planned, app.name(), options, listed);
         process.arguments.insert(0, text(self.program.clone()));
         process.environment.push((READY_FILE.to_owned(), text(self.ready_file(app, id))));
         CommandLine { words: process.arguments, environment: process.environment }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use leat_core::app::{Role, repartition_topic};
+use leat_core::app::{Role, changelog_topic, repartition_topic};
 use leat_core::topic;
 use leat_topology::outside::OutsideApp;
-use leat_topology::{Arguments, Catalog, PlannedApp, parse};
+use leat_topology::{Arguments, Catalog, PlannedApp, StreamApps, parse};
 use serde::{Deserialize, Serialize};
 
 pub const STATE_DIR: &str = "state-dir";
 pub const HANDOVER_DIR: &str = "handover-dir";
 /// They matter only when a topic is created, and a neighbour's count changes them, so they restart nothing.
-const TOPIC_OPTIONS: [&str; 3] = ["partitions", "input-partitions", "max-record-size"];
+const TOPIC_OPTIONS: [&str; 4] = ["partitions", "input-partitions", "max-record-size", "topic-settings"];
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Stream {
@@ -167,7 +167,8 @@ impl App {
     }
 
     pub fn is_wired_like(&self, other: &Self) -> bool {
-        (&self.inputs, &self.outputs, self.group()) == (&other.inputs, &other.outputs, other.group())
+        (&self.inputs, &self.further_inputs, &self.outputs, self.group())
+            == (&other.inputs, &other.further_inputs, &other.outputs, other.group())
     }
 
     /// A port other than the one that it can hand over, if it was given a number for it.
@@ -179,13 +180,35 @@ impl App {
         if self.outside.is_some() { "server.port" } else { "admin-port" }
     }
 
-    /// Whether it must wait for `old` to stop. State has one owner, a port has one listener, and two sources with no
-    /// socket to share would each emit.
-    pub fn excludes(&self, old: &Self) -> bool {
-        let shares_socket = self.hands_over && old.hands_over && self.argument("host") == old.argument("host");
-        self.is_stateful
-            || old.is_stateful
-            || self.is_source() && !shares_socket
-            || self.fixed_port().is_some() && old.fixed_port().is_some()
+    /// Whether the two would listen on one port that is not handed over.
+    pub fn needs_port_of(&self, other: &Self) -> bool {
+        let ports = |app: &Self| app.fixed_port().map_or(0..0, |first| first.into()..usize::from(first) + app.count);
+        ports(self).any(|port| ports(other).contains(&port))
     }
+
+    /// Whether both can serve one listening socket, so that the new one can start before the old one stops.
+    pub fn shares_socket_with(&self, old: &Self) -> bool {
+        self.hands_over && old.hands_over && self.argument("host") == old.argument("host")
+    }
+
+    /// The topics that are named after it, and whether its group is. Destinations and groups that a user has named may
+    /// be shared.
+    pub fn owned(&self) -> (Vec<String>, bool) {
+        let name = self.name();
+        let mut topics: Vec<_> = self.outputs.iter().filter(|topic| **topic == name).cloned().collect();
+        topics.push(topic::journal(&self.stream));
+        let group = (self.group() == name && !self.is_source()).then_some(name);
+        if let Some(group) = &group {
+            topics.extend([topic::settled(group), changelog_topic(group), repartition_topic(group)]);
+            for input in self.all_inputs().chain([&repartition_topic(group)]) {
+                topics.extend([topic::dead_letters(input, group), topic::retries(input, group)]);
+            }
+        }
+        (topics, group.is_some())
+    }
+}
+
+/// What each of a release's apps is told of the others.
+pub fn stream_apps(catalog: &Catalog, apps: &[App]) -> Result<Option<StreamApps>, String> {
+    Ok(StreamApps::of(&apps.iter().map(|app| app.planned(catalog)).collect::<Result<Vec<_>, _>>()?))
 }

@@ -1,178 +1,220 @@
 //! Brings the processes of a stream to one release, from whatever is running.
 //!
+//! Every new instance first proves that it can work, and is held until all have. Only then are old ones stopped and new
+//! ones released. So the usual failures, such as a port that is taken or a database that refuses, change nothing.
+//!
 //! It starts only what is missing and stops only what is not wanted, so it can be run again after any interruption,
 //! and going back to the old release is the same work with the two releases swapped.
 
 use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, TcpStream};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use leat_core::now_ms;
+use leat_kafka::tools::rewiring::Rewiring;
+use leat_topology::{StreamApp, StreamApps};
 
 use crate::Server;
-use crate::fleet::{Instance, PAUSE, Phase};
-use crate::release::App;
-use crate::wiring::Rewiring;
-
-/// An outside app with no input and no port cannot show that it works. It counts as ready if it runs this long.
-const PROBATION_MS: i64 = 5000;
-/// How long a new instance that stood by gets to take the partitions of an old one. Its group may give it none.
-const SUCCESSION: Duration = Duration::from_secs(5);
+use crate::fleet::{Instance, NewInstance, PAUSE, Phase};
+use crate::release::{self, App};
 
 pub struct Rollout<'a> {
-    pub server: &'a Server,
-    pub stream: &'a str,
-    pub version: u32,
-    pub old: &'a [App],
-    pub new: &'a [App],
-    /// The apps of all the stream's releases.
-    pub history: &'a [App],
+    server: &'a Server,
+    stream: &'a str,
+    version: u32,
+    old: &'a [App],
+    new: &'a [App],
+    stream_apps: Option<StreamApps>,
     /// On the way back there is nothing to fall back on, so failures are collected here and the work goes on.
-    pub tolerated: Option<&'a mut BTreeSet<String>>,
+    tolerated: Option<&'a mut BTreeSet<String>>,
 }
 
 type Outcome = Result<(), String>;
 
-impl Rollout<'_> {
-    pub fn run(mut self) -> Outcome {
-        self.rewire()?;
-        // Downstream first, so that an app's output has its reader, and a source opens only once the rest work.
+impl<'a> Rollout<'a> {
+    pub fn run(
+        server: &'a Server,
+        (stream, version): (&'a str, u32),
+        (old, new): (&'a [App], &'a [App]),
+        tolerated: Option<&'a mut BTreeSet<String>>,
+    ) -> Outcome {
+        let stream_apps = release::stream_apps(server.platform.catalog, new)?;
+        Self { server, stream, version, old, new, stream_apps, tolerated }.carry_out()
+    }
+
+    fn carry_out(mut self) -> Outcome {
+        self.prove()?;
+        // An outside app cannot be held, so it comes while its failure still changes least.
+        let is_in_place = |app: &&App| self.old.iter().any(|old| old.is_wired_like(app));
+        for app in self.new.iter().rev().filter(|app| app.outside.is_some()).filter(is_in_place) {
+            self.replace(app)?;
+        }
+        self.stop_rewired()?;
+        // Downstream first, so that a sink that fails after all does so before any other new app has taken a record.
         for app in self.new.iter().rev() {
             self.replace(app)?;
         }
         self.stop(|instance| !self.is_wanted(instance))?;
+        // If apps were only taken away, none has told the stream's journal.
+        if self.rewired().next().is_some() {
+            let outcome = self.until_handed_over().map(drop);
+            self.heed(outcome)?;
+        }
         let started = self.instances(|instance| instance.phase == Phase::Starting);
         for instance in &started {
-            let outcome = self.until_ready(instance);
+            let outcome = self.server.until_ready(instance);
             self.heed(outcome)?;
         }
         self.server.fleet.set_phase(&started, Phase::Running).map(drop)
     }
 
-    /// Moves the stream over to its new topics, such that every record passes either the old apps or the new.
-    fn rewire(&mut self) -> Outcome {
-        let (platform, rewiring) = (&self.server.platform, Rewiring::between(self.old, self.new, self.history));
-        let differs_from =
-            |others: &[App], app: &App| !others.iter().any(|it| it.label == app.label && it.is_wired_like(app));
-        let leaving: Vec<_> = self.old.iter().filter(|app| differs_from(self.new, app)).collect();
-        if !leaving.is_empty() {
-            // What can start beside the old apps does so first, so that most failures come before any has stopped.
-            for app in self.new.iter().rev().filter(|app| differs_from(self.old, app) && !rewiring.is_heir(app)) {
-                if app.is_source() {
-                    self.replace(app)?;
-                } else if !self.outdated(app).iter().any(|old| app.excludes(&old.app)) {
-                    (0..app.count).try_for_each(|slot| self.ensure(app, slot))?;
-                }
+    /// Starts the instances that are missing, held, and waits until each has proved that it can work.
+    fn prove(&mut self) -> Outcome {
+        // They are left over from a rollout that failed or was interrupted.
+        self.stop(|it| match it.phase {
+            Phase::Held => !self.is_wanted(it) || !it.process.is_alive(),
+            Phase::Starting => self.is_wanted(it) && !it.process.is_alive(),
+            Phase::Stopping => self.is_wanted(it),
+            Phase::Running => false,
+        })?;
+        for app in self.new.iter().rev().filter(|app| app.outside.is_none()) {
+            let first = self.stand_in(app).unwrap_or_else(|| app.clone());
+            for slot in
+                (0..app.count).filter(|&slot| self.instance(app, slot).or(self.instance(&first, slot)).is_none())
+            {
+                self.start(&first, slot, true)?;
             }
         }
-        // Upstream first, so that each has all its input before it is waited for.
-        for app in leaving {
-            let is_leaving = |rollout: &Self, it: &Instance| it.app.label == app.label && !rollout.is_wanted(it);
-            let is_at_work = self.instances(|it| is_leaving(self, it)).iter().any(|it| it.process.is_alive());
-            let patience = if is_at_work { self.server.ready_timeout } else { Duration::ZERO };
-            self.heed(rewiring.drain(platform, app, patience))?;
-            self.stop(|instance| is_leaving(self, instance))?;
-        }
-        // This failure is never tolerated: an heir that started without its offsets would read history again.
-        rewiring.bequeath(platform)
-    }
-
-    fn replace(&mut self, app: &App) -> Outcome {
-        let outdated = self.outdated(app);
-        if app.hands_over && app.fixed_port().is_some() && outdated.iter().any(|old| old.app.fixed_port().is_some()) {
-            // An admin port cannot be shared, so one with any free port serves while it changes hands.
-            let mut stand_in = app.clone();
-            stand_in.arguments.insert(app.port_option().to_owned(), "0".to_owned());
-            self.replace(&stand_in)?;
-            return self.replace(app);
-        } else if outdated.iter().any(|old| app.excludes(&old.app)) {
-            self.server.fleet.stop(&outdated)?;
-        }
-        for slot in 0..app.count {
-            self.ensure(app, slot)?;
-            self.stop(|old| old.slot == slot && outdated.iter().any(|it| it.id == old.id))?;
-        }
-        self.stop(|instance| instance.app.label == app.label && instance.slot >= app.count)?;
-        if !outdated.is_empty() && !app.is_source() && app.outside.is_none() {
-            self.until_it_reads(app);
+        let held = self.instances(|instance| instance.phase == Phase::Held);
+        for (instance, failure) in self.server.until_proved(&held, self.tolerated.is_some()) {
+            self.heed(Err(failure))?;
+            // It is started again with no hold, so that it goes on once whatever it waits for is back.
+            self.server.fleet.stop(&[instance])?;
         }
         Ok(())
     }
 
-    /// Sees to it that the app has an instance in this slot, and that a new one is ready.
-    fn ensure(&mut self, app: &App, slot: usize) -> Outcome {
-        let is_it = |instance: &Instance| instance.slot == slot && instance.app.runs_like(app);
-        // It is left over from an interrupted rollout.
-        self.stop(|it| {
-            is_it(it) && (it.phase == Phase::Stopping || it.phase == Phase::Starting && !it.process.is_alive())
-        })?;
-        let outcome = match self.instances(is_it).pop() {
-            Some(instance) if instance.phase == Phase::Running => Ok(()),
-            Some(instance) => self.until_ready(&instance),
-            None => self.start(app, slot).and_then(|instance| self.until_ready(&instance)),
-        };
-        self.heed(outcome)
+    /// Stops the old apps that the new ones have to wait for, upstream first, each once it has nothing left to take.
+    fn stop_rewired(&mut self) -> Outcome {
+        if self.rewired().next().is_none() {
+            return Ok(());
+        }
+        let is_new = |app: &&App| !self.old.iter().any(|old| old.is_wired_like(app));
+        for app in self.new.iter().filter(|app| app.is_source()).filter(is_new) {
+            self.replace(app)?;
+        }
+        let mut rewiring = self.server.platform.rewiring(self.new)?;
+        for app in self.rewired() {
+            let is_leaving = |rollout: &Self, it: &Instance| it.app.is_wired_like(app) && !rollout.is_wanted(it);
+            let is_at_work = self.instances(|it| is_leaving(self, it)).iter().any(|it| it.phase != Phase::Stopping);
+            if let Some(rewiring) = rewiring.as_mut().filter(|_| is_at_work && !app.is_source()) {
+                let outcome = self.until_unhindered(|| rewiring.before_stopping(app.group()));
+                self.heed(outcome)?;
+            }
+            self.stop(|instance| is_leaving(self, instance))?;
+        }
+        Ok(())
     }
 
-    fn start(&self, app: &App, slot: usize) -> Result<Instance, String> {
-        let (platform, mut members) = (&self.server.platform, Vec::new());
+    /// The old apps that leave the stream, or get other topics.
+    fn rewired(&self) -> impl Iterator<Item = &'a App> + use<'a> {
+        let new = self.new;
+        self.old.iter().filter(move |old| !new.iter().any(|app| app.is_wired_like(old)))
+    }
+
+    fn replace(&mut self, app: &App) -> Outcome {
+        let (stand_in, is_own) = (self.stand_in(app), app.outside.is_none());
+        let is_outdated = |it: &Instance| it.app.label == app.label && !(it.app.runs_like(app) && it.slot < app.count);
+        let outdated = self.instances(is_outdated);
+        // One of Leat's own readers has proved itself, and can only show more once it has the partitions. Two sources
+        // with no socket to share would each emit.
+        let can_overlap = |old: &Instance| match app.is_source() {
+            _ if old.app.runs_like(app) => true,
+            true => app.shares_socket_with(&old.app),
+            false => !is_own && !old.app.is_stateful,
+        };
+        if !outdated.iter().all(can_overlap) {
+            self.stop(is_outdated)?;
+        } else if let Some(stand_in) = stand_in.filter(|_| app.hands_over) {
+            // An admin port cannot be shared, so one with any free port serves while it changes hands.
+            self.activate(&stand_in)?;
+        }
+        self.stop(|it| !self.is_wanted(it) && app.needs_port_of(&it.app))?;
+        self.activate(app)?;
+        self.stop(is_outdated)
+    }
+
+    /// Sees to it that the app has an instance in each slot, and that the new ones work.
+    fn activate(&mut self, app: &App) -> Outcome {
+        let mut new = Vec::new();
+        for slot in 0..app.count {
+            match self.instance(app, slot) {
+                Some(instance) if instance.phase == Phase::Running => {}
+                Some(instance) => new.push(self.server.fleet.release(&instance).map(|()| instance)),
+                None => new.push(self.start(app, slot, false)),
+            }
+        }
+        for instance in new {
+            let outcome = instance.and_then(|instance| self.server.until_ready(&instance));
+            self.heed(outcome)?;
+        }
+        Ok(())
+    }
+
+    /// The app with any free ports, if it cannot have its own before an old instance has stopped.
+    fn stand_in(&self, app: &App) -> Option<App> {
+        let (old, mut stand_in) = (self.instances(|instance| !self.is_wanted(instance)), app.clone());
+        if old.iter().any(|old| app.needs_port_of(&old.app)) {
+            stand_in.arguments.insert(app.port_option().to_owned(), "0".to_owned());
+        }
+        let moves_host =
+            |old: &Instance| old.app.label == app.label && old.app.hands_over && !app.shares_socket_with(&old.app);
+        if app.hands_over && old.iter().any(moves_host) {
+            stand_in.arguments.insert("port".to_owned(), "0".to_owned());
+        }
+        (stand_in != *app).then_some(stand_in)
+    }
+
+    fn start(&self, app: &App, slot: usize, is_held: bool) -> Result<Instance, String> {
+        let (platform, mut members_before) = (&self.server.platform, Vec::new());
         if app.outside.is_some() {
             platform.create_topics(app)?;
-            members = if app.is_source() { members } else { platform.survey(app)?.members()? };
         }
-        self.server.fleet.start(app, slot, self.version, members)
+        if app.outside.is_some() && !app.is_source() {
+            members_before = platform.survey(app)?.members()?;
+            // An outside app knows nothing of the handover, so the server takes its part. If that fails it is not
+            // started, even on the way back: without its offsets it would take its topic's records again.
+            if !self.old.iter().any(|old| old.is_wired_like(app))
+                && let Some(rewiring) = self.until_handed_over()?
+            {
+                rewiring.commit_inherited(&StreamApp::of(&app.planned(platform.catalog)?))?;
+            }
+        }
+        let (release, stream_apps) = (self.version, self.stream_apps.as_ref());
+        self.server.fleet.start(NewInstance { app, slot, release, is_held, members_before, stream_apps })
     }
 
-    fn until_ready(&self, instance: &Instance) -> Outcome {
-        let Server { platform, fleet, ready_timeout, .. } = self.server;
-        let (Instance { app, process, .. }, began) = (instance, Instant::now());
-        let survey = (app.outside.is_some() && !app.is_source()).then(|| platform.survey(app)).transpose()?;
-        let is_ready = || match (&survey, &app.outside, app.fixed_port()) {
-            (Some(survey), ..) => {
-                survey.members().is_ok_and(|now| now.iter().any(|id| !instance.members_before.contains(id)))
-            }
-            (_, None, _) => fleet.trouble(instance).is_none(),
-            (_, _, Some(port)) => {
-                TcpStream::connect((Ipv4Addr::LOCALHOST, port.saturating_add(instance.slot as u16))).is_ok()
-            }
-            _ => now_ms() - instance.started > PROBATION_MS,
-        };
-        let failure = loop {
-            if !process.is_alive() {
-                break "has exited".to_owned();
-            } else if is_ready() {
-                return Ok(());
-            } else if began.elapsed() > *ready_timeout {
-                break format!("is not ready after {ready_timeout:?}");
-            }
-            std::thread::sleep(if survey.is_some() { 8 * PAUSE } else { PAUSE });
-        };
-        let complaint = platform.log(app).complaint(instance.log_start);
-        Err(format!(
-            "{} {failure}: {}",
-            app.name(),
-            if complaint.is_empty() { "it has said nothing" } else { &complaint }
-        ))
+    fn until_handed_over(&self) -> Result<Option<Rewiring>, String> {
+        let Some(mut rewiring) = self.server.platform.rewiring(self.new)? else { return Ok(None) };
+        self.until_unhindered(|| rewiring.attempt()).map(|()| Some(rewiring))
     }
 
-    /// An instance that stands by is ready, but has not tried its input or its database's offsets.
-    fn until_it_reads(&self, app: &App) {
-        let (instances, began) = (self.instances(|instance| instance.app.runs_like(app)), Instant::now());
-        let is_settled = |instance: &Instance| {
-            let metrics = self.server.fleet.ask(instance, "/metrics", None);
-            metrics.map_or(true, |(_, page)| page.contains("leat_lag_records{"))
-        };
-        while !instances.iter().any(is_settled) && began.elapsed() < SUCCESSION {
+    /// `hindrance` says what is still in the way.
+    fn until_unhindered(&self, mut hindrance: impl FnMut() -> Result<Option<String>, String>) -> Outcome {
+        let began = Instant::now();
+        while let Some(reason) = hindrance().unwrap_or_else(Some) {
+            if began.elapsed() > self.server.ready_timeout {
+                return Err(reason);
+            }
             std::thread::sleep(4 * PAUSE);
         }
-    }
-
-    fn outdated(&self, app: &App) -> Vec<Instance> {
-        self.instances(|instance| instance.app.label == app.label && !instance.app.runs_like(app))
+        Ok(())
     }
 
     fn is_wanted(&self, instance: &Instance) -> bool {
         self.new.iter().any(|app| instance.app.runs_like(app) && instance.slot < app.count)
+    }
+
+    fn instance(&self, app: &App, slot: usize) -> Option<Instance> {
+        self.instances(|instance| instance.slot == slot && instance.app.runs_like(app)).pop()
     }
 
     fn instances(&self, wanted: impl Fn(&Instance) -> bool) -> Vec<Instance> {

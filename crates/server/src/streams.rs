@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use leat_core::{did_you_mean, now_ms};
@@ -13,10 +14,11 @@ use crate::error::{Error, Result};
 use crate::planning::Planned;
 use crate::release::{App, Recipe, Release, State, Stream};
 use crate::rollout::Rollout;
-use crate::wiring::{self, Rewiring};
 use crate::{Server, lock, secrets, status};
 
 const MAX_DESCRIPTION: usize = 1000;
+/// How far behind an app may be, if an edit takes it away and no other would take the rest.
+const MOST_LAG: Duration = Duration::from_secs(5);
 
 /// What a release does, or would do.
 #[derive(Serialize)]
@@ -147,7 +149,7 @@ impl Server {
     pub fn destroy(&self, name: &str, deletes_topics: bool) -> Result<BTreeSet<String>> {
         let (_turn, _) = (self.turn(name)?, self.stream(name)?);
         let apps = if deletes_topics { apps_of(&self.store.releases(name)?) } else { Vec::new() };
-        let topics: BTreeSet<_> = apps.iter().flat_map(|app| wiring::owned_by(app).0).collect();
+        let topics: BTreeSet<_> = apps.iter().flat_map(|app| app.owned().0).collect();
         for app in apps_of(&self.store.all_deployed()?).iter().filter(|app| app.stream != name) {
             let mut used = app.all_inputs().chain(&app.outputs);
             if let Some(topic) = used.find(|topic| topics.contains(*topic)) {
@@ -159,8 +161,8 @@ impl Server {
         }
         self.halt(name)?;
         let (mut deleted, mut seen) = (BTreeSet::new(), BTreeSet::new());
-        for app in apps.iter().filter(|app| seen.insert(wiring::owned_by(app))) {
-            let (topics, owns_group) = wiring::owned_by(app);
+        for app in apps.iter().filter(|app| seen.insert(app.owned())) {
+            let (topics, owns_group) = app.owned();
             let survey = self.platform.survey(app)?;
             if owns_group {
                 survey.delete_group()?;
@@ -234,7 +236,7 @@ impl Server {
             return Ok(outcome);
         }
         let Planned { recipe, apps, .. } = planned;
-        Rewiring::between(last_run(&releases), &apps, &apps_of(&releases)).check(&self.platform)?;
+        self.check_rewiring(last_run(&releases), &apps)?;
         if outcome.is_new {
             stream.recipe = recipe.clone();
         }
@@ -244,19 +246,41 @@ impl Server {
         self.roll_out(stream, release.clone())?;
         let changed = release.apps.iter().filter(|app| outcome.changes.iter().any(|change| change.label == app.label));
         outcome.warnings.extend(changed.filter_map(|app| self.idle_instances(app)));
+        let moves = self
+            .platform
+            .rewiring(&release.apps)
+            .and_then(|it| it.map(|it| it.moves_since(release.created)).transpose());
+        let unknown = |error| vec![format!("cannot tell whether a sink has left records in another database: {error}")];
+        outcome.warnings.extend(moves.map_or_else(unknown, Option::unwrap_or_default));
         let apps = release.apps.iter().map(|app| self.app_status(app)).collect();
         Ok(Outcome { version: Some(version), apps, ..outcome })
+    }
+
+    /// Refuses, before anything is started, an edit that would have to wait for an operator.
+    fn check_rewiring(&self, old: &[App], new: &[App]) -> Result<()> {
+        // A stream that has no release here may have run before all the same. Its apps find that out as they start.
+        if old.iter().all(|old| new.iter().any(|app| app.is_wired_like(old))) {
+            return Ok(());
+        }
+        // The offsets of a stream that has no journal yet say less of it than the release that it runs.
+        if let Some(mut present) = self.platform.rewiring(old)?
+            && !present.is_known()?
+        {
+            present.attempt()?;
+        }
+        let refusal = self.platform.rewiring(new)?.map(|rewiring| rewiring.refusal(MOST_LAG)).transpose()?;
+        refusal.flatten().map_or(Ok(()), |reason| Err(Error::conflict(reason)))
     }
 
     /// Ends with this release deployed, or with it failed and the one before it back.
     fn roll_out(&self, stream: Stream, mut release: Release) -> Result<()> {
         let (name, releases) = (&stream.name, self.store.releases(&stream.name)?);
-        let (history, deployed) = (&apps_of(&releases), self.store.deployed(name)?);
-        let secrets = secrets::Values::of(&self.platform, history);
+        let (secrets, deployed) =
+            (secrets::Values::of(&self.platform, &apps_of(&releases)), self.store.deployed(name)?);
         if release.state == State::Deploying {
             let (version, old, new) = (release.version, last_run(&releases), &release.apps);
             tracing::info!(app = name, "rolling out release {version}");
-            match (Rollout { server: self, stream: name, version, old, new, history, tolerated: None }).run() {
+            match Rollout::run(self, (name, version), (old, new), None) {
                 Ok(()) => {
                     let former = deployed.map(|former| Release { state: State::Superseded, ..former });
                     let stream = Stream { recipe: release.recipe.clone(), ..stream.clone() };
@@ -273,8 +297,7 @@ impl Server {
         let mut troubles = BTreeSet::new();
         let back = match &deployed {
             Some(Release { version, apps, .. }) => {
-                let (version, old, tolerated) = (*version, &release.apps, Some(&mut troubles));
-                Rollout { server: self, stream: name, version, old, new: apps, history, tolerated }.run()
+                Rollout::run(self, (name, *version), (&release.apps, apps), Some(&mut troubles))
             }
             None => self.fleet.stop(&self.fleet.of(name, |_| true)),
         };

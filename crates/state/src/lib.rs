@@ -43,6 +43,12 @@ impl Storage for Stores {
         Box::new(Buffered::new(Memory::default(), None, usize::MAX))
     }
 
+    fn check_folder(&self) -> Result<(), String> {
+        let probe = self.folder.join(format!("probe-{}", std::process::id()));
+        let tried = std::fs::create_dir_all(&probe).and_then(|()| std::fs::remove_dir(&probe));
+        tried.map_err(|error| format!("cannot keep state in {}: {error}; check --state-dir", self.folder.display()))
+    }
+
     fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, String> {
         let mut opened = self.disk.lock().unwrap_or_else(PoisonError::into_inner);
         // A commit holds the buffers twice: as they are, and as the engine's batch. Entries and blocks share the rest.

@@ -9,11 +9,13 @@ mod plan;
 mod problem;
 pub mod properties;
 pub mod secrets;
+mod stream_apps;
 mod syntax;
 mod value;
 
 pub use file::FileKind;
 pub use parser::parse;
-pub use plan::{Catalog, Plan, PlannedApp, Translation};
+pub use plan::{Catalog, Plan, PlannedApp, Translation, topic_settings};
 pub use problem::{Problem, Report};
+pub use stream_apps::{StreamApp, StreamApps};
 pub use syntax::{AppNode, Arguments, Stream, Topology};

@@ -18,8 +18,8 @@ const CLIENT: &str = "spring.cloud.stream.kafka.binder.configuration.";
 /// The options that a plan reasons about, each with Spring's name for it.
 const WIRING: [(&str, &str); 4] = [("input", INPUT), ("group", GROUP), ("output", OUTPUT), ("brokers", BROKERS)];
 /// What a plan adds for Leat's own apps. Spring would refuse a topic that has fewer partitions than it was told of.
-const ONLY_FOR_LEAT: [&str; 6] =
-    ["label", "take-over-from", "partitions", "input-partitions", "max-record-size", "input-format"];
+const ONLY_FOR_LEAT: [&str; 7] =
+    ["label", "take-over-from", "partitions", "input-partitions", "max-record-size", "topic-settings", "input-format"];
 
 /// One version of a program, a jar or an image.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -83,6 +83,12 @@ impl Address {
         if hosts.is_empty() { self.database.clone() } else { format!("{}/{}", hosts.join(","), self.database) }
     }
 
+    /// As [`label`](Self::label), but the same from whichever folder a file is named.
+    pub fn location(&self) -> String {
+        let file = self.hosts.is_empty().then(|| std::fs::canonicalize(&self.database).ok()).flatten();
+        file.map_or_else(|| self.label(), |path| path.display().to_string())
+    }
+
     fn of_file(path: &str) -> Result<Self, String> {
         let path = path.strip_prefix("file:").unwrap_or(path);
         let path = path.strip_prefix("//").unwrap_or(path);

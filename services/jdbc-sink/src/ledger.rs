@@ -1,13 +1,18 @@
 //! The offsets and dead letters that commit with the rows, in two tables beside the sink's own.
 
+use std::collections::HashMap;
+
 use leat_core::DeadLetter;
-use leat_core::app::{Claim, Partition, Span, Standing};
+use leat_core::app::{Claim, Overwrite, Partition, Span, Standing};
 
 use crate::database::{Answer, Database, Dialect, Failure, NewType};
 use crate::table::Table;
 
 /// Stored in every row. It covers the columns of both tables and how [`Ledger::lock_key`] is made.
 const FORMAT: &str = "1";
+/// The format of an offset that has been overwritten. Its `topic_id` then ends in `#` and a version, which shuts out
+/// every earlier owner. A column for the version would need a right to alter the table, which a sink may not have.
+const VERSIONED_FORMAT: &str = "2";
 const MOVED: &str = "moved";
 const PARTITION_COLUMNS: &str = "group_name, topic, partition_number";
 
@@ -15,6 +20,8 @@ pub struct Ledger {
     dialect: &'static dyn Dialect,
     offsets: String,
     dead_letters: String,
+    /// By [`Ledger::lock_key`], the version that each partition had when it was claimed.
+    versions: HashMap<i64, i64>,
 }
 
 impl Ledger {
@@ -22,7 +29,8 @@ impl Ledger {
     pub async fn open(database: &mut Database, beside: &Table) -> Result<Self, Failure> {
         let dialect = database.dialect;
         let name = |name| beside.neighbour(dialect, name);
-        let ledger = Self { dialect, offsets: name("leat_offsets"), dead_letters: name("leat_dead_letters") };
+        let (offsets, dead_letters) = (name("leat_offsets"), name("leat_dead_letters"));
+        let ledger = Self { dialect, offsets, dead_letters, versions: HashMap::new() };
         match database.run_alone(ledger.probes()).await {
             Err(Failure::Setup(_)) => {}
             outcome => return outcome.map(|_| ledger),
@@ -43,7 +51,7 @@ impl Ledger {
     }
 
     fn definitions(&self) -> [String; 2] {
-        let Self { dialect, offsets, dead_letters } = self;
+        let Self { dialect, offsets, dead_letters, .. } = self;
         let (text, bytes) = (dialect.type_name(NewType::Key), dialect.type_name(NewType::Binary));
         let options = dialect.table_options();
         let shared = format!(
@@ -94,7 +102,11 @@ impl Ledger {
         self.dialect.evict(database, &keys).await.map_err(|failure| failure.with_mend(mend))
     }
 
-    pub async fn claim(&self, database: &mut Database, claims: &[Claim]) -> Result<Vec<Standing>, Failure> {
+    pub async fn stored(&self, database: &mut Database, partition: &Partition) -> Result<Option<Standing>, Failure> {
+        Ok(read_standings(database.run_alone(vec![self.reading(partition)]).await?)?.pop())
+    }
+
+    pub async fn claim(&mut self, database: &mut Database, claims: &[Claim]) -> Result<Vec<Standing>, Failure> {
         let partitions: Vec<_> = claims.iter().map(|claim| &claim.partition).collect();
         self.evict(database, &partitions).await?;
         let mut statements = database.begin();
@@ -106,36 +118,62 @@ impl Ledger {
         if standings.len() != claims.len() {
             return Err(Failure::Setup(format!("rows written to {} cannot be read back", self.offsets)));
         }
+        for (claim, standing) in claims.iter().zip(&standings) {
+            if claim.overwrite.as_ref().is_some_and(|overwrite| overwrite.version != standing.version) {
+                return Err(Failure::Fenced);
+            }
+            self.versions.insert(self.lock_key(&claim.partition), standing.version);
+        }
         Ok(standings)
     }
 
-    fn claiming(&self, Claim { partition, start, is_reset }: &Claim) -> Vec<String> {
-        let Self { dialect, offsets, dead_letters } = self;
+    fn claiming(&self, Claim { partition, start, overwrite }: &Claim) -> Vec<String> {
+        let Self { dialect, offsets, dead_letters, .. } = self;
         let (is_it, topic_id) = (self.condition(partition), dialect.literal(&partition.topic_id));
         let mut statements = vec![format!(
             "INSERT INTO {offsets} (format, {PARTITION_COLUMNS}, topic_id, next_offset) SELECT {}, {start} \
              FROM (SELECT 1) AS one WHERE NOT EXISTS (SELECT 1 FROM {offsets} WHERE {is_it})",
             self.values(partition)
         )];
-        if *is_reset {
-            let is_ours = format!("{is_it} AND format = {FORMAT}");
+        if let Some(Overwrite { expected, version }) = overwrite {
+            let is_expected = self.is_at(&expected.topic_id, expected.version, expected.next_offset);
+            let new_id = dialect.literal(&format!("{}#{version}", partition.topic_id));
             statements.extend([
-                format!("UPDATE {offsets} SET topic_id = {topic_id}, next_offset = {start} WHERE {is_ours}"),
+                format!(
+                    "UPDATE {offsets} SET format = {VERSIONED_FORMAT}, topic_id = {new_id}, next_offset = {start} \
+                     WHERE {is_it} AND {is_expected}"
+                ),
                 // These records will be read again.
                 format!(
-                    "DELETE FROM {dead_letters} WHERE {is_ours} AND topic_id = {topic_id} AND record_offset >= {start}"
+                    "DELETE FROM {dead_letters} WHERE {is_it} AND topic_id = {topic_id} AND record_offset >= {start} \
+                     AND EXISTS (SELECT 1 FROM {offsets} WHERE {is_it} AND topic_id = {new_id})"
                 ),
             ]);
         }
         statements.extend([
-            format!("SELECT 'offset', format, topic_id, next_offset FROM {offsets} WHERE {is_it}"),
+            self.reading(partition),
             format!(
-                "SELECT 'letter', {} FROM {dead_letters} WHERE {is_it} \
-                 AND topic_id = (SELECT topic_id FROM {offsets} WHERE {is_it}) ORDER BY record_offset",
+                "SELECT 'letter', topic_id, {} FROM {dead_letters} WHERE {is_it} ORDER BY record_offset",
                 dialect.hex_of("letter")
             ),
         ]);
         statements
+    }
+
+    fn reading(&self, partition: &Partition) -> String {
+        format!(
+            "SELECT 'offset', format, topic_id, next_offset FROM {} WHERE {}",
+            self.offsets,
+            self.condition(partition)
+        )
+    }
+
+    fn is_at(&self, topic_id: &str, version: i64, offset: i64) -> String {
+        let (format, topic_id) = match version {
+            0 => (FORMAT, topic_id.to_owned()),
+            _ => (VERSIONED_FORMAT, format!("{topic_id}#{version}")),
+        };
+        format!("format = {format} AND topic_id = {} AND next_offset = {offset}", self.dialect.literal(&topic_id))
     }
 
     pub fn locks(&self, partitions: &[&Partition]) -> Vec<String> {
@@ -148,12 +186,9 @@ impl Ledger {
 
     /// Moves an offset if it stands where the span begins. [`count_moved`] tells whether it did.
     pub fn advance(&self, Span { partition, from, to }: &Span) -> String {
-        let update = format!(
-            "UPDATE {} SET next_offset = {to} WHERE {} AND format = {FORMAT} AND topic_id = {} AND next_offset = {from}",
-            self.offsets,
-            self.condition(partition),
-            self.dialect.literal(&partition.topic_id),
-        );
+        let version = self.versions.get(&self.lock_key(partition)).copied().unwrap_or(0);
+        let (is_it, is_at_start) = (self.condition(partition), self.is_at(&partition.topic_id, version, *from));
+        let update = format!("UPDATE {} SET next_offset = {to} WHERE {is_it} AND {is_at_start}", self.offsets);
         self.dialect.confirmed(&update, MOVED)
     }
 
@@ -206,16 +241,19 @@ fn read_standings(answers: Vec<Answer>) -> Result<Vec<Standing>, Failure> {
     let damaged = |what| Failure::UnknownFormat(format!("a stored {what} is damaged"));
     for answer in &answers {
         match (&answer.iter().map(String::as_str).collect::<Vec<_>>()[..], standings.last_mut()) {
-            (["offset", FORMAT, topic_id, next_offset], _) => {
-                let next_offset = next_offset.parse().map_err(|_| damaged("offset"))?;
-                standings.push(Standing { topic_id: (*topic_id).into(), next_offset, dead_letters: Vec::new() });
+            (["offset", FORMAT | VERSIONED_FORMAT, topic_id, next_offset], _) => {
+                let (topic_id, version) = topic_id.split_once('#').unwrap_or((topic_id, "0"));
+                let [next_offset, version] =
+                    [next_offset, version].map(|text| text.parse().map_err(|_| damaged("offset")));
+                let (topic_id, dead_letters) = (topic_id.to_owned(), Vec::new());
+                standings.push(Standing { topic_id, next_offset: next_offset?, version: version?, dead_letters });
             }
             (["offset", format, ..], _) => {
                 return Err(Failure::UnknownFormat(format!(
                     "leat_offsets has a row in format {format}, which this release does not know; run a newer one"
                 )));
             }
-            (["letter", hex], Some(standing)) => {
+            (["letter", topic_id, hex], Some(standing)) if *topic_id == standing.topic_id => {
                 let stored = hex::decode(hex).map_err(|_| damaged("dead letter"))?;
                 standing.dead_letters.push(DeadLetter::from_stored(&stored).map_err(Failure::UnknownFormat)?);
             }

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use leat_core::app::{Batch, Claim, Sink, SinkError, Span, Standing, Surroundings, Written};
+use leat_core::app::{Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Surroundings, Written};
 
 use crate::database::{Database, Failure};
 use crate::ledger::Ledger;
@@ -23,6 +23,7 @@ pub struct JdbcSink {
     /// closes it, and no transaction is ever continued.
     database: Option<Database>,
     ledger: Option<Ledger>,
+    destination: Option<Destination>,
     /// With the time when its table was described. It too is put back only on success.
     mapping: Option<(Mapping, Instant)>,
     logged_summary: String,
@@ -36,6 +37,14 @@ impl Sink for JdbcSink {
             Err(Failure::Setup(cause)) => Err(SinkError::Stop(self.located(&cause))),
             outcome => outcome.map_err(|failure| self.instruction(failure)),
         }
+    }
+
+    fn destination(&self) -> Option<Destination> {
+        self.destination.clone()
+    }
+
+    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, SinkError> {
+        self.try_stored(partitions).await.map_err(|failure| self.instruction(failure))
     }
 
     async fn claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {
@@ -54,7 +63,7 @@ impl Sink for JdbcSink {
 impl JdbcSink {
     pub fn new(settings: Settings) -> Self {
         let (logged_summary, warned_fields) = Default::default();
-        Self { settings, database: None, ledger: None, mapping: None, logged_summary, warned_fields }
+        Self { settings, database: None, ledger: None, destination: None, mapping: None, logged_summary, warned_fields }
     }
 
     async fn try_open(&mut self, stores_offsets: bool) -> Result<(), Failure> {
@@ -67,12 +76,25 @@ impl JdbcSink {
         if !self.settings.address.ignored.is_empty() {
             tracing::warn!("these URL parameters have no effect: {}", self.settings.address.ignored.join(", "));
         }
+        // Each schema has offsets of its own.
+        let (address, Table { schema, name, .. }) = (self.settings.address.location(), &mapping.table);
+        self.destination = Some(Destination { database: format!("{address} (schema {schema})"), table: name.clone() });
         (self.database, self.mapping) = (Some(database), Some((mapping, Instant::now())));
         Ok(())
     }
 
+    async fn try_stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, Failure> {
+        let Some(ledger) = &self.ledger else { return Ok(vec![None; partitions.len()]) };
+        let (mut database, mut stored) = (connected(self.database.take(), &self.settings).await?, Vec::new());
+        for partition in partitions {
+            stored.push(ledger.stored(&mut database, partition).await?);
+        }
+        self.database = Some(database);
+        Ok(stored)
+    }
+
     async fn try_claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, Failure> {
-        let Some(ledger) = &self.ledger else { return Ok(None) };
+        let Some(ledger) = &mut self.ledger else { return Ok(None) };
         let mut database = connected(self.database.take(), &self.settings).await?;
         let standings = ledger.claim(&mut database, claims).await?;
         self.database = Some(database);

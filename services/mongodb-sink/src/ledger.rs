@@ -4,7 +4,7 @@
 //! transaction to end.
 
 use leat_core::DeadLetter;
-use leat_core::app::{Claim, Partition, Span, Standing};
+use leat_core::app::{Claim, Overwrite, Partition, Span, Standing};
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, RawDocumentBuf, doc};
 
@@ -44,31 +44,55 @@ pub async fn open(server: &mut Server) -> Result<(), Failure> {
     })
 }
 
+pub async fn stored(server: &mut Server, partition: &Partition) -> Result<Option<Standing>, Failure> {
+    server.read(doc! { "find": OFFSETS, "filter": { "_id": id(partition) } }).await?.first().map(standing).transpose()
+}
+
 pub async fn claim(server: &mut Server, claim: &Claim) -> Result<Standing, Failure> {
-    let Claim { partition, start, is_reset } = claim;
-    let mut stored = take_over(server, claim).await?;
-    if *is_reset {
-        stored = doc! { "topic_id": &*partition.topic_id, "next_offset": start };
+    let Claim { partition, start, overwrite } = claim;
+    let mut stored = standing(&take_over(server, claim).await?)?;
+    if let Some(Overwrite { expected, version }) = overwrite {
+        // This session owns the offset now, so no other can change it between this comparison and the update.
+        if (&stored.topic_id, stored.next_offset, stored.version)
+            != (&expected.topic_id, expected.next_offset, expected.version)
+        {
+            return Err(Failure::Fenced);
+        }
+        (stored.topic_id, stored.next_offset, stored.version) = (partition.topic_id.to_string(), *start, *version);
         server.begin().await?;
-        let reset = doc! { "q": owned(server, partition), "u": { "$set": &stored } };
-        if run(server, Verb::Update, OFFSETS, [reset]).await? == 0 {
-            return Err(Failure::Conflict("another instance claimed the partition during its reset".into()));
+        let new = doc! { "topic_id": &stored.topic_id, "next_offset": start, "version": version };
+        if run(server, Verb::Update, OFFSETS, [doc! { "q": owned(server, partition), "u": { "$set": new } }]).await?
+            == 0
+        {
+            return Err(Failure::Fenced);
         }
         // These records will be read again.
         run(server, Verb::Delete, DEAD_LETTERS, [delete_letters(partition, doc! { "$gte": start })]).await?;
         server.commit().await?;
     }
-    let damaged = |_| Failure::UnknownFormat(format!("a document in {OFFSETS} or {DEAD_LETTERS} is damaged"));
-    let (topic_id, next_offset) = (stored.get_str("topic_id").map_err(damaged)?, stored.get_i64("next_offset"));
-    let filter = letters_of(&Partition { topic_id: topic_id.into(), ..partition.clone() });
+    let filter = letters_of(&Partition { topic_id: stored.topic_id.as_str().into(), ..partition.clone() });
     let letters = server.read(doc! { "find": DEAD_LETTERS, "filter": filter }).await?;
     let read = |letter: &Document| {
         check_format(letter)?;
         DeadLetter::from_stored(letter.get_binary_generic("letter").map_err(damaged)?).map_err(Failure::UnknownFormat)
     };
-    let mut dead_letters = letters.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    dead_letters.sort_by_key(|letter| letter.origin.offset);
-    Ok(Standing { topic_id: topic_id.into(), next_offset: next_offset.map_err(damaged)?, dead_letters })
+    stored.dead_letters = letters.iter().map(read).collect::<Result<_, _>>()?;
+    stored.dead_letters.sort_by_key(|letter| letter.origin.offset);
+    Ok(stored)
+}
+
+fn standing(stored: &Document) -> Result<Standing, Failure> {
+    check_format(stored)?;
+    Ok(Standing {
+        topic_id: stored.get_str("topic_id").map_err(damaged)?.to_owned(),
+        next_offset: stored.get_i64("next_offset").map_err(damaged)?,
+        version: stored.get_i64("version").unwrap_or(0),
+        dead_letters: Vec::new(),
+    })
+}
+
+fn damaged(_: impl std::error::Error) -> Failure {
+    Failure::UnknownFormat(format!("a document in {OFFSETS} or {DEAD_LETTERS} is damaged"))
 }
 
 /// Makes this session the partition's owner, and returns its offset's document.

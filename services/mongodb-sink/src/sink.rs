@@ -2,7 +2,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use async_trait::async_trait;
 use leat_core::Rejection;
-use leat_core::app::{Batch, Claim, Sink, SinkError, Span, Standing, Surroundings, Unfinished, Written};
+use leat_core::app::{
+    Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Surroundings, Unfinished, Written,
+};
 use mongodb::options::HostInfo;
 
 use crate::delivery::Delivery;
@@ -30,6 +32,30 @@ impl Sink for MongoSink {
             Err(Failure::Setup(cause)) => Err(SinkError::Stop(located(&self.settings, &cause))),
             outcome => self.conclude(outcome).await,
         }
+    }
+
+    fn destination(&self) -> Option<Destination> {
+        let table = match &self.settings.target {
+            Target::Fixed(name) => name.clone(),
+            // The expression may hold a secret.
+            Target::PerRecord(_) => "a collection for each record".to_owned(),
+        };
+        Some(Destination { database: location(&self.settings), table })
+    }
+
+    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, SinkError> {
+        if !self.stores_offsets {
+            return Ok(vec![None; partitions.len()]);
+        }
+        let reading = async {
+            let (server, mut stored) = (ready(&mut self.server).await?, Vec::new());
+            for partition in partitions {
+                stored.push(ledger::stored(server, partition).await?);
+            }
+            Ok(stored)
+        };
+        let outcome = reading.await;
+        self.conclude(outcome).await
     }
 
     async fn claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {
@@ -145,9 +171,13 @@ async fn ready(server: &mut Option<Server>) -> Result<&mut Server, Failure> {
 }
 
 fn located(settings: &Settings, message: &str) -> String {
+    format!("{}: {message}", location(settings))
+}
+
+fn location(settings: &Settings) -> String {
     let hosts = match &settings.connection.host_info {
         HostInfo::HostIdentifiers(hosts) => hosts.iter().map(ToString::to_string).collect(),
         _ => Vec::new(),
     };
-    format!("{}/{}: {message}", hosts.join(","), settings.database)
+    format!("{}/{}", hosts.join(","), settings.database)
 }

@@ -12,6 +12,7 @@ use crate::rows;
 
 pub static TABLE: AppSpec = AppSpec {
     options: &[STATE_DIR, STATE_MEMORY, STATE_TOKEN, ADVERTISED_ADDRESS],
+    tables: &["input"],
     ..AppSpec::new("table", Role::ProcessorOrSink, "Keeps the latest value of each key, and serves it.", build)
 };
 

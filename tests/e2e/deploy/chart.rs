@@ -18,7 +18,10 @@ fn an_app_gets_the_defaults_and_its_own_settings_over_them() {
     let [http, jdbc] = ["r-shop-http", "r-shop-jdbc"].map(|name| objects.one("Deployment", name));
     assert_eq!(container(http)["image"], "registry.example.com/team/leat:1.2");
     assert_eq!(container(jdbc)["image"], "registry.example.com/team/leat-jdbc-sink:1.3");
-    let launch = Launch::of(&objects, jdbc, "pod", &str::to_uppercase);
+    let mut launch = Launch::of(&objects, jdbc, "pod", &str::to_uppercase);
+    assert!(
+        launch.environment.remove("LEAT_STREAM_APPS").unwrap().contains(r#""output":"shop.enrich","outside":true"#)
+    );
     let environment = json!({
         "LEAT_KAFKA_SASL_PASSWORD": "PASSWORD", "LEAT_URL": "URL", "LEAT_MAX_RECORD_SIZE": "2000000", "REGION": "south",
     });

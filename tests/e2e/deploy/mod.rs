@@ -7,6 +7,7 @@ mod helm;
 mod kubelet;
 mod monitoring;
 mod pods;
+mod upgrades;
 mod wiring;
 
 use std::net::Ipv4Addr;

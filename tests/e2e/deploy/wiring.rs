@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use leat_harness::{Process, leat};
 use leat_runtime::options::variable_for;
 use leat_topology::outside::{self, AppType, OutsideApp};
-use leat_topology::{FileKind, Plan, Report, Topology};
+use leat_topology::{FileKind, Plan, Report, StreamApps, Topology};
 use serde_json::{Map, Value, json};
 
 use super::helm::{Namespace, Objects, examples, render, values_of};
@@ -31,7 +31,7 @@ fn assert_as_planned(objects: &Objects, topology: &str) {
         let (mut flags, mut planned) = (launch.flags(), BTreeMap::from_iter(app.arguments.clone()));
         let set_by_the_chart = ["brokers", "host", "admin-port", "drain-delay", "drain-timeout"];
         flags.retain(|name, _| planned.contains_key(name) || !set_by_the_chart.contains(&&**name));
-        for option in ["partitions", "input-partitions", "max-record-size"] {
+        for option in ["partitions", "input-partitions", "max-record-size", "topic-settings"] {
             flags.extend(launch.environment.get(&variable_for(option)).map(|value| (option.to_owned(), value.clone())));
         }
         let is_from_secret = |name: &str| {
@@ -39,6 +39,8 @@ fn assert_as_planned(objects: &Objects, topology: &str) {
         };
         planned.retain(|name, _| !is_from_secret(name));
         assert_eq!(flags, planned);
+        let listed = launch.environment.get("LEAT_STREAM_APPS").map(|json| StreamApps::from_json(json).unwrap());
+        assert_eq!(listed, StreamApps::of(plan.apps.iter().filter(|other| other.stream == app.stream)));
         assert_eq!(workload["spec"]["replicas"], app.count, "{}", app.name());
     }
 }
@@ -75,6 +77,10 @@ fn random_streams(random: &mut fastrand::Rng) -> Map<String, Value> {
             // One writer's, since which of several formats a topic's readers get is not defined.
             if *name == "transform" && index + 1 < names.len() && random.bool() {
                 options.insert("output-format".into(), "long".into());
+            }
+            // Likewise only at a topic with one writer and one reader.
+            if index > 0 && index + 1 < names.len() && random.bool() {
+                options.insert("topic.retention.ms".into(), random.u32(1..).to_string().into());
             }
             if index > 0 && random.u8(..6) == 0 {
                 options.insert("group".into(), format!("g{number}-{index}").into());

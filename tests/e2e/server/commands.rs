@@ -154,6 +154,7 @@ fn topics_are_deleted_only_when_asked_for_and_never_under_a_tap() {
   deleted the topic error.NAME.http.NAME.bridge
   deleted the topic retry.NAME.http.NAME.bridge
   deleted the topic NAME.http
+  deleted the topic NAME.leat.journal
 "
     );
     // With its group gone too, the name is free for a new stream.

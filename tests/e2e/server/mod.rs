@@ -5,6 +5,6 @@ mod commands;
 mod dashboard;
 mod outside;
 mod rest;
-mod rig;
+pub mod rig;
 mod updates;
 mod wiring;

@@ -82,3 +82,18 @@ fn a_program_keeps_its_version_gets_secrets_off_its_command_line_and_is_quoted_w
     app(&server, &["unregister", "feed", "--type", "source", "--version", "2"], 0);
     assert!(app(&server, &["info", "feed"], 0).contains("1 (default)"));
 }
+
+#[test]
+fn a_spring_jar_is_put_in_and_taken_out_with_no_loss_or_repeat() {
+    let server = Server::with(&[], &[("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")]);
+    app(&server, &["register", "processor:relay", "--version", "1", "--uri", jar_file().to_str().unwrap()], 0);
+    let load = Load::on(&server.deploy("http --port=0 | log"));
+    for definition in ["http --port=0 | relay --spring.cloud.function.definition=relay | log", "http --port=0 | log"] {
+        server.stream(&["apply", "--name", "NAME", definition]);
+        load.go_on();
+    }
+    let posted = load.end();
+    server.kafka.until_caught_up(&server.topic("log"), &server.topic("http"));
+    assert!(!server.kafka.read(&server.topic("relay")).is_empty());
+    assert_eq!(sorted(server.logged("log")), sorted(numbered(0..posted)));
+}

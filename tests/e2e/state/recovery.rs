@@ -141,8 +141,9 @@ fn state_that_no_longer_fits_its_offsets_or_partitions_stops_the_app_with_the_me
     count_again();
 
     app.kafka.delete_group(&app.group);
-    Process::finish(&mut app.command(&[]), 1).assert_logged("has state and no offsets");
-    app.kafka.delete(&app.own_topic("changelog"));
+    app.kafka.delete(&app.journal());
+    Process::finish(&mut app.command(&[]), 1).assert_logged("-changelog and has no offsets");
+    app.tool("offsets reset", &["--to-earliest"], 0);
     count_again();
 
     app.kafka.grow(&app.input, 2);

@@ -14,7 +14,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 pub use processor::{Context, Notes, Processor, StatefulContext};
-pub use sink::{Batch, Claim, Entry, Partition, Sink, SinkError, Span, Standing, Unfinished, Written};
+pub use sink::{
+    Batch, Claim, Destination, Entry, Overwrite, Partition, Sink, SinkError, Span, Standing, Unfinished, Written,
+};
 pub use source::{Fate, Outlet, Source, Submission};
 pub use stateful::{
     CaughtUp, Input, MAX_KEY_BYTES, OtherInput, OtherKind, Queries, Query, Row, Stateful, changelog_topic,
@@ -43,6 +45,8 @@ pub struct AppSpec {
     pub also_reads: &'static [&'static str],
     /// The options that name a topic which it writes beside its output.
     pub also_writes: &'static [&'static str],
+    /// The options that name a topic which it reads as a table. If Leat creates that topic, it is compacted.
+    pub tables: &'static [&'static str],
     /// Validates the options and builds the app. It does no I/O, so checking a stream needs no server.
     pub build: fn(&Options) -> Result<App, OptionError>,
 }
@@ -66,8 +70,16 @@ impl AppSpec {
             trial_defaults: &[],
             also_reads: &[],
             also_writes: &[],
+            tables: &[],
             build,
         }
+    }
+
+    /// The topics that the app reads as tables, under the options that are `given`.
+    pub fn table_topics<'a>(&self, given: impl Fn(&str) -> Option<&'a str>) -> Vec<&'a str> {
+        let has_table_input = given("input-as").is_some_and(|kind| kind.trim().eq_ignore_ascii_case("table"));
+        let options = self.tables.iter().copied().chain(has_table_input.then_some("input"));
+        options.filter_map(given).flat_map(|topics| topics.split(',')).map(str::trim).collect()
     }
 }
 

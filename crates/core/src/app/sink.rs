@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Surroundings;
@@ -9,8 +10,9 @@ use crate::{DeadLetter, Message, Position, Record, Rejection};
 
 /// Takes records out of a stream, in batches.
 ///
-/// A sink that can store offsets in the same transaction as its writes implements [`claim`](Self::claim) and
-/// [`forget_dead_letters`](Self::forget_dead_letters), and then takes each record exactly once.
+/// A sink that can store offsets in the same transaction as its writes implements [`claim`](Self::claim),
+/// [`stored`](Self::stored) and [`forget_dead_letters`](Self::forget_dead_letters), and then takes each record
+/// exactly once.
 ///
 /// The runner calls one method at a time. It drops a call's future when its partitions are taken away or the
 /// drain deadline passes, so the next call must not continue a transaction that an earlier one left open.
@@ -20,6 +22,17 @@ pub trait Sink: Send {
     /// After a later outage the sink reconnects by itself, in the call that needs the connection.
     async fn open(&mut self, _surroundings: &Surroundings) -> Result<(), SinkError> {
         Ok(())
+    }
+
+    /// Where it writes, once it is open. The runner learns from this that a sink was moved or relabelled.
+    fn destination(&self) -> Option<Destination> {
+        None
+    }
+
+    /// What is stored for each of these partitions, without its dead letters. Unlike a claim it changes nothing, so
+    /// it can be asked while another instance is at work.
+    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, SinkError> {
+        Ok(vec![None; partitions.len()])
     }
 
     /// Takes partitions over, ending any transaction that a former owner has open, and says where each stands,
@@ -32,8 +45,9 @@ pub trait Sink: Send {
     ///
     /// If the batch has spans, one transaction must write the rows, store a dead letter for each entry that was
     /// rejected, here or earlier, and move each span's offset. If a stored offset or topic id is not the span's,
-    /// it must write nothing and return [`SinkError::Fenced`]. A sink may cut the batch into several such
-    /// transactions, in order. If only some commit, the next offer of the batch is fenced.
+    /// or was [overwritten](Overwrite) since this sink's claim, it must write nothing and return
+    /// [`SinkError::Fenced`]. A sink may cut the batch into several such transactions, in order. If only some commit,
+    /// the next offer of the batch is fenced.
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError>;
 
     /// The dead letters before `Span::to` in each of these partitions are in Kafka, and need storing no longer.
@@ -133,15 +147,27 @@ pub struct Claim {
     pub partition: Partition,
     /// The offset to store, with the topic id, if the sink has none for this partition.
     pub start: i64,
-    /// An operator has moved the group: store `start` and the topic id over whatever is there.
-    pub is_reset: bool,
+    /// Stores `start` and the topic id over what is there.
+    pub overwrite: Option<Overwrite>,
+}
+
+/// A compare-and-set of a stored offset. The claim fails with [`SinkError::Fenced`] unless `expected` is still stored.
+///
+/// The offset alone would not do: a former owner may wake after its successor has gone back and come as far again.
+#[derive(Clone, Debug)]
+pub struct Overwrite {
+    pub expected: Standing,
+    /// The new [`Standing::version`]. It is random, and never 0.
+    pub version: i64,
 }
 
 /// What a sink has stored for a partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Standing {
     pub topic_id: String,
     pub next_offset: i64,
+    /// That of the last [`Overwrite`], or 0.
+    pub version: i64,
     /// Those not yet forgotten, in offset order.
     pub dead_letters: Vec<DeadLetter>,
 }
@@ -152,4 +178,13 @@ pub struct Span {
     pub partition: Partition,
     pub from: i64,
     pub to: i64,
+}
+
+/// Where a sink writes. Both parts are shown and stored in Kafka, so they hold no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Destination {
+    /// What has one set of stored offsets, such as `db:5432/shop/public`.
+    pub database: String,
+    /// The table, or whatever stands for one.
+    pub table: String,
 }

@@ -80,6 +80,9 @@ pub struct Checkpoint {
 pub trait Storage: Send + Sync {
     fn in_memory(&self) -> Box<dyn Store>;
 
+    /// Fails if stores could not be kept on disk. It opens none, so another process may be using them.
+    fn check_folder(&self) -> Result<(), String>;
+
     /// The store with this name, such as a partition number, as it was last committed. `max_entry_bytes` is what the
     /// changelog takes of a key and its value together.
     fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, String>;

@@ -1,13 +1,13 @@
 //! Admin requests on any client, without blocking. The crate has no way to learn a topic's id or another group's
 //! offsets, and its admin client costs threads and connections of its own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::marker::PhantomData;
 use std::ptr;
 use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
-use rdkafka::bindings::{self as sys, rd_kafka_admin_op_t::*};
+use rdkafka::bindings::{self as sys, rd_kafka_AclOperation_t::*, rd_kafka_ResourceType_t::*, rd_kafka_admin_op_t::*};
 use rdkafka::client::NativeClient;
 
 use super::offsets::{self, GroupOffsets};
@@ -57,21 +57,33 @@ impl<'a, T> Pending<'a, T> {
     }
 }
 
+/// # Safety
+/// `array` gives null, or an array of an answer that lives for `'a`, and stores its length.
+unsafe fn list<'a, T>(array: impl FnOnce(*mut usize) -> *mut T) -> &'a [T] {
+    let mut count = 0;
+    let start = array(&mut count);
+    // SAFETY: the caller's promise.
+    unsafe { items(start, count) }.unwrap_or_default()
+}
+
 /// The answer about the one thing that a request named.
 ///
 /// # Safety
-/// `list` gives the array of a live answer, and stores its length.
-unsafe fn only<T>(list: impl FnOnce(*mut usize) -> *mut *const T) -> Result<*const T, Fault> {
-    let mut count = 0;
-    let start = list(&mut count);
+/// As for [`list`].
+unsafe fn only<T>(array: impl FnOnce(*mut usize) -> *mut *const T) -> Result<*const T, Fault> {
     // SAFETY: the caller's promise.
-    unsafe { items(start, count) }.and_then(<[_]>::first).copied().ok_or_else(|| Fault::invalid("an empty answer"))
+    unsafe { list(array) }.first().copied().ok_or_else(|| Fault::invalid("an empty answer"))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
     pub id: String,
     pub partitions: i32,
+    /// Of the partition that has fewest.
+    pub replicas: usize,
+    /// This user's rights. They are true if the broker does not say (KIP-430).
+    pub may_read: bool,
+    pub may_write: bool,
 }
 
 pub fn describe_topic<'a>(client: &'a NativeClient, topic: &str) -> Result<Pending<'a, Description>, Fault> {
@@ -81,10 +93,19 @@ pub fn describe_topic<'a>(client: &'a NativeClient, topic: &str) -> Result<Pendi
             let answer = sys::rd_kafka_event_DescribeTopics_result(event);
             let topic = only(|count| sys::rd_kafka_DescribeTopics_result_topics(answer, count))?;
             Fault::check_object(sys::rd_kafka_TopicDescription_error(topic))?;
-            let mut partitions = 0;
-            sys::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
             let id = owned_text(sys::rd_kafka_Uuid_base64str(sys::rd_kafka_TopicDescription_topic_id(topic)));
-            Ok(Description { id: id.unwrap_or_default(), partitions: partitions as i32 })
+            let partitions = list(|count| sys::rd_kafka_TopicDescription_partitions(topic, count));
+            let replicas = |&partition| list(|count| sys::rd_kafka_TopicPartitionInfo_replicas(partition, count)).len();
+            let rights = list(|count| sys::rd_kafka_TopicDescription_authorized_operations(topic, count).cast_mut());
+            // Whoever gets this answer may describe the topic, so a list without that right says nothing.
+            let may = |right| rights.contains(&right) || !rights.contains(&RD_KAFKA_ACL_OPERATION_DESCRIBE);
+            Ok(Description {
+                id: id.unwrap_or_default(),
+                partitions: partitions.len() as i32,
+                replicas: partitions.iter().map(replicas).min().unwrap_or(0),
+                may_read: may(RD_KAFKA_ACL_OPERATION_READ),
+                may_write: may(RD_KAFKA_ACL_OPERATION_WRITE),
+            })
         }
     }
     let name = c_text(topic)?;
@@ -92,36 +113,89 @@ pub fn describe_topic<'a>(client: &'a NativeClient, topic: &str) -> Result<Pendi
     unsafe {
         let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
         let topics = Owned::new(topics, sys::rd_kafka_TopicCollection_destroy).ok_or_else(|| Fault::invalid(topic))?;
-        let send = |options: *mut _, queue| sys::rd_kafka_DescribeTopics(client.ptr(), topics.get(), options, queue);
+        let send = |options: *mut _, queue| {
+            let refusal = sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+            drop(Owned::new(refusal, sys::rd_kafka_error_destroy));
+            sys::rd_kafka_DescribeTopics(client.ptr(), topics.get(), options, queue);
+        };
         Pending::start(client, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, send, read)
+    }
+}
+
+/// The ids of the brokers that are up.
+pub fn brokers(client: &NativeClient) -> Result<Pending<'_, Vec<i32>>, Fault> {
+    unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<Vec<i32>, Fault> {
+        // SAFETY: all of these borrow from the event.
+        unsafe {
+            let answer = sys::rd_kafka_event_DescribeCluster_result(event);
+            let nodes = list(|count| sys::rd_kafka_DescribeCluster_result_nodes(answer, count));
+            Ok(nodes.iter().map(|&node| sys::rd_kafka_Node_id(node)).collect())
+        }
+    }
+    // SAFETY: the request has no arguments.
+    unsafe {
+        let send = |options: *mut _, queue| sys::rd_kafka_DescribeCluster(client.ptr(), options, queue);
+        Pending::start(client, RD_KAFKA_ADMIN_OP_DESCRIBECLUSTER, send, read)
+    }
+}
+
+/// The groups that this user may describe. It is an error if any broker does not say.
+pub fn groups(client: &NativeClient) -> Result<Pending<'_, Vec<String>>, Fault> {
+    unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<Vec<String>, Fault> {
+        // SAFETY: all of these borrow from the event.
+        unsafe {
+            let answer = sys::rd_kafka_event_ListConsumerGroups_result(event);
+            let errors = list(|count| sys::rd_kafka_ListConsumerGroups_result_errors(answer, count));
+            errors.iter().try_for_each(|&error| Fault::check_object(error))?;
+            let groups = list(|count| sys::rd_kafka_ListConsumerGroups_result_valid(answer, count));
+            Ok(groups
+                .iter()
+                .filter_map(|&group| owned_text(sys::rd_kafka_ConsumerGroupListing_group_id(group)))
+                .collect())
+        }
+    }
+    // SAFETY: the request has no arguments.
+    unsafe {
+        let send = |options: *mut _, queue| sys::rd_kafka_ListConsumerGroups(client.ptr(), options, queue);
+        Pending::start(client, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS, send, read)
     }
 }
 
 pub type Settings = HashMap<String, String>;
 
 pub fn topic_settings<'a>(client: &'a NativeClient, topic: &str) -> Result<Pending<'a, Settings>, Fault> {
+    settings(client, RD_KAFKA_RESOURCE_TOPIC, topic)
+}
+
+pub fn broker_settings(client: &NativeClient, id: i32) -> Result<Pending<'_, Settings>, Fault> {
+    settings(client, RD_KAFKA_RESOURCE_BROKER, &id.to_string())
+}
+
+fn settings<'a>(
+    client: &'a NativeClient,
+    kind: sys::rd_kafka_ResourceType_t,
+    name: &str,
+) -> Result<Pending<'a, Settings>, Fault> {
     unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<Settings, Fault> {
         // SAFETY: all of these borrow from the event.
         unsafe {
             let answer = sys::rd_kafka_event_DescribeConfigs_result(event);
-            let topic = only(|count| sys::rd_kafka_DescribeConfigs_result_resources(answer, count))?;
-            Fault::check(sys::rd_kafka_ConfigResource_error(topic), sys::rd_kafka_ConfigResource_error_string(topic))?;
-            let mut count = 0;
-            let entries = sys::rd_kafka_ConfigResource_configs(topic, &mut count);
+            let one = only(|count| sys::rd_kafka_DescribeConfigs_result_resources(answer, count))?;
+            Fault::check(sys::rd_kafka_ConfigResource_error(one), sys::rd_kafka_ConfigResource_error_string(one))?;
+            let entries = list(|count| sys::rd_kafka_ConfigResource_configs(one, count));
             let pair = |&entry| {
                 owned_text(sys::rd_kafka_ConfigEntry_name(entry))
                     .zip(owned_text(sys::rd_kafka_ConfigEntry_value(entry)))
             };
-            Ok(items(entries, count).unwrap_or_default().iter().filter_map(pair).collect())
+            Ok(entries.iter().filter_map(pair).collect())
         }
     }
-    let name = c_text(topic)?;
+    let c_name = c_text(name)?;
     // SAFETY: the resource copies the name, and the request copies the resource.
     unsafe {
+        let resource = sys::rd_kafka_ConfigResource_new(kind, c_name.as_ptr());
         let resource =
-            sys::rd_kafka_ConfigResource_new(sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, name.as_ptr());
-        let resource =
-            Owned::new(resource, sys::rd_kafka_ConfigResource_destroy).ok_or_else(|| Fault::invalid(topic))?;
+            Owned::new(resource, sys::rd_kafka_ConfigResource_destroy).ok_or_else(|| Fault::invalid(name))?;
         let send = |options: *mut _, queue| {
             sys::rd_kafka_DescribeConfigs(client.ptr(), &mut resource.get(), 1, options, queue)
         };
@@ -134,7 +208,7 @@ pub fn topic_settings<'a>(client: &'a NativeClient, topic: &str) -> Result<Pendi
 pub struct NewTopic {
     pub partitions: Option<i32>,
     pub replication_factor: Option<i32>,
-    pub settings: Vec<(&'static str, String)>,
+    pub settings: BTreeMap<String, String>,
 }
 
 pub fn create_topic<'a>(client: &'a NativeClient, topic: &str, new: &NewTopic) -> Result<Pending<'a, ()>, Fault> {

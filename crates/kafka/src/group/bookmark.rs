@@ -14,6 +14,9 @@ pub struct Bookmark {
     pub input: String,
     pub input_id: String,
     pub dead_letters: String,
+    /// The stream whose journal has the group, if the group is not named after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<String>,
     #[serde(default, skip_serializing_if = "Side::is_main")]
     pub side: Side,
     /// Only a stateful app has it.
@@ -56,6 +59,7 @@ impl Bookmark {
             input,
             input_id,
             dead_letters,
+            stream: None,
             side: Side::Main,
             state: None,
             leads: false,
@@ -69,13 +73,27 @@ impl Bookmark {
         struct Versioned {
             leat: u32,
         }
+        let damaged = |error| {
+            format!(
+                "the metadata of one of the group's offsets is damaged ({error}). To go on from these offsets without \
+                 it, run `leat offsets reset` on the group with --to-current"
+            )
+        };
         match serde_json::from_slice(&committed.metadata) {
-            Ok(Versioned { leat: Self::VERSION }) => Ok(serde_json::from_slice(&committed.metadata).ok()),
+            Ok(Versioned { leat: Self::VERSION }) => {
+                serde_json::from_slice(&committed.metadata).map(Some).map_err(damaged)
+            }
             Ok(_) => {
                 Err("the group's offsets have a format that this release does not know; run a newer one".to_owned())
             }
+            Err(error) if Self::is_version_1(committed) => Err(damaged(error)),
             Err(_) => Ok(None),
         }
+    }
+
+    /// Whether it starts as this version's metadata does, even if it cannot be read.
+    pub fn is_version_1(committed: &Committed) -> bool {
+        committed.metadata.starts_with(br#"{"leat":1,"#)
     }
 
     pub fn to_metadata(&self) -> String {
@@ -99,5 +117,14 @@ mod tests {
         assert_eq!(read(stored.as_bytes()), Ok(Some(expected)));
         assert_eq!([read(b""), read(b"\xffAgAAAX"), read(b"{}")], [Ok(None), Ok(None), Ok(None)]);
         assert!(read(br#"{"leat":2}"#).is_err());
+    }
+
+    #[test]
+    fn metadata_of_version_1_that_cannot_be_read_is_not_taken_for_another_programs() {
+        let stored = Bookmark::new("t", "i", "d").to_metadata();
+        let cut = (r#"{"leat":1,"#.len()..stored.len()).map(|end| &stored[..end]);
+        for damaged in cut.chain([r#"{"leat":1,"input":7}"#]) {
+            assert!(read(damaged.as_bytes()).unwrap_err().contains("damaged"), "{damaged}");
+        }
     }
 }

@@ -3,6 +3,7 @@ use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Bookmark;
+use crate::stream::Progress;
 
 /// An owned partition, and how far it has come. Each offset is that of the next record: `committed ≤ done ≤ read`.
 #[derive(Debug)]
@@ -11,6 +12,8 @@ pub struct Lane {
     /// Which of the app's inputs it belongs to.
     pub input: usize,
     pub bookmark: Bookmark,
+    /// What the stream's journal has for it.
+    pub progress: Option<Progress>,
     pub read: i64,
     /// The next commit will cover the records before this.
     pub done: i64,

@@ -4,8 +4,10 @@ mod bookmark;
 mod lane;
 mod member;
 mod start;
+mod subscription;
 
 pub use bookmark::{Bookmark, Reset, StateMark};
 pub use lane::{Lane, offset_list};
 pub use member::{Assignment, Member};
-pub use start::{check_range, lanes, transactional_id};
+pub use start::{check_identities, check_range, fence_former_owners, lanes, transactional_id};
+pub use subscription::subscribed_topics;

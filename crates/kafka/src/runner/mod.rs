@@ -4,20 +4,25 @@
 //! are taken away or anything fails. A failure is never mended in place. The tenure ends, and the next one starts
 //! from what is durable, so recovery is the same code as every start.
 
+mod admission;
+mod drain;
+mod journaling;
 mod monitor;
 mod processor;
 mod reader;
+mod retention;
 mod sink;
 mod source;
 mod stateful;
 mod suspects;
 mod tenure;
+mod transaction_size;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use leat_runtime::lifecycle::{self, Addresses, Drain};
+use leat_runtime::lifecycle::{self, Addresses, Drain, Hold};
 use leat_runtime::metrics::Metrics;
 use leat_runtime::queries::{Owners, Queryable};
 use leat_runtime::{Backoff, Binding, Driver, Health, Instance, Settings, Stage, admin};
@@ -28,21 +33,28 @@ use self::stateful::{Directory, Holdings};
 use crate::cluster::Cluster;
 use crate::connection::Connection;
 use crate::failure::Failure;
-use crate::topics::Topics;
+use crate::stream::Journal;
+use crate::topics::{self, Topics};
 
 /// How long any loop waits before it looks at the clock, the group and the stop request again.
 const TICK: Duration = Duration::from_millis(100);
+const HOLD_PAUSE: Duration = Duration::from_millis(10);
 
 /// A running app as one of its workers sees it. Each worker is a member of the group, as another process would be.
+#[derive(Clone)]
 struct App {
     /// Counts from 0.
     worker: usize,
     binding: Binding,
     health: Health,
-    monitor: Monitor,
+    monitor: Arc<Monitor>,
     stage: Arc<Stage>,
     settings: Settings,
     cluster: Arc<Cluster>,
+    journal: Arc<Journal>,
+    /// The workers take turns to try the handover.
+    admission: Arc<Mutex<()>>,
+    hold: Option<Arc<Hold>>,
     metrics: Metrics,
     /// For an app that answers queries: where the other instances are, and where they reach this one.
     directory: Option<Arc<Directory>>,
@@ -52,7 +64,10 @@ struct App {
 
 /// Runs an app until it is asked to stop, or cannot go on. It has one more worker for each further driver.
 pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connection) -> Result<(), String> {
-    let Instance { driver, stage, binding, settings } = instance;
+    let Instance { driver, stage, mut binding, settings } = instance;
+    if let Driver::Source(source) = &driver {
+        binding.max_record_size = binding.max_record_size.max(source.largest_value());
+    }
     let healths: Arc<[Health]> = (0..=further.len()).map(|_| Health::new(&settings.label)).collect();
     let stop = CancellationToken::new();
     let drain = Drain {
@@ -63,6 +78,10 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
         timeout: settings.drain_timeout,
     };
     let cluster = Arc::new(Cluster::new(connection, &binding.group, stop.clone())?);
+    let (stream, replication_factor) =
+        (binding.stream().unwrap_or_default(), topics::count(binding.replication_factor));
+    let journal = Arc::new(Journal::new(cluster.clone(), stream, replication_factor));
+    let (admission, hold) = (Arc::<Mutex<()>>::default(), Hold::of_this_process().map(Arc::new));
     let queries = stage.stateful().and_then(|declared| declared.queries.as_ref());
     let directory = queries.map(|_| Arc::new(Directory::new(cluster.clone())));
     let queryable = Queryable::of(&stage, directory.clone().map(|directory| directory as Arc<dyn Owners>));
@@ -80,10 +99,13 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
             worker,
             binding: Binding { instance_id, ..binding.clone() },
             health: healths[worker].clone(),
-            monitor: Monitor::default(),
+            monitor: Arc::default(),
             stage: stage.clone(),
             settings: settings.clone(),
             cluster: cluster.clone(),
+            journal: journal.clone(),
+            admission: admission.clone(),
+            hold: hold.clone(),
             metrics: Metrics::new(&settings.label),
             directory: directory.clone(),
             address: address.clone(),
@@ -107,7 +129,7 @@ async fn work(app: Arc<App>, driver: Driver, holdings: Arc<Holdings>) -> Result<
     let outcome = match driver {
         Driver::Source(source) => source::run(app.clone(), source).await,
         Driver::Processor if app.stage.stateful().is_some() => stateful::run(app.clone(), holdings).await,
-        Driver::Processor => blocking(&app, |app| reader::run(app, processor::work)).await,
+        Driver::Processor => blocking(&app, |app| reader::run(app, None, processor::work)).await,
         Driver::Sink(sink) => blocking(&app, |app| sink::run(app, sink)).await,
     };
     // The other workers make their last commits, and the process ends.
@@ -138,6 +160,36 @@ impl App {
             self.sleep(backoff.next_wait());
         }
         Ok(None)
+    }
+
+    /// If the process was started with a hold: proves that it can work, says so, and waits for its release or a stop.
+    fn until_released(&self, prove: impl FnMut() -> Result<(), Failure>) -> Result<(), String> {
+        if let Some(hold) = self.hold.as_ref().filter(|_| self.worker == 0)
+            && self.at_start(prove)?.is_some()
+        {
+            hold.report_proved()?;
+        }
+        while self.is_held() && !self.stop.is_cancelled() {
+            std::thread::sleep(HOLD_PAUSE);
+        }
+        Ok(())
+    }
+
+    fn is_held(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| !hold.is_released())
+    }
+
+    /// In the background, since it takes a few requests for each topic and changes nothing.
+    fn warn_of_topics(&self, topics: &Topics) {
+        let (app, topics) = (self.clone(), topics.clone());
+        let warn = move || match topics::audit::warnings(&app.cluster, &app.binding, &topics) {
+            Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
+            Err(Failure::Superseded(_)) => {}
+            Err(failure) => tracing::warn!("cannot check the settings of this app's topics: {failure}"),
+        };
+        if self.worker == 0 {
+            std::thread::spawn(warn);
+        }
     }
 
     fn prepare_topics(&self) -> Result<Topics, Failure> {

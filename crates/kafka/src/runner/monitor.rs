@@ -8,9 +8,13 @@ use std::time::Duration;
 use super::App;
 use crate::cluster::{Mark, Place};
 use crate::failure::Failure;
-use crate::topics::{Topic, Topics};
+use crate::stream;
+use crate::topics::{self, Topic, Topics};
 
 const INTERVAL: Duration = Duration::from_secs(2);
+/// Settings take a request more for each topic, and a refused record has them looked up at once anyway.
+const ROUNDS_FOR_SETTINGS: u32 = 5;
+const ROUNDS_FOR_UNREAD_TOPICS: u32 = 15;
 const PART: &str = "cluster";
 
 #[derive(Default)]
@@ -35,7 +39,11 @@ impl Monitor {
         self.watched().owned = owned.to_vec();
     }
 
-    /// Whether a topic has gone, been made again or gained partitions.
+    pub fn report_change(&self) {
+        self.has_seen_change.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether a topic has gone or been made again, or has other partitions, rights or settings.
     pub fn has_seen_change(&self) -> bool {
         self.has_seen_change.load(Ordering::Relaxed)
     }
@@ -47,34 +55,51 @@ impl Monitor {
 
 pub fn start(app: Arc<App>) {
     std::thread::spawn(move || {
-        let mut measured: Vec<Place> = Vec::new();
-        while !app.stop.is_cancelled() {
+        let (mut measured, mut unread): (Vec<Place>, _) = Default::default();
+        for round in (0..).take_while(|_| !app.stop.is_cancelled()) {
             std::thread::sleep(INTERVAL);
             let Watched { topics, owned } = app.monitor.watched().clone();
             for (topic, number) in measured.iter().filter(|place| !owned.contains(place)) {
                 app.metrics.set_lag(topic, *number, None);
             }
-            match compare(&app, &topics) {
+            match compare(&app, &topics, round % ROUNDS_FOR_SETTINGS == ROUNDS_FOR_SETTINGS - 1) {
                 Ok(true) => app.health.fine(PART),
-                Ok(false) => app.monitor.has_seen_change.store(true, Ordering::Relaxed),
+                Ok(false) => app.monitor.report_change(),
                 Err(Failure::Superseded(_)) => {}
                 Err(failure) => app.health.trouble(PART, &failure.to_string()),
             }
             // Lag that cannot be measured keeps its last value; `leat_ready` shows the outage.
             let _ = measure_lag(&app, &owned);
+            if !owned.is_empty() && (measured.is_empty() || round % ROUNDS_FOR_UNREAD_TOPICS == 0) {
+                warn_of_unread_topics(&app, &mut unread);
+            }
             measured = owned;
         }
     });
 }
 
-fn compare(app: &App, topics: &[Topic]) -> Result<bool, Failure> {
+fn compare(app: &App, topics: &[Topic], with_settings: bool) -> Result<bool, Failure> {
+    if with_settings {
+        return Ok(!topics::has_changed(&app.cluster, topics)?);
+    }
     for topic in topics {
-        let now = app.cluster.describe(&topic.name)?;
-        if now.is_none_or(|now| now.id != *topic.id || now.partitions != topic.partitions) {
+        if !topic.is_still(app.cluster.describe(&topic.name)?.as_ref()) {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+/// `known` are those that have been warned of. An outage is reported by the comparison of topics.
+fn warn_of_unread_topics(app: &App, known: &mut Vec<(String, String)>) {
+    let Ok(unread) = stream::unread_topics(&app.cluster, &app.journal.stream, &app.journal.last_read()) else { return };
+    for (topic, group) in unread.iter().filter(|found| !known.contains(found)) {
+        tracing::warn!(
+            "{topic} has records that no app of the stream reads since an edit. To take them, add it to the --input of \
+             {group} for a while; to give them up, run `leat offsets discard {group}`"
+        );
+    }
+    *known = unread;
 }
 
 fn measure_lag(app: &App, owned: &[Place]) -> Result<(), Failure> {

@@ -46,14 +46,20 @@ pub fn work(tenure: &mut Tenure<'_>) -> Result<(), Failure> {
 }
 
 pub fn work_with(tenure: &mut Tenure<'_>, steps: &mut impl Steps) -> Result<(), Failure> {
-    tenure.lanes.iter_mut().for_each(|lane| lane.bookmark.reset = None);
-    tenure.open()?;
+    tenure.open(None)?;
     let (mut outputs, mut last_tick, mut wait) = (Vec::new(), Instant::now(), Duration::ZERO);
     while !tenure.is_over() {
         let is_dry = take_turn(tenure, steps, wait, &mut outputs)?;
         if last_tick.elapsed() >= TICK {
+            let is_alone = tenure.memory.has_failed_tick;
+            if is_alone {
+                commit(tenure, steps)?;
+            }
             let now = steps.before_tick(tenure)?;
             tick(tenure, now, &mut outputs)?;
+            if is_alone {
+                commit(tenure, steps)?;
+            }
             last_tick = Instant::now();
         }
         if tenure.is_commit_due(is_dry) || steps.is_full(tenure) {
@@ -76,7 +82,7 @@ fn take_turn(
         let Some((lane, message)) = steps.next(tenure, std::mem::take(&mut wait))? else { return Ok(true) };
         let dead = tenure.tally.dead();
         process(tenure, lane, message, *now.get_or_insert_with(now_ms), outputs)?;
-        if tenure.tally.dead() > dead {
+        if tenure.tally.dead() > dead || tenure.is_transaction_full(0) {
             break;
         }
     }
@@ -124,14 +130,27 @@ fn process(
 
 /// What a tick emits has no record to become a dead letter in its place, so a refusal pauses the app.
 fn tick(tenure: &mut Tenure<'_>, now: i64, outputs: &mut Vec<Outgoing>) -> Result<(), Failure> {
-    let mut set_aside = Vec::new();
-    let ticked = tenure
-        .tasks
-        .values_mut()
-        .try_for_each(|task| task.tick(now, outputs).map(|()| set_aside.extend(task.take_set_aside())));
-    tenure.tally.released(outputs.len());
-    ticked.and(tenure.write(outputs)?).map_err(|rejection| Failure::Pause(rejection.reason))?;
-    write_set_aside(tenure, set_aside)
+    // A tick that is left out, because the transaction is full, catches up with the next.
+    let mut numbers: Vec<_> = tenure.tasks.keys().copied().collect();
+    fastrand::shuffle(&mut numbers);
+    for number in numbers {
+        let Some(task) = tenure.tasks.get_mut(&number) else { continue };
+        let (ticked, set_aside) = (task.tick(now, outputs), task.take_set_aside());
+        if ticked.is_ok() && outputs.is_empty() && set_aside.is_empty() {
+            continue;
+        }
+        tenure.has_tick_output = true;
+        tenure.tally.released(outputs.len());
+        if let Err(rejection) = ticked.and(tenure.write(outputs)?) {
+            tenure.memory.has_failed_tick = true;
+            return Err(Failure::Pause(rejection.reason));
+        }
+        write_set_aside(tenure, set_aside)?;
+        if tenure.is_transaction_full(0) {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Records that the app had held, and has now given up on.
@@ -148,5 +167,6 @@ fn write_set_aside(tenure: &mut Tenure<'_>, records: Vec<(Message, Rejection)>) 
 fn commit(tenure: &mut Tenure<'_>, steps: &mut impl Steps) -> Result<(), Failure> {
     tenure.step_over_markers()?;
     tenure.confirm_topics()?;
-    steps.commit(tenure)
+    steps.commit(tenure)?;
+    tenure.journal_rest_if_due()
 }

@@ -4,14 +4,19 @@ use std::time::{Duration, Instant};
 
 use leat_runtime::{Allowance, Backoff, Health};
 
+use super::retention::RetentionGuard;
+use super::sink::SinkHandle;
 use super::suspects::Suspects;
 use super::tenure::Tenure;
-use super::{App, TICK};
+use super::transaction_size::TransactionSize;
+use super::{App, TICK, admission};
 use crate::failure::Failure;
 use crate::group::{Assignment, Member};
 
 /// To be displaced so often in so short a time takes a rival. A stalled broker does it once or twice.
 const RIVALRY: (usize, Duration) = (4, Duration::from_secs(30));
+/// A rebalance can cost a tenure or two. After this many in a row that committed nothing, the app is not ready.
+const MOST_FRUITLESS_TENURES: u32 = 3;
 
 /// What outlasts a tenure.
 #[derive(Default)]
@@ -21,11 +26,34 @@ pub struct Memory {
     pub dead_letters: Option<Allowance>,
     /// The app has paused, and has yet to show that it works again.
     pub is_recovering: bool,
+    /// What came of a tick could not be written, and no later tick has shown that it now can.
+    pub has_failed_tick: bool,
+    pub transaction_size: TransactionSize,
+    pub retention: RetentionGuard,
+    fruitless_tenures: u32,
+}
+
+impl Memory {
+    pub fn note_progress(&mut self, health: &Health) {
+        self.backoff.reset();
+        self.fruitless_tenures = 0;
+        if std::mem::take(&mut self.is_recovering) {
+            health.fine(Health::RUNNER);
+        }
+    }
+
+    pub fn is_over_dead_letter_limit(&self) -> bool {
+        self.dead_letters.as_ref().is_some_and(|left| left.overdrawn_until(Instant::now()).is_some())
+    }
 }
 
 /// `work` returns once its tenure [is over](Tenure::is_over), having committed what it could.
-pub fn run(app: &App, mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
-    let Some(topics) = app.at_start(|| app.prepare_topics())? else { return Ok(()) };
+pub fn run(
+    app: &App,
+    sink: Option<&SinkHandle>,
+    mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>,
+) -> Result<(), String> {
+    let Some(topics) = admission::pass(app, sink)? else { return Ok(()) };
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
     let mut displacements: Vec<Instant> = Vec::new();
     loop {
@@ -64,6 +92,10 @@ impl Reader<'_> {
                 Err(Failure::Superseded(reason)) => {
                     tracing::debug!("starting again from the last commit: {reason}");
                     self.not_before = self.not_before.max(Instant::now() + self.memory.backoff.next_wait());
+                    self.memory.fruitless_tenures += 1;
+                    if self.memory.fruitless_tenures >= MOST_FRUITLESS_TENURES && !self.app.stop.is_cancelled() {
+                        self.pause(&format!("it starts over and over, and commits nothing: {reason}"), self.not_before);
+                    }
                 }
                 Err(Failure::Pause(reason) | Failure::Refused(reason)) => {
                     let until = Instant::now() + self.memory.backoff.next_wait();
@@ -88,7 +120,10 @@ impl Reader<'_> {
         match &self.assignment {
             Some(assignment) if wait.is_zero() && !assignment.places.is_empty() => {
                 let tenure = Tenure::begin(self.app, &self.member, assignment, &mut self.memory);
-                let outcome = tenure.and_then(|mut tenure| work(&mut tenure).map_err(|failure| tenure.blame(failure)));
+                let outcome = tenure.and_then(|mut tenure| {
+                    work(&mut tenure).and_then(|()| tenure.journal_stop()).map_err(|failure| tenure.blame(failure))
+                });
+                self.app.metrics.tenure_ended(self.why_it_ended(&outcome));
                 self.member.stop_fetching();
                 self.heed_dead_letter_limit();
                 outcome?;
@@ -98,6 +133,7 @@ impl Reader<'_> {
                     self.app.prepare_topics()?;
                 } else if wait.is_zero() && assignment.is_some() {
                     // More instances than partitions: this one stands by.
+                    self.memory.note_progress(&self.app.health);
                     self.app.health.fine(Health::RUNNER);
                 }
                 self.member.poll(if wait.is_zero() { TICK } else { wait.min(TICK) })?;
@@ -106,6 +142,20 @@ impl Reader<'_> {
         // A revocation may be waiting behind a failure, and a new tenure on lost partitions would fence their owner.
         while !self.member.is_revoked() && self.member.poll(Duration::ZERO)?.is_some() {}
         Ok(())
+    }
+
+    /// A value of the label `reason` of `leat_tenures_total`.
+    fn why_it_ended(&self, outcome: &Result<(), Failure>) -> &'static str {
+        match outcome {
+            Err(Failure::Superseded(_)) => "superseded",
+            Err(Failure::Unwritable(_)) => "record-refused",
+            Err(Failure::Pause(_) | Failure::Refused(_)) => "paused",
+            Err(Failure::Stop(_)) => "failed",
+            Ok(()) if self.app.stop.is_cancelled() => "stopped",
+            Ok(()) if self.member.is_revoked() => "rebalance",
+            Ok(()) if self.app.monitor.has_seen_change() => "topic-changed",
+            Ok(()) => "dead-letter-limit",
+        }
     }
 
     fn heed_dead_letter_limit(&mut self) {

@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use leat_core::app::Partition;
+use leat_core::app::{Destination, Partition};
 use leat_core::{DeadLetter, Message, Position, Rejection, now_ms};
 use leat_runtime::metrics::Tally;
 use leat_runtime::{Guarantee, Health, Outgoing, Task};
 use rdkafka::{Message as _, Offset};
 
 use super::App;
+use super::drain::Drain;
+use super::journaling::Journaling;
 use super::reader::Memory;
+use super::retention::RetentionGuard;
 use crate::dead_letter;
 use crate::failure::Failure;
 use crate::group::{self, Assignment, Lane, Member, offset_list};
-use crate::topics::{Addressed, Topics};
+use crate::topics::{self, Addressed, Topics};
 use crate::unpack::Unpacker;
 use crate::writer::Writer;
 
@@ -22,8 +25,14 @@ use crate::writer::Writer;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 /// Offsets alone make nothing visible, so they can wait longer.
 const QUIET_COMMIT_INTERVAL: Duration = Duration::from_millis(250);
+/// Records that are slow to process, or become very many, do not keep a transaction open for longer than this.
+const LONGEST_TRANSACTION: Duration = Duration::from_millis(500);
 /// After a pause, an app with nothing to do counts as working once it has run this long.
 const RECOVERY: Duration = Duration::from_secs(1);
+/// A tick that has failed has come round again after this long.
+const TICK_RECOVERY: Duration = Duration::from_secs(5);
+
+const SETTINGS_CHANGED: &str = "the settings of a topic have changed";
 
 pub struct Tenure<'a> {
     pub app: &'a App,
@@ -36,7 +45,14 @@ pub struct Tenure<'a> {
     pub member: &'a Member,
     pub topics: Topics,
     pub writer: Writer,
+    pub journaling: Journaling,
+    pub drain: Drain,
+    /// Whether the open transaction has output that came of time passing, and so of no record.
+    pub has_tick_output: bool,
     assignment: &'a Assignment,
+    /// Output with an earlier timestamp may need the [`RetentionGuard`].
+    old_before: i64,
+    began: Instant,
     unpacker: Unpacker,
     addressed: Vec<Addressed>,
     /// For each lane, whether the client's position in it stems from this round of fetching. Empty while not fetching.
@@ -62,10 +78,21 @@ impl<'a> Tenure<'a> {
             .then(|| group::transactional_id(&binding.group, &assignment.places[0]));
         let written: Vec<_> = topics.written().collect();
         let writer = Writer::open(&cluster.connection, id, &written, topics.state.is_some())?;
-        let lanes = group::lanes(cluster, member, binding, &topics, &assignment.places, app.address.as_deref())?;
+        if writer.is_transactional() {
+            group::fence_former_owners(cluster, &binding.group, &topics, &assignment.places)?;
+        }
+        let journal = app.journal.admit(&binding.place)?;
+        group::check_identities(cluster, &binding.group, &topics, &journal)?;
+        let lanes =
+            group::lanes(cluster, member, binding, (&topics, &journal), &assignment.places, app.address.as_deref())?;
         let mut tenure = Self {
             tasks: lanes.iter().map(|lane| (lane.partition.number, app.stage.task())).collect(),
             tally: Tally::default(),
+            journaling: Journaling::new(&journal),
+            drain: Drain::default(),
+            has_tick_output: false,
+            old_before: i64::MAX,
+            began: Instant::now(),
             unpacker: Unpacker::default(),
             addressed: Vec::new(),
             has_fresh_position: Vec::new(),
@@ -84,20 +111,28 @@ impl<'a> Tenure<'a> {
         Ok(tenure)
     }
 
-    /// Starts reading where the lanes stand.
-    pub fn open(&mut self) -> Result<(), Failure> {
+    /// Starts reading where the lanes stand. `destination` is that of a sink which stores offsets.
+    pub fn open(&mut self, destination: Option<&Destination>) -> Result<(), Failure> {
+        self.lanes.iter_mut().for_each(|lane| lane.bookmark.reset = None);
         group::check_range(&self.app.cluster, &self.lanes)?;
+        self.journal_start(destination)?;
+        if destination.is_some() {
+            // A database does not check the group's generation, as Kafka does, so a write there needs this first.
+            self.prove_ownership()?;
+        }
         self.fetch()?;
+        self.began = Instant::now();
         if !self.memory.is_recovering {
             self.app.health.fine(Health::RUNNER);
         }
         Ok(())
     }
 
-    pub fn is_over(&self) -> bool {
-        self.is_interrupted()
+    pub fn is_over(&mut self) -> bool {
+        self.member.is_revoked()
             || self.app.monitor.has_seen_change()
-            || self.memory.dead_letters.as_ref().is_some_and(|left| left.overdrawn_until(Instant::now()).is_some())
+            || self.memory.is_over_dead_letter_limit()
+            || self.app.stop.is_cancelled() && self.drain.is_over(self.app, &self.lanes)
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -173,10 +208,21 @@ impl<'a> Tenure<'a> {
     pub fn write(&mut self, outputs: &mut Vec<Outgoing>) -> Result<Result<(), Rejection>, Failure> {
         while let Some(name) = self.topics.unknown(outputs) {
             self.writer.backlog.allow_for(self.topics.learn(&self.app.cluster, name)?);
+            self.old_before = i64::MAX;
         }
-        let outcome = self.topics.address(outputs, &mut self.addressed);
+        if let Err(rejection) = self.topics.address(outputs, &mut self.addressed) {
+            let due = self.topics.due_for_recheck(&self.topics.names_of(outputs));
+            outputs.clear();
+            return match topics::has_changed(&self.app.cluster, &due)? {
+                true => Err(Failure::Superseded(SETTINGS_CHANGED.to_owned())),
+                false => Ok(Err(rejection)),
+            };
+        }
+        if self.addressed.iter().any(|it| it.record.timestamp.is_some_and(|time| time < self.old_before)) {
+            self.guard_against_retention()?;
+        }
         self.addressed.drain(..).try_for_each(|addressed| self.writer.send(&addressed))?;
-        Ok(outcome)
+        Ok(Ok(()))
     }
 
     pub fn write_dead_letter(&mut self, lane: usize, letter: &DeadLetter) -> Result<(), Failure> {
@@ -210,10 +256,18 @@ impl<'a> Tenure<'a> {
         self.writer.has_records()
     }
 
+    /// Whether more work would risk the transaction's timeout. `to_come` is what a commit would add to it.
+    pub fn is_transaction_full(&self, to_come: usize) -> bool {
+        let (bytes, age) = self.writer.pending();
+        bytes + to_come >= self.memory.transaction_size.limit() || age >= LONGEST_TRANSACTION
+    }
+
     /// Output is committed as soon as input runs dry, and under load at intervals.
     pub fn is_commit_due(&self, is_dry: bool) -> bool {
         let age = self.last_commit.elapsed();
         self.tally.read() >= self.memory.suspects.limit()
+            || self.is_transaction_full(0)
+            || is_dry && matches!(self.drain, Drain::UnderWay { .. })
             || if self.writer.has_records() { is_dry || age >= COMMIT_INTERVAL } else { age >= QUIET_COMMIT_INTERVAL }
     }
 
@@ -226,14 +280,15 @@ impl<'a> Tenure<'a> {
     pub fn commit_with(&mut self, is_also_wanted: impl Fn(&Lane) -> bool) -> Result<(), Failure> {
         self.app.health.beat();
         let has_moved = self.writer.has_records() || self.lanes.iter().any(|lane| lane.done != lane.committed);
+        let has_ticked = self.has_tick_output;
         if has_moved {
             self.commit_lanes(|lane| lane.done != lane.committed || is_also_wanted(lane))?;
         }
-        if has_moved || self.last_commit.elapsed() > RECOVERY {
-            self.memory.backoff.reset();
-            if std::mem::take(&mut self.memory.is_recovering) {
-                self.app.health.fine(Health::RUNNER);
-            }
+        if self.memory.has_failed_tick && (has_ticked || self.began.elapsed() > TICK_RECOVERY) {
+            self.memory.has_failed_tick = false;
+        }
+        if (has_moved || self.last_commit.elapsed() > RECOVERY) && !self.memory.has_failed_tick {
+            self.memory.note_progress(&self.app.health);
         }
         Ok(())
     }
@@ -246,17 +301,32 @@ impl<'a> Tenure<'a> {
     /// Notes a failure that ends the tenure, and says what to do about it.
     pub fn blame(&mut self, failure: Failure) -> Failure {
         self.tasks.values_mut().for_each(Task::aborted);
+        let (bytes, age) = self.writer.pending();
+        self.memory.transaction_size.learn(bytes, age, false);
         let Failure::Unwritable(rejection) = &failure else { return failure };
+        match topics::has_changed(&self.app.cluster, self.topics.written().chain(self.topics.targets())) {
+            Ok(false) => {}
+            Ok(true) => return Failure::Superseded(SETTINGS_CHANGED.to_owned()),
+            Err(failure) => return failure,
+        }
+        // From now on a tick has a transaction of its own, which shows whether it or a record is refused.
+        if self.has_tick_output && !std::mem::replace(&mut self.memory.has_failed_tick, true) {
+            return failure;
+        } else if self.has_tick_output || self.tally.read() == 0 {
+            return Failure::Pause(format!("cannot write a result that no one record has caused: {rejection}"));
+        }
         let Lane { partition, done, .. } = &self.lanes[self.last_settled];
         let last = Position { topic: partition.topic.clone(), partition: partition.number, offset: done - 1 };
-        if self.tally.read() <= 1 && self.tally.dead() == 1 {
+        if self.tally.read() == 1 && self.tally.dead() == 1 {
             return no_dead_letter(&last, rejection);
         }
-        self.memory.suspects.refused(self.tally.read().max(1), last, rejection.clone());
+        self.memory.suspects.refused(self.tally.read(), last, rejection.clone());
         failure
     }
 
     fn commit_lanes(&mut self, is_wanted: impl Fn(&Lane) -> bool) -> Result<(), Failure> {
+        self.journal_moves()?;
+        let ((bytes, age), began) = (self.writer.pending(), Instant::now());
         let lanes = self.lanes.iter().filter(|lane| is_wanted(lane));
         let offsets = offset_list(
             lanes.map(|lane| (&*lane.partition.topic, lane.partition.number, lane.done, Some(&lane.bookmark))),
@@ -277,8 +347,21 @@ impl<'a> Tenure<'a> {
         self.lanes.iter_mut().for_each(|lane| lane.committed = lane.done);
         self.tasks.values_mut().for_each(Task::committed);
         self.memory.suspects.committed(self.tally.read());
+        self.memory.transaction_size.learn(bytes, age + began.elapsed(), true);
         self.app.metrics.commit(&mut self.tally, now_ms());
-        self.last_commit = Instant::now();
+        (self.last_commit, self.old_before) = (Instant::now(), i64::MAX);
+        (self.has_tick_output, self.journaling.is_proved) = (false, true);
+        Ok(())
+    }
+
+    fn guard_against_retention(&mut self) -> Result<(), Failure> {
+        let (connection, now) = (&self.app.cluster.connection, now_ms());
+        // The margin covers a transaction's length, as this is worked out again after each commit.
+        self.old_before = (now + 1000).saturating_sub(RetentionGuard::least_age(self.topics.targets()));
+        for Addressed { topic, record, .. } in &self.addressed {
+            let Some(topic) = self.topics.target_called(topic) else { continue };
+            self.memory.retention.guard(connection, self.writer.transactional_id(), (topic, record), now)?;
+        }
         Ok(())
     }
 

@@ -1,9 +1,8 @@
 //! The dead letters of one app: listing them, and replaying or discarding each once.
 //!
-//! A topic cannot give up a single record, so `settled.<group>` holds a marker for each letter that is dealt with.
-//! A replayed record and its marker are written in one transaction.
+//! A replayed record and its marker in `settled.<group>` are written in one transaction.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,12 +12,12 @@ use super::Group;
 use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::connection::Connection;
-use crate::dead_letter;
-use crate::scan::Scan;
+use crate::settled::{self, Unsettled};
 use crate::topics::{Addressed, Topic};
 use crate::writer::Writer;
 
 const LETTERS_PER_TRANSACTION: usize = 500;
+const BYTES_PER_TRANSACTION: usize = 1 << 20;
 
 /// Which dead letters are meant. Times are those of the failure, in milliseconds since the epoch.
 #[derive(Default)]
@@ -46,15 +45,14 @@ pub enum Settlement {
 }
 
 pub struct DeadLetters {
-    cluster: Cluster,
-    name: String,
+    cluster: Arc<Cluster>,
     group: Group,
 }
 
 impl DeadLetters {
     pub fn of(connection: &Connection, group: &str) -> Result<Self, String> {
         let cluster = super::connect(connection)?;
-        Ok(Self { group: Group::of_leat(&cluster, group)?, cluster, name: group.to_owned() })
+        Ok(Self { group: Group::of_leat(&cluster, group)?, cluster })
     }
 
     /// Visits those that are neither replayed nor discarded, oldest first within each partition.
@@ -63,40 +61,20 @@ impl DeadLetters {
         selection: &Selection,
         mut visit: impl FnMut(Waiting) -> Result<(), String>,
     ) -> Result<(), String> {
-        let mut scan = Scan::new(&self.cluster)?;
-        let mut settled = HashSet::new();
-        if let Some(markers) = Topic::find(&self.cluster, &topic::settled(&self.name))? {
-            scan.whole(&self.cluster, &markers, |_, marker| {
-                settled.extend(marker.key.as_deref().map(Bytes::copy_from_slice));
-                Ok(true)
-            })?;
-        }
         let (mut left, reason) =
             (selection.limit.unwrap_or(usize::MAX), selection.reason.as_deref().unwrap_or_default().to_lowercase());
         let period = selection.since.unwrap_or(i64::MIN)..=selection.until.unwrap_or(i64::MAX);
-        for name in self.group.inputs.values().map(|input| &input.dead_letters).collect::<BTreeSet<_>>() {
-            let Some(topic) = Topic::find(&self.cluster, name)? else { continue };
-            scan.whole(&self.cluster, &topic, |position, record| {
-                let marker = Bytes::from(format!("{}:{}:{}", topic.id, position.partition, position.offset));
-                let letter = dead_letter::unwrap(&record, &self.name)?.filter(|letter| {
-                    left > 0
-                        && !settled.contains(&marker)
-                        && period.contains(&record.timestamp.unwrap_or_default())
-                        && letter.reason.to_lowercase().contains(&reason)
-                });
-                if let Some(letter) = letter {
-                    left -= 1;
-                    visit(Waiting {
-                        is_overtaken: self.is_overtaken(&letter),
-                        letter,
-                        failed_at: record.timestamp,
-                        marker,
-                    })?;
-                }
-                Ok(left > 0)
-            })?;
-        }
-        Ok(())
+        let topics: BTreeSet<_> = self.group.inputs.values().map(|input| &*input.dead_letters).collect();
+        settled::waiting(&self.cluster, &self.group.name, topics, |Unsettled { letter, failed_at, marker }| {
+            if left > 0
+                && period.contains(&failed_at.unwrap_or_default())
+                && letter.reason.to_lowercase().contains(&reason)
+            {
+                left -= 1;
+                visit(Waiting { is_overtaken: self.is_overtaken(&letter), letter, failed_at, marker })?;
+            }
+            Ok(left > 0)
+        })
     }
 
     /// Calls `visit` for each letter that it settles.
@@ -108,38 +86,48 @@ impl DeadLetters {
     ) -> Result<(), String> {
         let compacted = NewTopic {
             partitions: Some(1),
-            settings: vec![("cleanup.policy", "compact".to_owned())],
+            settings: [("cleanup.policy".to_owned(), "compact".to_owned())].into(),
             ..NewTopic::default()
         };
-        let markers = Topic::ensure(&self.cluster, &topic::settled(&self.name), &compacted)?;
+        let markers = Topic::ensure(&self.cluster, &topic::settled(&self.group.name), &compacted)?;
         let mut retries = Vec::new();
-        for input in self.group.inputs.keys() {
+        for input in self.group.inputs.keys().filter(|input| !self.group.has_left(input)) {
             retries.extend(
-                Topic::find(&self.cluster, &topic::retries(input, &self.name))?.map(|topic| (input.as_str(), topic)),
+                Topic::find(&self.cluster, &topic::retries(input, &self.group.name))?
+                    .map(|topic| (input.as_str(), topic)),
             );
         }
         // Taking this id shuts out any other run for the group, before the markers are read.
         let written: Vec<_> = retries.iter().map(|(_, topic)| topic).chain([&markers]).collect();
-        let mut writer = Writer::new(&self.cluster.connection, Some(format!("{}:dlq", self.name)), &written)?;
+        let mut writer = Writer::new(&self.cluster.connection, Some(format!("{}:dlq", self.group.name)), &written)?;
         let outcome = match settlement {
             Settlement::Replay => r#"{"leat":1,"outcome":"replayed"}"#,
             Settlement::Discard => r#"{"leat":1,"outcome":"discarded"}"#,
         };
-        let mut count = 0;
-        self.list(selection, |waiting| {
-            if settlement == Settlement::Replay {
-                writer.send(&replay(&waiting.letter, &retries)?)?;
+        // Letters are gathered before their transaction begins, as the scan for them may outlast its timeout.
+        let mut write = |letters: &mut Vec<Waiting>| {
+            for waiting in &*letters {
+                if settlement == Settlement::Replay {
+                    writer.send(&replay(&waiting.letter, &retries)?)?;
+                }
+                let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
+                writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
             }
-            let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
-            writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
-            visit(&waiting);
-            count += 1;
-            if count % LETTERS_PER_TRANSACTION == 0 {
-                writer.commit(None)?;
-            }
+            writer.commit(None)?;
+            letters.drain(..).for_each(|waiting| visit(&waiting));
             Ok(())
+        };
+        let (mut gathered, mut bytes) = (Vec::new(), 0);
+        self.list(selection, |waiting| {
+            bytes += waiting.letter.record.size();
+            gathered.push(waiting);
+            if gathered.len() < LETTERS_PER_TRANSACTION && bytes < BYTES_PER_TRANSACTION {
+                return Ok(());
+            }
+            bytes = 0;
+            write(&mut gathered)
         })?;
-        Ok(writer.commit(None)?)
+        write(&mut gathered)
     }
 
     fn is_overtaken(&self, DeadLetter { origin, .. }: &DeadLetter) -> bool {
@@ -151,7 +139,11 @@ impl DeadLetters {
 
 fn replay(DeadLetter { origin, record, .. }: &DeadLetter, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
     let found = retries.iter().find(|(input, retries)| **input == *origin.topic || retries.name == origin.topic);
-    let (_, topic) = found.ok_or_else(|| format!("cannot replay {origin}: the app no longer reads that topic"))?;
+    let (_, topic) = found.ok_or_else(|| {
+        format!(
+            "cannot replay {origin}: the app no longer reads that topic; put it back as it was, or discard the letter"
+        )
+    })?;
     topic.admit(record).map_err(|refusal| format!("cannot replay {origin}: {refusal}"))?;
     Ok(Addressed {
         topic: Arc::clone(&topic.name),

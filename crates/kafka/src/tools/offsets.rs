@@ -1,5 +1,7 @@
 //! Where a group stands, and moving it.
 
+use std::collections::BTreeSet;
+
 use leat_core::app::{changelog_topic, repartition_topic};
 use leat_core::topic;
 use rdkafka::consumer::{CommitMode, Consumer};
@@ -11,6 +13,7 @@ use crate::cluster::{Cluster, Mark};
 use crate::connection::Connection;
 use crate::group::{Bookmark, Reset, StateMark, offset_list};
 use crate::outsider::Outsider;
+use crate::stream::{Activity, Entry, Progress};
 use crate::topics::{Side, Topic};
 
 #[derive(Debug, Serialize)]
@@ -39,9 +42,10 @@ pub enum Target {
 pub fn show(connection: &Connection, name: &str) -> Result<Vec<Standing>, String> {
     let cluster = super::connect(connection)?;
     let group = Group::read(&cluster, name)?;
-    let names = group.offsets.keys().map(|(topic, _)| topic).chain(group.inputs.keys());
+    let present = group.present_inputs().flat_map(|(input, _)| [input.clone(), topic::retries(input, name)]);
+    let of_other_programs = group.offsets.keys().map(|(topic, _)| topic.clone()).filter(|_| group.inputs.is_empty());
     let mut standings = Vec::new();
-    for name in names.collect::<std::collections::BTreeSet<_>>() {
+    for name in &present.chain(of_other_programs).collect::<BTreeSet<_>>() {
         if let Some(topic) = Topic::find(&cluster, name)? {
             standings.extend(standings_in(&cluster, &group, &topic)?);
         }
@@ -51,19 +55,27 @@ pub fn show(connection: &Connection, name: &str) -> Result<Vec<Standing>, String
 
 /// Returns each partition as it stood, with its new offset. The app must be stopped.
 ///
-/// State stands for the records before the offsets, so moving those discards it, and a table is then read anew.
+/// State stands for the records before the offsets, so moving those discards it, and a table is then read anew. With
+/// `only`, the app moves in that topic alone, which it need not have read yet, and keeps its state.
 pub fn reset(
     connection: &Connection,
     name: &str,
-    target: Target,
+    (target, only): (Target, Option<&str>),
     is_dry_run: bool,
 ) -> Result<Vec<(Standing, i64)>, String> {
     let cluster = super::connect(connection)?;
     let group = Group::of_leat(&cluster, name)?;
     let is_stateful = group.inputs.values().any(|bookmark| bookmark.state.is_some());
-    let discards_state = is_stateful && !matches!(target, Target::Stored | Target::Current);
+    let discards_state = is_stateful && only.is_none() && !matches!(target, Target::Stored | Target::Current);
+    let inputs = match only {
+        Some(input) => {
+            let new = || Bookmark::new(input, "", &topic::dead_letters(input, name));
+            vec![(input, group.inputs.get(input).cloned().unwrap_or_else(new))]
+        }
+        None => group.present_inputs().map(|(input, bookmark)| (&**input, bookmark.clone())).collect(),
+    };
     let mut moves = Vec::new();
-    for (input, former) in &group.inputs {
+    for (input, former) in inputs {
         let target = if discards_state && former.side == Side::Table { Target::Earliest } else { target };
         let topic = match Topic::find(&cluster, input)? {
             Some(topic) => topic,
@@ -74,6 +86,7 @@ pub fn reset(
         };
         let retries = Topic::find(&cluster, &topic::retries(input, name))?;
         let mut bookmark = Bookmark::new(input, &topic.id, &former.dead_letters);
+        bookmark.stream = former.stream;
         (bookmark.side, bookmark.state) = (former.side, is_stateful.then(StateMark::default));
         if discards_state && former.side == Side::Rekeyed {
             bookmark.input_id.clear();
@@ -84,16 +97,71 @@ pub fn reset(
             moves.extend(moves_in(&cluster, &group, &topic, target, &bookmark)?);
         }
     }
-    moves.retain(|(standing, ..)| !discards_state || standing.topic != repartition_topic(name));
+    let is_deleted = |it: &Move| discards_state && it.from.topic == repartition_topic(name);
     if !is_dry_run {
         if discards_state {
-            discard_state(&cluster, name, &group)?;
+            discard_state(&cluster, &group)?;
         }
-        let entries =
-            moves.iter().map(|(standing, to, bookmark)| (&*standing.topic, standing.partition, *to, Some(bookmark)));
-        commit(connection, name, entries)?;
+        let kept = moves.iter().filter(|it| !is_deleted(it));
+        commit(connection, name, kept.map(|it| (&*it.from.topic, it.from.partition, it.to, Some(&it.bookmark))))?;
+        // An app that has run under a release with no journal gets one at its next start.
+        if group.contents.end > 0 {
+            group.journal.write(moves.iter().map(|it| it.for_journal(&group, is_deleted(it), discards_state)))?;
+        }
     }
-    Ok(moves.into_iter().map(|(standing, offset, _)| (standing, offset)).collect())
+    Ok(moves.into_iter().filter(|it| !is_deleted(it)).map(|it| (it.from, it.to)).collect())
+}
+
+/// Gives up what an app would leave behind in an edit: the records that it has not read, and its state. Returns the
+/// topics that this holds for. Those that it still reads count only while it is stopped, and until it next starts.
+pub fn discard(connection: &Connection, name: &str) -> Result<Vec<String>, String> {
+    let cluster = super::connect(connection)?;
+    let (Group { journal, .. }, is_running) = (Group::read(&cluster, name)?, cluster.has_reader(name, |_| true)?);
+    loop {
+        let (mut wiring, mut topics) = (journal.read()?.wiring.clone(), Vec::new());
+        for reading in wiring.readings.iter_mut().filter(|it| it.group == name && it.heir.is_none()) {
+            if reading.is_closed && !reading.is_discarded || !reading.is_closed && !is_running {
+                reading.is_discarded = true;
+                topics.push(reading.topic.clone());
+            }
+        }
+        if topics.is_empty() {
+            return Err(if is_running {
+                has_members(name)
+            } else {
+                format!("no edit has left anything of {name} behind")
+            });
+        } else if journal.propose(wiring)? {
+            return Ok(topics);
+        }
+    }
+}
+
+struct Move {
+    from: Standing,
+    to: i64,
+    topic_id: String,
+    bookmark: Bookmark,
+}
+
+impl Move {
+    /// So that the move outlasts the group's offsets, and wins over a start that a handover has set.
+    fn for_journal(&self, group: &Group, is_topic_deleted: bool, discards_state: bool) -> Entry {
+        let (Standing { topic, partition, .. }, contents) = (&self.from, &group.contents);
+        let before = contents.progress(&group.name, topic, *partition);
+        let progress = Progress {
+            epoch: contents.wiring.epoch,
+            tenure: contents.end,
+            topic_id: if is_topic_deleted { String::new() } else { self.topic_id.clone() },
+            offset: if is_topic_deleted { 0 } else { self.to },
+            // Until the sink has run, only its database knows where it is to go on.
+            activity: if self.bookmark.reset == Some(Reset::Stored) { Activity::Resting } else { Activity::Stopped },
+            bookmark: self.bookmark.clone(),
+            fingerprint: before.and_then(|before| before.fingerprint.clone()).filter(|_| !discards_state),
+            sink: before.and_then(|before| before.sink.clone()),
+        };
+        Entry::progress(&group.name, topic, *partition, &progress)
+    }
 }
 
 fn moves_in(
@@ -102,7 +170,7 @@ fn moves_in(
     topic: &Topic,
     target: Target,
     bookmark: &Bookmark,
-) -> Result<Vec<(Standing, i64, Bookmark)>, String> {
+) -> Result<Vec<Move>, String> {
     let standings = standings_in(cluster, group, topic)?;
     let offsets = match target {
         Target::Earliest => standings.iter().map(|standing| standing.first).collect(),
@@ -118,15 +186,14 @@ fn moves_in(
         Target::Current => Reset::Current,
         _ => Reset::Moved,
     });
-    Ok(standings.into_iter().zip(offsets).map(|(standing, offset)| (standing, offset, bookmark.clone())).collect())
+    let to_move = |(from, to)| Move { from, to, topic_id: topic.id.to_string(), bookmark: bookmark.clone() };
+    Ok(standings.into_iter().zip(offsets).map(to_move).collect())
 }
 
 /// If the command ends between this and its commit, the app finds its changelog gone, and asks for another reset.
-fn discard_state(cluster: &Cluster, name: &str, group: &Group) -> Result<(), String> {
-    // Committing an offset as it stands shows that the app is stopped.
-    if let Some(((topic, number), committed)) = group.offsets.first_key_value() {
-        let bookmark = Bookmark::of(committed)?;
-        commit(&cluster.connection, name, [(&**topic, *number, committed.offset, bookmark.as_ref())])?;
+fn discard_state(cluster: &Cluster, Group { name, .. }: &Group) -> Result<(), String> {
+    if cluster.has_reader(name, |_| true)? {
+        return Err(has_members(name));
     }
     cluster.delete(&changelog_topic(name))?;
     Ok(cluster.delete(&repartition_topic(name))?)
@@ -136,7 +203,7 @@ fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<S
     let (name, numbers) = (&*topic.name, topic.numbers());
     let (firsts, ends) = (cluster.locate(name, &numbers, Mark::Beginning)?, cluster.locate(name, &numbers, Mark::End)?);
     let standing = |((partition, first), end): ((i32, i64), i64)| {
-        let offset = group.offsets.get(&(name.to_owned(), partition)).map(|committed| committed.offset);
+        let offset = group.offset(topic, partition);
         Standing { topic: name.to_owned(), partition, offset, first, end, lag: (end - offset.unwrap_or(first)).max(0) }
     };
     Ok(numbers.into_iter().zip(firsts).zip(ends).map(standing).collect())
@@ -151,9 +218,11 @@ pub(super) fn commit<'a>(
     let consumer = Outsider::of_group(connection, group)?;
     let committed = offset_list(entries).and_then(|offsets| consumer.commit(&offsets, CommitMode::Sync));
     committed.map_err(|error| match error.rdkafka_error_code() {
-        Some(Code::UnknownMemberId | Code::RebalanceInProgress | Code::IllegalGeneration) => {
-            format!("the group {group} has members; stop every instance of the app first (a killed one counts for 6 s)")
-        }
+        Some(Code::UnknownMemberId | Code::RebalanceInProgress | Code::IllegalGeneration) => has_members(group),
         _ => format!("cannot move the group {group}: {error}"),
     })
+}
+
+fn has_members(group: &str) -> String {
+    format!("the group {group} has members; stop every instance of the app first (a killed one counts for 6 s)")
 }

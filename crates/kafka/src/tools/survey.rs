@@ -1,4 +1,4 @@
-//! What a deployer asks of Kafka about one group: how far it has come, who is in it, and taking a topic over from others.
+//! What a deployer asks of Kafka about one group: how far it has come, and who is in it.
 
 use std::time::Duration;
 
@@ -7,12 +7,8 @@ use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio_util::sync::CancellationToken;
 
-use super::offsets::commit;
 use crate::cluster::{Cluster, Mark, Place};
 use crate::connection::{Connection, Quiet, Tuning};
-use crate::group::{Bookmark, Reset};
-use crate::outsider::Outsider;
-use crate::scan::Scan;
 use crate::topics::Topics;
 
 pub struct Survey {
@@ -40,44 +36,9 @@ impl Survey {
         Ok(self.starts(topic, ends.len())?.into_iter().zip(ends).map(|(start, end)| (end - start).max(0)).sum())
     }
 
-    /// Whether a committed record before these ends is still to be read. Java's consumer leaves its offset before a
-    /// last transaction marker, so offsets alone cannot tell.
-    pub fn has_unread(&self, topic: &str, ends: &[i64]) -> Result<bool, String> {
-        for ((number, start), &end) in (0..).zip(self.starts(topic, ends.len())?).zip(ends) {
-            if start < end && !Scan::new(&self.cluster)?.part(topic, number, start..end, &mut |_, _| Ok(false))? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     /// The ids of the live members.
     pub fn members(&self) -> Result<Vec<String>, String> {
         Ok(self.cluster.members(&self.group)?)
-    }
-
-    /// Moves the group to the furthest offset of the former groups, and never back, so it can be repeated. If there is
-    /// anything to move, it must have no members. Given its dead-letter topic, offsets that a sink has stored follow.
-    pub fn inherit(&self, topic: &str, formers: &[&str], dead_letter_topic: Option<&str>) -> Result<(), String> {
-        let Some(description) = self.cluster.describe(topic)? else { return Ok(()) };
-        let places = places(topic, description.partitions as usize);
-        let offsets_of = |group: &&str| {
-            self.cluster.stable_offsets(group, &*Outsider::of_group(&self.cluster.connection, group)?, &places)
-        };
-        let (own, formers) =
-            (offsets_of(&&*self.group)?, formers.iter().map(offsets_of).collect::<Result<Vec<_>, _>>()?);
-        let bookmark = dead_letter_topic.map(|dead_letters| {
-            let mut bookmark = Bookmark::new(topic, &description.id, dead_letters);
-            bookmark.reset = Some(Reset::Moved);
-            bookmark
-        });
-        let moves = places.iter().filter_map(|place| {
-            let furthest = formers.iter().filter_map(|offsets| Some(offsets.get(place)?.offset)).max()?;
-            let is_ahead = own.get(place).is_none_or(|own| own.offset < furthest);
-            is_ahead.then_some((topic, place.1, furthest, bookmark.as_ref()))
-        });
-        let moves: Vec<_> = moves.collect();
-        if moves.is_empty() { Ok(()) } else { commit(&self.cluster.connection, &self.group, moves) }
     }
 
     /// Creates the output topic of a binding, if it is missing, as its app would.

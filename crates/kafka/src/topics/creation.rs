@@ -1,9 +1,11 @@
 //! The settings of the topics that an app creates.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use leat_core::topic;
 use leat_runtime::Binding;
+use leat_topology::topic_settings::OF_A_TABLE;
 
 use super::topic::DEFAULT_LIMIT;
 use super::{Input, Side, Topic};
@@ -11,6 +13,7 @@ use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::failure::Failure;
 
+const LIMIT: &str = "max.message.bytes";
 /// For the key and headers that travel with a value, and for those that a dead letter gains.
 const HEADER_ROOM: usize = 48_000;
 /// A compressed batch can bring a record that is larger than its topic's limit, and Leat's own topics take it plain.
@@ -27,20 +30,24 @@ pub struct Creation<'a> {
 
 impl Creation<'_> {
     /// A topic between apps.
-    pub fn ordinary(self, partitions: Option<i32>) -> NewTopic {
+    pub fn ordinary(self, name: &str, partitions: Option<i32>) -> Result<Topic, Failure> {
+        let mut new = self.between_apps(partitions);
+        new.settings.extend(wished_settings(self.binding, name));
+        Topic::ensure(self.cluster, name, &new)
+    }
+
+    /// What any topic between apps gets, such as one that a record names.
+    pub fn between_apps(self, partitions: Option<i32>) -> NewTopic {
         self.with_limit(partitions, self.binding.max_record_size.saturating_add(HEADER_ROOM))
     }
 
-    /// A topic of the app's own, with room for any record of `source`.
-    pub fn own(
-        self,
-        name: &str,
-        source: &Topic,
-        partitions: i32,
-        settings: &[(&'static str, &str)],
-    ) -> Result<Topic, Failure> {
-        let mut new = self.with_limit(Some(partitions), (source.limit + HEADER_ROOM).max(LEAST_OWN_LIMIT));
-        new.settings.extend(settings.iter().map(|(name, value)| (*name, (*value).to_owned())));
+    /// A topic of the app's own, with room for any record of `source`. The promise rests on that room and on
+    /// `settings`, so `--topic.*` does not change them.
+    pub fn own(self, name: &str, source: &Topic, partitions: i32, settings: &[(&str, &str)]) -> Result<Topic, Failure> {
+        let limit = (source.limit + HEADER_ROOM).max(LEAST_OWN_LIMIT);
+        let mut new = self.with_limit(Some(partitions), limit);
+        new.settings.insert(LIMIT.to_owned(), limit.to_string());
+        new.settings.extend(owned(settings));
         Topic::ensure(self.cluster, name, &new)
     }
 
@@ -52,12 +59,21 @@ impl Creation<'_> {
     }
 
     fn with_limit(self, partitions: Option<i32>, limit: usize) -> NewTopic {
-        NewTopic {
-            partitions,
-            replication_factor: count(self.binding.replication_factor),
-            settings: (limit > DEFAULT_LIMIT).then(|| ("max.message.bytes", limit.to_string())).into_iter().collect(),
-        }
+        let room = (limit > DEFAULT_LIMIT).then(|| (LIMIT.to_owned(), limit.to_string()));
+        let settings = room.into_iter().chain(self.binding.topic_properties.clone()).collect();
+        NewTopic { partitions, replication_factor: count(self.binding.replication_factor), settings }
     }
+}
+
+/// What the app and its neighbours ask of a topic between them.
+pub fn wished_settings(binding: &Binding, name: &str) -> BTreeMap<String, String> {
+    let of_a_table = owned(&OF_A_TABLE).filter(|_| binding.tables.iter().any(|table| table == name));
+    let agreed = binding.topic_settings.get(name).cloned().unwrap_or_default();
+    of_a_table.chain(binding.topic_properties.clone()).chain(agreed).collect()
+}
+
+fn owned<'a>(settings: &'a [(&str, &str)]) -> impl Iterator<Item = (String, String)> + 'a {
+    settings.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
 }
 
 pub fn count(option: Option<NonZeroUsize>) -> Option<i32> {

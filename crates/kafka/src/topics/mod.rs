@@ -1,22 +1,29 @@
 //! The topics of one app: making sure that they exist, and checking a record against the one that it is for.
 
+pub mod audit;
 mod creation;
+mod replication;
 mod state;
 mod topic;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use leat_core::{Record, Rejection};
 use leat_runtime::{Binding, Outgoing, Stage};
 use serde::{Deserialize, Serialize};
 
-use self::creation::{Creation, count};
+use self::creation::Creation;
+pub use self::creation::count;
 pub use self::state::StateTopics;
-pub use self::topic::Topic;
+pub use self::topic::{Retention, Topic};
 use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::failure::Failure;
+
+/// In a flood of refusals, the settings of their topic are looked up no more often than this.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What an input is to its app. Only a stateful app has other kinds than the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +67,7 @@ pub struct Topics {
     /// Those that records have named, each with the reason if it cannot be written.
     routed: HashMap<Arc<str>, Result<Topic, Rejection>>,
     new_output: NewTopic,
+    rechecked: Option<Instant>,
 }
 
 impl Topics {
@@ -68,21 +76,24 @@ impl Topics {
         let (inputs, state) = match stage.stateful() {
             Some(declared) => state::prepare(creation, declared).map(|(inputs, state)| (inputs, Some(state)))?,
             None => {
-                let new = creation.ordinary(count(binding.input_partitions));
-                let input = |name: &String| creation.input(Topic::ensure(cluster, name, &new)?, Side::Main);
+                let partitions = count(binding.input_partitions);
+                let input = |name: &String| creation.input(creation.ordinary(name, partitions)?, Side::Main);
                 (binding.inputs.iter().map(input).collect::<Result<_, _>>()?, None)
             }
         };
         let mut topics = Self { inputs, state, ..Self::prepare_output(cluster, binding)? };
         topics.routed = topics.repartition().map(|topic| (topic.name.clone(), Ok(topic.clone()))).into_iter().collect();
+        topics.read().chain(topics.global_table()).try_for_each(Topic::require_read)?;
+        topics.written().try_for_each(Topic::require_write)?;
         Ok(topics)
     }
 
     /// As if the app read nothing.
     pub fn prepare_output(cluster: &Cluster, binding: &Binding) -> Result<Self, Failure> {
-        let new_output = Creation { cluster, binding }.ordinary(count(binding.partitions));
-        let output = binding.output.as_ref().map(|name| Topic::ensure(cluster, name, &new_output)).transpose()?;
-        Ok(Self { inputs: Vec::new(), state: None, output, routed: HashMap::new(), new_output })
+        let (creation, partitions) = (Creation { cluster, binding }, count(binding.partitions));
+        let output = binding.output.as_ref().map(|name| creation.ordinary(name, partitions)).transpose()?;
+        let new_output = creation.between_apps(partitions);
+        Ok(Self { inputs: Vec::new(), state: None, output, routed: HashMap::new(), new_output, rechecked: None })
     }
 
     pub fn repartition(&self) -> Option<&Topic> {
@@ -113,32 +124,73 @@ impl Topics {
         let topic = if self.read().any(|read| read.name == name) {
             Err(format!("the route {name} is the topic that this app reads"))
         } else {
-            match cluster.ensure(&name, &self.new_output)? {
+            match replication::ensure(cluster, &name, &self.new_output)? {
                 Ok(description) => Ok(Topic::described(cluster, &name, description)?),
                 Err(reason) => Err(reason),
             }
         };
+        topic.iter().try_for_each(Topic::require_write)?;
         let partitions = topic.as_ref().map_or(0, |topic| topic.partitions);
         self.routed.insert(name, topic.map_err(Rejection::new));
         Ok(partitions)
     }
 
-    /// Moves what one record became into `addressed`: all of it, or on a rejection none.
-    pub fn address(&self, outputs: &mut Vec<Outgoing>, addressed: &mut Vec<Addressed>) -> Result<(), Rejection> {
-        let before = addressed.len();
-        let outcome = outputs.drain(..).try_for_each(|Outgoing { record, topic, placement }| {
-            let topic = match topic.and_then(|name| self.routed.get(&name)) {
-                Some(routed) => routed.as_ref().map_err(Rejection::clone)?,
-                // An app that ends a stream has nowhere to send replies.
-                None => match &self.output {
-                    Some(output) => output,
-                    None => return Ok(()),
-                },
-            };
-            topic.admit(&record)?;
-            addressed.push(Addressed { topic: topic.name.clone(), partition: topic.partition(placement)?, record });
-            Ok(())
-        });
-        outcome.inspect_err(|_| addressed.truncate(before))
+    /// Those that results go to: the output, and the topics that records have named.
+    pub fn targets(&self) -> impl Iterator<Item = &Topic> {
+        self.output.iter().chain(self.routed.values().flatten())
     }
+
+    pub fn target_called(&self, name: &str) -> Option<&Topic> {
+        self.output.as_ref().filter(|output| *output.name == *name).or_else(|| self.routed.get(name)?.as_ref().ok())
+    }
+
+    /// Moves what one record became into `addressed`. On a rejection it moves none.
+    pub fn address(&self, outputs: &mut Vec<Outgoing>, addressed: &mut Vec<Addressed>) -> Result<(), Rejection> {
+        for output in &*outputs {
+            if let Some(topic) = self.target(output)? {
+                topic.admit(&output.record)?;
+                topic.partition(output.placement)?;
+            }
+        }
+        for output in outputs.drain(..) {
+            if let Some(topic) = self.target(&output)? {
+                let (partition, record) = (topic.partition(output.placement)?, output.record);
+                addressed.push(Addressed { topic: topic.name.clone(), partition, record });
+            }
+        }
+        Ok(())
+    }
+
+    /// The topics that these records are for.
+    pub fn names_of(&self, outputs: &[Outgoing]) -> HashSet<Arc<str>> {
+        outputs.iter().filter_map(|output| Some(self.target(output).ok()??.name.clone())).collect()
+    }
+
+    /// These topics, which have just refused a record, unless that was asked a moment ago. An operator may have changed
+    /// them as the last refusal advised, and should not have to wait for the monitor to notice.
+    pub fn due_for_recheck(&mut self, names: &HashSet<Arc<str>>) -> Vec<Topic> {
+        if self.rechecked.is_some_and(|then| then.elapsed() < RECHECK_INTERVAL) {
+            return Vec::new();
+        }
+        self.rechecked = Some(Instant::now());
+        self.targets().filter(|topic| names.contains(&topic.name)).cloned().collect()
+    }
+
+    /// `None` in an app that ends a stream, and so has nowhere to send replies.
+    fn target(&self, output: &Outgoing) -> Result<Option<&Topic>, Rejection> {
+        match output.topic.as_ref().and_then(|name| self.routed.get(name)) {
+            Some(routed) => routed.as_ref().map(Some).map_err(Rejection::clone),
+            None => Ok(self.output.as_ref()),
+        }
+    }
+}
+
+/// Whether any of them is no longer as it was described.
+pub fn has_changed<'a>(cluster: &Cluster, topics: impl IntoIterator<Item = &'a Topic>) -> Result<bool, Failure> {
+    for topic in topics {
+        if !topic.is_unchanged(cluster)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -27,7 +27,7 @@ pub fn prepare(creation: Creation<'_>, declared: &Stateful) -> Result<(Vec<Input
     for name in binding.inputs.iter().chain(joined.map(|other| &other.topic)).filter(|_| declared.rekey.is_none()) {
         partitions = cluster.describe(name)?.map(|found| found.partitions).or(partitions);
     }
-    let ensure = |name: &str| Topic::ensure(cluster, name, &creation.ordinary(partitions));
+    let ensure = |name: &str| creation.ordinary(name, partitions);
     let mains = binding.inputs.iter().map(|name| creation.input(ensure(name)?, Side::Main));
     let mut inputs = mains.collect::<Result<Vec<_>, _>>()?;
     let widest = inputs.iter().map(|input| &input.topic).max_by_key(|topic| (topic.partitions, topic.limit)).cloned();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use leat_core::{Record, Rejection, RejectionKind};
 use leat_runtime::Placement;
 
+use super::replication;
 use crate::bindings::admin::{Description, NewTopic};
 use crate::cluster::{Cluster, Place};
 use crate::failure::Failure;
@@ -13,6 +14,8 @@ use crate::failure::Failure;
 pub const DEFAULT_LIMIT: usize = 1_048_588;
 /// Kafka's default `delete.retention.ms`.
 const DEFAULT_TOMBSTONE_LIFE_MS: i64 = 86_400_000;
+/// Kafka's default `retention.ms` and `segment.ms`.
+const WEEK_MS: i64 = 604_800_000;
 /// More than Kafka adds around a record in a batch of one.
 const FRAMING: usize = 100;
 
@@ -22,11 +25,22 @@ pub struct Topic {
     pub id: Arc<str>,
     pub partitions: i32,
     pub limit: usize,
-    is_compacted: bool,
+    pub is_compacted: bool,
     /// Whether it is known to delete records by their age or by its size.
     pub expires: bool,
     /// How long compaction leaves a tombstone.
     pub tombstone_life_ms: i64,
+    /// Set if it deletes records by the timestamps that their producers gave them.
+    pub retention: Option<Retention>,
+    may_read: bool,
+    may_write: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    pub ms: i64,
+    /// A segment is closed by a batch whose timestamp is this much later than that of its first.
+    pub segment_ms: i64,
 }
 
 impl Topic {
@@ -35,26 +49,57 @@ impl Topic {
     }
 
     pub fn ensure(cluster: &Cluster, name: &str, new: &NewTopic) -> Result<Self, Failure> {
-        Self::described(cluster, name, cluster.ensure(name, new)?.map_err(Failure::Stop)?)
+        Self::described(cluster, name, replication::ensure(cluster, name, new)?.map_err(Failure::Stop)?)
     }
 
-    pub(super) fn described(
-        cluster: &Cluster,
-        name: &str,
-        Description { id, partitions }: Description,
-    ) -> Result<Self, Failure> {
-        let settings = cluster.settings(name)?;
-        let has_policy = |word| settings.get("cleanup.policy").is_some_and(|policy| policy.contains(word));
-        let tombstone_life = settings.get("delete.retention.ms").and_then(|life| life.parse().ok());
+    pub fn described(cluster: &Cluster, name: &str, description: Description) -> Result<Self, Failure> {
+        let (Description { id, partitions, may_read, may_write, .. }, settings) =
+            (description, cluster.settings(name)?);
+        let has = |setting: &str, word| settings.get(setting).is_some_and(|value| value.contains(word));
+        let number =
+            |setting: &str, default: i64| settings.get(setting).and_then(|it| it.parse().ok()).unwrap_or(default);
+        let retention = Retention { ms: number("retention.ms", WEEK_MS), segment_ms: number("segment.ms", WEEK_MS) };
+        // Without the right to read its settings, it is taken to have Kafka's defaults.
+        let deletes = has("cleanup.policy", "delete") || settings.is_empty();
+        let goes_by_record_time = deletes && retention.ms >= 0 && !has("message.timestamp.type", "LogAppendTime");
         Ok(Self {
             name: name.into(),
             id: id.into(),
             partitions: partitions.max(1),
-            limit: settings.get("max.message.bytes").and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_LIMIT),
-            is_compacted: has_policy("compact"),
-            expires: has_policy("delete"),
-            tombstone_life_ms: tombstone_life.unwrap_or(DEFAULT_TOMBSTONE_LIFE_MS),
+            limit: number("max.message.bytes", DEFAULT_LIMIT as i64) as usize,
+            is_compacted: has("cleanup.policy", "compact"),
+            expires: has("cleanup.policy", "delete") && (retention.ms >= 0 || number("retention.bytes", -1) >= 0),
+            tombstone_life_ms: number("delete.retention.ms", DEFAULT_TOMBSTONE_LIFE_MS),
+            retention: goes_by_record_time.then_some(retention),
+            may_read,
+            may_write,
         })
+    }
+
+    /// Whether it is still there, with the same id, partitions and rights.
+    pub fn is_still(&self, now: Option<&Description>) -> bool {
+        now.is_some_and(|now| {
+            (&*now.id, now.partitions, now.may_read, now.may_write)
+                == (&*self.id, self.partitions, self.may_read, self.may_write)
+        })
+    }
+
+    /// Whether its settings are also the same.
+    pub fn is_unchanged(&self, cluster: &Cluster) -> Result<bool, Failure> {
+        Ok(Self::find(cluster, &self.name)?.as_ref() == Some(self))
+    }
+
+    pub fn require_read(&self) -> Result<(), Failure> {
+        if self.may_read { Ok(()) } else { Err(Self::forbidden(&self.name, "Read")) }
+    }
+
+    pub fn require_write(&self) -> Result<(), Failure> {
+        if self.may_write { Ok(()) } else { Err(Self::forbidden(&self.name, "Write")) }
+    }
+
+    pub fn forbidden(name: &str, right: &str) -> Failure {
+        let verb = right.to_lowercase();
+        Failure::Pause(format!("this Kafka user may not {verb} the topic {name}; grant {right} on it in Kafka's ACLs"))
     }
 
     pub fn numbers(&self) -> Vec<i32> {

@@ -1,9 +1,12 @@
 //! The options that every app takes.
 
 use leat_core::options::{Kind, OptionSpec};
+use leat_topology::topic_settings;
 
 /// `--kafka.<property>` is passed to the Kafka client.
 pub const KAFKA: &str = "kafka.";
+/// `--topic.<property>` is a setting of the topics that the app creates.
+pub const TOPIC: &str = topic_settings::FAMILY;
 /// `--function.<name>` defines a chain of steps.
 pub const FUNCTION: &str = "function.";
 
@@ -24,7 +27,12 @@ declare! {
     TAKE_OVER_FROM = OptionSpec::new(
         "take-over-from",
         Kind::Text,
-        "A new group starts at this group's offsets, where it has any. In a stream it is the stream's name.",
+        "A new group starts where this group has stopped. In a stream it is the stream's name. Empty means from none.",
+    );
+    STREAM_APPS = OptionSpec::new(
+        "stream-apps",
+        Kind::Text,
+        "All the apps of its stream, as JSON, by which it knows an edit. `leat run`, the server and the chart set it.",
     );
     START_OFFSET = OptionSpec::new(
         "start-offset",
@@ -41,8 +49,16 @@ declare! {
 
     PARTITIONS = OptionSpec::new("partitions", Kind::Number, "For topics that it creates. The default is the broker's.");
     INPUT_PARTITIONS = OptionSpec::new("input-partitions", Kind::Number, "For its input, in place of `--partitions`.");
-    REPLICATION_FACTOR =
-        OptionSpec::new("replication-factor", Kind::Number, "For topics that it creates. The default is the broker's.");
+    REPLICATION_FACTOR = OptionSpec::new(
+        "replication-factor",
+        Kind::Number,
+        "For topics that it creates. The default is 3, or the broker's if that is more, or as many as there are brokers.",
+    );
+    TOPIC_SETTINGS = OptionSpec::new(
+        topic_settings::OPTION,
+        Kind::Text,
+        "For each topic that it may create, what the apps at its two ends ask for, as JSON. A stream sets it.",
+    );
     MAX_RECORD_SIZE = OptionSpec::new(
         "max-record-size",
         Kind::Size,

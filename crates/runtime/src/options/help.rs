@@ -7,8 +7,9 @@ use leat_core::options::{Kind, OptionSpec};
 
 use super::common;
 
-const FAMILIES: [OptionSpec; 2] = [
+const FAMILIES: [OptionSpec; 3] = [
     OptionSpec::new("kafka.PROPERTY", Kind::Text, "Passed to the Kafka client, librdkafka: TLS, SASL and tuning."),
+    OptionSpec::new("topic.PROPERTY", Kind::Text, "A setting of the topics that it creates, such as `retention.ms`."),
     OptionSpec::new(
         "function.NAME",
         Kind::Text,

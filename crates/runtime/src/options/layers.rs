@@ -87,7 +87,9 @@ fn from_environment(app: &AppSpec, environment: &Environment) -> Arguments {
     };
     let spring = others.into_iter().map(|(name, value)| (dotted(name), value)).filter(|(name, _)| is_spring_name(name));
     let own = own.into_iter().map(|(name, value)| match name["LEAT_".len()..].to_ascii_lowercase() {
-        name if name.starts_with("kafka_") => (dotted(&name), value),
+        name if name.starts_with("kafka_") || name.starts_with("topic_") && name != "topic_settings" => {
+            (dotted(&name), value)
+        }
         name if name.starts_with("function_") => (name.replacen('_', ".", 1), value),
         name => (name, value),
     });

@@ -16,7 +16,7 @@ pub fn translate(app: &AppSpec, name: &str, value: &str) -> Result<Translation, 
         return set(option.name);
     } else if let Some(option) = find(common::ALL, name) {
         return set(option.name);
-    } else if name.starts_with(common::FUNCTION) {
+    } else if name.starts_with(common::FUNCTION) || name.starts_with(common::TOPIC) {
         return set(name);
     } else if let Some((_, mend)) = app.refused.iter().find(|(pattern, _)| matches(pattern, own_name)) {
         return Err(OptionError::new(name, mend));

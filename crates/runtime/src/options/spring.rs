@@ -161,6 +161,9 @@ pub(super) fn translate(name: &str, value: &str) -> Option<Result<Translation, &
 }
 
 fn binding(table: Table, name: &str, value: &str) -> Option<Result<Translation, &'static str>> {
+    if let Some(property) = after("consumer.topic.properties", name).or(after("producer.topic.properties", name)) {
+        return Some(Ok(Translation::Set(format!("{TOPIC}{property}"), value.to_owned())));
+    }
     match after("consumer.configuration", name).or(after("producer.configuration", name)) {
         Some(property) => Some(client(property, value)),
         None if matches("producer.compression-type", name) => Some(client("compression.type", value)),

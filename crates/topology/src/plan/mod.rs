@@ -1,5 +1,7 @@
 //! The Plan: every app of a topology with its topics, group and arguments. All that runs or draws starts from it.
 
+pub mod topic_settings;
+
 use std::collections::{BTreeMap, HashSet};
 
 use leat_core::app::{AppSpec, Role};
@@ -131,6 +133,7 @@ impl Plan {
             }
         }
         plan.agree_on_topics();
+        topic_settings::agree(&mut plan);
         loops::report(&plan, report);
         plan
     }

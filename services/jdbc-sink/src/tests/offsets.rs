@@ -4,6 +4,8 @@ use std::pin::pin;
 
 use futures_util::FutureExt;
 
+use leat_core::app::Overwrite;
+
 use super::*;
 
 #[tokio::test]
@@ -27,7 +29,7 @@ async fn a_fenced_batch_leaves_no_dead_letter_and_moves_no_other_partition() {
     for mut db in Db::each().await {
         db.sql("CREATE TABLE t (id integer UNIQUE); INSERT INTO t VALUES (0)").await;
         let mut sink = db.open("", true).await.unwrap();
-        let claims = [0, 1].map(|number| Claim { partition: partition(number), start: 5, is_reset: false });
+        let claims = [0, 1].map(|number| Claim { partition: partition(number), start: 5, overwrite: None });
         sink.claim(&claims).await.unwrap();
         let remade = Partition { topic_id: "second".into(), ..partition(1) };
         for (partition, from) in [(partition(1), 4), (remade, 5), (partition(2), 5)] {
@@ -35,7 +37,7 @@ async fn a_fenced_batch_leaves_no_dead_letter_and_moves_no_other_partition() {
             batch.spans.push(Span { partition, from, to: 9 });
             assert_eq!(sink.write(&batch).await.err(), Some(SinkError::Fenced));
         }
-        let untouched = Standing { topic_id: "first".into(), next_offset: 5, dead_letters: Vec::new() };
+        let untouched = Standing { topic_id: "first".into(), next_offset: 5, ..Standing::default() };
         assert_eq!(sink.claim(&claims).await.unwrap().unwrap(), [untouched.clone(), untouched]);
         assert_eq!(db.sql("SELECT count(*) FROM t").await, ["1"]);
     }
@@ -52,12 +54,39 @@ async fn the_stored_offset_rules_until_it_is_reset() {
         sink.write(&only_offsets(3, 7)).await.unwrap();
         let mut claim = async |topic_id: &str, start, is_reset| {
             let partition = Partition { topic_id: topic_id.into(), ..partition(0) };
-            let standing = sink.claim(&[Claim { partition, start, is_reset }]).await.unwrap().unwrap().remove(0);
+            let expected = sink.stored(std::slice::from_ref(&partition)).await.unwrap().remove(0).unwrap();
+            let overwrite = Some(Overwrite { expected, version: start + 1 }).filter(|_| is_reset);
+            let standing = sink.claim(&[Claim { partition, start, overwrite }]).await.unwrap().unwrap().remove(0);
             (standing.topic_id, standing.next_offset, standing.dead_letters.len())
         };
         assert_eq!(claim("second", 99, false).await, ("first".into(), 7, 3));
         assert_eq!(claim("first", 1, true).await, ("first".into(), 1, 1));
         assert_eq!(claim("second", 0, true).await, ("second".into(), 0, 0));
+    }
+}
+
+#[tokio::test]
+async fn an_overwrite_applies_once_and_shuts_out_former_owners() {
+    for db in Db::each().await {
+        let (mut former, mut successor) = (db.owner("initialize=true").await, db.owner("initialize=true").await);
+        let claim = |start, expected: &Standing, version| {
+            [Claim {
+                partition: partition(0),
+                start,
+                overwrite: Some(Overwrite { expected: expected.clone(), version }),
+            }]
+        };
+        let span = |from, to| Batch { entries: vec![], spans: vec![Span { partition: partition(0), from, to }] };
+        successor.write(&span(0, 9)).await.unwrap();
+        let before = standing(&mut former).await;
+        successor.claim(&claim(0, &before, 1)).await.unwrap();
+        successor.write(&span(0, 9)).await.unwrap();
+
+        // The offset is again what the former owner has read, and still neither its write nor its reset takes effect.
+        assert_eq!(former.write(&span(9, 12)).await.err(), Some(SinkError::Fenced));
+        assert_eq!(former.claim(&claim(0, &before, 2)).await.err(), Some(SinkError::Fenced));
+        let stored = successor.stored(&[partition(0), partition(1)]).await.unwrap();
+        assert_eq!(stored, [Some(Standing { version: 1, ..before }), None]);
     }
 }
 
@@ -71,10 +100,10 @@ async fn format_1_opens_and_a_later_one_stops_the_app() {
         )
         .await;
         assert_eq!(standing(&mut sink).await.next_offset, 41);
-        db.sql("UPDATE leat_offsets SET format = 2").await;
+        db.sql("UPDATE leat_offsets SET format = 3").await;
         assert_eq!(sink.write(&batch_at(41, numbered(0..1))).await.err(), Some(SinkError::Fenced));
-        let outcome = sink.claim(&[Claim { partition: partition(0), start: 0, is_reset: true }]).await;
-        assert!(matches!(outcome, Err(SinkError::Stop(reason)) if reason.contains("format 2")));
+        let outcome = sink.claim(&[Claim { partition: partition(0), start: 0, overwrite: None }]).await;
+        assert!(matches!(outcome, Err(SinkError::Stop(reason)) if reason.contains("format 3")));
     }
 }
 
@@ -154,7 +183,7 @@ async fn two_sinks_share_one_pooled_session_and_leave_nothing_in_it() {
     db.sql("CREATE TABLE t (id integer CHECK (id % 100 <> 99))").await;
     let instance = async |number| {
         let mut sink = db.open("", true).await.unwrap();
-        sink.claim(&[Claim { partition: partition(number), start: 0, is_reset: false }]).await.unwrap();
+        sink.claim(&[Claim { partition: partition(number), start: 0, overwrite: None }]).await.unwrap();
         for (from, to) in [(0, 1), (1, 99), (99, 500), (500, 501)] {
             let mut batch = batch_at(from, numbered(from..to));
             batch.spans[0].partition.number = number;

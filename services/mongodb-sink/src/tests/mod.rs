@@ -154,7 +154,7 @@ fn partition(number: i32) -> Partition {
 }
 
 async fn standing(sink: &mut Box<dyn Sink>) -> Standing {
-    let claim = Claim { partition: partition(0), start: 0, is_reset: false };
+    let claim = Claim { partition: partition(0), start: 0, overwrite: None };
     sink.claim(&[claim]).await.unwrap().unwrap().remove(0)
 }
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
+use leat_core::app::Overwrite;
+
 use super::*;
 
 /// Polls a write until its transaction is open on the server, and no further.
@@ -43,7 +45,7 @@ async fn a_batch_that_was_committed_is_fenced_when_it_comes_again() {
 async fn a_fenced_batch_leaves_no_dead_letter_and_moves_no_other_partition() {
     let db = Db::new().await;
     let mut sink = db.open("", true).await.unwrap();
-    let claims = [0, 1].map(|number| Claim { partition: partition(number), start: 5, is_reset: false });
+    let claims = [0, 1].map(|number| Claim { partition: partition(number), start: 5, overwrite: None });
     sink.claim(&claims).await.unwrap();
     let remade = Partition { topic_id: "second".into(), ..partition(1) };
     for (partition, from) in [(partition(1), 4), (remade, 5), (partition(2), 5)] {
@@ -51,7 +53,7 @@ async fn a_fenced_batch_leaves_no_dead_letter_and_moves_no_other_partition() {
         batch.spans.push(Span { partition, from, to: 9 });
         assert_eq!(sink.write(&batch).await.err(), Some(SinkError::Fenced));
     }
-    let untouched = Standing { topic_id: "first".into(), next_offset: 5, dead_letters: Vec::new() };
+    let untouched = Standing { topic_id: "first".into(), next_offset: 5, ..Standing::default() };
     assert_eq!(sink.claim(&claims).await.unwrap().unwrap(), [untouched.clone(), untouched]);
     assert_eq!(db.count("c").await, 0);
 }
@@ -65,13 +67,35 @@ async fn the_stored_offset_rules_until_it_is_reset() {
     sink.write(&only_offsets(3, 7)).await.unwrap();
     let mut claim = async |topic_id: &str, start, is_reset| {
         let partition = Partition { topic_id: topic_id.into(), ..partition(0) };
-        let standing = sink.claim(&[Claim { partition, start, is_reset }]).await.unwrap().unwrap().remove(0);
+        let expected = sink.stored(std::slice::from_ref(&partition)).await.unwrap().remove(0).unwrap();
+        let overwrite = Some(Overwrite { expected, version: start + 1 }).filter(|_| is_reset);
+        let standing = sink.claim(&[Claim { partition, start, overwrite }]).await.unwrap().unwrap().remove(0);
         (standing.topic_id, standing.next_offset, standing.dead_letters.len())
     };
     assert_eq!(claim("second", 99, false).await, ("first".into(), 7, 3));
     assert_eq!(claim("first", 1, true).await, ("first".into(), 1, 1));
     assert_eq!(claim("second", 0, true).await, ("second".into(), 0, 0));
     assert_eq!(claim("first", 99, false).await, ("second".into(), 0, 0));
+}
+
+#[tokio::test]
+async fn an_overwrite_applies_once_and_shuts_out_former_owners() {
+    let db = Db::new().await;
+    let (mut former, mut successor) = (db.sink("").await.sink, db.sink("").await.sink);
+    let claim = |start, expected: &Standing, version| {
+        [Claim { partition: partition(0), start, overwrite: Some(Overwrite { expected: expected.clone(), version }) }]
+    };
+    let span = |from, to| Batch { entries: vec![], spans: vec![Span { partition: partition(0), from, to }] };
+    successor.write(&span(0, 9)).await.unwrap();
+    let before = standing(&mut former).await;
+    successor.claim(&claim(0, &before, 1)).await.unwrap();
+    successor.write(&span(0, 9)).await.unwrap();
+
+    // The offset is again what the former owner has read, and still neither its write nor its reset takes effect.
+    assert_eq!(former.write(&span(9, 12)).await.err(), Some(SinkError::Fenced));
+    assert_eq!(former.claim(&claim(0, &before, 2)).await.err(), Some(SinkError::Fenced));
+    let stored = successor.stored(&[partition(0), partition(1)]).await.unwrap();
+    assert_eq!(stored, [Some(Standing { version: 1, ..before }), None]);
 }
 
 #[tokio::test]
@@ -84,7 +108,7 @@ async fn format_1_opens_and_a_later_one_stops_the_app() {
     assert_eq!(feeder.next_offset, Some(41));
     db.run(doc! { "update": "leat_offsets", "updates": [{ "q": {}, "u": { "$set": { "format": 2 } } }] }).await;
     assert_eq!(feeder.sink.write(&batch_at(41, ["{}"])).await.err(), Some(SinkError::Fenced));
-    let outcome = feeder.sink.claim(&[Claim { partition: partition(0), start: 0, is_reset: true }]).await;
+    let outcome = feeder.sink.claim(&[Claim { partition: partition(0), start: 0, overwrite: None }]).await;
     assert!(matches!(outcome, Err(SinkError::Stop(reason)) if reason.contains("newer")));
 }
 
@@ -118,7 +142,7 @@ async fn a_dropped_write_leaves_nothing() {
 async fn a_batch_that_is_cut_off_anywhere_goes_on_from_its_stored_offsets() {
     let db = Db::new().await;
     db.run(doc! { "create": "c", "validator": { "n": { "$not": { "$mod": [7, 3] } } } }).await;
-    let claims = [0, 1].map(|number| Claim { partition: partition(number), start: 0, is_reset: false });
+    let claims = [0, 1].map(|number| Claim { partition: partition(number), start: 0, overwrite: None });
     let (mut sink, mut seen) = (db.open("", true).await.unwrap(), Vec::new());
     let stored_offsets = async || db.documents("leat_offsets").await;
     loop {
@@ -153,7 +177,7 @@ async fn instances_that_upsert_the_same_document_both_get_through() {
     let db = Db::new().await;
     let instance = async |number| {
         let mut sink = db.open("mode=upsert key-fields=n", true).await.unwrap();
-        sink.claim(&[Claim { partition: partition(number), start: 0, is_reset: false }]).await.unwrap();
+        sink.claim(&[Claim { partition: partition(number), start: 0, overwrite: None }]).await.unwrap();
         for offset in 0..10 {
             let mut batch = batch_at(offset, numbered([offset]));
             batch.spans[0].partition.number = number;

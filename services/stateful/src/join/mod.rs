@@ -77,6 +77,7 @@ pub static JOIN: AppSpec = AppSpec {
     ],
     also_reads: &[TABLE.name, GLOBAL_TABLE.name, STREAM.name],
     also_writes: &[LATE_TOPIC.name],
+    tables: &[TABLE.name, GLOBAL_TABLE.name],
     ..AppSpec::new("join", Role::Processor, "Joins records with a table or with another stream.", build)
 };
 

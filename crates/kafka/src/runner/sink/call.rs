@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
-use leat_core::app::{Batch, Claim, Sink, SinkError, Span, Standing, Surroundings, Written};
+use leat_core::app::{Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Written};
 use leat_runtime::Health;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::AbortHandle;
@@ -21,15 +21,32 @@ const SLOW: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(5);
 const PART: &str = "slow sink";
 
-pub struct SinkHandle(Arc<Mutex<Box<dyn Sink>>>);
+pub struct SinkHandle {
+    sink: Arc<Mutex<Box<dyn Sink>>>,
+    /// Whether the guarantee lets it store offsets.
+    pub may_store: bool,
+    /// Known once it is open.
+    pub destination: Option<Destination>,
+}
 
 impl SinkHandle {
-    pub fn new(sink: Box<dyn Sink>) -> Self {
-        Self(Arc::new(Mutex::new(sink)))
+    pub fn new(sink: Box<dyn Sink>, may_store: bool) -> Self {
+        Self { sink: Arc::new(Mutex::new(sink)), may_store, destination: None }
     }
 
-    pub fn open(&self, surroundings: Surroundings) -> Call<Result<(), SinkError>> {
-        self.call(async move |mut sink| sink.open(&surroundings).await)
+    pub fn open(&mut self, app: &App) -> Result<(), Failure> {
+        let surroundings = app.settings.surroundings(self.may_store);
+        let opening = self.call(async move |mut sink| sink.open(&surroundings).await.map(|()| sink.destination()));
+        self.destination = opening.wait(app)??;
+        Ok(())
+    }
+
+    pub fn database(&self) -> &str {
+        self.destination.as_ref().map_or("", |destination| &destination.database)
+    }
+
+    pub fn stored(&self, partitions: Vec<Partition>) -> Call<Result<Vec<Option<Standing>>, SinkError>> {
+        self.call(async move |mut sink| sink.stored(&partitions).await)
     }
 
     pub fn claim(&self, claims: Vec<Claim>) -> Call<Result<Option<Vec<Standing>>, SinkError>> {
@@ -52,7 +69,7 @@ impl SinkHandle {
         T: Send + 'static,
         F: Future<Output = T> + Send,
     {
-        let (sink, (reply, answer)) = (self.0.clone(), sync_channel(1));
+        let (sink, (reply, answer)) = (self.sink.clone(), sync_channel(1));
         let task = tokio::spawn(async move { drop(reply.send(work(sink.lock_owned().await).await)) });
         Call { answer, task: task.abort_handle() }
     }

@@ -5,6 +5,8 @@
 
 mod call;
 mod claim;
+mod ruling;
+mod start;
 
 use std::time::{Duration, Instant};
 
@@ -12,7 +14,9 @@ use leat_core::app::{Batch, Sink, SinkError, Span, Unfinished, Written};
 use leat_core::now_ms;
 use leat_runtime::{Backoff, Guarantee};
 
-use self::call::{Call, SinkHandle};
+use self::call::Call;
+pub use self::call::SinkHandle;
+pub use self::start::{confirm, prove};
 use super::tenure::Tenure;
 use super::{App, TICK, reader};
 use crate::failure::Failure;
@@ -26,19 +30,31 @@ const PART: &str = "sink";
 type Write = Call<(Batch, Result<Written, SinkError>)>;
 
 pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
-    let (batch_limit, sink) = (sink.batch_limit().max(1), SinkHandle::new(sink));
-    let may_store = app.binding.guarantee == Guarantee::ExactlyOnce;
-    let open = || Ok(sink.open(app.settings.surroundings(may_store)).wait(app)??);
-    if app.at_start(open)?.is_none() {
+    let batch_limit = sink.batch_limit().max(1);
+    let mut sink = SinkHandle::new(sink, app.binding.guarantee == Guarantee::ExactlyOnce);
+    if app.at_start(|| sink.open(app))?.is_none() {
         return Ok(());
     }
-    reader::run(app, |tenure| {
-        let stores_offsets = may_store && claim::claim(tenure, &sink)?;
-        tenure.lanes.iter_mut().for_each(|lane| lane.bookmark.reset = None);
-        let outcome =
-            Feeder { tenure, sink: &sink, stores_offsets, batch_limit, next: Batch::default(), bytes: 0 }.work();
+    reader::run(app, Some(&sink), |tenure| {
+        let stores_offsets = sink.may_store && claim::claim(tenure, &sink, false)?;
+        let mut feeder = Feeder {
+            tenure,
+            sink: &sink,
+            stores_offsets,
+            batch_limit,
+            next: Batch::default(),
+            bytes: 0,
+            is_waiting: false,
+        };
+        let outcome = feeder.work();
         // Trouble with a batch ends with the batch, which may now be another instance's.
         app.health.fine(PART);
+        if outcome.is_err() && feeder.is_waiting && stores_offsets && tenure.is_interrupted() {
+            // If the database can say what became of the batch, this is a clean stop after all, and the sink can be
+            // moved or taken out of the stream without an operator.
+            tenure.commit()?;
+            return claim::claim(tenure, &sink, false).map(drop);
+        }
         outcome
     })
 }
@@ -50,11 +66,13 @@ struct Feeder<'t, 'a> {
     batch_limit: usize,
     next: Batch,
     bytes: usize,
+    /// Whether a batch is with the sink, and nothing has been written for it in Kafka.
+    is_waiting: bool,
 }
 
 impl Feeder<'_, '_> {
-    fn work(mut self) -> Result<(), Failure> {
-        self.tenure.open()?;
+    fn work(&mut self) -> Result<(), Failure> {
+        self.tenure.open(self.sink.destination.as_ref().filter(|_| self.stores_offsets))?;
         while !self.tenure.is_over() {
             self.gather(TICK)?;
             if self.next.entries.is_empty() {
@@ -64,6 +82,7 @@ impl Feeder<'_, '_> {
             let write = self.send_off();
             if self.tenure.is_commit_due(true) {
                 self.tenure.commit()?;
+                self.tenure.journal_rest_if_due()?;
             }
             if let Some((write, ends)) = write {
                 self.gather(Duration::ZERO)?;
@@ -115,7 +134,9 @@ impl Feeder<'_, '_> {
     fn see_through(&mut self, mut write: Write, ends: &[i64]) -> Result<(), Failure> {
         let mut backoff = Backoff::default();
         loop {
+            self.is_waiting = true;
             let (mut batch, result) = write.wait_in(self.tenure)?;
+            self.is_waiting = false;
             let mut written = match result {
                 Ok(written) => written,
                 Err(SinkError::Retry(reason)) => Written {
@@ -135,6 +156,7 @@ impl Feeder<'_, '_> {
             self.settle(&batch, written)?;
             self.tenure.commit()?;
             self.tenure.app.health.trouble(PART, &reason);
+            self.is_waiting = true;
             self.hold_off(backoff.next_wait().max(retry_after.unwrap_or_default()))?;
             write = self.sink.write(Batch { entries: rest, spans: batch.spans });
         }
@@ -144,10 +166,8 @@ impl Feeder<'_, '_> {
         if !batch.entries.is_empty() {
             fault::boundary("after-write");
         }
-        let dead_before = self.tenure.tally.dead();
-        self.settle(&batch, written)?;
+        let has_dead_letters = self.settle(&batch, written)?;
         self.tenure.lanes.iter_mut().zip(ends).for_each(|(lane, &end)| lane.done = end);
-        let has_dead_letters = self.tenure.tally.dead() > dead_before;
         if self.tenure.has_output() {
             self.tenure.commit()?;
         }
@@ -157,9 +177,9 @@ impl Feeder<'_, '_> {
         Ok(())
     }
 
-    /// Writes the replies and dead letters of entries that the sink has finished.
-    fn settle(&mut self, batch: &Batch, written: Written) -> Result<(), Failure> {
-        let tenure = &mut *self.tenure;
+    /// Writes the replies and dead letters of entries that the sink has finished. Returns whether any was a dead letter.
+    fn settle(&mut self, batch: &Batch, written: Written) -> Result<bool, Failure> {
+        let (tenure, mut has_dead_letters) = (&mut *self.tenure, false);
         for (entry, outcome) in batch.entries.iter().zip(tenure.app.stage.outcomes(&batch.entries, written)) {
             let Some(origin) = &entry.origin else { continue };
             let lane = tenure.lane_of(&origin.topic, origin.partition)?;
@@ -169,11 +189,17 @@ impl Feeder<'_, '_> {
                 Err(rejection) => Err(rejection),
             };
             match outcome.err().and_then(|rejection| entry.dead_letter(&rejection)) {
-                Some(letter) => tenure.write_dead_letter(lane, &letter)?,
+                Some(letter) => {
+                    tenure.write_dead_letter(lane, &letter)?;
+                    has_dead_letters = true;
+                }
                 None => tenure.tally.passed(entry.original.timestamp, entry.to_write().len()),
             }
+            if tenure.is_transaction_full(0) {
+                tenure.commit()?;
+            }
         }
-        Ok(())
+        Ok(has_dead_letters)
     }
 
     fn hold_off(&mut self, wait: Duration) -> Result<(), Failure> {

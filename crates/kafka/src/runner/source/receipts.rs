@@ -1,7 +1,7 @@
 //! From delivery reports to the one answer that a submission gets.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use leat_core::app::Fate;
@@ -12,9 +12,12 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use crate::bindings::records::is_surely_unwritten;
 use crate::connection::Quiet;
 use crate::fault;
 use crate::runner::App;
+use crate::topics::{Addressed, Topic};
+use crate::unpack::Unpacker;
 use crate::writer::is_records_fault;
 
 /// With so many records of a partition in flight, librdkafka sends it no more, and spins while any are queued.
@@ -24,6 +27,9 @@ const PROMPT_MS: i64 = 5;
 /// The most that one slow partition holds up the others.
 const LONGEST_HOLD: Duration = Duration::from_millis(100);
 
+/// In a rejection, for when it is not known which of a submission's records is at fault.
+pub const NO_INDEX: usize = usize::MAX;
+
 /// Each record of a submission holds its receipt until Kafka has answered. The last to let go sends the reply.
 pub struct Receipt {
     pub tally: Tally,
@@ -31,30 +37,77 @@ pub struct Receipt {
     began_ms: i64,
     reply: Option<oneshot::Sender<Fate>>,
     failure: OnceLock<Fate>,
-    /// A receipt that is dropped before this, as when the app stops, must not count as accepted.
-    is_sent: AtomicBool,
+    /// Those that the broker has refused for what they are, and so has surely not written.
+    refused: Mutex<Vec<(Addressed, Code)>>,
+    /// Where a submission goes that is refused whole, unless this was its second try.
+    second_try: Option<mpsc::UnboundedSender<Refused>>,
+    /// How many records it has. A receipt that is dropped before this is set, as when the app stops, must not count as
+    /// accepted.
+    sent: OnceLock<usize>,
+}
+
+/// A submission of which the broker has refused every record.
+pub struct Refused {
+    pub records: Vec<Addressed>,
+    pub tally: Tally,
+    pub reply: oneshot::Sender<Fate>,
 }
 
 impl Receipt {
-    pub(super) fn new(app: Arc<App>, reply: oneshot::Sender<Fate>, began_ms: i64) -> Self {
-        let (tally, failure, is_sent) = Default::default();
-        Self { tally, app, began_ms, reply: Some(reply), failure, is_sent }
+    pub(super) fn new(
+        app: Arc<App>,
+        reply: oneshot::Sender<Fate>,
+        began_ms: i64,
+        second_try: Option<mpsc::UnboundedSender<Refused>>,
+    ) -> Self {
+        let (tally, failure, refused, sent) = Default::default();
+        Self { tally, app, began_ms, reply: Some(reply), failure, refused, second_try, sent }
     }
 
     pub fn fail(&self, fate: Fate) {
         let _ = self.failure.set(fate);
     }
 
-    pub fn all_sent(&self) {
-        self.is_sent.store(true, Ordering::Relaxed);
+    /// A record was not written, or may not have been, for a reason that is not its own.
+    pub fn fail_in(&self, topic: &str, code: Code) {
+        self.fail(Fate::Unknown(match code {
+            Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed => {
+                self.app.monitor.report_change();
+                Topic::forbidden(topic, "Write").to_string()
+            }
+            _ => not_taken(topic, code),
+        }));
+    }
+
+    pub fn all_sent(&self, count: usize) {
+        let _ = self.sent.set(count);
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        let unfailed =
-            || if *self.is_sent.get_mut() { Fate::Accepted } else { Fate::Unknown("the app is stopping".to_owned()) };
-        let fate = self.failure.take().unwrap_or_else(unfailed);
+        let Some(reply) = self.reply.take() else { return };
+        let refused = std::mem::take(self.refused.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let fate = match (self.failure.take(), self.sent.get(), refused.first(), &self.second_try) {
+            (Some(fate), ..) => fate,
+            (_, None, ..) => Fate::Unknown("the app is stopping".to_owned()),
+            (_, _, None, _) => Fate::Accepted,
+            // A rejection promises that nothing was written.
+            (_, Some(&sent), Some((first, code)), _) if refused.len() < sent => Fate::Unknown(format!(
+                "{}, though it has taken other records of the request",
+                not_taken(&first.topic, *code)
+            )),
+            (.., Some(second_try)) => {
+                let records = refused.into_iter().map(|(record, _)| record).collect();
+                let _ = second_try.send(Refused { records, tally: std::mem::take(&mut self.tally), reply });
+                return;
+            }
+            (_, _, Some((first, code)), None) => {
+                let is_too_large = matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge);
+                let kind = if is_too_large { RejectionKind::TooLarge } else { RejectionKind::Invalid };
+                Fate::Rejected { index: NO_INDEX, rejection: Rejection::of_kind(kind, not_taken(&first.topic, *code)) }
+            }
+        };
         if fate != Fate::Accepted {
             self.tally = Tally::default();
         }
@@ -62,18 +115,12 @@ impl Drop for Receipt {
             self.tally.rejected();
         }
         self.app.metrics.commit(&mut self.tally, now_ms());
-        self.reply.take().map(|reply| reply.send(fate));
+        let _ = reply.send(fate);
     }
 }
 
-pub fn fate_of(topic: &str, code: Code) -> Fate {
-    let reason = format!("Kafka does not take the record for {topic}: {code}");
-    let kind = if code == Code::MessageSizeTooLarge { RejectionKind::TooLarge } else { RejectionKind::Invalid };
-    if is_records_fault(code) {
-        Fate::Rejected { index: 0, rejection: Rejection::of_kind(kind, reason) }
-    } else {
-        Fate::Unknown(reason)
-    }
+fn not_taken(topic: &str, code: Code) -> String {
+    format!("Kafka does not take the record for {topic}: {code}")
 }
 
 /// What one producer's reports have shown.
@@ -125,7 +172,14 @@ impl ProducerContext for Quiet<Receipts> {
         self.reported();
         fault::boundary("before-answer");
         if let Err((error, message)) = result {
-            receipt.fail(fate_of(message.topic(), error.rdkafka_error_code().unwrap_or(Code::Unknown)));
+            let (topic, code) = (message.topic(), error.rdkafka_error_code().unwrap_or(Code::Unknown));
+            if (is_records_fault(code) || code == Code::InvalidDifferentRecord) && is_surely_unwritten(message) {
+                let (partition, record) = (Some(message.partition()), Unpacker::alone(message));
+                let addressed = Addressed { topic: topic.into(), partition, record };
+                receipt.refused.lock().unwrap_or_else(PoisonError::into_inner).push((addressed, code));
+            } else {
+                receipt.fail_in(topic, code);
+            }
         }
         let _ = self.settled.send(receipt);
     }

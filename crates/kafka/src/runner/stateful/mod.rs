@@ -39,7 +39,7 @@ pub async fn run(app: Arc<App>, holdings: Arc<Holdings>) -> Result<(), String> {
         let outcome = processor::work_with(tenure, &mut state);
         outcome.and(state.merge.resume_all(tenure))
     };
-    blocking(&app, move |app| reader::run(app, work)).await
+    blocking(&app, move |app| reader::run(app, None, work)).await
 }
 
 struct State<'a> {
@@ -131,8 +131,8 @@ impl Steps for State<'_> {
     }
 
     fn is_full(&self, tenure: &mut Tenure<'_>) -> bool {
-        let stores = tenure.tasks.values_mut().filter_map(Task::store);
-        stores.map(|store| store.buffered_bytes()).sum::<usize>() > self.buffer_budget
+        let buffered = tenure.tasks.values_mut().filter_map(Task::store).map(|store| store.buffered_bytes()).sum();
+        buffered > self.buffer_budget || tenure.is_transaction_full(buffered)
     }
 
     fn commit(&mut self, tenure: &mut Tenure<'_>) -> Result<(), Failure> {

@@ -1,0 +1,83 @@
+//! An app that is asked to stop first takes what its input holds, if that is little. When a stream is stopped from its
+//! source on, no records are then left between two apps, where they would hold up an edit.
+
+use std::time::{Duration, Instant};
+
+use leat_runtime::lifecycle;
+
+use super::App;
+use crate::cluster::Mark;
+use crate::failure::Failure;
+use crate::group::Lane;
+use crate::topics::Side;
+
+const LONGEST: Duration = Duration::from_secs(3);
+/// How long an app outlives the one before it, where nothing stops them in order.
+const STAGGER: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub enum Drain {
+    #[default]
+    NotAsked,
+    /// It works on as usual until then, in case the apps before it are stopping too.
+    Delayed(Instant),
+    /// `ends` has an offset for each lane.
+    UnderWay {
+        ends: Vec<i64>,
+        until: Instant,
+        is_last_round: bool,
+    },
+    Finished,
+    GivenUp,
+}
+
+impl Drain {
+    pub fn has_finished(&self) -> bool {
+        matches!(self, Self::Finished)
+    }
+
+    /// Call it, once the app is asked to stop, until it returns true.
+    pub fn is_over(&mut self, app: &App, lanes: &[Lane]) -> bool {
+        // If Kafka does not say where the topics end, the journal will not say that the app has drained.
+        let measure = |until, is_last_round| {
+            ends(app, lanes).map_or(Self::GivenUp, |ends| Self::UnderWay { ends, until, is_last_round })
+        };
+        loop {
+            *self = match self {
+                Self::NotAsked => Self::Delayed(Instant::now() + delay(app)),
+                Self::Delayed(until) if Instant::now() < *until => return false,
+                Self::Delayed(_) => {
+                    let repartitions = lanes.iter().any(|lane| lane.bookmark.side == Side::Rekeyed);
+                    measure(Instant::now() + LONGEST.min(app.settings.drain_timeout / 4), !repartitions)
+                }
+                Self::UnderWay { ends, until, is_last_round } => {
+                    if lanes.iter().zip(&*ends).all(|(lane, end)| lane.done >= *end) {
+                        // What it has just taken from its input is now in its repartition topic.
+                        if *is_last_round { Self::Finished } else { measure(*until, true) }
+                    } else if Instant::now() > *until {
+                        Self::GivenUp
+                    } else {
+                        return false;
+                    }
+                }
+                Self::Finished | Self::GivenUp => return true,
+            };
+        }
+    }
+}
+
+/// Helm deletes all the apps that an edit removes at the same moment. `leat run` and the server stop them in order.
+fn delay(app: &App) -> Duration {
+    let listed = app.binding.stream_apps.iter().flat_map(|listed| &listed.apps).filter(|_| !lifecycle::is_supervised());
+    let before = listed.filter(|other| !other.is_source()).position(|other| other.is_same_as(&app.binding.place));
+    (STAGGER * before.unwrap_or(0) as u32).min(app.settings.drain_timeout / 2)
+}
+
+fn ends(app: &App, lanes: &[Lane]) -> Result<Vec<i64>, Failure> {
+    let mut ends = Vec::new();
+    for lanes in lanes.chunk_by(|a, b| a.partition.topic == b.partition.topic) {
+        let numbers: Vec<_> = lanes.iter().map(|lane| lane.partition.number).collect();
+        ends.extend(app.cluster.locate(&lanes[0].partition.topic, &numbers, Mark::End)?);
+    }
+    Ok(ends)
+}

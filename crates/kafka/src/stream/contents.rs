@@ -1,0 +1,118 @@
+//! The records of a journal, and what they add up to. This is a stored format: `docs/architecture.md` describes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leat_core::Record;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Progress, Wiring};
+
+/// The version of the format of every value.
+const VERSION: u32 = 1;
+
+/// What the journal held when it was read.
+#[derive(Clone, Default)]
+pub struct Contents {
+    pub(super) topic_id: String,
+    /// The offset after the last record.
+    pub end: i64,
+    pub wiring: Wiring,
+    /// The key of the record that the wiring is from.
+    pub(super) wiring_key: String,
+    /// By group, topic and partition.
+    progress: BTreeMap<(String, String, i32), Progress>,
+    /// The topic and the id of each instance of a source that has started, and has not stopped cleanly.
+    sources: BTreeSet<(String, String)>,
+}
+
+/// A key, and a value or a tombstone.
+pub struct Entry(pub(super) String, pub(super) Option<String>);
+
+impl Entry {
+    pub fn progress(group: &str, topic: &str, number: i32, progress: &Progress) -> Self {
+        Self(format!("progress/{group}/{topic}/{number}"), Some(versioned(progress)))
+    }
+
+    pub fn source(topic: &str, instance: &str, is_running: bool) -> Self {
+        Self(format!("source/{topic}/{instance}"), is_running.then(|| versioned(&())))
+    }
+
+    /// Each has a key of its own, or compaction would keep the last of an epoch in place of the first.
+    pub(super) fn wiring(wiring: &Wiring) -> Self {
+        Self(format!("wiring/{}/{:016x}", wiring.epoch, fastrand::u64(..)), Some(versioned(wiring)))
+    }
+}
+
+impl Contents {
+    pub fn progress(&self, group: &str, topic: &str, number: i32) -> Option<&Progress> {
+        self.progress.get(&(group.to_owned(), topic.to_owned(), number))
+    }
+
+    /// With each its topic and partition.
+    pub fn progress_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = (&'a str, i32, &'a Progress)> {
+        let from = self.progress.range((group.to_owned(), String::new(), 0)..);
+        from.take_while(move |((of, ..), _)| of == group).map(|((_, topic, number), it)| (&**topic, *number, it))
+    }
+
+    /// The instances of sources that may be writing a topic.
+    pub fn sources_of<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = &'a str> {
+        self.sources.iter().filter(move |(written, _)| written == topic).map(|(_, instance)| &**instance)
+    }
+
+    pub(super) fn add(&mut self, record: &Record) -> Result<(), String> {
+        let key = String::from_utf8_lossy(record.key.as_deref().unwrap_or_default());
+        let (kind, rest) = key.split_once('/').unwrap_or_default();
+        match (kind, &rest.splitn(3, '/').collect::<Vec<_>>()[..], record.value.as_deref()) {
+            ("wiring", _, Some(value)) => {
+                let wiring: Wiring = parse(value)?;
+                if wiring.epoch > self.wiring.epoch {
+                    (self.wiring, self.wiring_key) = (wiring, key.to_string());
+                }
+            }
+            ("progress", [group, topic, number], Some(value)) => {
+                let (progress, number): (Progress, i32) = (parse(value)?, number.parse().map_err(|_| DAMAGED)?);
+                if self.progress(group, topic, number).is_none_or(|known| known.tenure <= progress.tenure) {
+                    self.progress.insert((group.to_string(), topic.to_string(), number), progress);
+                }
+            }
+            ("source", [topic, ..], value) => {
+                let instance = (topic.to_string(), rest.get(topic.len() + 1..).unwrap_or_default().to_owned());
+                value.map(check_version).transpose()?;
+                _ = if value.is_some() { self.sources.insert(instance) } else { self.sources.remove(&instance) };
+            }
+            // A later release may add kinds that this one has no need of. It says so by their version.
+            (_, _, value) => value.map_or(Ok(()), check_version)?,
+        }
+        Ok(())
+    }
+}
+
+const DAMAGED: &str = "the record is damaged, or another program has written it";
+
+fn versioned(value: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        leat: u32,
+        #[serde(flatten)]
+        value: &'a T,
+    }
+    serde_json::to_string(&Versioned { leat: VERSION, value }).unwrap_or_default()
+}
+
+fn check_version(value: &[u8]) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        leat: u32,
+    }
+    match serde_json::from_slice(value) {
+        Ok(Versioned { leat: VERSION }) => Ok(()),
+        Ok(_) => Err("the record has a format that this release does not know; run a newer one".to_owned()),
+        Err(_) => Err(DAMAGED.to_owned()),
+    }
+}
+
+fn parse<T: DeserializeOwned>(value: &[u8]) -> Result<T, String> {
+    check_version(value)?;
+    serde_json::from_slice(value).map_err(|error| format!("{DAMAGED} ({error})"))
+}

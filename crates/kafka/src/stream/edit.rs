@@ -1,0 +1,184 @@
+//! The difference between a stream's wiring and the apps that it is to have. Nothing here reaches Kafka.
+
+use std::collections::BTreeMap;
+
+use leat_core::topic;
+use leat_topology::StreamApp;
+
+use super::wiring::{KnownApp, Origin, Reading, TopicOffsets, Wiring, reached_from};
+
+pub struct Edit<'a> {
+    pub stream: &'a str,
+    pub old: &'a Wiring,
+    pub new: Vec<KnownApp>,
+    /// A new reader goes on from no other.
+    pub is_afresh: bool,
+}
+
+/// Where each closing reading has ended, by group and topic.
+pub type Ends = BTreeMap<(String, String), TopicOffsets>;
+
+impl<'a> Edit<'a> {
+    /// The edit that gives the stream these apps. An app that was started by hand beside them stays.
+    pub fn planned(stream: &'a str, old: &'a Wiring, apps: &[StreamApp]) -> Self {
+        let known = |place: &StreamApp| KnownApp { place: place.clone(), origin: Origin::Planned };
+        let mut edit = Self { stream, old, new: apps.iter().map(known).collect(), is_afresh: false };
+        // A stream that has so far been run by hand is the same stream, and its readers are handed over. So is an app
+        // that was put in by hand before one of the stream's own, or in its place.
+        let was_planned = old.readers().any(|app| app.origin == Origin::Planned);
+        let is_in_line = |app: &StreamApp, topic: &str| {
+            let took_over = |it: &Reading| it.topic == topic && it.heir.as_ref() == Some(&app.group);
+            let feeds_one = |place: &StreamApp| {
+                old.find(place).is_some_and(|it| it.place.inputs.iter().any(|input| edit.feeds(app, input)))
+            };
+            app.reads(topic) && (!was_planned || old.readings.iter().any(took_over) || apps.iter().any(feeds_one))
+        };
+        let stays = |app: &&KnownApp| {
+            app.origin == Origin::ByHand
+                && !apps.iter().any(|place| place.is_same_as(&app.place))
+                && !edit.opening().any(|(_, topic)| is_in_line(&app.place, topic))
+        };
+        let beside: Vec<_> = old.readers().filter(stays).cloned().collect();
+        edit.new.extend(beside);
+        edit
+    }
+
+    pub fn changes_anything(&self) -> bool {
+        self.new.len() != self.old.apps.len() || self.new.iter().any(|app| !self.old.apps.contains(app))
+    }
+
+    /// The old readers that must have stopped before the new wiring holds.
+    pub fn stopping(&self) -> impl Iterator<Item = &'a StreamApp> {
+        // An adopted group that the stream does not name, while it adds none, left the stream before it had a journal.
+        let is_long_gone = |app: &KnownApp| app.origin == Origin::Adopted && self.opening().next().is_none();
+        let stays = |app: &KnownApp| self.successor(&app.place).is_some_and(|new| app.stays_as(new));
+        self.old.readers().filter(move |app| !stays(app) && !is_long_gone(app)).map(|app| &app.place)
+    }
+
+    /// The same app after the edit.
+    pub fn successor(&self, old: &StreamApp) -> Option<&StreamApp> {
+        self.new.iter().map(|app| &app.place).find(|new| new.is_same_as(old))
+    }
+
+    /// The topics that an old app reads, and will not read after the edit.
+    pub fn closing(&self, old: &'a StreamApp) -> impl Iterator<Item = &'a str> {
+        old.topics_read().map(String::as_str).filter(|topic| self.successor(old).is_none_or(|new| !new.reads(topic)))
+    }
+
+    /// Each new app with a topic that it has not been reading.
+    pub fn opening(&self) -> impl Iterator<Item = (&StreamApp, &str)> {
+        let readings = self.new.iter().flat_map(|app| app.place.topics_read().map(|topic| (&app.place, &**topic)));
+        readings.filter(|(app, topic)| self.old.find(app).is_none_or(|old| !old.place.reads(topic)))
+    }
+
+    /// The app that goes on where a closing reader of a topic ends.
+    pub fn heir(&self, topic: &str) -> Option<&StreamApp> {
+        self.opening().find(|(_, opened)| *opened == topic).map(|(app, _)| app).filter(|_| !self.is_afresh)
+    }
+
+    /// The old apps that must have stopped before a topic can be drained: its writers and, if the topic is to go on
+    /// being read, all that come before them.
+    pub fn stopping_writers(&self, topic: &str) -> impl Iterator<Item = &'a StreamApp> {
+        self.stopping().filter(move |app| app.writes(topic) || self.heir(topic).is_some() && self.feeds(app, topic))
+    }
+
+    /// The apps between those and the topic, which the edit leaves alone, upstream first. Records that they have yet
+    /// to take have passed an old app.
+    pub fn between(&self, topic: &str) -> Vec<&'a StreamApp> {
+        let is_after = |app: &StreamApp, writer| app.inputs.iter().any(|input| self.feeds(writer, input));
+        let readers = self.old.readers().map(|app| &app.place).filter(|app| self.feeds(app, topic));
+        let mut between: Vec<_> = readers
+            .filter(|app| !self.stopping().any(|stopping| stopping == *app))
+            .filter(|app| self.stopping_writers(topic).any(|writer| is_after(app, writer)))
+            .collect();
+        let reach = |app: &StreamApp| app.output.as_ref().map(|output| reached_from(&self.old.apps, output).len());
+        between.sort_by_key(|app| std::cmp::Reverse(reach(app)));
+        between
+    }
+
+    /// Whether what an app writes comes to a topic, in the old wiring.
+    fn feeds(&self, app: &StreamApp, topic: &str) -> bool {
+        let reached = app.output.as_ref().map(|output| reached_from(&self.old.apps, output)).unwrap_or_default();
+        app.writes(topic) || self.old.readers().any(|it| it.place.writes(topic) && reached.contains(&*it.place.group))
+    }
+
+    /// Whether a topic's records must all have been taken by its old reader. That is so if no app would take the
+    /// rest, or if they would pass some of the old apps and then some of the new.
+    pub fn must_drain(&self, topic: &str) -> bool {
+        let is_written = |apps: &[KnownApp]| apps.iter().any(|app| app.place.writes(topic));
+        if self.heir(topic).is_none() {
+            return !is_written(&self.new)
+                && (is_written(&self.old.apps) || topic::stream_of(topic) == Some(self.stream));
+        }
+        let is_tracked = |app: &&StreamApp| self.old.find(app).is_some_and(|known| known.origin != Origin::Adopted);
+        let readers = self.stopping().filter(is_tracked).filter(|app| self.closing(app).any(|it| it == topic));
+        // An heir can start at only one offset. And since an heir is another app than the one that it follows, a
+        // record that has passed an old app upstream would go on by a way that is neither the old one nor the new.
+        readers.count() > 1 || self.stopping_writers(topic).next().is_some()
+    }
+
+    /// An app that has been reading a topic beside `old`, and through which `old` is now to get that topic's records.
+    pub fn bypass(&self, old: &StreamApp, topic: &str) -> Option<&StreamApp> {
+        let feeds = |app: &&StreamApp| {
+            app.output.as_ref().is_some_and(|output| reached_from(&self.new, output).contains(&*old.group))
+        };
+        let was_beside =
+            |app: &&StreamApp| app.reads(topic) && self.old.find(app).is_some_and(|known| known.place.reads(topic));
+        self.new.iter().map(|app| &app.place).filter(was_beside).find(feeds)
+    }
+
+    /// Every reading that the edit closes.
+    pub fn all_closing(&self) -> impl Iterator<Item = (&'a StreamApp, &'a str)> {
+        self.old.readers().flat_map(|app| self.closing(&app.place).map(|topic| (&app.place, topic)))
+    }
+
+    /// The wiring after the edit. `was_reset` says whether an operator has chosen where a group is to start in a topic.
+    pub fn apply(&self, ends: &Ends, was_reset: impl Fn(&str, &str) -> bool) -> Wiring {
+        let since = self.old.epoch + 1;
+        let mut wiring = Wiring { apps: self.new.clone(), stopping: Default::default(), ..self.old.clone() };
+        for (app, topic) in self.all_closing() {
+            let is_long_gone = !self.stopping().any(|stopping| stopping.is_same_as(app));
+            let heir = self.heir(topic).or(self.bypass(app, topic)).map(|heir| heir.group.clone());
+            let reading = wiring.reading_mut(&app.group, topic);
+            (reading.is_closed, reading.heir, reading.since) = (true, heir, since);
+            reading.is_discarded |= is_long_gone;
+            reading.offsets = ends.get(&(app.group.clone(), topic.to_owned())).cloned().unwrap_or_default();
+        }
+        for (app, topic) in self.opening() {
+            // Those that close now or, if the topic has had no reader for a while, the last that it had.
+            let is_former = |reading: &Reading| {
+                reading.is_closed && reading.topic == topic && (reading.since == since || reading.heir.is_none())
+            };
+            let last = wiring.readings.iter().filter(|it| is_former(it)).map(|reading| reading.since).max();
+            let mut offsets = wiring.reading_mut(&app.group, topic).offsets.clone();
+            for former in &mut wiring.readings {
+                if !self.is_afresh && is_former(former) && Some(former.since) == last {
+                    offsets.advance_to(&former.offsets);
+                    former.heir = Some(app.group.clone());
+                }
+            }
+            let offsets = if was_reset(&app.group, topic) { TopicOffsets::default() } else { offsets };
+            let opened =
+                Reading { group: app.group.clone(), topic: topic.to_owned(), since, offsets, ..Reading::default() };
+            *wiring.reading_mut(&app.group, topic) = opened;
+        }
+        for KnownApp { place, .. } in &self.new {
+            place.topics_read().for_each(|topic| wiring.reading_mut(&place.group, topic).output = place.output.clone());
+        }
+        wiring
+    }
+}
+
+impl TopicOffsets {
+    fn advance_to(&mut self, other: &Self) {
+        if topic::was_made_again(&self.topic_id, &other.topic_id) {
+            self.next.clear();
+        }
+        if !other.topic_id.is_empty() {
+            self.topic_id.clone_from(&other.topic_id);
+        }
+        for (number, offset) in &other.next {
+            self.next.entry(*number).and_modify(|own| *own = *offset.max(own)).or_insert(*offset);
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Moves a stream from its old wiring to a new one, so that each record passes the old apps or the new, once.
+//!
+//! Any new app may carry it out, and all try. It takes two changes of the wiring, each of which fails if another came
+//! first. The first marks the old groups as stopping. The second follows once they are then seen to have no members,
+//! and gives each new reader its offsets. An old app that joins its group in between takes the mark back, and one that
+//! joins later finds its place gone.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use leat_core::app::Destination;
+use leat_topology::{StreamApp, StreamApps};
+
+use super::by_hand::ByHand;
+use super::edit::{Edit, Ends};
+use super::leftovers::{self, Leftovers};
+use super::{Contents, Entry, Journal, Obstacle, Origin, Wiring, adoption, journal};
+use crate::failure::Failure;
+
+/// A killed source cannot say that it has stopped. One that is asked to stop has ended after this long, under the
+/// chart's `drain-delay` and `drain-timeout`.
+const SOURCE_SILENCE: Duration = Duration::from_secs(30);
+/// How long apps that are started together by hand may take to join their groups.
+const START_TOGETHER: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// What the stream is to become.
+#[derive(Default)]
+pub struct Wish {
+    /// The app that asks, unless it is a deployer.
+    pub place: Option<StreamApp>,
+    /// All the apps, unless that one was started by hand.
+    pub stream_apps: Option<StreamApps>,
+    pub destination: Option<Destination>,
+    pub take_over_from: Option<String>,
+}
+
+pub struct Handover {
+    pub journal: Arc<Journal>,
+    wish: Wish,
+    began: Instant,
+    /// For each topic that a source may still write: its ends, and since when it has had them.
+    silences: HashMap<String, (Vec<i64>, Instant)>,
+}
+
+impl Handover {
+    pub fn new(journal: Arc<Journal>, wish: Wish) -> Self {
+        Self { journal, wish, began: Instant::now(), silences: HashMap::new() }
+    }
+
+    /// `None` means that the stream is now as wished.
+    pub fn attempt(&mut self) -> Result<Option<Obstacle>, Failure> {
+        let journal = self.journal.clone();
+        loop {
+            let contents = self.read()?;
+            let edit = match self.edit(&journal.stream, &contents)? {
+                Ok(Some(edit)) => edit,
+                Ok(None) => return Ok(None),
+                Err(obstacle) => return Ok(Some(obstacle)),
+            };
+            if let Some(app) = self.first_running(edit.stopping())? {
+                return Ok(Some(Obstacle::Running { group: app.group.clone() }));
+            }
+            for app in edit.stopping() {
+                if let Some(obstacle) = self.obstacle(&edit, &contents, app, false)? {
+                    return Ok(Some(obstacle));
+                }
+            }
+            let stopping: BTreeSet<_> = edit.stopping().map(|app| app.group.clone()).collect();
+            if stopping.is_subset(&contents.wiring.stopping) {
+                self.conclude(&edit, &contents)?;
+            } else {
+                journal.propose(Wiring { stopping, ..contents.wiring.clone() })?;
+            }
+        }
+    }
+
+    /// What a running app of this group has yet to do, or wait for, before it can stop without holding up the edit.
+    pub fn before_stopping(&mut self, group: &str) -> Result<Option<Obstacle>, Failure> {
+        let (journal, contents) = (self.journal.clone(), self.read()?);
+        let Ok(Some(edit)) = self.edit(&journal.stream, &contents)? else { return Ok(None) };
+        edit.stopping()
+            .find(|app| app.group == group)
+            .map_or(Ok(None), |app| self.obstacle(&edit, &contents, app, true))
+    }
+
+    /// Whether the edit waits for this group's old instances to stop, and they have nothing left to do.
+    pub fn is_free_to_stop(&mut self, group: &str) -> Result<bool, Failure> {
+        let contents = self.read()?;
+        let Ok(Some(edit)) = self.edit(&self.journal.stream, &contents)? else { return Ok(false) };
+        let is_awaited = self.first_running(edit.stopping().filter(|app| app.group == group))?.is_some();
+        Ok(is_awaited && self.before_stopping(group)?.is_none())
+    }
+
+    /// Why the edit should not even begin, asked while the old apps may be at work. Under steady load some record is
+    /// always on its way, so an app counts as caught up if it takes what is there now within `patience`.
+    /// With none, only the apps that have stopped are looked at.
+    pub fn refusal(&self, patience: Option<Duration>) -> Result<Option<Obstacle>, Failure> {
+        let (cluster, contents, began) = (&self.journal.cluster, self.read()?, Instant::now());
+        let Ok(Some(edit)) = self.edit(&self.journal.stream, &contents)? else { return Ok(None) };
+        for app in edit.stopping() {
+            let (group, leftovers) = (app.group.clone(), Leftovers::of(cluster, &contents, &app.group)?);
+            if !self.is_running(app)? {
+                match leftovers.obstacle(&edit, app, false)? {
+                    Some(obstacle) if obstacle.needs_operator() => return Ok(Some(obstacle)),
+                    _ => continue,
+                }
+            }
+            let Some(patience) = patience else { continue };
+            for topic in leftovers.closing(&edit, app) {
+                if let Some(obstacle) = leftovers.lasting_obstacle(&edit, app, &leftovers.standing(&topic)?)? {
+                    return Ok(Some(obstacle));
+                }
+            }
+            for topic in leftovers.to_catch_up_with(&edit, app) {
+                let ends = leftovers.standing(&topic)?.ends;
+                while leftovers.has_unread(&leftovers.standing(&topic)?, &ends)? {
+                    if began.elapsed() > patience {
+                        return Ok(Some(Obstacle::Backlog { group, behind: topic.clone(), topic }));
+                    }
+                    std::thread::sleep(PAUSE);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The journal, with the groups that ran before there was one.
+    pub fn read(&self) -> Result<Arc<Contents>, Failure> {
+        loop {
+            let contents = self.journal.read()?;
+            if contents.wiring.readers().next().is_some() {
+                return Ok(contents);
+            }
+            let listed = self.wish.stream_apps.iter().flat_map(|listed| &listed.apps).chain(&self.wish.place);
+            let mut wiring = contents.wiring.clone();
+            adoption::adopt(&self.journal, &listed.map(|app| &*app.group).collect(), &mut wiring)?;
+            if wiring == contents.wiring {
+                return Ok(contents);
+            }
+            self.journal.propose(wiring)?;
+        }
+    }
+
+    fn edit<'a>(&self, stream: &'a str, contents: &'a Contents) -> Result<Result<Option<Edit<'a>>, Obstacle>, Failure> {
+        let (Wish { place, stream_apps, destination, take_over_from }, old) = (&self.wish, &contents.wiring);
+        let known = place.as_ref().and_then(|place| old.find(place).filter(|known| known.stays_as(place)));
+        let edit = match (place, stream_apps) {
+            // The rest of the list may be out of date: an app that an edit leaves alone is not started again.
+            (Some(place), Some(_))
+                if known.is_some_and(|it| it.origin == Origin::Planned && it.place.app == place.app) =>
+            {
+                return Ok(Ok(None));
+            }
+            (Some(place), Some(listed)) => {
+                let mut apps = listed.apps.clone();
+                match apps.iter_mut().find(|app| app.is_same_as(place) && app.inputs == place.inputs) {
+                    Some(own) => *own = StreamApp { name: own.name.clone(), ..place.clone() },
+                    // A pod of the old release that is started again reads the new release's ConfigMap.
+                    None if known.is_some() => return Ok(Ok(None)),
+                    None => return Err(journal::replaced(stream, place)),
+                }
+                Edit::planned(stream, old, &apps)
+            }
+            (None, Some(listed)) => Edit::planned(stream, old, &listed.apps),
+            (Some(_), None) if known.is_some_and(|known| known.origin != Origin::Adopted) => return Ok(Ok(None)),
+            (Some(place), None) => {
+                let by_hand = ByHand {
+                    stream,
+                    journal: contents,
+                    place,
+                    destination: destination.as_ref(),
+                    take_over_from: take_over_from.as_deref(),
+                    has_waited: self.began.elapsed() > START_TOGETHER,
+                    is_running: &|app| self.is_running(app),
+                };
+                match by_hand.edit()? {
+                    Ok(new) => Edit { stream, old, new, is_afresh: take_over_from.as_deref() == Some("") },
+                    Err(obstacle) => return Ok(Err(obstacle)),
+                }
+            }
+            (None, None) => return Ok(Ok(None)),
+        };
+        Ok(Ok(edit.changes_anything().then_some(edit)))
+    }
+
+    fn obstacle(
+        &mut self,
+        edit: &Edit<'_>,
+        contents: &Contents,
+        app: &StreamApp,
+        is_running: bool,
+    ) -> Result<Option<Obstacle>, Failure> {
+        let cluster = self.journal.cluster.clone();
+        let leftovers = Leftovers::of(&cluster, contents, &app.group)?;
+        for topic in leftovers.closing(edit, app).into_iter().filter(|topic| edit.must_drain(topic)) {
+            if let Some(writer) = self.first_running(edit.stopping_writers(&topic))? {
+                return Ok(Some(Obstacle::Running { group: writer.group.clone() }));
+            } else if edit.heir(&topic).is_none() && contents.sources_of(&topic).next().is_some() {
+                let ends = leftovers.standing(&topic)?.ends;
+                let silence = self.silences.entry(topic.clone()).or_insert((ends.clone(), Instant::now()));
+                if silence.0 != ends {
+                    *silence = (ends, Instant::now());
+                }
+                if silence.1.elapsed() < SOURCE_SILENCE {
+                    return Ok(Some(Obstacle::SourceRunning { topic }));
+                }
+            }
+            for (reader, input) in
+                edit.between(&topic).into_iter().flat_map(|it| it.inputs.iter().map(move |t| (it, t)))
+            {
+                let upstream = Leftovers::of(&cluster, contents, &reader.group)?;
+                let standing = upstream.standing(input)?;
+                if !leftovers.is_discarded(app) && upstream.has_unread(&standing, &standing.ends)? {
+                    return Ok(Some(Obstacle::Backlog { group: app.group.clone(), topic, behind: input.clone() }));
+                }
+            }
+        }
+        leftovers.obstacle(edit, app, is_running)
+    }
+
+    /// Makes the second change of the wiring, unless an old app has stirred since the journal was read.
+    fn conclude(&self, edit: &Edit<'_>, contents: &Contents) -> Result<(), Failure> {
+        let (journal, mut ends) = (&self.journal, Ends::new());
+        for (app, topic) in edit.all_closing() {
+            let leftovers = Leftovers::of(&journal.cluster, contents, &app.group)?;
+            let standing = leftovers.standing(topic)?;
+            // Records that may pass neither the old apps nor the new have been given up, so the heir must not take them.
+            let is_skipped = leftovers.is_discarded(app) && edit.heir(topic).is_some() && edit.must_drain(topic);
+            let end = if is_skipped { standing.end_offsets() } else { standing.offsets() };
+            ends.insert((app.group.clone(), topic.to_owned()), end);
+        }
+        let (is_running, now) = (self.first_running(edit.stopping())?.is_some(), journal.read()?);
+        let has_stirred = |app: &StreamApp| !now.progress_of(&app.group).eq(contents.progress_of(&app.group));
+        if is_running || edit.stopping().any(has_stirred) {
+            return Ok(());
+        }
+        if journal.propose(edit.apply(&ends, |group, topic| leftovers::was_reset(contents, group, topic)))? {
+            for (app, topic) in edit.all_closing().filter(|(app, _)| edit.stopping().any(|it| it == *app)) {
+                match edit.heir(topic) {
+                    Some(heir) => tracing::info!("{} goes on in {topic} where {} has stopped", heir.group, app.group),
+                    None => tracing::info!("{} no longer reads {topic}", app.group),
+                }
+            }
+            let is_gone = |app: &&StreamApp| app.is_source() && edit.successor(app).is_none();
+            let gone = edit.old.apps.iter().map(|app| &app.place).filter(is_gone).filter_map(|app| app.output.as_ref());
+            journal
+                .write(gone.flat_map(|topic| contents.sources_of(topic).map(|id| Entry::source(topic, id, false))))?;
+        }
+        Ok(())
+    }
+
+    fn first_running<'a>(&self, apps: impl Iterator<Item = &'a StreamApp>) -> Result<Option<&'a StreamApp>, Failure> {
+        for app in apps {
+            if self.is_running(app)? {
+                return Ok(Some(app));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_running(&self, app: &StreamApp) -> Result<bool, Failure> {
+        self.journal.cluster.has_reader(&app.group, |topic| app.reads(topic))
+    }
+}

@@ -1,0 +1,147 @@
+//! How far a group has come in one partition, kept in the journal because Kafka lets a group's offsets expire.
+
+use leat_core::app::Destination;
+use leat_core::topic;
+use serde::{Deserialize, Serialize};
+
+use super::Contents;
+use crate::group::Bookmark;
+
+/// How many of a sink's former databases are remembered.
+const MOST_FORMER_DATABASES: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Progress {
+    /// The wiring's epoch when the tenure began.
+    pub epoch: u64,
+    /// The journal's end when the tenure began. A frozen owner that wakes and writes has a lower one than its
+    /// successor, and is ignored.
+    pub tenure: i64,
+    pub topic_id: String,
+    pub offset: i64,
+    pub activity: Activity,
+    pub bookmark: Bookmark,
+    /// A digest of the options that give a stateful app's state its meaning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sink: Option<SinkProgress>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Activity {
+    /// The group may have gone past the offset.
+    Moving,
+    /// The group is at the offset. Its owner is at work, or was killed, and writes `Moving` before it commits more.
+    Resting,
+    /// Its owner committed all that it had done, and let go.
+    Stopped,
+    /// As `Stopped`, and it had taken all that the partition held when it was asked to stop.
+    Drained,
+}
+
+/// Where a sink that stores offsets writes this partition's records, and where it wrote earlier ones.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct SinkProgress {
+    pub destination: Destination,
+    /// The first offset that went there.
+    pub from: i64,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former: Vec<FormerDatabase>,
+}
+
+/// The offsets `from..to` were written to this database.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct FormerDatabase {
+    pub database: String,
+    pub from: i64,
+    pub to: i64,
+    /// In milliseconds since the epoch.
+    pub left_at: i64,
+}
+
+impl Progress {
+    pub fn has_stopped(&self) -> bool {
+        matches!(self.activity, Activity::Stopped | Activity::Drained)
+    }
+
+    /// The database that may hold more than the group's offset says, because the sink did not stop cleanly.
+    pub fn unconfirmed_database(&self) -> Option<&str> {
+        self.sink.as_ref().filter(|_| !self.has_stopped()).map(|sink| &*sink.destination.database)
+    }
+}
+
+impl SinkProgress {
+    /// The sink goes on at `offset`, in `destination`.
+    pub fn continued(before: Option<Self>, destination: Destination, offset: i64, now_ms: i64) -> Self {
+        let Some(Self { destination: Destination { database, .. }, from, mut former }) = before else {
+            return Self { destination, from: offset, former: Vec::new() };
+        };
+        if database == destination.database {
+            return Self { destination, from: from.min(offset), former };
+        }
+        former.push(FormerDatabase { database, from, to: offset, left_at: now_ms });
+        former.drain(..former.len().saturating_sub(MOST_FORMER_DATABASES));
+        Self { destination, from: offset, former }
+    }
+
+    /// For people: which of this partition's records are in a database that the sink has left since then.
+    pub fn moves_since<'a>(&'a self, ms: i64, topic: &'a str, number: i32) -> impl Iterator<Item = String> + 'a {
+        self.former.iter().filter(move |former| former.left_at >= ms && former.from < former.to).map(move |former| {
+            format!(
+                "the records at offsets {} to {} of {topic}[{number}] are in {}; later ones go to {}",
+                former.from,
+                former.to - 1,
+                former.database,
+                self.destination.database
+            )
+        })
+    }
+
+    /// The offset at which the sink last left a database for another.
+    pub fn left(&self, database: &str) -> Option<i64> {
+        self.former.iter().rfind(|former| former.database == database).map(|former| former.to)
+    }
+}
+
+/// Where a group goes on in a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Known(i64),
+    /// A handover has set it, and the group has not read since. A sink's stored offset may be behind it.
+    Inherited(i64),
+    /// Kafka has forgotten the group's offset, and it may have been past this one.
+    Doubtful(i64),
+    /// The group has never read here.
+    New,
+}
+
+impl Start {
+    /// `committed` is the group's offset in Kafka, if it has one.
+    pub fn of(journal: &Contents, group: &str, (topic, number): (&str, i32), id: &str, committed: Option<i64>) -> Self {
+        let progress = journal.progress(group, topic, number).filter(|it| !topic::was_made_again(&it.topic_id, id));
+        let own = match (committed, progress) {
+            (Some(offset), _) => Self::Known(offset),
+            (None, Some(progress)) if progress.activity == Activity::Moving => Self::Doubtful(progress.offset),
+            (None, Some(progress)) => Self::Known(progress.offset),
+            (None, None) => Self::New,
+        };
+        let handed = journal.wiring.reading(group, topic).filter(|reading| {
+            progress.is_none_or(|progress| progress.epoch < reading.since)
+                && !topic::was_made_again(&reading.offsets.topic_id, id)
+        });
+        match handed.and_then(|reading| reading.offsets.next.get(&number)) {
+            Some(&offset) => Self::Inherited(offset.max(own.offset().unwrap_or(0))),
+            None => own,
+        }
+    }
+
+    pub fn offset(self) -> Option<i64> {
+        match self {
+            Self::Known(offset) | Self::Inherited(offset) | Self::Doubtful(offset) => Some(offset),
+            Self::New => None,
+        }
+    }
+}

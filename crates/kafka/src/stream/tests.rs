@@ -1,0 +1,200 @@
+//! Edits on a model of Kafka, and the journal's records.
+
+use std::collections::BTreeMap;
+
+use leat_core::Record;
+use leat_topology::StreamApp;
+
+use super::adoption::{Totals, forget_overtaken};
+use super::edit::{Edit, Ends};
+use super::wiring::TopicOffsets;
+use super::*;
+use crate::group::Bookmark;
+
+/// The apps of the stream `s` with these labels, from its source to its sink.
+fn apps(labels: &[&str]) -> Vec<StreamApp> {
+    let name = |index: usize| format!("s.{}", labels[index]);
+    let app = |index: usize| StreamApp {
+        name: name(index),
+        group: if index == 0 { String::new() } else { name(index) },
+        inputs: index.checked_sub(1).map(name).into_iter().collect(),
+        output: (index + 1 < labels.len()).then(|| name(index)),
+        ..StreamApp::default()
+    };
+    (0..labels.len()).map(app).collect()
+}
+
+/// A record is its number, and the apps that it has passed.
+#[derive(Default)]
+struct Model {
+    wiring: Wiring,
+    topics: BTreeMap<String, Vec<(usize, Vec<String>)>>,
+    offsets: BTreeMap<(String, String), usize>,
+    taken_by_sinks: Vec<(usize, Vec<String>)>,
+    posted: usize,
+}
+
+impl Model {
+    fn post(&mut self) {
+        self.topics.entry(self.wiring.apps[0].place.name.clone()).or_default().push((self.posted, Vec::new()));
+        self.posted += 1;
+    }
+
+    fn step(&mut self, app: &StreamApp) -> bool {
+        let offset = self.offsets.entry((app.group.clone(), app.inputs[0].clone())).or_default();
+        let Some((number, mut path)) = self.topics.get(&app.inputs[0]).and_then(|it| it.get(*offset)).cloned() else {
+            return false;
+        };
+        *offset += 1;
+        path.push(app.name.clone());
+        match &app.output {
+            Some(output) => self.topics.entry(output.clone()).or_default().push((number, path)),
+            None => self.taken_by_sinks.push((number, path)),
+        }
+        true
+    }
+
+    fn drain(&mut self) {
+        for app in self.wiring.clone().readers() {
+            while self.step(&app.place) {}
+        }
+    }
+
+    /// Lets the old apps take only what the edit says that they must.
+    fn edit(&mut self, labels: &[&str]) {
+        let old = self.wiring.clone();
+        let edit = Edit::planned("s", &old, &apps(labels));
+        let mut ends = Ends::new();
+        for (app, topic) in edit.all_closing() {
+            for reader in edit.between(topic).into_iter().chain([app]).filter(|_| edit.must_drain(topic)) {
+                while self.step(reader) {}
+            }
+            let key = (app.group.clone(), topic.to_owned());
+            let next = self.offsets.get(&key).map(|&offset| (0, offset as i64)).into_iter().collect();
+            ends.insert(key, TopicOffsets { topic_id: "id".into(), next });
+        }
+        self.wiring = Wiring { epoch: old.epoch + 1, ..edit.apply(&ends, |_, _| false) };
+        for reading in self.wiring.readings.iter().filter(|it| it.since == self.wiring.epoch && !it.is_closed) {
+            let offset = self.offsets.entry((reading.group.clone(), reading.topic.clone())).or_default();
+            *offset = (*offset).max(reading.offsets.next.get(&0).copied().unwrap_or(0) as usize);
+        }
+    }
+}
+
+#[test]
+fn through_any_edits_with_any_backlog_each_record_passes_the_old_apps_or_the_new_once() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let (mut model, mut before) = (Model::default(), Vec::new());
+        for _ in 0..8 {
+            let mut labels = vec!["a", "b", "c", "d"];
+            if random.bool() {
+                random.shuffle(&mut labels);
+            }
+            labels.retain(|_| random.u8(..3) > 0);
+            labels.insert(0, ["http", "http", "door"][random.usize(..3)]);
+            labels.push(["jdbc", "store"][random.usize(..2)]);
+            let (first, path) = (model.taken_by_sinks.len(), labels[1..].iter().map(|it| format!("s.{it}")).collect());
+            model.edit(&labels);
+            model.post();
+            model.drain();
+            for (number, passed) in &model.taken_by_sinks[first..] {
+                assert!([&before, &path].contains(&passed), "{number} passed {passed:?}, from {before:?} to {path:?}");
+            }
+            let readers: Vec<_> = model.wiring.readers().map(|app| app.place.clone()).collect();
+            for _ in 0..10 {
+                model.post();
+                readers.iter().take(random.usize(..=readers.len())).for_each(|app| _ = model.step(app));
+            }
+            before = path;
+        }
+        model.drain();
+        assert!(model.taken_by_sinks.iter().map(|(number, _)| *number).eq(0..model.posted));
+    }
+}
+
+#[test]
+fn an_app_that_is_put_in_or_a_sink_that_is_relabelled_need_not_wait_for_a_backlog() {
+    let drained = |old: &[&str], new: &[&str]| {
+        let mut model = Model::default();
+        model.edit(old);
+        let edit = Edit::planned("s", &model.wiring, &apps(new));
+        edit.all_closing().map(|(_, topic)| topic.to_owned()).filter(|topic| edit.must_drain(topic)).collect::<Vec<_>>()
+    };
+    assert_eq!(drained(&["http", "jdbc"], &["http", "a", "jdbc"]), [""; 0]);
+    assert_eq!(drained(&["http", "a", "jdbc"], &["http", "a", "store"]), [""; 0]);
+    assert_eq!(drained(&["http", "a", "jdbc"], &["http", "jdbc"]), ["s.a"]);
+}
+
+#[test]
+fn of_two_adopted_ways_to_a_sink_the_one_that_has_come_further_is_the_present_one() {
+    let present = |through_filter: i64, direct: i64| {
+        let mut places = apps(&["http", "filter", "jdbc"]).split_off(1);
+        places[1].inputs.push("s.http".into());
+        let mut known = places.into_iter().map(|place| KnownApp { place, origin: Origin::Adopted }).collect();
+        let total = |group: &str, total| ((group.to_owned(), "s.http".to_owned()), total);
+        forget_overtaken(&mut known, &Totals::from([total("s.filter", through_filter), total("s.jdbc", direct)]));
+        known.into_iter().filter(|app| app.place.reads("s.http")).map(|app| app.place.group).collect::<Vec<_>>()
+    };
+    assert_eq!([present(9, 3), present(3, 9)], [["s.filter"], ["s.jdbc"]]);
+}
+
+fn read<'a>(records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Result<Contents, String> {
+    let mut contents = Contents::default();
+    for (key, value) in records {
+        let (key, value) = (Some(key.to_owned().into()), value.map(|value| value.to_owned().into()));
+        contents.add(&Record { key, value, ..Record::default() })?;
+    }
+    Ok(contents)
+}
+
+const WIRING: &str = r#"{"leat":1,"epoch":4,"apps":[{"name":"s.j","app":"jdbc","group":"s.j","inputs":["t"],"origin":"planned"}],"readings":[{"group":"s.j","topic":"t","output":null,"is_closed":false,"heir":null,"is_discarded":false,"since":4,"offsets":{"topic_id":"i","next":{"0":7}}}],"stopping":[]}"#;
+const PROGRESS: &str = r#"{"leat":1,"epoch":4,"tenure":9,"topic_id":"i","offset":8,"activity":"drained","bookmark":{"leat":1,"input":"t","input_id":"i","dead_letters":"d"},"sink":{"destination":{"database":"b","table":"t"},"from":7,"former":[{"database":"a","from":0,"to":7,"left_at":1}]}}"#;
+
+#[test]
+fn version_1_opens_and_is_written_as_it_is_read() {
+    let source = Entry::source("t", "a/b", true);
+    let records =
+        [("wiring/4/k", Some(WIRING)), ("progress/s.j/t/0", Some(PROGRESS)), (&source.0, source.1.as_deref())];
+    let contents = read(records).unwrap();
+    let progress = contents.progress("s.j", "t", 0).unwrap();
+    assert_eq!((progress.offset, &progress.bookmark), (8, &Bookmark::new("t", "i", "d")));
+    assert_eq!(Entry::progress("s.j", "t", 0, progress).1.as_deref(), Some(PROGRESS));
+    assert_eq!(Entry::wiring(&contents.wiring).1.as_deref(), Some(WIRING));
+    assert!(contents.sources_of("t").eq(["a/b"]));
+    assert_eq!(read(records.into_iter().chain([(&*source.0, None)])).unwrap().sources_of("t").count(), 0);
+}
+
+#[test]
+fn a_record_that_is_cut_or_of_a_later_version_is_an_error() {
+    for (key, value) in [("wiring/4/k", WIRING), ("progress/s.j/t/0", PROGRESS)] {
+        assert!((0..value.len()).all(|end| read([(key, Some(&value[..end]))]).is_err()));
+        assert!(read([(key, Some(&*value.replacen('1', "2", 1)))]).err().unwrap().contains("newer"));
+    }
+}
+
+#[test]
+fn the_first_wiring_of_an_epoch_counts_and_the_progress_of_the_latest_tenure() {
+    let (rival, zombie) = (WIRING.replace("s.j", "s.x"), PROGRESS.replace(r#""tenure":9"#, r#""tenure":2"#));
+    let zombie = zombie.replace(r#""offset":8"#, r#""offset":3"#);
+    let records =
+        [("wiring/4/a", WIRING), ("wiring/4/b", &rival), ("progress/s.j/t/0", PROGRESS), ("progress/s.j/t/0", &zombie)];
+    let contents = read(records.map(|(key, value)| (key, Some(value)))).unwrap();
+    assert!(contents.wiring.reader("s.j").is_some());
+    assert_eq!(Start::of(&contents, "s.j", ("t", 0), "i", None), Start::Known(8));
+}
+
+#[test]
+fn a_handover_sets_the_start_only_until_the_group_has_read_or_been_reset() {
+    let start = |progress: Option<&str>, id, committed| {
+        let records =
+            [("wiring/4/k", Some(WIRING))].into_iter().chain(progress.map(|it| ("progress/s.j/t/0", Some(it))));
+        Start::of(&read(records).unwrap(), "s.j", ("t", 0), id, committed)
+    };
+    let (earlier, killed) = (PROGRESS.replace(r#""epoch":4"#, r#""epoch":2"#), PROGRESS.replace("drained", "moving"));
+    assert_eq!(start(None, "i", None), Start::Inherited(7));
+    assert_eq!(start(Some(&earlier), "i", Some(3)), Start::Inherited(7));
+    assert_eq!(start(Some(PROGRESS), "i", Some(3)), Start::Known(3));
+    assert_eq!(start(Some(&killed), "i", None), Start::Doubtful(8));
+    assert_eq!(start(Some(PROGRESS), "made again", None), Start::New);
+}

@@ -1,0 +1,107 @@
+//! An app, as far as its group's offsets and its stream's journal tell of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use leat_core::app::changelog_topic;
+use leat_core::topic;
+
+use crate::cluster::{Cluster, Offsets};
+use crate::group::{Bookmark, StateMark};
+use crate::stream::{Contents, Journal, Start};
+use crate::topics::Topic;
+
+pub struct Group {
+    pub name: String,
+    /// Those that Kafka has not forgotten.
+    pub offsets: Offsets,
+    /// One for each topic that it reads or has read, by its name.
+    pub inputs: BTreeMap<String, Bookmark>,
+    pub journal: Journal,
+    pub contents: Arc<Contents>,
+}
+
+impl Group {
+    pub fn read(cluster: &Arc<Cluster>, name: &str) -> Result<Self, String> {
+        let (offsets, mut inputs) = (cluster.all_offsets(name)?, BTreeMap::new());
+        let mut damaged = Vec::new();
+        for ((topic, _), committed) in &offsets {
+            match Bookmark::of(committed) {
+                Ok(bookmark) => inputs.extend(bookmark.map(|bookmark| (bookmark.input.clone(), bookmark))),
+                // A reset is the way out of this, so it must be possible.
+                Err(_) if Bookmark::is_version_1(committed) => damaged.push(topic),
+                Err(reason) => return Err(reason),
+            }
+        }
+        let (journal, contents) = journal_of(cluster, name, &inputs)?;
+        for (.., progress) in contents.progress_of(name) {
+            inputs.entry(progress.bookmark.input.clone()).or_insert_with(|| progress.bookmark.clone());
+        }
+        let known = contents.wiring.reader(name).filter(|app| !app.place.outside);
+        let retries = |topic: &&String| topic.starts_with("retry.") && topic.ends_with(name);
+        for input in known.iter().flat_map(|app| &app.place.inputs).chain(damaged.into_iter().filter(|it| !retries(it)))
+        {
+            if !inputs.contains_key(input) {
+                let mut bookmark = Bookmark::new(input, "", &topic::dead_letters(input, name));
+                bookmark.state = cluster.describe(&changelog_topic(name))?.map(|_| StateMark::default());
+                inputs.insert(input.clone(), bookmark);
+            }
+        }
+        if offsets.is_empty() && inputs.is_empty() {
+            return Err(format!(
+                "the group {name} has no offsets, and no stream remembers it. An app's group is <stream>.<label>, as \
+                 `leat check` shows, and has offsets once the app has run"
+            ));
+        }
+        Ok(Self { name: name.to_owned(), offsets, inputs, journal, contents })
+    }
+
+    pub fn of_leat(cluster: &Arc<Cluster>, name: &str) -> Result<Self, String> {
+        let group = Some(Self::read(cluster, name)?).filter(|group| !group.inputs.is_empty());
+        group.ok_or_else(|| format!("the group {name} is not a Leat app's; an app's group is <stream>.<label>"))
+    }
+
+    /// Whether an edit of the stream has ended its reading of a topic.
+    pub fn has_left(&self, input: &str) -> bool {
+        self.contents.wiring.reading(&self.name, input).is_some_and(|reading| reading.is_closed)
+    }
+
+    /// The inputs that it has now or, if it has left the stream, all that it has had.
+    pub fn present_inputs(&self) -> impl Iterator<Item = (&String, &Bookmark)> {
+        let is_in_stream = self.contents.wiring.reader(&self.name).is_some();
+        self.inputs.iter().filter(move |(input, _)| !is_in_stream || !self.has_left(input))
+    }
+
+    /// Where it would go on in a partition.
+    pub fn offset(&self, topic: &Topic, number: i32) -> Option<i64> {
+        let committed = self.offsets.get(&(topic.name.to_string(), number)).map(|committed| committed.offset);
+        Start::of(&self.contents, &self.name, (&topic.name, number), &topic.id, committed).offset()
+    }
+}
+
+/// A group that a user has named says in its offsets which stream it is in. Once those have expired, every journal
+/// is searched for it.
+fn journal_of(
+    cluster: &Arc<Cluster>,
+    group: &str,
+    inputs: &BTreeMap<String, Bookmark>,
+) -> Result<(Journal, Arc<Contents>), String> {
+    let open = |stream: &str| {
+        let journal = Journal::new(cluster.clone(), stream, None);
+        journal.read().map(|contents| (journal, contents))
+    };
+    let knows_it = |contents: &Contents| contents.wiring.readings.iter().any(|reading| reading.group == group);
+    let named = inputs.values().find_map(|bookmark| bookmark.stream.as_deref());
+    let likely = open(named.or(topic::stream_of(group)).unwrap_or(group))?;
+    if inputs.is_empty() && !knows_it(&likely.1) {
+        let (topics, ending) = (cluster.topics()?, format!(".{group}"));
+        let has_run = topics.iter().any(|name| name.starts_with("retry.") && name.ends_with(&ending));
+        for stream in topics.iter().filter_map(|name| name.strip_suffix(topic::JOURNAL_SUFFIX)).filter(|_| has_run) {
+            // Another team's journal may be closed to this user.
+            if let Some(found) = open(stream).ok().filter(|(_, contents)| knows_it(contents)) {
+                return Ok(found);
+            }
+        }
+    }
+    Ok(likely)
+}

@@ -1,0 +1,71 @@
+//! A stream's handover, as a deployer sees it. The apps carry it out themselves. A deployer only has to stop the old
+//! ones when they are ready for that, and to stand in for outside apps, which know nothing of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leat_topology::{StreamApp, StreamApps};
+
+use super::offsets::commit;
+use crate::connection::Connection;
+use crate::stream::{Handover, Journal, Leftovers, Origin, Wish};
+
+pub struct Rewiring(Handover);
+
+impl Rewiring {
+    /// The edit that gives a stream these apps.
+    pub fn to(connection: &Connection, apps: StreamApps) -> Result<Self, String> {
+        let journal = Arc::new(Journal::new(super::connect(connection)?, &apps.stream, None));
+        journal.ensure()?;
+        Ok(Self(Handover::new(journal, Wish { stream_apps: Some(apps), ..Wish::default() })))
+    }
+
+    /// Whether the journal has been told of a definition. It has not if the stream last ran under release 0.1.0.
+    pub fn is_known(&self) -> Result<bool, String> {
+        Ok(self.0.read()?.wiring.readers().any(|app| app.origin == Origin::Planned))
+    }
+
+    /// Why the edit should not begin. An old app that is at work gets `patience` to catch up.
+    pub fn refusal(&self, patience: Duration) -> Result<Option<String>, String> {
+        Ok(self.0.refusal(Some(patience))?.map(|obstacle| obstacle.to_string()))
+    }
+
+    /// Why the old app with this group should not be stopped yet.
+    pub fn before_stopping(&mut self, group: &str) -> Result<Option<String>, String> {
+        Ok(self.0.before_stopping(group)?.map(|obstacle| obstacle.to_string()))
+    }
+
+    /// Tries to complete the handover, as a new app does, and says what it is waiting for.
+    pub fn attempt(&mut self) -> Result<Option<String>, String> {
+        Ok(self.0.attempt()?.map(|obstacle| obstacle.to_string()))
+    }
+
+    /// Commits the offsets that the handover has given an outside app, unless its group has come as far.
+    pub fn commit_inherited(&self, app: &StreamApp) -> Result<(), String> {
+        let (cluster, contents) = (&self.0.journal.cluster, self.0.read()?);
+        let leftovers = Leftovers::of(cluster, &contents, &app.group)?;
+        for topic in &app.inputs {
+            let inherited = leftovers.standing(topic)?.uncommitted;
+            if !inherited.is_empty() {
+                commit(
+                    &cluster.connection,
+                    &app.group,
+                    inherited.iter().map(|(n, offset)| (&**topic, *n, *offset, None)),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For people: which records are in the databases that the stream's sinks have left since then.
+    pub fn moves_since(&self, ms: i64) -> Result<Vec<String>, String> {
+        let (contents, mut lines) = (self.0.read()?, Vec::new());
+        for StreamApp { name, group, .. } in contents.wiring.readers().map(|app| &app.place) {
+            for (topic, number, progress) in contents.progress_of(group) {
+                let moves = progress.sink.iter().flat_map(|sink| sink.moves_since(ms, topic, number));
+                lines.extend(moves.map(|line| format!("{name}: {line}")));
+            }
+        }
+        Ok(lines)
+    }
+}

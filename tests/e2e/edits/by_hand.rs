@@ -1,0 +1,120 @@
+//! Apps that are started one by one, and know nothing of each other.
+
+use leat_harness::{Process, until};
+
+use super::Edited;
+use crate::server::rig::Load;
+use crate::support::assert_each_once;
+
+impl Edited {
+    /// `app` is the app and its options, and `from` the label of the one whose topic it reads.
+    fn start(&self, label: &str, from: &str, app: &str) -> Process {
+        let mut words = format!("app run {app} --input=NAME.{from} --group=NAME.{label} --partitions=2");
+        if app.starts_with("filter") {
+            words += &format!(" --output=NAME.{label}");
+        }
+        Process::start(&mut self.leat(&words.split(' ').collect::<Vec<_>>()))
+    }
+
+    fn source(&self) -> Process {
+        Process::ready(&mut self.leat(&["app", "run", "http", "--port=0", "--output=NAME.http", "--partitions=2"]))
+    }
+}
+
+const JDBC: &str = "jdbc --table-name=t";
+
+#[test]
+fn a_filter_is_put_in_and_taken_out_and_a_sink_relabelled_in_either_order() {
+    for is_downstream_first in [false, true] {
+        let stream = Edited::new();
+        let source = stream.source();
+        let (with_filter, direct) =
+            ([("filter", "http", "filter"), ("jdbc", "filter", JDBC)], [("jdbc", "http", JDBC)]);
+        for apps in [&direct[..], &with_filter, &direct, &[("store", "http", JDBC)], &direct, &with_filter] {
+            stream.post(&source.url(), 3);
+            let mut order = apps.to_vec();
+            if is_downstream_first {
+                order.reverse();
+            }
+            let start = |(label, from, app)| {
+                let process = stream.start(label, from, app);
+                until("it to be ready or to wait", || process.is_ready() || process.log().contains("paused"));
+                process
+            };
+            let mut running: Vec<_> = order.into_iter().map(start).collect();
+            running.iter_mut().for_each(Process::until_ready);
+            stream.post(&source.url(), 3);
+            stream.until_each_once();
+            running.iter_mut().for_each(Process::stop);
+        }
+    }
+}
+
+#[test]
+fn new_apps_that_start_beside_the_old_ones_wait_for_them() {
+    let stream = Edited::new();
+    let (source, mut old) = (stream.source(), stream.start("jdbc", "http", JDBC));
+    let load = Load::on(&source.url());
+    until("a row", || stream.database.run("SELECT n FROM t").len() > 1);
+    let mut filter = stream.start("filter", "http", "filter");
+    stream.assert_says(&filter, "NAME.jdbc reads NAME.http too");
+    let mut sink = stream.start("jdbc", "filter", JDBC);
+    sink.until_logged("standing by");
+    old.stop();
+    filter.until_ready();
+    load.go_on();
+
+    let mut relabelled = stream.start("store", "filter", JDBC);
+    stream.assert_says(&relabelled, "NAME.jdbc still runs");
+    sink.stop();
+    relabelled.until_ready();
+    stream.posted.set(load.end());
+    stream.until_each_once();
+}
+
+#[test]
+fn a_second_sink_reads_all_and_takes_nothing_from_the_first() {
+    let stream = Edited::new();
+    let (source, mut first) = (stream.source(), stream.start("jdbc", "http", JDBC));
+    stream.post(&source.url(), 3);
+    stream.until_each_once();
+    first.stop();
+    let second = stream.start("log", "http", "log");
+    stream.post(&source.url(), 3);
+    until("the second to have all", || second.logged_values().len() == 6);
+    let _again = stream.start("jdbc", "http", JDBC);
+    stream.until_each_once();
+}
+
+#[test]
+fn a_sink_that_moves_behind_an_app_which_has_read_beside_it_waits_for_a_decision() {
+    let stream = Edited::new();
+    let (source, mut old) = (stream.source(), stream.start("jdbc", "http", JDBC));
+    stream.post(&source.url(), 3);
+    stream.until_each_once();
+    let _beside = stream.start("filter", "http", "filter --take-over-from=");
+    stream.kafka.until_caught_up(&stream.topic("filter"), &stream.topic("http"));
+    old.stop();
+
+    let mut moved = stream.start("jdbc", "filter", JDBC);
+    stream.assert_says(&moved, "`leat offsets reset NAME.jdbc --topic NAME.filter --to-latest`");
+    assert_each_once(&stream.database, 3);
+    Process::finish(&mut stream.leat(&["offsets", "reset", "NAME.jdbc", "--topic", "NAME.filter", "--to-latest"]), 0);
+    moved.until_ready();
+    stream.post(&source.url(), 3);
+    stream.until_each_once();
+}
+
+#[test]
+fn an_error_in_reading_the_old_apps_dead_letters_does_not_pass_for_none() {
+    let stream = Edited::new();
+    let (source, mut old) = (stream.source(), stream.start("jdbc", "http", JDBC));
+    stream.post(&source.url(), 3);
+    stream.until_each_once();
+    old.stop();
+    let script = r#"echo x | kcat -b "$0" -P -t "error.$1.http.$1.jdbc" -H leat_dead_letter=9 -H "leat_group=$1.jdbc""#;
+    Process::finish(std::process::Command::new("sh").args(["-c", script, &stream.kafka.brokers, &stream.name]), 0);
+    let mut relabelled = stream.start("store", "http", JDBC);
+    assert_eq!(relabelled.exit().code(), Some(1));
+    relabelled.assert_logged("a dead letter has a format that this release does not know");
+}
