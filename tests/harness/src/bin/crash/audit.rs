@@ -3,27 +3,40 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use crate::load::{Fate, Request, body};
-use crate::pipeline::Pipeline;
+use crate::load::{Fate, Outcome, Request, body};
+use crate::pipeline::{LABELS, Pipeline};
 
 pub struct Evidence {
     /// `n|who|amount|size`, in the order of their insertion.
     rows: Vec<String>,
-    /// Each with the app that rejected it.
+    /// Each with the app that rejected it. One that was replayed is left out, and counts by what came of that.
     dead_letters: Vec<(&'static str, String)>,
 }
 
 impl Evidence {
     pub fn gather(pipeline: &Pipeline<'_>) -> Self {
-        let dead_letters =
-            pipeline.apps().filter_map(|(app, before)| Some((app, before?))).flat_map(|(app, before)| {
-                let topic = format!("error.{}.{}", pipeline.name(before), pipeline.name(app));
-                pipeline.servers.kafka.texts(&topic).into_iter().map(move |value| (app, value))
-            });
-        Self {
-            dead_letters: dead_letters.collect(),
-            rows: pipeline.database.run("SELECT n, who, amount, size FROM events ORDER BY arrival"),
+        let kafka = &pipeline.servers.kafka;
+        let (topics, mut dead_letters) = (kafka.topics(), Vec::new());
+        let groups =
+            LABELS.iter().flat_map(|(app, labels)| labels.map(|label| (*app, format!("{}.{label}", pipeline.stream))));
+        for (app, group) in groups.chain(["join", "aggregate"].map(|app| (app, pipeline.name(app)))) {
+            let settled = format!("settled.{group}");
+            let outcomes = if topics.contains(&settled) { kafka.latest(&settled) } else { Default::default() };
+            for topic in topics.iter().filter(|topic| topic.starts_with("error.") && topic.ends_with(&group)) {
+                let id = kafka.topic_id(topic);
+                let letters = kafka.read(topic).into_iter().filter(|letter| {
+                    outcomes
+                        .get(&format!("{id}:{}:{}", letter.partition, letter.offset))
+                        .is_none_or(|it| !it.contains("replayed"))
+                });
+                dead_letters.extend(letters.map(|letter| (app, letter.text())));
+            }
         }
+        // Both numbers have a fixed width, so that the rows of both databases sort by when they came.
+        let query = "SELECT to_char(at, 'YYYYMMDDHH24MISSUS') || to_char(arrival, '000000000000'), n, who, amount, size FROM events";
+        let mut rows: Vec<_> = pipeline.databases.iter().flat_map(|database| database.run(query)).collect();
+        rows.sort();
+        Self { dead_letters, rows: rows.iter().map(|row| row.split_once('|').unwrap().1.to_owned()).collect() }
     }
 }
 
@@ -45,7 +58,7 @@ impl Audit {
     pub fn of(requests: &[Request], evidence: &Evidence) -> Self {
         let mut audit = Self {
             requests: requests.len(),
-            accepted: requests.iter().filter(|request| request.is_accepted).count(),
+            accepted: requests.iter().filter(|request| request.outcome == Outcome::Accepted).count(),
             rows: evidence.rows.len(),
             dead_letters: evidence.dead_letters.len(),
             ..Self::default()
@@ -60,7 +73,9 @@ impl Audit {
                 continue;
             };
             counts[request.number] += 1;
-            if request.is_accepted && latest.insert(&request.key, request.number) > Some(request.number) {
+            if request.outcome == Outcome::Accepted
+                && latest.insert(&request.key, request.number) > Some(request.number)
+            {
                 audit.out_of_order.push(request.number);
             }
         }
@@ -78,7 +93,9 @@ impl Audit {
         for (request, count) in requests.iter().zip(counts) {
             if count > 1 {
                 audit.doubled.push(request.number);
-            } else if count == 0 && request.is_accepted && Fate::of(request.number) != Fate::Filtered {
+            } else if count == 1 && request.outcome == Outcome::Refused {
+                audit.invented.push(format!("{}, which was refused", request.number));
+            } else if count == 0 && request.outcome == Outcome::Accepted && Fate::of(request.number) != Fate::Filtered {
                 audit.lost.push(request.number);
             }
         }
@@ -122,13 +139,18 @@ mod tests {
 
     #[test]
     fn each_kind_of_fault_is_found() {
-        let request = |number| Request { number, key: "k".to_owned(), is_accepted: number != 9 };
+        let outcome = |number| match number {
+            7 => Outcome::Refused,
+            9 => Outcome::Unknown,
+            _ => Outcome::Accepted,
+        };
+        let request = |number| Request { number, key: "k".to_owned(), outcome: outcome(number) };
         let requests: Vec<_> = (0..11).map(request).collect();
         let mut rows: Vec<_> = [0, 5, 4, 6, 6, 7].iter().map(|&number| row_of(&requests[number])).collect();
         rows.extend([row_of(&requests[8]).replace("|k|", "|other|"), row_of(&requests[10]), "99|k|0|0".to_owned()]);
         let dead_letters = vec![("filter", body(1)), ("filter", body(2)), ("jdbc", body(3))];
         let audit = Audit::of(&requests, &Evidence { rows, dead_letters });
         assert_eq!((audit.lost, audit.doubled, audit.out_of_order), (vec![2, 8], vec![6], vec![4]));
-        assert_eq!(audit.invented.len(), 4);
+        assert_eq!(audit.invented.len(), 5);
     }
 }

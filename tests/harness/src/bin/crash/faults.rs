@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use leat_harness::Signal;
 
-use crate::pipeline::{APPS, Instance, Pipeline};
+use crate::pipeline::{Instance, Pipeline};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -78,7 +78,7 @@ impl Fault {
                 instance.process.signal(Signal::CONT);
                 format!("{}-{} frozen for {length:.1?}", instance.app, instance.number)
             }
-            Self::Scale => scale(pipeline, APPS[random.usize(..APPS.len())].0, random),
+            Self::Scale => scale(pipeline, random.choice(pipeline.apps()).unwrap(), random),
             Self::KillBroker => {
                 servers.rig.signal(&broker, "KILL");
                 // Until the others have noticed, the cluster would still look whole.
@@ -97,7 +97,7 @@ impl Fault {
             Self::RestartDatabase => {
                 servers.rig.signal("postgres", "QUIT");
                 servers.rig.start("postgres");
-                pipeline.database.connect();
+                pipeline.databases[0].connect();
                 "PostgreSQL crashed".to_owned()
             }
             Self::CutKafka => {

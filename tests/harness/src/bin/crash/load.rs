@@ -50,8 +50,15 @@ pub struct Request {
     pub number: usize,
     /// Only one client uses it, and that one waits for each answer. So its numbers rise in the order of answers.
     pub key: String,
-    /// Otherwise its outcome is unknown.
-    pub is_accepted: bool,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Accepted,
+    /// It was too large while its topic's limit was lowered, and must have left no trace.
+    Refused,
+    Unknown,
 }
 
 pub struct Load {
@@ -75,9 +82,9 @@ impl Load {
                     let key = format!("user-{client}-{}", number % KEYS_PER_CLIENT);
                     // Now and then a client moves, so that a key's records pass through different instances.
                     url += usize::from(requests.len() % 16 == 0);
-                    let is_accepted = send(&http, &urls, &mut url, &key, &body(number));
-                    requests.push(Request { number, key, is_accepted });
-                    due = if is_accepted {
+                    let outcome = send(&http, &urls, &mut url, &key, &body(number));
+                    requests.push(Request { number, key, outcome });
+                    due = if outcome != Outcome::Unknown {
                         (due + interval).max(Instant::now() - interval)
                     } else {
                         Instant::now() + RETRY_AFTER
@@ -109,7 +116,7 @@ impl Load {
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// A refused connection has sent nothing, so the next instance is tried, as a load balancer would.
-fn send(http: &http::Client, urls: &[String], url: &mut usize, key: &str, body: &str) -> bool {
+fn send(http: &http::Client, urls: &[String], url: &mut usize, key: &str, body: &str) -> Outcome {
     for _ in urls {
         match http.post(
             &urls[*url % urls.len()],
@@ -117,12 +124,14 @@ fn send(http: &http::Client, urls: &[String], url: &mut usize, key: &str, body: 
             body.as_bytes(),
         ) {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => *url += 1,
-            Err(_) => return false,
-            Ok(answer) => {
-                assert!(matches!(answer.status, 202 | 503), "{answer:?}");
-                return answer.status == 202;
-            }
+            Err(_) => break,
+            Ok(answer) => match answer.status {
+                202 => return Outcome::Accepted,
+                413 if body.len() == MAX_BODY => return Outcome::Refused,
+                503 => break,
+                _ => panic!("{answer:?}"),
+            },
         }
     }
-    false
+    Outcome::Unknown
 }

@@ -1,7 +1,8 @@
-//! Drives `http | filter | transform | jdbc` and `http | join | aggregate` through faults, and then accounts for
-//! every request.
+//! Drives `http | filter | transform | jdbc` and `http | join | aggregate` through faults and an operator's
+//! actions, and then accounts for every request.
 //! `docs/guarantees.md` describes the method.
 
+mod actions;
 mod audit;
 mod faults;
 mod load;
@@ -11,15 +12,16 @@ mod totals;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use actions::Action;
 use audit::{Audit, Evidence};
 use clap::Parser;
 use faults::Fault;
-use load::Load;
+use load::{Load, Outcome};
 use pipeline::{Pipeline, Servers};
 
 #[derive(Parser)]
 struct Arguments {
-    /// Chooses the faults, their order and their targets
+    /// Chooses the faults and actions, their order and their targets
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// Go on until at least this many requests are sent
@@ -28,7 +30,10 @@ struct Arguments {
     /// Go on until at least this many faults are injected. The default is one of each kind
     #[arg(long, default_value_t = Fault::ALL.len())]
     faults: usize,
-    /// Injects only the faults whose names have this in them, such as CutKafka
+    /// Go on until an operator has acted at least this many times. The default is once in each way
+    #[arg(long, default_value_t = Action::ALL.len())]
+    actions: usize,
+    /// Only the faults and actions whose names have this in them, such as CutKafka or Edit
     #[arg(long, default_value = "")]
     only: String,
     /// Requests a second
@@ -60,34 +65,78 @@ fn main() -> ExitCode {
 
 type Claim = (&'static str, bool);
 
+/// Deals each kind once, in a random order, and then again.
+struct Deck<T> {
+    kinds: Vec<T>,
+    left: Vec<T>,
+    drawn: usize,
+}
+
+impl<T: Copy + std::fmt::Debug> Deck<T> {
+    fn of(all: &[T], only: &str) -> Self {
+        Self {
+            kinds: all.iter().copied().filter(|kind| format!("{kind:?}").contains(only)).collect(),
+            left: Vec::new(),
+            drawn: 0,
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    /// How much of what is wanted has been drawn. Where none is wanted or can be drawn, its turn never comes.
+    fn share_of(&self, wanted: usize) -> f64 {
+        if self.is_empty() || wanted == 0 { f64::INFINITY } else { self.drawn as f64 / wanted as f64 }
+    }
+
+    fn draw(&mut self, random: &mut fastrand::Rng) -> T {
+        if self.left.is_empty() {
+            self.left = self.kinds.clone();
+            random.shuffle(&mut self.left);
+        }
+        self.drawn += 1;
+        self.left.remove(0)
+    }
+}
+
 fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let mut random = fastrand::Rng::with_seed(arguments.seed);
     let mut pipeline = Pipeline::start(servers, "exactly-once");
     let (load, began) = (Load::start(pipeline.urls(), arguments.rate, arguments.clients), Instant::now());
-    let (mut deck, mut count) = (Vec::new(), 0);
-    while count < arguments.faults || load.sent() < arguments.requests {
-        if deck.is_empty() {
-            deck = Fault::ALL.into_iter().filter(|fault| format!("{fault:?}").contains(&arguments.only)).collect();
-            assert!(!deck.is_empty(), "--only matches none of {:?}", Fault::ALL);
-            random.shuffle(&mut deck);
+    let (mut faults, mut actions) = (Deck::of(&Fault::ALL, &arguments.only), Deck::of(&Action::ALL, &arguments.only));
+    assert!(!faults.is_empty() || !actions.is_empty(), "--only matches none of {:?} and {:?}", Fault::ALL, Action::ALL);
+    loop {
+        let (fault_share, action_share) = (faults.share_of(arguments.faults), actions.share_of(arguments.actions));
+        if fault_share >= 1.0 && action_share >= 1.0 && load.sent() >= arguments.requests {
+            break;
         }
-        let what = deck.remove(0).inject(&mut pipeline, &mut random);
-        count += 1;
-        println!("{:4} s, {:7} requests: fault {count}: {what}", began.elapsed().as_secs(), load.sent());
+        let what = if fault_share <= action_share {
+            format!("fault {}: {}", faults.drawn + 1, faults.draw(&mut random).inject(&mut pipeline, &mut random))
+        } else {
+            format!(
+                "action {}: {}",
+                actions.drawn + 1,
+                actions.draw(&mut random).take(&mut pipeline, &load, &mut random)
+            )
+        };
+        println!("{:4} s, {:7} requests: {what}", began.elapsed().as_secs(), load.sent());
         load.until_sent(load.sent() + arguments.rate as usize);
     }
     let requests = load.stop();
     pipeline.finish();
     let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
-    println!("seed {}, {count} faults: {audit}", arguments.seed);
+    println!("seed {}, {} faults, {} actions: {audit}", arguments.seed, faults.drawn, actions.drawn);
     let are_totals_exact = totals::are_exact(&pipeline);
     if !audit.is_clean() || !are_totals_exact {
         pipeline.print_logs();
     }
 
-    let accepted =
-        requests.iter().find(|request| request.is_accepted && load::Fate::of(request.number) == load::Fate::Row);
-    pipeline.database.run(&format!("DELETE FROM events WHERE n = {}", accepted.unwrap().number));
+    let accepted = requests
+        .iter()
+        .find(|request| request.outcome == Outcome::Accepted && load::Fate::of(request.number) == load::Fate::Row);
+    let removal = format!("DELETE FROM events WHERE n = {}", accepted.unwrap().number);
+    pipeline.databases.iter().for_each(|database| drop(database.run(&removal)));
     let tampered = Audit::of(&requests, &Evidence::gather(&pipeline));
     vec![
         ("nothing is lost, doubled, invented, damaged or out of order", audit.is_clean()),

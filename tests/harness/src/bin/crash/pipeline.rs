@@ -1,19 +1,22 @@
 //! The servers, and the apps as processes.
 
+use std::process::Command;
+
 use leat_harness::{Database, Kafka, Process, Relay, Rig, binary, free_port, unique, until};
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::totals;
 
-/// Each with the app whose topic it reads. The first four make rows, and the others totals.
-pub const APPS: [(&str, Option<&str>); 6] = [
-    ("http", None),
-    ("filter", Some("http")),
-    ("transform", Some("filter")),
-    ("jdbc", Some("transform")),
-    ("join", Some("http")),
-    ("aggregate", Some("join")),
+/// Each app with the labels that it can have, the first of them at the start.
+pub const LABELS: [(&str, [&str; 2]); 4] = [
+    ("filter", ["filter", "keep"]),
+    ("transform", ["transform", "shape"]),
+    ("jdbc", ["jdbc", "store"]),
+    ("bridge", ["bridge", "relay"]),
 ];
+/// They are a stream of their own, which taps the source.
+const TOTALS: [&str; 2] = ["join", "aggregate"];
 pub const MAX_BODY: usize = 1_000_000;
 const PARTITIONS: usize = 6;
 
@@ -31,7 +34,10 @@ impl Servers {
     pub fn start() -> Self {
         let ports = [(); 4].map(|()| free_port());
         let relays = ports[..3].iter().map(u16::to_string).collect::<Vec<_>>().join(",");
-        let rig = Rig::up(&["kafka", "postgres"], &[("KAFKA_NODES", "3"), ("KAFKA_RELAYS", &relays)]);
+        let rig = Rig::up(
+            &["kafka", "postgres"],
+            &[("KAFKA_NODES", "3"), ("KAFKA_RELAYS", &relays), ("KAFKA_SETTINGS", "offsets.retention.minutes=1")],
+        );
         let kafka_relays =
             rig.get("KAFKA_RELAYED").split(',').zip(ports).map(|(broker, port)| Relay::start(port, broker)).collect();
         let database_relay = Relay::start(ports[3], address_in(rig.get("POSTGRES_URL")));
@@ -51,6 +57,7 @@ pub struct Instance {
     pub app: &'static str,
     pub number: usize,
     pub process: Process,
+    command: Command,
 }
 
 impl Instance {
@@ -58,41 +65,67 @@ impl Instance {
     pub fn assert_running(&mut self) {
         assert_eq!(self.process.has_exited(), None, "{}-{} has stopped by itself", self.app, self.number);
     }
+
+    /// SIGKILL, and a new process with the same options. Returns the log of the old one.
+    pub fn restart(&mut self) -> String {
+        self.process.signal(leat_harness::Signal::KILL);
+        self.process.exit();
+        std::mem::replace(&mut self.process, Process::start(self.command.env_remove("LEAT_TEST_FAULT"))).log()
+    }
 }
 
 pub struct Pipeline<'a> {
     pub servers: &'a Servers,
     pub stream: String,
-    pub database: Database,
+    /// The app and the label of each step from the source to the sink, as the stream is defined now.
+    pub steps: Vec<(&'static str, &'static str)>,
+    /// Whether apps are told of each other, as the chart tells them. Otherwise they are as if started by hand.
+    pub lists_apps: bool,
+    /// The sink writes to the first.
+    pub databases: [Database; 2],
     pub instances: Vec<Instance>,
+    /// Of the processes that have ended.
+    pub logs: String,
     guarantee: &'static str,
     state: TempDir,
     http_ports: [u16; 3],
-    /// Of the processes that have ended.
-    logs: String,
 }
 
 impl<'a> Pipeline<'a> {
     pub fn start(servers: &'a Servers, guarantee: &'static str) -> Self {
-        let database = Database::on(servers.rig.get("POSTGRES_URL"));
-        // No key and no unique index: nothing here could hide a repeat.
-        database.run(
-            "CREATE TABLE events (arrival bigserial, n bigint, who text, amount int CHECK (amount >= 0), size int)",
-        );
-        let (stream, http_ports) = (unique("crash"), [(); 3].map(|()| free_port()));
-        let (state, logs) = (TempDir::new().unwrap(), String::new());
-        let mut pipeline =
-            Self { servers, stream, database, instances: Vec::new(), guarantee, state, http_ports, logs };
-        servers.kafka.create(&pipeline.name("regions"), PARTITIONS as i32, &[]);
-        servers.kafka.write_events(&pipeline.name("regions"), totals::table());
-        pipeline.apps().for_each(|(app, _)| (0..2).for_each(|number| pipeline.add(app, number, None)));
+        let databases = [(); 2].map(|()| Database::on(servers.rig.get("POSTGRES_URL")));
+        for database in &databases {
+            // No key and no unique index: nothing here could hide a repeat.
+            database.run(
+                "CREATE TABLE events (at timestamptz DEFAULT clock_timestamp(), arrival bigserial, n bigint, who text, \
+                 amount int CHECK (amount >= 0), size int)",
+            );
+        }
+        let mut pipeline = Self {
+            servers,
+            stream: unique("crash"),
+            steps: ["http", "filter", "transform", "jdbc"].map(|app| (app, app)).into(),
+            lists_apps: false,
+            databases,
+            instances: Vec::new(),
+            logs: String::new(),
+            guarantee,
+            state: TempDir::new().unwrap(),
+            http_ports: [(); 3].map(|()| free_port()),
+        };
+        pipeline.apps().into_iter().for_each(|app| (0..2).for_each(|number| pipeline.add(app, number, None)));
         pipeline.instances.iter_mut().for_each(|instance| instance.process.until_ready());
+        if pipeline.apps().contains(&"join") {
+            servers.kafka.write_events(&pipeline.table(), totals::table());
+            servers.kafka.until_caught_up(&pipeline.name("join"), &pipeline.table());
+        }
         pipeline
     }
 
-    /// Stateful apps know only one guarantee.
-    pub fn apps(&self) -> impl Iterator<Item = (&'static str, Option<&'static str>)> + use<> {
-        APPS.into_iter().take(if self.guarantee == "exactly-once" { APPS.len() } else { 4 })
+    /// Upstream first. Stateful apps know only one guarantee.
+    pub fn apps(&self) -> Vec<&'static str> {
+        let totals = TOTALS.into_iter().filter(|_| self.guarantee == "exactly-once");
+        self.steps.iter().map(|(app, _)| *app).chain(totals).collect()
     }
 
     pub fn delete_state(&self, app: &str, number: usize) {
@@ -105,7 +138,28 @@ impl<'a> Pipeline<'a> {
 
     /// Both the topic that an app writes and its group.
     pub fn name(&self, app: &str) -> String {
-        format!("{}.{app}", self.stream)
+        match self.steps.iter().find(|(known, _)| *known == app) {
+            Some((_, label)) => format!("{}.{label}", self.stream),
+            None => format!("{}-totals.{app}", self.stream),
+        }
+    }
+
+    pub fn input(&self, app: &str) -> Option<String> {
+        let before = match app {
+            "join" => "http",
+            "aggregate" => "join",
+            _ => self.steps.array_windows().find(|[_, step]| step.0 == app)?[0].0,
+        };
+        Some(self.name(before))
+    }
+
+    fn table(&self) -> String {
+        format!("{}-regions", self.stream)
+    }
+
+    /// The `leat` command.
+    pub fn leat(&self, words: &[&str]) -> Command {
+        self.servers.kafka.leat(words)
     }
 
     /// Starts an instance, at the end of the list.
@@ -116,6 +170,7 @@ impl<'a> Pipeline<'a> {
                 vec![format!("--port={}", self.http_ports[number]), format!("--max-body={MAX_BODY}")],
             ),
             "filter" => ("leat-filter", vec!["--expression=payload.keep".to_owned()]),
+            "bridge" => ("leat", ["app", "run", "bridge"].map(String::from).into()),
             "transform" => {
                 let row = "{n: payload.n, who: #key, amount: payload.cents / payload.per, size: payload.length()}";
                 ("leat-transform", vec![format!("--expression={row}")])
@@ -123,12 +178,12 @@ impl<'a> Pipeline<'a> {
             "join" | "aggregate" => {
                 let folder = self.state.path().join(format!("{app}-{number}"));
                 std::fs::create_dir_all(&folder).unwrap();
-                let own = totals::options(app, &self.name("regions"));
+                let own = totals::options(app, &self.table());
                 ("leat-stateful", [vec![app.to_owned(), format!("--state-dir={}", folder.display())], own].concat())
             }
             _ => {
                 let relay = format!("127.0.0.1:{}", self.servers.relay_ports[3]);
-                let url = self.database.url.replace(address_in(&self.database.url), &relay);
+                let url = self.databases[0].url.replace(address_in(&self.databases[0].url), &relay);
                 ("leat-jdbc-sink", vec![format!("--url={url}"), "--table-name=events".to_owned()])
             }
         };
@@ -137,8 +192,11 @@ impl<'a> Pipeline<'a> {
         let mut command = binary(program);
         command.args(options).args(["--brokers", &brokers, "--guarantee", self.guarantee]);
         command.args([format!("--partitions={PARTITIONS}"), format!("--label={app}-{number}")]);
-        if let Some((_, Some(before))) = APPS.into_iter().find(|(known, _)| *known == app) {
-            command.args(["--input", &self.name(before), "--group", &self.name(app)]);
+        if let Some(input) = self.input(app) {
+            command.args(["--input", &input, "--group", &self.name(app)]);
+        }
+        if self.lists_apps && !TOTALS.contains(&app) {
+            command.env("LEAT_STREAM_APPS", self.stream_apps());
         }
         if app != "jdbc" {
             command.args(["--output", &self.name(app)]);
@@ -147,14 +205,28 @@ impl<'a> Pipeline<'a> {
         command.args((number == 0).then_some("--instance-id=first"));
         command.args((number == 1 && ["filter", "aggregate"].contains(&app)).then_some("--concurrency=2"));
         command.envs(fault.map(|fault| ("LEAT_TEST_FAULT", fault)));
-        self.instances.push(Instance { app, number, process: Process::start(&mut command) });
+        self.instances.push(Instance { app, number, process: Process::start(&mut command), command });
+    }
+
+    fn stream_apps(&self) -> String {
+        let listed = |&(app, _): &(&str, &str)| {
+            let (name, input) = (self.name(app), self.input(app));
+            let (group, output) = (input.as_ref().map_or("", |_| &name), Some(&name).filter(|_| app != "jdbc"));
+            json!({"name": name, "app": app, "group": group, "inputs": Vec::from_iter(&input), "output": output})
+        };
+        json!({"stream": self.stream, "apps": self.steps.iter().map(listed).collect::<Vec<_>>()}).to_string()
     }
 
     /// Kills the instance, if it is still running.
     pub fn remove(&mut self, index: usize) -> (&'static str, usize) {
-        let Instance { app, number, process } = self.instances.remove(index);
+        let Instance { app, number, process, .. } = self.instances.remove(index);
         self.logs += &process.log();
         (app, number)
+    }
+
+    /// Takes an app's instances out of the list, still running.
+    pub fn take(&mut self, app: &str) -> Vec<Instance> {
+        self.instances.extract_if(.., |instance| instance.app == app).collect()
     }
 
     pub fn assert_all_running(&mut self) {
@@ -170,9 +242,10 @@ impl<'a> Pipeline<'a> {
     /// Lets every record go as far as it can, and stops the apps.
     pub fn finish(&mut self) {
         self.assert_all_running();
-        for (app, before) in self.apps() {
+        for app in self.apps() {
             let (kafka, group) = (&self.servers.kafka, self.name(app));
-            let inputs = before.map(|before| self.name(before)).into_iter().chain([format!("{group}-repartition")]);
+            let inputs = self.input(app).into_iter().flat_map(|input| [format!("retry.{input}.{group}"), input]);
+            let inputs = inputs.chain([format!("{group}-repartition")]);
             inputs.filter(|topic| kafka.partitions(topic) > 0).for_each(|topic| kafka.until_caught_up(&group, &topic));
             self.instances
                 .iter_mut()
