@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leat_core::app::{Role, changelog_topic, repartition_topic};
 use leat_core::topic;
 use leat_topology::outside::OutsideApp;
-use leat_topology::{Arguments, Catalog, PlannedApp, StreamApps, parse};
+use leat_topology::{Arguments, Catalog, PlannedApp, StreamApp, StreamApps, parse};
 use serde::{Deserialize, Serialize};
 
 pub const STATE_DIR: &str = "state-dir";
@@ -191,20 +191,34 @@ impl App {
         self.hands_over && old.hands_over && self.argument("host") == old.argument("host")
     }
 
-    /// The topics that are named after it, and whether its group is. Destinations and groups that a user has named may
-    /// be shared.
-    pub fn owned(&self) -> (Vec<String>, bool) {
+    pub fn owned(&self) -> Owned {
         let name = self.name();
-        let mut topics: Vec<_> = self.outputs.iter().filter(|topic| **topic == name).cloned().collect();
-        topics.push(topic::journal(&self.stream));
-        let group = (self.group() == name && !self.is_source()).then_some(name);
-        if let Some(group) = &group {
-            topics.extend([topic::settled(group), changelog_topic(group), repartition_topic(group)]);
-            for input in self.all_inputs().chain([&repartition_topic(group)]) {
-                topics.extend([topic::dead_letters(input, group), topic::retries(input, group)]);
-            }
+        let has_own_group = self.group() == name && !self.is_source();
+        Owned::by(&name, &self.outputs, has_own_group.then(|| self.all_inputs()))
+    }
+}
+
+/// The topics and the group that are named after an app. Destinations and groups that a user has named may be shared.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owned {
+    pub topics: Vec<String>,
+    pub group: Option<String>,
+}
+
+impl Owned {
+    pub fn of(app: &StreamApp) -> Self {
+        Self::by(&app.name, app.output.as_slice(), (app.group == app.name).then(|| app.topics_read()))
+    }
+
+    /// `inputs` is `None` unless the app has a group of its own name.
+    fn by<'a>(name: &str, outputs: &[String], inputs: Option<impl Iterator<Item = &'a String>>) -> Self {
+        let mut topics: Vec<_> = outputs.iter().filter(|topic| *topic == name).cloned().collect();
+        let Some(inputs) = inputs else { return Self { topics, group: None } };
+        topics.extend([topic::settled(name), changelog_topic(name), repartition_topic(name)]);
+        for input in inputs.cloned().chain([repartition_topic(name)]) {
+            topics.extend([topic::dead_letters(&input, name), topic::retries(&input, name)]);
         }
-        (topics, group.is_some())
+        Self { topics, group: Some(name.to_owned()) }
     }
 }
 

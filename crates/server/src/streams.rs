@@ -1,18 +1,20 @@
 //! What can be done to a stream. Every change is a new release, which is validated, stored, and then rolled out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use leat_core::{did_you_mean, now_ms};
+use leat_core::{did_you_mean, now_ms, topic};
+use leat_kafka::Connection;
+use leat_kafka::tools::survey::Survey;
 use leat_topology::Arguments;
 use serde::Serialize;
 
 use crate::changes::{self, Change};
 use crate::error::{Error, Result};
 use crate::planning::Planned;
-use crate::release::{App, Recipe, Release, State, Stream};
+use crate::release::{App, Owned, Recipe, Release, State, Stream};
 use crate::rollout::Rollout;
 use crate::{Server, lock, secrets, status};
 
@@ -148,8 +150,8 @@ impl Server {
     /// Returns the topics that it was asked to delete.
     pub fn destroy(&self, name: &str, deletes_topics: bool) -> Result<BTreeSet<String>> {
         let (_turn, _) = (self.turn(name)?, self.stream(name)?);
-        let apps = if deletes_topics { apps_of(&self.store.releases(name)?) } else { Vec::new() };
-        let topics: BTreeSet<_> = apps.iter().flat_map(|app| app.owned().0).collect();
+        let owned = if deletes_topics { self.owned(name)? } else { Vec::new() };
+        let topics: BTreeSet<_> = owned.iter().flat_map(|(owned, _)| &owned.topics).collect();
         for app in apps_of(&self.store.all_deployed()?).iter().filter(|app| app.stream != name) {
             let mut used = app.all_inputs().chain(&app.outputs);
             if let Some(topic) = used.find(|topic| topics.contains(*topic)) {
@@ -160,11 +162,10 @@ impl Server {
             }
         }
         self.halt(name)?;
-        let (mut deleted, mut seen) = (BTreeSet::new(), BTreeSet::new());
-        for app in apps.iter().filter(|app| seen.insert(app.owned())) {
-            let (topics, owns_group) = app.owned();
-            let survey = self.platform.survey(app)?;
-            if owns_group {
+        let mut deleted = BTreeSet::new();
+        for (Owned { topics, group }, connection) in owned {
+            let survey = Survey::open(&connection, group.as_deref().unwrap_or_default())?;
+            if group.is_some() {
                 survey.delete_group()?;
             }
             for topic in topics {
@@ -174,6 +175,23 @@ impl Server {
         let _ = std::fs::remove_dir_all(self.platform.stream_folder(name));
         self.store.delete_stream(name)?;
         Ok(deleted)
+    }
+
+    /// All that is named after a stream's apps, and the cluster that has it. The journal knows of apps from before the
+    /// stream was last created. It comes last, as a topic that outlived it would be read again from its beginning.
+    fn owned(&self, name: &str) -> Result<Vec<(Owned, Connection)>> {
+        let (releases, mut owned) = (self.store.releases(name)?, BTreeMap::new());
+        let Some((latest, app)) = releases.first().and_then(|latest| Some((latest, latest.apps.last()?))) else {
+            return Ok(Vec::new());
+        };
+        let connection = self.platform.connection(app)?;
+        let known = self.platform.rewiring(&latest.apps)?.map(|rewiring| rewiring.ever_planned()).transpose()?;
+        owned.extend(known.iter().flatten().map(|app| (Owned::of(app), connection.clone())));
+        for app in apps_of(&releases) {
+            owned.insert(app.owned(), self.platform.connection(&app)?);
+        }
+        let journal = Owned { topics: vec![topic::journal(name)], group: None };
+        Ok(owned.into_iter().chain([(journal, connection)]).collect())
     }
 
     /// Finishes, in the background, whatever the last server was doing when it ended.

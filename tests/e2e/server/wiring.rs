@@ -63,6 +63,21 @@ fn a_stream_that_is_destroyed_and_created_again_with_another_label_takes_no_reco
 }
 
 #[test]
+fn destroying_with_topics_leaves_none_of_an_app_from_before_the_stream_was_last_created() {
+    let server = Server::with(&[], &[]);
+    http::send(&server.deploy("door: http --port=0 | filter | log"), JSON, "{}");
+    server.kafka.until_caught_up(&server.topic("filter"), &server.topic("door"));
+    server.kafka.until_caught_up(&server.topic("log"), &server.topic("filter"));
+    server.stream(&["destroy", "NAME"]);
+    server.deploy("http --port=0 | log");
+    let said = server.stream(&["destroy", "NAME", "--delete-topics"]);
+    for topic in ["NAME.door", "NAME.filter", "error.NAME.door.NAME.filter", "retry.NAME.filter.NAME.log", "NAME.http"]
+    {
+        assert!(said.contains(&format!("deleted the topic {topic}\n")), "{said}");
+    }
+}
+
+#[test]
 fn a_sink_that_is_killed_in_the_middle_of_a_rewiring_is_followed_from_its_stored_offset() {
     let database = table("n int");
     let server = Server::with(&[], &[("DATABASE", &database.url)]);

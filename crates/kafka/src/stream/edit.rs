@@ -165,6 +165,8 @@ impl<'a> Edit<'a> {
         for KnownApp { place, .. } in &self.new {
             place.topics_read().for_each(|topic| wiring.reading_mut(&place.group, topic).output = place.output.clone());
         }
+        let planned = self.new.iter().filter(|app| app.origin == Origin::Planned);
+        wiring.ever_planned.extend(planned.map(|app| app.place.name.clone()));
         wiring
     }
 }

@@ -14,6 +14,9 @@ pub struct Wiring {
     /// The groups that a handover is about to close. One of them that begins a tenure takes this back first, which
     /// makes the handover fail and look again. Otherwise it could start just after it was seen to have no members.
     pub stopping: BTreeSet<String>,
+    /// The name of each app that a definition has ever had, by which its topics are found when they are to be deleted.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub ever_planned: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

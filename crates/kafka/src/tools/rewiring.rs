@@ -57,6 +57,21 @@ impl Rewiring {
         Ok(())
     }
 
+    /// The apps of every definition that the stream has had, each with all the topics that it has read. Of an app's
+    /// group and output, only those that have its name are known.
+    pub fn ever_planned(&self) -> Result<Vec<StreamApp>, String> {
+        let wiring = &self.0.journal.read()?.wiring;
+        let app = |name: &String| {
+            let own = || wiring.readings.iter().filter(|reading| reading.group == *name);
+            let inputs: Vec<_> = own().map(|reading| reading.topic.clone()).collect();
+            let is_read = wiring.readings.iter().any(|reading| reading.topic == *name);
+            let is_written = own().any(|it| it.output.as_ref() == Some(name)) || inputs.is_empty() && is_read;
+            let (group, output) = (own().next().map(|it| it.group.clone()), is_written.then(|| name.clone()));
+            StreamApp { name: name.clone(), group: group.unwrap_or_default(), inputs, output, ..StreamApp::default() }
+        };
+        Ok(wiring.ever_planned.iter().map(app).collect())
+    }
+
     /// For people: which records are in the databases that the stream's sinks have left since then.
     pub fn moves_since(&self, ms: i64) -> Result<Vec<String>, String> {
         let (contents, mut lines) = (self.0.read()?, Vec::new());
