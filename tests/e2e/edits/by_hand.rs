@@ -4,7 +4,7 @@ use leat_harness::{Process, until};
 
 use super::Edited;
 use crate::server::rig::Load;
-use crate::support::assert_each_once;
+use crate::support::{assert_each_once, table};
 
 impl Edited {
     /// `app` is the app and its options, and `from` the label of the one whose topic it reads.
@@ -30,7 +30,8 @@ fn a_filter_is_put_in_and_taken_out_and_a_sink_relabelled_in_either_order() {
         let source = stream.source();
         let (with_filter, direct) =
             ([("filter", "http", "filter"), ("jdbc", "filter", JDBC)], [("jdbc", "http", JDBC)]);
-        for apps in [&direct[..], &with_filter, &direct, &[("store", "http", JDBC)], &direct, &with_filter] {
+        let relabelled = [("store", "http", JDBC)];
+        for apps in [&direct[..], &with_filter, &direct, &relabelled, &with_filter, &relabelled, &direct] {
             stream.post(&source.url(), 3);
             let mut order = apps.to_vec();
             if is_downstream_first {
@@ -82,8 +83,24 @@ fn a_second_sink_reads_all_and_takes_nothing_from_the_first() {
     let second = stream.start("log", "http", "log");
     stream.post(&source.url(), 3);
     until("the second to have all", || second.logged_values().len() == 6);
+    stream.assert_says(&second, "NAME.log reads NAME.http beside NAME.jdbc");
     let _again = stream.start("jdbc", "http", JDBC);
     stream.until_each_once();
+}
+
+#[test]
+fn a_sink_with_a_new_label_and_a_new_database_waits_to_be_told_whether_it_takes_over() {
+    let (stream, other) = (Edited::new(), table("n int"));
+    let (source, mut old) = (stream.source(), stream.start("jdbc", "http", JDBC));
+    stream.post(&source.url(), 3);
+    stream.until_each_once();
+    old.stop();
+    stream.post(&source.url(), 2);
+    let start = |options: &str| stream.start("store", "http", &format!("{JDBC} --url={}{options}", other.url));
+    stream.assert_says(&start(""), "NAME.jdbc reads NAME.http too");
+    stream.assert_says(&start(" --take-over-from=NAME.jbdc"), "the stream has no group NAME.jbdc");
+    let _moved = start(" --take-over-from=NAME.jdbc");
+    other.until_rows("SELECT n FROM t ORDER BY n", &["3", "4"]);
 }
 
 #[test]

@@ -14,7 +14,8 @@ use crate::topics::{self, Topic, Topics};
 const INTERVAL: Duration = Duration::from_secs(2);
 /// Settings take a request more for each topic, and a refused record has them looked up at once anyway.
 const ROUNDS_FOR_SETTINGS: u32 = 5;
-const ROUNDS_FOR_UNREAD_TOPICS: u32 = 15;
+/// The first look comes no sooner, since apps that are started by hand take their places one by one.
+const ROUNDS_FOR_UNREAD_TOPICS: u32 = 8;
 const PART: &str = "cluster";
 
 #[derive(Default)]
@@ -70,7 +71,7 @@ pub fn start(app: Arc<App>) {
             }
             // Lag that cannot be measured keeps its last value; `leat_ready` shows the outage.
             let _ = measure_lag(&app, &owned);
-            if !owned.is_empty() && (measured.is_empty() || round % ROUNDS_FOR_UNREAD_TOPICS == 0) {
+            if !owned.is_empty() && round % ROUNDS_FOR_UNREAD_TOPICS == ROUNDS_FOR_UNREAD_TOPICS - 1 {
                 warn_of_unread_topics(&app, &mut unread);
             }
             measured = owned;
@@ -95,8 +96,8 @@ fn warn_of_unread_topics(app: &App, known: &mut Vec<(String, String)>) {
     let Ok(unread) = stream::unread_topics(&app.cluster, &app.journal.stream, &app.journal.last_read()) else { return };
     for (topic, group) in unread.iter().filter(|found| !known.contains(found)) {
         tracing::warn!(
-            "{topic} has records that no app of the stream reads since an edit. To take them, add it to the --input of \
-             {group} for a while; to give them up, run `leat offsets discard {group}`"
+            "{topic} has records that no app of the stream reads since an edit. If no app is still to be started \
+             on it, add it to the --input of {group} for a while; to give them up, run `leat offsets discard {group}`"
         );
     }
     *known = unread;

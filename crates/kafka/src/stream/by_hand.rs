@@ -3,7 +3,10 @@
 //! The hazard is in another group that reads its input. That may be the app that it replaces, whose records it must not
 //! take again, or one that it is to run beside, whose records it must not miss.
 
+use std::collections::BTreeSet;
+
 use leat_core::app::Destination;
+use leat_core::topic;
 use leat_topology::StreamApp;
 
 use super::wiring::{KnownApp, Origin, reached_from};
@@ -30,15 +33,21 @@ impl<'a> ByHand<'a> {
             let shared = self.new_inputs().find(|topic| other.place.inputs.contains(topic));
             match shared {
                 Some(topic) if self.surely_replaces(&other.place, topic) => replaced.push(&other.place),
-                Some(topic) if self.may_replace(other, topic) => likely.push((&other.place, topic)),
-                // Two apps in a row were relabelled, and its backlog must not be forgotten.
-                None if self.is_new() && self.writes_like(&other.place) && self.has_lost_its_writer(&other.place) => {
-                    replaced.push(&other.place);
+                // It may have moved and got a new label at once, or be a second sink. Neither guess is harmless.
+                Some(topic) if self.may_have_moved(&other.place, topic) && !(self.is_running)(&other.place)? => {
+                    return Ok(Err(match self.has_waited {
+                        true => Obstacle::Unsure { group: other.place.group.clone(), topic: topic.clone() },
+                        false => Obstacle::Starting,
+                    }));
                 }
+                Some(topic) if self.may_replace(other, topic) => likely.push((&other.place, topic)),
                 _ => {}
             }
         }
         if replaced.is_empty() {
+            if let Some(obstacle) = self.misnamed() {
+                return Ok(Err(obstacle));
+            }
             let mut stopped = Vec::new();
             for (other, topic) in likely {
                 let unsure = Obstacle::Unsure { group: other.group.clone(), topic: topic.clone() };
@@ -58,11 +67,47 @@ impl<'a> ByHand<'a> {
             _ => !replaced.contains(&&app.place),
         };
         let own = KnownApp { place: self.place.clone(), origin: Origin::ByHand };
-        Ok(Ok(old.apps.iter().filter(stays).cloned().chain([own]).collect()))
+        let apps: Vec<_> = old.apps.iter().filter(stays).cloned().chain([own]).collect();
+        // By hand, nothing says that an app is gone. One that this edit leaves with no part to play is taken out with
+        // it, so that the handover sees what it has left unread. One that had none before is new, and waits for others.
+        let is_gone = |app: &StreamApp| {
+            !app.is_same_as(self.place) && self.has_no_part(&apps, app) && !self.has_no_part(&old.apps, app)
+        };
+        Ok(Ok(apps.iter().filter(|app| app.place.is_source() || !is_gone(&app.place)).cloned().collect()))
     }
 
-    fn is_new(&self) -> bool {
-        self.journal.wiring.find(self.place).is_none()
+    /// Whether no new record comes to an app, and what it makes has lost its reader or now comes to its table through
+    /// a later sink.
+    fn has_no_part(&self, apps: &[KnownApp], app: &StreamApp) -> bool {
+        let is_first = |topic: &&String| {
+            let was_output = self.journal.wiring.readings.iter().any(|it| it.output.as_ref() == Some(topic));
+            !was_output || self.journal.sources_of(topic).next().is_some()
+        };
+        let firsts = apps.iter().flat_map(|app| app.place.topics_read()).filter(is_first);
+        let fed: BTreeSet<_> = firsts.flat_map(|topic| reached_from(apps, topic)).collect();
+        let is_superseded = |last: &StreamApp| {
+            let mut later = fed.iter().filter(|group| self.placed_in(group) > self.placed_in(&last.group));
+            self.is_abandoned(last) || later.any(|group| self.write_one_table(group, &last.group))
+        };
+        !fed.contains(&*app.group) && lasts(apps, app).all(is_superseded)
+    }
+
+    /// The epoch in which a group got its present place.
+    fn placed_in(&self, group: &str) -> u64 {
+        let readings = self.journal.wiring.readings.iter().filter(|reading| reading.group == group);
+        readings.map(|reading| reading.since).max().filter(|_| group != self.place.group).unwrap_or(u64::MAX)
+    }
+
+    /// A mistyped group has no offsets, so the app would read all that the one which was meant has taken.
+    fn misnamed(&self) -> Option<Obstacle> {
+        let wiring = &self.journal.wiring;
+        let named = self.take_over_from.filter(|named| topic::stream_of(named) == Some(self.stream))?;
+        let is_known = wiring.readings.iter().any(|reading| reading.group == named);
+        let mut others = wiring.readers().filter(|app| !is_known && !app.place.is_same_as(self.place));
+        others.find_map(|KnownApp { place, .. }| {
+            let topic = self.new_inputs().find(|topic| place.inputs.contains(topic))?.clone();
+            Some(Obstacle::Misnamed { named: named.to_owned(), group: place.group.clone(), topic })
+        })
     }
 
     fn new_inputs(&self) -> impl Iterator<Item = &'a String> {
@@ -71,18 +116,48 @@ impl<'a> ByHand<'a> {
     }
 
     fn surely_replaces(&self, other: &StreamApp, topic: &str) -> bool {
-        let wiring = &self.journal.wiring;
         let is_asked = [Some(&*other.group), Some(self.stream)].contains(&self.take_over_from);
-        let is_taken_out =
-            other.output.as_ref().is_some_and(|output| reached_from(&wiring.apps, output).contains(&*self.place.group));
-        let reach = |app: &'a StreamApp| {
-            let mut groups = app.output.as_ref().map(|output| wiring.ever_reached_from(output)).unwrap_or_default();
-            groups.insert(&app.group);
-            groups
-        };
-        let meets = || wiring.find(other).is_some_and(|other| !reach(&other.place).is_disjoint(&reach(self.place)));
-        let is_put_back = wiring.reading(&self.place.group, topic).is_some_and(|own| own.heir.is_some()) && meets();
-        is_asked || is_taken_out || is_put_back || self.writes_like(other)
+        let was_replaced = self.journal.wiring.reading(&self.place.group, topic).is_some_and(|own| own.heir.is_some());
+        let meets = || !self.ever_reached_by(other).is_disjoint(&self.ever_reached_by(self.place));
+        let leads_to_no_sink = lasts(&self.journal.wiring.apps, other).all(|last| last.output.is_some());
+        is_asked || self.leads_here(other) || (was_replaced || leads_to_no_sink) && meets()
+    }
+
+    /// Whether the output of an app that now has no reader has had one.
+    fn is_abandoned(&self, last: &StreamApp) -> bool {
+        self.journal.wiring.readings.iter().any(|reading| last.writes(&reading.topic))
+    }
+
+    /// Whether what an app takes comes to this one, or to the table that this one writes.
+    fn leads_here(&self, app: &StreamApp) -> bool {
+        let is_here = |group: &str| group == self.place.group || self.write_one_table(group, &self.place.group);
+        is_here(&app.group) || reached_by(&self.journal.wiring.apps, app).into_iter().any(is_here)
+    }
+
+    /// An app's own group, those after it in any wiring, and the sinks that have written the same tables as they.
+    fn ever_reached_by(&self, app: &StreamApp) -> BTreeSet<String> {
+        let wiring = &self.journal.wiring;
+        let mut groups = app.output.as_ref().map(|output| wiring.ever_reached_from(output)).unwrap_or_default();
+        groups.insert(&app.group);
+        let known = wiring.readings.iter().map(|reading| &*reading.group);
+        let alike: Vec<_> = known.filter(|known| groups.iter().any(|it| self.write_one_table(it, known))).collect();
+        groups.extend(alike);
+        // A sink that stores no offsets has no table, and is known by whom it has followed.
+        let is_sink = |group: &str| wiring.readings.iter().all(|it| it.group != group || it.output.is_none());
+        let follows = wiring.readings.iter().filter_map(|it| Some((&*it.group, it.heir.as_deref()?)));
+        let follows: Vec<_> = follows.filter(|(former, heir)| is_sink(former) && is_sink(heir)).collect();
+        while let Some((former, heir)) = follows.iter().find(|(a, b)| groups.contains(a) != groups.contains(b)) {
+            groups.extend([former, heir]);
+        }
+        groups.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Whether this is a new sink for a table that has the name of the other's, in another database.
+    fn may_have_moved(&self, other: &StreamApp, topic: &str) -> bool {
+        let has_same_name = |table: &Destination| self.destination.is_some_and(|own| own.table == table.table);
+        self.take_over_from.is_none()
+            && self.journal.wiring.reading(&self.place.group, topic).is_none()
+            && self.destinations(&other.group).any(has_same_name)
     }
 
     /// A new processor may be put in before any reader. A new sink can only be one of its own kind under a new label.
@@ -101,17 +176,14 @@ impl<'a> ByHand<'a> {
             && (self.place.output.is_some() || is_same_kind)
     }
 
-    fn writes_like(&self, other: &StreamApp) -> bool {
-        let mut sinks = self.journal.progress_of(&other.group).filter_map(|(.., progress)| progress.sink.as_ref());
-        sinks.any(|sink| Some(&sink.destination) == self.destination)
+    fn write_one_table(&self, group: &str, other: &str) -> bool {
+        self.destinations(group).any(|table| self.destinations(other).any(|others| others == table))
     }
 
-    fn has_lost_its_writer(&self, other: &StreamApp) -> bool {
-        let wiring = &self.journal.wiring;
-        other.inputs.iter().all(|topic| {
-            let had_one = wiring.readings.iter().any(|reading| reading.output.as_ref() == Some(topic));
-            had_one && !wiring.apps.iter().any(|app| app.place.writes(topic))
-        })
+    fn destinations<'b>(&'b self, group: &'b str) -> impl Iterator<Item = &'b Destination> {
+        let sinks = self.journal.progress_of(group).filter_map(|(.., progress)| progress.sink.as_ref());
+        let is_own = group == self.place.group;
+        sinks.map(|sink| &sink.destination).filter(move |_| !is_own).chain(self.destination.filter(|_| is_own))
     }
 
     /// Whether it writes a topic of its own that no app reads yet. The app that comes to read it settles the question:
@@ -120,4 +192,15 @@ impl<'a> ByHand<'a> {
         let is_read = self.journal.wiring.readers().any(|app| app.place.reads(&self.place.group));
         self.place.writes(&self.place.group) && !is_read
     }
+}
+
+fn reached_by<'a>(apps: &'a [KnownApp], app: &StreamApp) -> BTreeSet<&'a str> {
+    app.output.as_ref().map(|output| reached_from(apps, output)).unwrap_or_default()
+}
+
+/// Of an app and those after it, each that no other follows.
+fn lasts<'a>(apps: &'a [KnownApp], app: &'a StreamApp) -> impl Iterator<Item = &'a StreamApp> {
+    let after = reached_by(apps, app);
+    let after = apps.iter().map(|app| &app.place).filter(move |place| after.contains(&*place.group));
+    after.chain([app]).filter(|place| reached_by(apps, place).is_empty())
 }

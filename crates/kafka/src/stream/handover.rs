@@ -243,6 +243,16 @@ impl Handover {
                     None => tracing::info!("{} no longer reads {topic}", app.group),
                 }
             }
+            for (app, topic) in edit.opening().filter(|_| self.wish.stream_apps.is_none()) {
+                let is_beside = |old: &&StreamApp| old.reads(topic) && edit.successor(old) == Some(old);
+                if let Some(other) = edit.old.readers().map(|old| &old.place).find(is_beside) {
+                    tracing::info!(
+                        "{} reads {topic} beside {}, and takes over nothing from it",
+                        app.group,
+                        other.group
+                    );
+                }
+            }
             let is_gone = |app: &&StreamApp| app.is_source() && edit.successor(app).is_none();
             let gone = edit.old.apps.iter().map(|app| &app.place).filter(is_gone).filter_map(|app| app.output.as_ref());
             journal

@@ -8,10 +8,15 @@ pub enum Obstacle {
     #[error("the stream has been edited, and a source may still write {topic}; the new apps go on once it has stopped")]
     SourceRunning { topic: String },
     #[error(
-        "{group} reads {topic} too, and this app may be meant to replace it. If so, stop it, or give \
-         --take-over-from={group}. To read all of {topic} beside it, give an empty --take-over-from"
+        "{group} reads {topic} too, and this app may be meant to replace it. If so, stop it, and give \
+         --take-over-from={group} if this app still waits then. To read all of {topic} beside it, give an empty --take-over-from"
     )]
     Unsure { group: String, topic: String },
+    #[error(
+        "the stream has no group {named} to take over from, and {topic} is read by {group}. Give \
+         --take-over-from={group}, or an empty one to read all of {topic} beside it"
+    )]
+    Misnamed { named: String, group: String, topic: String },
     #[error(
         "{group} would no longer read {topic}, and has yet to take all records of {behind}. Run the stream as it was \
          until that app has caught up, or stop it and give them up with `leat offsets discard {group}`"
@@ -19,7 +24,7 @@ pub enum Obstacle {
     Backlog { group: String, topic: String, behind: String },
     #[error(
         "{group} would no longer read {topic}, and has dead letters of it that could then not be replayed. Run \
-         `leat dlq discard {group}`, or run the stream as it was for `leat dlq replay {group}`"
+         `leat dlq replay {group}` while the stream runs as it was, or give them up with `leat dlq discard {group}`"
     )]
     DeadLetters { group: String, topic: String },
     /// A sink with the same database clears this by itself.

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use leat_core::Record;
+use leat_core::app::Destination;
 use leat_topology::StreamApp;
 
 use super::adoption::{Totals, forget_overtaken};
+use super::by_hand::ByHand;
 use super::edit::{Edit, Ends};
 use super::wiring::TopicOffsets;
 use super::*;
@@ -32,11 +34,15 @@ struct Model {
     offsets: BTreeMap<(String, String), usize>,
     taken_by_sinks: Vec<(usize, Vec<String>)>,
     posted: usize,
+    ends_at_stop: BTreeMap<String, usize>,
 }
 
 impl Model {
+    /// The wiring has no source that is started by hand.
     fn post(&mut self) {
-        self.topics.entry(self.wiring.apps[0].place.name.clone()).or_default().push((self.posted, Vec::new()));
+        let source = self.wiring.apps.iter().find(|app| app.place.is_source());
+        let source = source.map_or("s.http".to_owned(), |app| app.place.name.clone());
+        self.topics.entry(source).or_default().push((self.posted, Vec::new()));
         self.posted += 1;
     }
 
@@ -62,23 +68,124 @@ impl Model {
 
     /// Lets the old apps take only what the edit says that they must.
     fn edit(&mut self, labels: &[&str]) {
-        let old = self.wiring.clone();
-        let edit = Edit::planned("s", &old, &apps(labels));
-        let mut ends = Ends::new();
-        for (app, topic) in edit.all_closing() {
-            for reader in edit.between(topic).into_iter().chain([app]).filter(|_| edit.must_drain(topic)) {
+        self.apply(&Edit::planned("s", &self.wiring.clone(), &apps(labels)));
+    }
+
+    fn apply(&mut self, edit: &Edit<'_>) {
+        let mut drained: Vec<_> = edit.all_closing().filter(|(_, topic)| edit.must_drain(topic)).collect();
+        drained = drained.repeat(drained.len());
+        for (app, topic) in drained {
+            for reader in edit.between(topic).into_iter().chain([app]) {
                 while self.step(reader) {}
             }
+        }
+        let mut ends = Ends::new();
+        for (app, topic) in edit.all_closing() {
             let key = (app.group.clone(), topic.to_owned());
             let next = self.offsets.get(&key).map(|&offset| (0, offset as i64)).into_iter().collect();
             ends.insert(key, TopicOffsets { topic_id: "id".into(), next });
         }
-        self.wiring = Wiring { epoch: old.epoch + 1, ..edit.apply(&ends, |_, _| false) };
+        self.wiring = Wiring { epoch: edit.old.epoch + 1, ..edit.apply(&ends, |_, _| false) };
         for reading in self.wiring.readings.iter().filter(|it| it.since == self.wiring.epoch && !it.is_closed) {
             let offset = self.offsets.entry((reading.group.clone(), reading.topic.clone())).or_default();
             *offset = (*offset).max(reading.offsets.next.get(&0).copied().unwrap_or(0) as usize);
         }
     }
+
+    /// Every sink writes `table`.
+    fn start_by_hand(&mut self, place: &StreamApp, running: &[StreamApp], table: &Destination) -> Admission {
+        let mut journal = Contents::default();
+        journal.wiring = self.wiring.clone();
+        for ((group, topic), &offset) in &self.offsets {
+            let is_sink = self.wiring.reading(group, topic).unwrap().output.is_none();
+            let sink = is_sink.then(|| SinkProgress::continued(None, table.clone(), 0, 0));
+            let progress = Progress { offset: offset as i64, sink, ..serde_json::from_str(PROGRESS).unwrap() };
+            let Entry(key, value) = Entry::progress(group, topic, 0, &progress);
+            journal.add(&Record { key: Some(key.into()), value: value.map(Into::into), ..Record::default() }).unwrap();
+        }
+        let by_hand = ByHand {
+            stream: "s",
+            journal: &journal,
+            place,
+            destination: place.output.is_none().then_some(table),
+            take_over_from: None,
+            has_waited: true,
+            is_running: &|app| Ok(running.contains(app)),
+        };
+        if !self.wiring.has(place) {
+            let Ok(new) = by_hand.edit().unwrap() else { return Admission::Waits };
+            let edit = Edit { stream: "s", old: &journal.wiring, new, is_afresh: false };
+            let has_backlog = |(app, topic): (&StreamApp, &str)| {
+                let offset = self.offsets.get(&(app.group.clone(), topic.to_owned())).copied().unwrap_or(0);
+                let is_forsaken = edit.heir(topic).is_none() && edit.bypass(app, topic).is_none();
+                edit.must_drain(topic) && offset < self.topics.get(topic).map_or(0, Vec::len)
+                    || is_forsaken && offset < self.ends_at_stop.get(topic).copied().unwrap_or(0)
+            };
+            if edit.stopping().any(|app| running.contains(app)) {
+                return Admission::Waits;
+            } else if edit.all_closing().any(has_backlog) {
+                return Admission::TellsOfBacklog;
+            }
+            self.apply(&edit);
+        }
+        Admission::Begins
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Admission {
+    Begins,
+    Waits,
+    TellsOfBacklog,
+}
+
+#[test]
+fn through_any_edits_by_hand_in_any_order_each_record_comes_to_the_table_once_or_a_backlog_is_told_of() {
+    let (mut random, table) = (fastrand::Rng::with_seed(1), Destination { database: "d".into(), table: "t".into() });
+    let mut checked = 0;
+    'stories: for _ in 0..1000 {
+        let (mut model, mut story, mut has_backlog) = (Model::default(), Vec::new(), false);
+        for _ in 0..6 {
+            let mut labels = vec!["a", "b", "c"];
+            if random.bool() {
+                random.shuffle(&mut labels);
+            }
+            labels.retain(|_| random.bool());
+            labels.insert(0, "http");
+            labels.push(["jdbc", "store"][random.usize(..2)]);
+            let (mut waiting, mut running) = (apps(&labels).split_off(1), Vec::new());
+            random.shuffle(&mut waiting);
+            story.push(format!("{labels:?} in the order {:?}", Vec::from_iter(waiting.iter().map(|app| &app.name))));
+            let mut waiting: Vec<_> = waiting.into_iter().map(|app| (app, Admission::Waits)).collect();
+            for _ in 0..4 {
+                for (app, _) in std::mem::take(&mut waiting) {
+                    model.post();
+                    match model.start_by_hand(&app, &running, &table) {
+                        Admission::Begins => running.push(app),
+                        admission => waiting.push((app, admission)),
+                    }
+                    while running.iter().any(|app| model.step(app)) {}
+                }
+            }
+            if has_backlog && waiting.iter().any(|(_, admission)| *admission == Admission::TellsOfBacklog) {
+                continue 'stories;
+            }
+            assert_eq!(waiting, [], "after {story:#?}");
+            let mut rows: Vec<_> = model.taken_by_sinks.iter().map(|(number, _)| *number).collect();
+            rows.sort();
+            assert_eq!(rows, Vec::from_iter(0..model.posted), "after {story:#?}");
+            checked += 1;
+            has_backlog = random.u8(..4) == 0;
+            if has_backlog {
+                let passed = random.usize(..labels.len() - 1);
+                model.post();
+                apps(&labels)[1..=passed].iter().for_each(|app| _ = model.step(app));
+                story.push(format!("a record that has passed {passed} apps"));
+            }
+            model.ends_at_stop = model.topics.iter().map(|(topic, records)| (topic.clone(), records.len())).collect();
+        }
+    }
+    assert!(checked > 1000);
 }
 
 #[test]
