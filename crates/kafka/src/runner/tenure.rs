@@ -302,7 +302,7 @@ impl<'a> Tenure<'a> {
     pub fn blame(&mut self, failure: Failure) -> Failure {
         self.tasks.values_mut().for_each(Task::aborted);
         let (bytes, age) = self.writer.pending();
-        self.memory.transaction_size.learn(bytes, age, false);
+        self.memory.transaction_size.learn(bytes, age, false, Instant::now());
         let Failure::Unwritable(rejection) = &failure else { return failure };
         match topics::has_changed(&self.app.cluster, self.topics.written().chain(self.topics.targets())) {
             Ok(false) => {}
@@ -347,7 +347,7 @@ impl<'a> Tenure<'a> {
         self.lanes.iter_mut().for_each(|lane| lane.committed = lane.done);
         self.tasks.values_mut().for_each(Task::committed);
         self.memory.suspects.committed(self.tally.read());
-        self.memory.transaction_size.learn(bytes, age + began.elapsed(), true);
+        self.memory.transaction_size.learn(bytes, age + began.elapsed(), true, Instant::now());
         self.app.metrics.commit(&mut self.tally, now_ms());
         (self.last_commit, self.old_before) = (Instant::now(), i64::MAX);
         (self.has_tick_output, self.journaling.is_proved) = (false, true);
