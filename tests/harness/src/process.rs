@@ -196,6 +196,9 @@ impl Drop for Process {
             let log = self.log();
             let lines: Vec<_> = log.lines().filter(|line| !line.contains("is a dead letter")).collect();
             eprintln!("--- the log of process {}\n{}", self.id(), lines[lines.len().saturating_sub(40)..].join("\n"));
+            let output = self.stdout();
+            let lines: Vec<_> = output.lines().collect();
+            eprintln!("--- and its output\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
         }
     }
 }
