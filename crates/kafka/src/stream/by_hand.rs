@@ -9,7 +9,7 @@ use leat_core::app::Destination;
 use leat_core::topic;
 use leat_topology::StreamApp;
 
-use super::wiring::{KnownApp, Origin, reached_from};
+use super::wiring::{KnownApp, Origin, reached_by, reached_from};
 use super::{Activity, Contents, Obstacle};
 use crate::failure::Failure;
 
@@ -192,10 +192,6 @@ impl<'a> ByHand<'a> {
         let is_read = self.journal.wiring.readers().any(|app| app.place.reads(&self.place.group));
         self.place.writes(&self.place.group) && !is_read
     }
-}
-
-fn reached_by<'a>(apps: &'a [KnownApp], app: &StreamApp) -> BTreeSet<&'a str> {
-    app.output.as_ref().map(|output| reached_from(apps, output)).unwrap_or_default()
 }
 
 /// Of an app and those after it, each that no other follows.

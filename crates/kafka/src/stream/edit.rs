@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leat_core::topic;
 use leat_topology::StreamApp;
 
-use super::wiring::{KnownApp, Origin, Reading, TopicOffsets, Wiring, reached_from};
+use super::wiring::{KnownApp, Origin, Reading, TopicOffsets, Wiring, reached_by};
 
 pub struct Edit<'a> {
     pub stream: &'a str,
@@ -91,14 +91,13 @@ impl<'a> Edit<'a> {
             .filter(|app| !self.stopping().any(|stopping| stopping == *app))
             .filter(|app| self.stopping_writers(topic).any(|writer| is_after(app, writer)))
             .collect();
-        let reach = |app: &StreamApp| app.output.as_ref().map(|output| reached_from(&self.old.apps, output).len());
-        between.sort_by_key(|app| std::cmp::Reverse(reach(app)));
+        between.sort_by_key(|app| std::cmp::Reverse(reached_by(&self.old.apps, app).len()));
         between
     }
 
     /// Whether what an app writes comes to a topic, in the old wiring.
     fn feeds(&self, app: &StreamApp, topic: &str) -> bool {
-        let reached = app.output.as_ref().map(|output| reached_from(&self.old.apps, output)).unwrap_or_default();
+        let reached = reached_by(&self.old.apps, app);
         app.writes(topic) || self.old.readers().any(|it| it.place.writes(topic) && reached.contains(&*it.place.group))
     }
 
@@ -119,9 +118,7 @@ impl<'a> Edit<'a> {
 
     /// An app that has been reading a topic beside `old`, and through which `old` is now to get that topic's records.
     pub fn bypass(&self, old: &StreamApp, topic: &str) -> Option<&StreamApp> {
-        let feeds = |app: &&StreamApp| {
-            app.output.as_ref().is_some_and(|output| reached_from(&self.new, output).contains(&*old.group))
-        };
+        let feeds = |app: &&StreamApp| reached_by(&self.new, app).contains(&*old.group);
         let was_beside =
             |app: &&StreamApp| app.reads(topic) && self.old.find(app).is_some_and(|known| known.place.reads(topic));
         self.new.iter().map(|app| &app.place).filter(was_beside).find(feeds)

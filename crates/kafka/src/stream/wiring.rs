@@ -121,6 +121,11 @@ pub fn reached_from<'a>(apps: &'a [KnownApp], topic: &str) -> BTreeSet<&'a str> 
     })
 }
 
+/// The groups among `apps` that an app's output reaches.
+pub fn reached_by<'a>(apps: &'a [KnownApp], app: &StreamApp) -> BTreeSet<&'a str> {
+    app.output.as_ref().map(|output| reached_from(apps, output)).unwrap_or_default()
+}
+
 /// `readers` gives the group and the output of each reader of a topic.
 fn walk<'a>(topic: &str, readers: impl Fn(&str) -> Vec<(&'a str, Option<&'a str>)>) -> BTreeSet<&'a str> {
     let (mut seen, mut waiting) = (BTreeSet::new(), readers(topic));
