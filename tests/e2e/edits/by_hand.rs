@@ -4,7 +4,7 @@ use leat_harness::{Process, until};
 
 use super::Edited;
 use crate::server::rig::Load;
-use crate::support::{assert_each_once, table};
+use crate::support::{assert_each_once, numbered, sorted, table};
 
 impl Edited {
     /// `app` is the app and its options, and `from` the label of the one whose topic it reads.
@@ -101,6 +101,31 @@ fn a_sink_with_a_new_label_and_a_new_database_waits_to_be_told_whether_it_takes_
     stream.assert_says(&start(" --take-over-from=NAME.jbdc"), "the stream has no group NAME.jbdc");
     let _moved = start(" --take-over-from=NAME.jdbc");
     other.until_rows("SELECT n FROM t ORDER BY n", &["3", "4"]);
+}
+
+#[test]
+fn a_sink_with_a_new_label_and_an_earlier_input_waits_to_be_told_whether_it_takes_over() {
+    let other = table("n int");
+    for (old, new) in [("log", "log".to_owned()), (JDBC, format!("{JDBC} --url={}", other.url))] {
+        let stream = Edited::new();
+        let source = stream.source();
+        let mut olds = [stream.start("filter", "http", "filter"), stream.start("old", "filter", old)];
+        stream.post(&source.url(), 3);
+        stream.kafka.until_caught_up(&stream.topic("filter"), &stream.topic("http"));
+        stream.kafka.until_caught_up(&stream.topic("old"), &stream.topic("filter"));
+        olds.iter_mut().for_each(Process::stop);
+        stream.post(&source.url(), 2);
+
+        stream.assert_says(&stream.start("new", "http", &new), "NAME.filter reads NAME.http too");
+        let moved = stream.start("new", "http", &format!("{new} --take-over-from=NAME.filter"));
+        match old {
+            JDBC => other.until_rows("SELECT n FROM t ORDER BY n", &["3", "4"]),
+            _ => {
+                stream.kafka.until_caught_up(&stream.topic("new"), &stream.topic("http"));
+                until("only the later records", || sorted(moved.logged_values()) == numbered(3..5));
+            }
+        }
+    }
 }
 
 #[test]

@@ -152,12 +152,25 @@ impl<'a> ByHand<'a> {
         groups.into_iter().map(str::to_owned).collect()
     }
 
-    /// Whether this is a new sink for a table that has the name of the other's, in another database.
+    /// Whether this is a new sink that may be a former one which has moved: to another database, where its table has the
+    /// same name, or from behind the other app.
     fn may_have_moved(&self, other: &StreamApp, topic: &str) -> bool {
-        let has_same_name = |table: &Destination| self.destination.is_some_and(|own| own.table == table.table);
-        self.take_over_from.is_none()
-            && self.journal.wiring.reading(&self.place.group, topic).is_none()
-            && self.destinations(&other.group).any(has_same_name)
+        let wiring = &self.journal.wiring;
+        let has_same_table_name = |group: &str| {
+            self.destinations(group).any(|table| self.destination.is_some_and(|own| own.table == table.table))
+        };
+        let mut behind = reached_by(&wiring.apps, other).into_iter().filter_map(|group| wiring.reader(group));
+        self.place.output.is_none()
+            && self.take_over_from.is_none()
+            && wiring.reading(&self.place.group, topic).is_none()
+            && (has_same_table_name(&other.group)
+                || behind.any(|app| has_same_table_name(&app.place.group) || self.is_of_this_kind(app)))
+    }
+
+    /// Whether nothing but its label tells a sink from this one. The kind of an adopted app is not known.
+    fn is_of_this_kind(&self, other: &KnownApp) -> bool {
+        other.place.output.is_none()
+            && (other.place.app == self.place.app && self.destination.is_none() || other.origin == Origin::Adopted)
     }
 
     /// A new processor may be put in before any reader. A new sink can only be one of its own kind under a new label.
@@ -168,12 +181,10 @@ impl<'a> ByHand<'a> {
             Some(_) => progress.any(|(.., it)| it.offset > 0 || it.activity == Activity::Moving),
             None => other.origin == Origin::Adopted,
         };
-        let is_same_kind = other.place.app == self.place.app && self.destination.is_none()
-            || other.origin == Origin::Adopted && other.place.output.is_none();
         self.take_over_from.is_none()
             && self.journal.wiring.reading(&self.place.group, topic).is_none()
             && has_taken_records
-            && (self.place.output.is_some() || is_same_kind)
+            && (self.place.output.is_some() || self.is_of_this_kind(other))
     }
 
     fn write_one_table(&self, group: &str, other: &str) -> bool {
