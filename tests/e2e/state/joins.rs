@@ -1,6 +1,6 @@
 //! How the two sides of a join meet on Kafka.
 
-use leat_harness::{Process, unique, until};
+use leat_harness::{Process, Signal, unique, until};
 
 use super::App;
 use crate::support::sorted;
@@ -19,6 +19,36 @@ fn a_table_loads_before_the_first_join() {
     let _join = app.start(&["--table", &table, "--type=left", "--expression=#other ?: 'unmatched'"]);
     app.until_caught_up();
     assert_eq!(app.outputs(), ["customer 99999"]);
+}
+
+#[test]
+fn a_row_joins_a_later_record_that_is_fetched_first() {
+    let (app, table) = with_other(8, 8);
+    // The fetch that is under way at a freeze then comes back empty, and the next one has both topics. The client hands
+    // on the records of its first partitions while it still reads the rest of the answer.
+    let no_wait = "--kafka.fetch.wait.max.ms=1";
+    let join = app.start(&["--table", &table, "--type=left", "--expression=#other == null ? #key : null", no_wait]);
+    for round in 1..=8 {
+        let events = |count, value| (0..count).map(move |n| (format!("{round} {}", n % 100), round, value));
+        join.signal(Signal::STOP);
+        app.kafka.write_events(&table, events(100, "row"));
+        app.kafka.write_events(&app.input, events(10_000, "order"));
+        join.signal(Signal::CONT);
+        app.until_caught_up();
+    }
+    assert_eq!(app.outputs().len(), 0, "so many records found no row");
+}
+
+#[test]
+fn a_row_of_a_global_table_joins_a_later_record_that_is_fetched_first() {
+    let (app, table) = with_other(1, 1);
+    let join = app.start(&["--global-table", &table, "--on=payload", "--type=left", "--expression=#other ?: 'none'"]);
+    join.signal(Signal::STOP);
+    app.kafka.write_events(&table, (0..100_000).map(|n| (n.to_string(), 1, format!("row {n}"))));
+    app.write(["99999"]);
+    join.signal(Signal::CONT);
+    app.until_caught_up();
+    assert_eq!(app.outputs(), ["row 99999"]);
 }
 
 #[test]

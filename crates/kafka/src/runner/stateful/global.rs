@@ -8,6 +8,7 @@ use leat_runtime::Task;
 
 use super::horizon::Horizon;
 use super::restore::{Extent, Trail};
+use crate::cluster::{Cluster, Mark};
 use crate::failure::Failure;
 use crate::runner::tenure::Tenure;
 use crate::topics::Topic;
@@ -19,6 +20,8 @@ pub struct GlobalTable {
     topic: Topic,
     trail: Trail,
     rows: Rows,
+    /// Where its partitions ended when the brokers were last asked. Empty once it has been read that far.
+    asked_ends: Vec<i64>,
 }
 
 struct Rows {
@@ -41,7 +44,7 @@ impl GlobalTable {
         trail.open(&app.cluster)?;
         extent.read(tenure, &mut trail, |records, trail| rows.apply(records, trail))?;
         rows.checkpoint.at_ms = extent.at_ms;
-        Ok(Self { topic, trail, rows })
+        Ok(Self { topic, trail, rows, asked_ends: Vec::new() })
     }
 
     pub fn view(&mut self) -> Option<SharedView> {
@@ -58,6 +61,29 @@ impl GlobalTable {
             self.rows.apply(records, &self.trail)?;
         }
         Ok(())
+    }
+
+    pub fn ask_for_ends(&mut self, cluster: &Cluster) -> Result<(), Failure> {
+        self.asked_ends = cluster.locate(&self.topic.name, &self.topic.numbers(), Mark::End)?;
+        Ok(())
+    }
+
+    /// Reads on towards the ends that were asked for, using up `wait` if need be. Returns whether it has come to them.
+    pub fn catch_up(&mut self, wait: &mut Duration) -> Result<bool, Failure> {
+        if self.is_behind() {
+            let records = self.trail.read(std::mem::take(wait))?;
+            if !records.is_empty() {
+                self.rows.apply(records, &self.trail)?;
+            }
+        }
+        if !self.is_behind() {
+            self.asked_ends.clear();
+        }
+        Ok(self.asked_ends.is_empty())
+    }
+
+    fn is_behind(&self) -> bool {
+        self.asked_ends.iter().zip(self.trail.next.values()).any(|(end, next)| next < end)
     }
 
     pub fn has_reached(&mut self, horizon: &Horizon) -> bool {

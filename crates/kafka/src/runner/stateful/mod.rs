@@ -77,7 +77,7 @@ impl<'a> State<'a> {
             committed.into_iter().for_each(|committed| lease.publish(*number, committed));
         }
         lookout.watch(&tenure.topics);
-        let merge = Merge::new(tenure, &feeding)?;
+        let merge = Merge::new(tenure, &feeding, global.is_some())?;
         let buffer_budget = declared.storage.buffer_budget() / tenure.app.settings.concurrency;
         Ok(Self { changelog, checkpoints, global, merge, lookout, began_ms: now_ms(), buffer_budget })
     }
@@ -99,12 +99,7 @@ impl<'a> State<'a> {
 
 impl Steps for State<'_> {
     fn next(&mut self, tenure: &mut Tenure<'_>, wait: Duration) -> Result<Option<(usize, Message)>, Failure> {
-        let next = self.merge.next(tenure, wait)?;
-        // Rows that came during the wait are older than the record that ended it.
-        if let Some(global) = self.global.as_mut().filter(|_| !wait.is_zero()) {
-            global.follow()?;
-        }
-        Ok(next)
+        self.merge.next(tenure, self.global.as_mut(), wait)
     }
 
     /// A task is only known to have been caught up at some time in the past, so that is the time of its tick.
