@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::App;
 use crate::cluster::{Mark, Place};
 use crate::failure::Failure;
-use crate::stream;
+use crate::stream::{self, Contents};
 use crate::topics::{self, Topic, Topics};
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -93,7 +93,10 @@ fn compare(app: &App, topics: &[Topic], with_settings: bool) -> Result<bool, Fai
 
 /// `known` are those that have been warned of. An outage is reported by the comparison of topics.
 fn warn_of_unread_topics(app: &App, known: &mut Vec<(String, String)>) {
-    let Ok(unread) = stream::unread_topics(&app.cluster, &app.journal.stream, &app.journal.last_read()) else { return };
+    let unread_by = |journal: Arc<Contents>| stream::unread_topics(&app.cluster, &app.journal.stream, &journal);
+    // An edit since this app last read the journal may have given such a topic a reader again.
+    let confirm = |unread: Vec<_>| if unread.is_empty() { Ok(unread) } else { app.journal.read().and_then(unread_by) };
+    let Ok(unread) = unread_by(app.journal.last_read()).and_then(confirm) else { return };
     for (topic, group) in unread.iter().filter(|found| !known.contains(found)) {
         tracing::warn!(
             "{topic} has records that no app of the stream reads since an edit. If no app is still to be started \
