@@ -2,7 +2,7 @@
 
 use leat_harness::{Process, until};
 
-use super::Edited;
+use super::{Edited, HTTP, JDBC};
 use crate::server::rig::Load;
 use crate::support::{assert_each_once, numbered, sorted, table};
 
@@ -20,8 +20,6 @@ impl Edited {
         Process::ready(&mut self.leat(&["app", "run", "http", "--port=0", "--output=NAME.http", "--partitions=2"]))
     }
 }
-
-const JDBC: &str = "jdbc --table-name=t";
 
 #[test]
 fn a_filter_is_put_in_and_taken_out_and_a_sink_relabelled_in_either_order() {
@@ -145,6 +143,48 @@ fn a_sink_that_moves_behind_an_app_which_has_read_beside_it_waits_for_a_decision
     moved.until_ready();
     stream.post(&source.url(), 3);
     stream.until_each_once();
+}
+
+#[test]
+fn the_offsets_of_a_killed_processor_may_expire_while_an_edit_waits() {
+    let stream = Edited::new();
+    let (source, mut sink) = (stream.source(), stream.start("jdbc", "filter", JDBC));
+    let killed = stream.start("filter", "http", "filter");
+    let is_journaled = |activity: &str| {
+        let entries = stream.kafka.latest(&stream.topic("leat.journal")).into_iter();
+        let own = format!("progress/{}/{}/", stream.topic("filter"), stream.topic("http"));
+        let own: Vec<_> = entries.filter(|(key, _)| key.starts_with(&own)).collect();
+        own.len() == 2 && own.iter().all(|(_, progress)| progress.contains(activity))
+    };
+    until("the filter to rest", || is_journaled("resting"));
+    until("it to move", || {
+        stream.post(&source.url(), 3);
+        is_journaled("moving")
+    });
+    stream.until_each_once();
+    drop(killed);
+    stream.post(&source.url(), 3);
+
+    let _direct = stream.start("jdbc", "http", JDBC);
+    until("the filter's offsets to be kept", || is_journaled("resting"));
+    stream.kafka.delete_group(&stream.topic("filter"));
+    sink.stop();
+    stream.until_each_once();
+}
+
+#[test]
+fn an_app_that_runs_on_through_an_edit_warns_only_of_topics_that_are_unread_now() {
+    let stream = Edited::new();
+    stream.run(&[HTTP, "filter", "a: filter", JDBC]);
+    stream.run(&[HTTP, "filter", "b: filter", JDBC]);
+    let mut first = stream.start("filter", "http", "filter");
+    first.until_ready();
+    let mut others = [stream.start("a", "filter", "filter"), stream.start("jdbc", "a", JDBC)];
+    others.iter_mut().for_each(Process::until_ready);
+    stream.leave_backlog("a", 1);
+    stream.leave_backlog("b", 1);
+    stream.assert_says(&first, "NAME.b has records that no app of the stream reads");
+    assert!(!first.log().contains(".a has records"));
 }
 
 #[test]

@@ -59,7 +59,9 @@ impl Handover {
                 Ok(None) => return Ok(None),
                 Err(obstacle) => return Ok(Some(obstacle)),
             };
-            if let Some(app) = self.first_running(edit.stopping())? {
+            if self.journal_offsets_of_killed(&edit, &contents)? {
+                continue;
+            } else if let Some(app) = self.first_running(edit.stopping())? {
                 return Ok(Some(Obstacle::Running { group: app.group.clone() }));
             }
             for app in edit.stopping() {
@@ -218,6 +220,19 @@ impl Handover {
             }
         }
         leftovers.obstacle(edit, app, is_running)
+    }
+
+    /// Only Kafka knows how far a killed processor had come, and may forget that while the edit waits for something
+    /// else. Returns whether the journal has changed.
+    fn journal_offsets_of_killed(&self, edit: &Edit<'_>, contents: &Contents) -> Result<bool, Failure> {
+        let mut entries = Vec::new();
+        for app in edit.stopping() {
+            if contents.progress_of(&app.group).any(|(.., it)| it.is_known_only_to_kafka()) && !self.is_running(app)? {
+                entries.extend(Leftovers::of(&self.journal.cluster, contents, &app.group)?.progress_at_rest(app)?);
+            }
+        }
+        let has_any = !entries.is_empty();
+        self.journal.write(entries).map(|()| has_any)
     }
 
     /// Makes the second change of the wiring, unless an old app has stirred since the journal was read.

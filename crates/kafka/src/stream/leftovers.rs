@@ -9,7 +9,7 @@ use leat_topology::StreamApp;
 
 use super::edit::Edit;
 use super::wiring::TopicOffsets;
-use super::{Activity, Contents, Obstacle, Progress, Start};
+use super::{Activity, Contents, Entry, Obstacle, Progress, Start};
 use crate::cluster::{Cluster, Mark};
 use crate::failure::Failure;
 use crate::group::Bookmark;
@@ -147,6 +147,25 @@ impl<'a> Leftovers<'a> {
             dead_letter_topic: bookmark.map(|bookmark| bookmark.dead_letters),
             id,
         })
+    }
+
+    /// The offsets that only Kafka has of an app that is not running. Each keeps its tenure, so it counts for nothing
+    /// if the app has just started again.
+    pub(super) fn progress_at_rest(&self, app: &StreamApp) -> Result<Vec<Entry>, Failure> {
+        let mut entries = Vec::new();
+        for topic in app.topics_read().cloned().chain([repartition_topic(self.group)]) {
+            for topic in [topic::retries(&topic, self.group), topic] {
+                for (number, start) in (0..).zip(self.standing(&topic)?.starts) {
+                    let moving =
+                        self.journal.progress(self.group, &topic, number).filter(|it| it.is_known_only_to_kafka());
+                    if let (Some(moving), Start::Known(offset)) = (moving, start) {
+                        let resting = Progress { offset, activity: Activity::Resting, ..moving.clone() };
+                        entries.push(Entry::progress(self.group, &topic, number, &resting));
+                    }
+                }
+            }
+        }
+        Ok(entries)
     }
 
     /// Whether a committed record before these ends is still to be read. A group's offset may stand before a last

@@ -67,6 +67,11 @@ impl Progress {
         matches!(self.activity, Activity::Stopped | Activity::Drained)
     }
 
+    /// Whether the group may be past this offset, with no database to say how far.
+    pub fn is_known_only_to_kafka(&self) -> bool {
+        self.activity == Activity::Moving && self.sink.is_none()
+    }
+
     /// The database that may hold more than the group's offset says, because the sink did not stop cleanly.
     pub fn unconfirmed_database(&self) -> Option<&str> {
         self.sink.as_ref().filter(|_| !self.has_stopped()).map(|sink| &*sink.destination.database)
