@@ -2,6 +2,7 @@
 
 use leat_harness::{Database, Process, Signal};
 
+use super::{Edited, HTTP, JDBC};
 use crate::support::{Wiring, assert_each_once, numbered, table};
 
 fn catch_up(wiring: &Wiring, database: &Database) -> Process {
@@ -23,6 +24,22 @@ fn a_sink_moves_to_another_database_and_back_and_says_which_records_are_where() 
         }
     }
     assert_eq!([first, second].map(|it| it.run("SELECT n FROM t").concat()), ["0145", "2367"]);
+}
+
+#[test]
+fn a_sink_moves_back_to_a_database_that_it_left_while_an_edit_had_changed_its_place() {
+    let relabelled = format!("store: {JDBC}");
+    for between in [&[HTTP, "filter", JDBC][..], &[HTTP, &relabelled]] {
+        let (stream, second) = (Edited::new(), table("n int"));
+        let (first, direct) = (&stream.database, &[HTTP, JDBC][..]);
+        for (apps, database) in [(direct, first), (between, &second), (direct, &second), (direct, first)] {
+            let mut process = Process::ready(stream.command(apps).env("LEAT_URL", &database.url));
+            stream.post(&process.url(), 2);
+            database.until_rows("SELECT max(n) + 1 FROM t", &[&stream.posted.get().to_string()]);
+            process.stop();
+        }
+        assert_eq!([first, &second].map(|it| it.run("SELECT n FROM t ORDER BY n").concat()), ["0167", "2345"]);
+    }
 }
 
 #[test]

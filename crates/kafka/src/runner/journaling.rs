@@ -39,7 +39,7 @@ impl Tenure<'_> {
         let (Journaling { epoch, tenure, .. }, fingerprint) = (&self.journaling, fingerprint(&self.app.stage));
         let (now, mut elsewhere) = (now_ms(), Vec::new());
         for lane in &mut self.lanes {
-            let before = lane.progress.take().and_then(|progress| progress.sink);
+            let before = lane.progress.take();
             let sink = destination.map(|it| SinkProgress::continued(before, it.clone(), lane.committed, now));
             let moves =
                 sink.iter().flat_map(|sink| sink.moves_since(now, &lane.partition.topic, lane.partition.number));

@@ -80,14 +80,17 @@ impl Progress {
 
 impl SinkProgress {
     /// The sink goes on at `offset`, in `destination`.
-    pub fn continued(before: Option<Self>, destination: Destination, offset: i64, now_ms: i64) -> Self {
+    pub fn continued(before: Option<Progress>, destination: Destination, offset: i64, now_ms: i64) -> Self {
+        // After an edit, `offset` may be well past where the sink stopped: other apps have taken the records between.
+        let to = before.as_ref().filter(|it| it.has_stopped()).map_or(offset, |it| it.offset.min(offset));
+        let before = before.and_then(|progress| progress.sink);
         let Some(Self { destination: Destination { database, .. }, from, mut former }) = before else {
             return Self { destination, from: offset, former: Vec::new() };
         };
         if database == destination.database {
             return Self { destination, from: from.min(offset), former };
         }
-        former.push(FormerDatabase { database, from, to: offset, left_at: now_ms });
+        former.push(FormerDatabase { database, from, to, left_at: now_ms });
         former.drain(..former.len().saturating_sub(MOST_FORMER_DATABASES));
         Self { destination, from: offset, former }
     }

@@ -81,20 +81,21 @@ mod tests {
 
     /// The sink has written to each database from that offset on, and the group is at 30.
     fn rule(history: &[(&str, i64)], database: &str, stored: i64, reset: Option<Reset>) -> Option<Ruling> {
-        let sink = history.iter().fold(None, |before, &(database, from)| {
-            Some(SinkProgress::continued(before, Destination { database: database.into(), table: "t".into() }, from, 0))
-        });
-        let (bookmark, activity) = (Bookmark::new("t", "id", "d"), Activity::Stopped);
-        let progress = Progress {
+        let progress_at = |offset, sink| Progress {
             epoch: 1,
             tenure: 1,
             topic_id: "id".into(),
-            offset: 30,
-            activity,
-            bookmark,
+            offset,
+            activity: Activity::Stopped,
+            bookmark: Bookmark::new("t", "id", "d"),
             fingerprint: None,
             sink,
         };
+        let sink = history.iter().fold(None, |before, &(database, from)| {
+            let destination = Destination { database: database.into(), table: "t".into() };
+            Some(SinkProgress::continued(Some(progress_at(from, before)), destination, from, 0))
+        });
+        let progress = progress_at(30, sink);
         let partition = &Partition { group: "g".into(), topic: "t".into(), number: 0, topic_id: "id".into() };
         let expected = Expected { partition, committed: 30, reset, progress: Some(&progress), database };
         expected.rule_on(&Standing { topic_id: "id".into(), next_offset: stored, ..Standing::default() }).ok()
