@@ -131,6 +131,39 @@ fn dead_letters_are_chosen_by_reason_and_time_and_can_be_discarded() {
 }
 
 #[test]
+fn a_search_begins_at_the_first_letter_that_may_wait_and_misses_none() {
+    let (wiring, mut random) = (Wiring::new(3), fastrand::Rng::with_seed(1));
+    let _app = Process::ready(&mut wiring.processor("transform", &["--expression=T(Long).parseLong(payload)"]));
+    let listed = |options: &[&str]| {
+        let letters = json_lines(&wiring.tool("dlq list", options, 0).stdout());
+        sorted(letters.iter().map(|letter| letter["value"].as_str().unwrap().to_owned()))
+    };
+    let mut waiting = Vec::new();
+    for round in 0..6 {
+        let values: Vec<_> = (0..8).map(|n| format!("{}-{round}-{n}", ["red", "blue"][random.usize(..2)])).collect();
+        wiring.kafka.write_events(&wiring.input, values.iter().map(|value| (value, 1, value)));
+        wiring.until_caught_up();
+        let selection = [["--reason=red-"], ["--limit=5"], ["--reason=blue-"]][round % 3];
+        let chosen = listed(&selection);
+        assert!(!chosen.is_empty());
+        wiring.tool("dlq discard", &selection, 0);
+        waiting = sorted(waiting.into_iter().chain(values).filter(|value| !chosen.contains(value)));
+        assert_eq!(listed(&[]), waiting);
+    }
+
+    // With the markers of single letters gone, only those of the partitions can keep the list empty.
+    wiring.tool("dlq discard", &[], 0);
+    let settled = format!("settled.{}", wiring.group);
+    let markers = wiring.kafka.latest(&settled);
+    wiring.kafka.delete(&settled);
+    wiring.kafka.create(&settled, 1, &[]);
+    for (key, value) in markers.iter().filter(|(_, value)| value.contains("settled_before")) {
+        wiring.kafka.write_keyed(&settled, key, Some(value));
+    }
+    assert_eq!(listed(&[]), [""; 0]);
+}
+
+#[test]
 fn a_flood_of_dead_letters_pauses_the_app() {
     let wiring = Wiring::new(1);
     let mut app =

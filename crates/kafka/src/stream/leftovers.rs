@@ -15,7 +15,7 @@ use crate::failure::Failure;
 use crate::group::Bookmark;
 use crate::outsider::Outsider;
 use crate::scan::Scan;
-use crate::settled;
+use crate::settled::{self, Visit};
 
 pub struct Leftovers<'a> {
     cluster: &'a Cluster,
@@ -214,7 +214,7 @@ impl<'a> Leftovers<'a> {
         let kept_in = dead_letter_topic.clone().unwrap_or_else(|| topic::dead_letters(topic, self.group));
         settled::waiting(self.cluster, self.group, [&*kept_in], |waiting| {
             is_found = [topic, &retries].iter().any(|origin| ***origin == *waiting.letter.origin.topic);
-            Ok::<_, Failure>(!is_found)
+            Ok::<_, Failure>(if is_found { Visit::Enough } else { Visit::Left })
         })?;
         Ok(is_found)
     }

@@ -12,7 +12,7 @@ use super::Group;
 use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::connection::Connection;
-use crate::settled::{self, Unsettled};
+use crate::settled::{self, Unsettled, Visit};
 use crate::topics::{Addressed, Topic};
 use crate::writer::Writer;
 
@@ -61,19 +61,28 @@ impl DeadLetters {
         selection: &Selection,
         mut visit: impl FnMut(Waiting) -> Result<(), String>,
     ) -> Result<(), String> {
+        self.select(selection, |waiting| visit(waiting).map(|()| Visit::Left)).map(drop)
+    }
+
+    fn select(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(Waiting) -> Result<Visit, String>,
+    ) -> Result<Vec<Record>, String> {
         let (mut left, reason) =
             (selection.limit.unwrap_or(usize::MAX), selection.reason.as_deref().unwrap_or_default().to_lowercase());
         let period = selection.since.unwrap_or(i64::MIN)..=selection.until.unwrap_or(i64::MAX);
         let topics: BTreeSet<_> = self.group.inputs.values().map(|input| &*input.dead_letters).collect();
         settled::waiting(&self.cluster, &self.group.name, topics, |Unsettled { letter, failed_at, marker }| {
-            if left > 0
-                && period.contains(&failed_at.unwrap_or_default())
-                && letter.reason.to_lowercase().contains(&reason)
+            if left == 0 {
+                Ok(Visit::Enough)
+            } else if period.contains(&failed_at.unwrap_or_default()) && letter.reason.to_lowercase().contains(&reason)
             {
                 left -= 1;
-                visit(Waiting { is_overtaken: self.is_overtaken(&letter), letter, failed_at, marker })?;
+                visit(Waiting { is_overtaken: self.is_overtaken(&letter), letter, failed_at, marker })
+            } else {
+                Ok(Visit::Left)
             }
-            Ok(left > 0)
         })
     }
 
@@ -105,7 +114,7 @@ impl DeadLetters {
             Settlement::Discard => r#"{"leat":1,"outcome":"discarded"}"#,
         };
         // Letters are gathered before their transaction begins, as the scan for them may outlast its timeout.
-        let mut write = |letters: &mut Vec<Waiting>| {
+        let mut write = |letters: &mut Vec<Waiting>, of_partitions: Vec<Record>| {
             for waiting in &*letters {
                 if settlement == Settlement::Replay {
                     writer.send(&replay(&waiting.letter, &retries)?)?;
@@ -113,21 +122,24 @@ impl DeadLetters {
                 let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
                 writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
             }
+            for record in of_partitions {
+                writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
+            }
             writer.commit(None)?;
             letters.drain(..).for_each(|waiting| visit(&waiting));
             Ok(())
         };
         let (mut gathered, mut bytes) = (Vec::new(), 0);
-        self.list(selection, |waiting| {
+        let of_partitions = self.select(selection, |waiting| {
             bytes += waiting.letter.record.size();
             gathered.push(waiting);
             if gathered.len() < LETTERS_PER_TRANSACTION && bytes < BYTES_PER_TRANSACTION {
-                return Ok(());
+                return Ok(Visit::Settled);
             }
             bytes = 0;
-            write(&mut gathered)
+            write(&mut gathered, Vec::new()).map(|()| Visit::Settled)
         })?;
-        write(&mut gathered)
+        write(&mut gathered, of_partitions)
     }
 
     fn is_overtaken(&self, DeadLetter { origin, .. }: &DeadLetter) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::TcpListener;
+use std::time::Instant;
 
 use fastrand::Rng;
 use leat_harness::{Process, Signal, until};
@@ -135,7 +136,11 @@ fn edit(pipeline: &mut Pipeline<'_>, steps: Vec<(&'static str, &'static str)>, r
             let asked = format!("`leat dlq discard {group}`");
             let last_line = |instance: &Instance| instance.process.log().lines().last().map(str::to_owned);
             if pipeline.instances.iter().filter_map(last_line).any(|line| line.contains(&asked)) {
-                Process::finish(&mut pipeline.leat(&["dlq", "discard", group]), 0);
+                let began = Instant::now();
+                let said = Process::finish(&mut pipeline.leat(&["dlq", "discard", group]), 0).log();
+                if !said.contains("discarded 0 ") {
+                    println!("{:26}{} in {:.1?}", "", said.trim(), began.elapsed());
+                }
             }
         }
         is_handed_over(pipeline)
