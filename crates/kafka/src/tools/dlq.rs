@@ -86,7 +86,7 @@ impl DeadLetters {
         })
     }
 
-    /// Calls `visit` for each letter that it settles.
+    /// Calls `visit` for each letter that it settles. One that is discarded comes without its record.
     pub fn settle(
         &self,
         selection: &Selection,
@@ -130,7 +130,11 @@ impl DeadLetters {
             Ok(())
         };
         let (mut gathered, mut bytes) = (Vec::new(), 0);
-        let of_partitions = self.select(selection, |waiting| {
+        let of_partitions = self.select(selection, |mut waiting| {
+            // Only its marker is written, so large records need not make for more transactions.
+            if settlement == Settlement::Discard {
+                waiting.letter.record = Record::default();
+            }
             bytes += waiting.letter.record.size();
             gathered.push(waiting);
             if gathered.len() < LETTERS_PER_TRANSACTION && bytes < BYTES_PER_TRANSACTION {
