@@ -74,10 +74,14 @@ impl Connection {
         &self.brokers
     }
 
-    /// A property in milliseconds, if the user has given it.
+    /// A property, if the user has given it.
+    pub(crate) fn property(&self, property: &str) -> Option<&str> {
+        self.properties.iter().find(|(name, _)| name == property).map(|(_, value)| value.trim())
+    }
+
+    /// The same, in milliseconds.
     pub(crate) fn duration(&self, property: &str) -> Option<Duration> {
-        let (_, value) = self.properties.iter().find(|(name, _)| name == property)?;
-        value.trim().parse().ok().map(Duration::from_millis)
+        self.property(property)?.parse().ok().map(Duration::from_millis)
     }
 
     pub(crate) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(

@@ -25,11 +25,6 @@ impl Unpacker {
         self.unpack(message)
     }
 
-    /// One record that shares no chunk.
-    pub fn alone(message: &BorrowedMessage<'_>) -> Record {
-        Self { arena: BytesMut::with_capacity(Self::room_for(message)), id: Vec::new() }.as_stored(message)
-    }
-
     /// A record from another producer gets an id made of its place, so that it is the same on every reading.
     pub fn with_id(&mut self, message: &BorrowedMessage<'_>, topic_id: &str) -> Record {
         self.id.clear();

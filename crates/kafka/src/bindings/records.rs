@@ -33,8 +33,8 @@ pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = Hea
     })
 }
 
-/// For a record whose delivery has failed: whether no try to send it can have reached the topic.
-pub fn is_surely_unwritten(message: &BorrowedMessage<'_>) -> bool {
+/// For a record whose delivery has failed: whether the client holds that no try to send it has reached the topic.
+pub fn is_marked_unwritten(message: &BorrowedMessage<'_>) -> bool {
     // SAFETY: the message is live.
     unsafe {
         sys::rd_kafka_message_status(message.ptr()) == sys::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED

@@ -10,12 +10,12 @@ use leat_core::{Record, now_ms};
 use leat_runtime::metrics::Tally;
 use leat_runtime::{Health, Outgoing, Task, stamp};
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::Producer as _;
+use rdkafka::producer::{Producer as _, PurgeConfig};
 use tokio::sync::mpsc;
 
 use super::receipts::{NO_INDEX, Receipt, Receipts, Refused};
 use crate::bindings::records::Producer;
-use crate::connection::{Quiet, Tuning};
+use crate::connection::Tuning;
 use crate::failure::Failure;
 use crate::runner::{App, blocking};
 use crate::topics::{self, Addressed, Topics};
@@ -25,7 +25,20 @@ const BATCH_BYTES: usize = 1_000_000;
 const STALLED: &str = "Kafka does not acknowledge writes";
 const PART: &str = "producer";
 
-type SourceProducer = Producer<Quiet<Receipts>>;
+/// librdkafka 2.16 recovers from a gap in one partition's sequence numbers by starting a new epoch, in all partitions.
+/// A batch that is waiting to be sent again then gets new numbers, so the broker cannot tell that it has it already, and
+/// its records are doubled though they are answered 202. Each setting removes one cause of a gap. What remains is
+/// UNKNOWN_PRODUCER_ID, which Kafka has not answered to such a producer since 2.5.
+const ONE_EPOCH: &[(&str, &str)] = &[
+    // A record that times out.
+    ("message.timeout.ms", "0"),
+    // A batch that reaches a new leader just after it has turned the one before away, as elections make common.
+    ("max.in.flight.requests.per.connection", "1"),
+    // A batch that the broker refuses. The producer then fails instead, and is replaced.
+    ("enable.gapless.guarantee", "true"),
+];
+
+type SourceProducer = Producer<Receipts>;
 
 pub struct Carrier {
     app: Arc<App>,
@@ -64,6 +77,10 @@ impl Carrier {
         if self.app.monitor.has_seen_change() || self.trouble.is_some() {
             self.prepare_again().await?;
         }
+        if has_failed(&self.producer) {
+            retire(std::mem::replace(&mut self.producer, producer(&self.app, &self.topics, &[])?));
+        }
+        self.careful_producer.take_if(|careful| has_failed(careful)).into_iter().for_each(retire);
         match self.is_stalled(now_ms()) {
             true => self.app.health.trouble(PART, STALLED),
             false => self.app.health.fine(PART),
@@ -72,7 +89,7 @@ impl Carrier {
     }
 
     pub async fn submit(&mut self, Submission { records, reply }: Submission, now: i64) -> Result<(), String> {
-        let mut receipt = Receipt::new(self.app.clone(), reply, now, Some(self.refusals.clone()));
+        let mut receipt = Receipt::new(self.app.clone(), reply, now, self.refusals.clone());
         self.addressed.clear();
         let checked = match &self.trouble {
             Some(trouble) => Err(Fate::Unknown(trouble.clone())),
@@ -80,7 +97,7 @@ impl Carrier {
             None => self.check(records, now, &mut receipt.tally).await,
         };
         match checked {
-            Ok(()) => self.send(Arc::new(receipt), false).await,
+            Ok(()) => self.send(Arc::new(receipt)).await,
             Err(fate) => {
                 receipt.fail(fate);
                 Ok(())
@@ -91,8 +108,8 @@ impl Carrier {
     /// The broker refuses a whole batch, which holds other clients' records too, and may do so only because the topic's
     /// limit has been lowered. So a submission is refused only if that happens again with each record sent alone.
     pub async fn retry(&mut self, Refused { records, tally, reply }: Refused) -> Result<(), String> {
-        let mut receipt = Receipt::new(self.app.clone(), reply, now_ms(), None);
-        receipt.tally = tally;
+        let mut receipt = Receipt::new(self.app.clone(), reply, now_ms(), self.refusals.clone());
+        (receipt.tally, receipt.is_careful) = (tally, true);
         if let Err(fate) = self.recheck_topics(records.iter().map(|it| it.topic.clone()).collect()).await {
             receipt.fail(fate);
             return Ok(());
@@ -104,7 +121,7 @@ impl Carrier {
             }
         }
         self.addressed = records;
-        self.send(Arc::new(receipt), true).await
+        self.send(Arc::new(receipt)).await
     }
 
     /// Records that Kafka has not acknowledged stay queued until it does. So that they do not pile up during an
@@ -170,14 +187,14 @@ impl Carrier {
         Ok(())
     }
 
-    async fn send(&mut self, receipt: Arc<Receipt>, is_careful: bool) -> Result<(), String> {
-        let settings: &[_] = if is_careful { &[("batch.num.messages", "1")] } else { &[] };
-        let chosen = match (is_careful, &mut self.careful_producer) {
+    async fn send(&mut self, receipt: Arc<Receipt>) -> Result<(), String> {
+        let settings: &[_] = if receipt.is_careful { &[("batch.num.messages", "1")] } else { &[] };
+        let chosen = match (receipt.is_careful, &mut self.careful_producer) {
             (false, _) => &mut self.producer,
             (true, Some(careful)) => careful,
             (true, none) => none.insert(producer(&self.app, &self.topics, settings)?),
         };
-        let (mut next, mut full_since) = (0, None);
+        let (mut next, mut full_since, mut is_new) = (0, None, false);
         while let Some(Addressed { topic, partition, record }) = self.addressed.get(next) {
             chosen.client.context().expect();
             let queued = chosen.send(topic, *partition, record, receipt.clone());
@@ -189,33 +206,47 @@ impl Carrier {
                 {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
+                // The broker has refused a batch. A new producer cannot keep the order of a submission that is half sent.
+                Err(_) if has_failed(chosen) && next == 0 && !is_new => {
+                    retire(std::mem::replace(chosen, producer(&self.app, &self.topics, settings)?));
+                    is_new = true;
+                }
                 Err(fault) => {
                     receipt.fail_in(topic, fault.code);
-                    if fault.code == Code::Fatal {
-                        retire(std::mem::replace(chosen, producer(&self.app, &self.topics, settings)?));
-                    }
                     break;
                 }
             }
         }
-        receipt.all_sent(next);
+        receipt.all_sent(std::mem::take(&mut self.addressed));
         Ok(())
     }
 }
 
 /// Dropping a producer discards what it has not sent, and clients are waiting for that.
 fn retire(producer: SourceProducer) {
-    tokio::task::spawn_blocking(move || producer.flush(Duration::from_secs(60)));
+    tokio::task::spawn_blocking(move || {
+        let began = Instant::now();
+        while !producer.flush(Duration::from_millis(20)) && began.elapsed() < Duration::from_secs(60) {
+            // A failed producer purges its queue once. A batch that was under way then can come back, and would stay.
+            if has_failed(&producer) {
+                producer.client.purge(PurgeConfig::default().queue());
+            }
+        }
+    });
+}
+
+fn has_failed(producer: &SourceProducer) -> bool {
+    producer.client.client().fatal_error().is_some()
 }
 
 fn producer(app: &App, topics: &Topics, settings: &[(&str, &str)]) -> Result<SourceProducer, Failure> {
     let computed = producer_defaults(topics.written(), BATCH_BYTES);
     let defaults = computed.iter().map(|(name, value)| (*name, value.as_str())).chain([("linger.ms", "1")]);
-    // When a record times out, the client starts its sequence numbers afresh. Records that it then sends again,
-    // and that may already be in the topic, would be doubled though they are answered 202. So none times out.
-    let fixed = [PRODUCING, &[("message.timeout.ms", "0"), ("delivery.report.only.error", "false")], settings].concat();
+    let debug = app.cluster.connection.property("debug").map_or("topic".to_owned(), |given| format!("{given},topic"));
+    let reporting = [("delivery.report.only.error", "false"), ("debug", &debug)];
+    let fixed = [PRODUCING, ONE_EPOCH, &reporting, settings].concat();
     let tuning = Tuning { defaults: &defaults.collect::<Vec<_>>(), fixed: &fixed };
-    let mut producer = Producer::new(app.cluster.connection.client(tuning, Quiet(Receipts::new()))?);
+    let mut producer = Producer::new(app.cluster.connection.client(tuning, Receipts::new())?);
     topics
         .written()
         .try_for_each(|topic| producer.introduce(&topic.name))

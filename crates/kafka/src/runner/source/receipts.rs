@@ -1,23 +1,23 @@
 //! From delivery reports to the one answer that a submission gets.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use leat_core::app::Fate;
 use leat_core::{Rejection, RejectionKind, now_ms};
 use leat_runtime::metrics::Tally;
-use rdkafka::Message;
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientContext, Message};
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use crate::bindings::records::is_surely_unwritten;
-use crate::connection::Quiet;
+use crate::bindings::records::is_marked_unwritten;
+use crate::connection;
 use crate::fault;
 use crate::runner::App;
 use crate::topics::{Addressed, Topic};
-use crate::unpack::Unpacker;
 use crate::writer::is_records_fault;
 
 /// With so many records of a partition in flight, librdkafka sends it no more, and spins while any are queued.
@@ -37,16 +37,19 @@ pub struct Receipt {
     began_ms: i64,
     reply: Option<oneshot::Sender<Fate>>,
     failure: OnceLock<Fate>,
-    /// Those that the broker has refused for what they are, and so has surely not written.
-    refused: Mutex<Vec<(Addressed, Code)>>,
-    /// Where a submission goes that is refused whole, unless this was its second try.
-    second_try: Option<mpsc::UnboundedSender<Refused>>,
-    /// How many records it has. A receipt that is dropped before this is set, as when the app stops, must not count as
-    /// accepted.
-    sent: OnceLock<usize>,
+    /// How many of its records have failed, and are surely not written.
+    unwritten: AtomicUsize,
+    /// The first that the broker has refused for what it is, with its topic. The others were purged along with a refusal.
+    refusal: OnceLock<(String, Code)>,
+    /// Where a submission goes of which nothing was written.
+    tries_again: mpsc::UnboundedSender<Refused>,
+    /// Whether each record has a batch of its own, so that a refusal is final.
+    pub is_careful: bool,
+    /// A receipt that is dropped before this is set, as when the app stops, must not count as accepted.
+    sent: OnceLock<Vec<Addressed>>,
 }
 
-/// A submission of which the broker has refused every record.
+/// A submission of which no record was written, because the broker refused a batch.
 pub struct Refused {
     pub records: Vec<Addressed>,
     pub tally: Tally,
@@ -58,10 +61,10 @@ impl Receipt {
         app: Arc<App>,
         reply: oneshot::Sender<Fate>,
         began_ms: i64,
-        second_try: Option<mpsc::UnboundedSender<Refused>>,
+        tries_again: mpsc::UnboundedSender<Refused>,
     ) -> Self {
-        let (tally, failure, refused, sent) = Default::default();
-        Self { tally, app, began_ms, reply: Some(reply), failure, refused, second_try, sent }
+        let (tally, failure, unwritten, refusal, is_careful, sent) = Default::default();
+        Self { tally, app, began_ms, reply: Some(reply), failure, unwritten, refusal, tries_again, is_careful, sent }
     }
 
     pub fn fail(&self, fate: Fate) {
@@ -79,33 +82,32 @@ impl Receipt {
         }));
     }
 
-    pub fn all_sent(&self, count: usize) {
-        let _ = self.sent.set(count);
+    pub fn all_sent(&self, records: Vec<Addressed>) {
+        let _ = self.sent.set(records);
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
         let Some(reply) = self.reply.take() else { return };
-        let refused = std::mem::take(self.refused.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let fate = match (self.failure.take(), self.sent.get(), refused.first(), &self.second_try) {
+        let (unwritten, refusal) = (*self.unwritten.get_mut(), self.refusal.take());
+        let fate = match (self.failure.take(), self.sent.take(), refusal) {
             (Some(fate), ..) => fate,
-            (_, None, ..) => Fate::Unknown("the app is stopping".to_owned()),
-            (_, _, None, _) => Fate::Accepted,
+            (_, None, _) => Fate::Unknown("the app is stopping".to_owned()),
+            _ if unwritten == 0 => Fate::Accepted,
             // A rejection promises that nothing was written.
-            (_, Some(&sent), Some((first, code)), _) if refused.len() < sent => Fate::Unknown(format!(
+            (_, Some(sent), refusal) if unwritten < sent.len() => Fate::Unknown(format!(
                 "{}, though it has taken other records of the request",
-                not_taken(&first.topic, *code)
+                refusal.map_or("Kafka has refused a batch".to_owned(), |(topic, code)| not_taken(&topic, code))
             )),
-            (.., Some(second_try)) => {
-                let records = refused.into_iter().map(|(record, _)| record).collect();
-                let _ = second_try.send(Refused { records, tally: std::mem::take(&mut self.tally), reply });
-                return;
-            }
-            (_, _, Some((first, code)), None) => {
+            (.., Some((topic, code))) if self.is_careful => {
                 let is_too_large = matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge);
                 let kind = if is_too_large { RejectionKind::TooLarge } else { RejectionKind::Invalid };
-                Fate::Rejected { index: NO_INDEX, rejection: Rejection::of_kind(kind, not_taken(&first.topic, *code)) }
+                Fate::Rejected { index: NO_INDEX, rejection: Rejection::of_kind(kind, not_taken(&topic, code)) }
+            }
+            (_, Some(records), _) => {
+                let _ = self.tries_again.send(Refused { records, tally: std::mem::take(&mut self.tally), reply });
+                return;
             }
         };
         if fate != Fate::Accepted {
@@ -129,6 +131,8 @@ pub struct Receipts {
     pub last_progress: AtomicI64,
     /// Whether its last answer took longer than [`PROMPT_MS`].
     is_slow: AtomicBool,
+    /// When a batch last went to a broker that no longer led its partition.
+    leader_lost: AtomicI64,
     unreported: AtomicUsize,
     window_opened: Notify,
     settled: mpsc::UnboundedSender<Arc<Receipt>>,
@@ -139,8 +143,8 @@ impl Receipts {
         // Each reply that is sent from the client's thread costs a system call, so the runtime lets receipts go.
         let (settled, mut receipts) = mpsc::unbounded_channel();
         tokio::spawn(async move { while receipts.recv().await.is_some() {} });
-        let (is_slow, unreported, window_opened) = Default::default();
-        Self { last_progress: now_ms().into(), is_slow, unreported, window_opened, settled }
+        let (is_slow, leader_lost, unreported, window_opened) = Default::default();
+        Self { last_progress: now_ms().into(), is_slow, leader_lost, unreported, window_opened, settled }
     }
 
     /// Submissions wait here and not in the client, and then go on as one batch.
@@ -162,7 +166,23 @@ impl Receipts {
     }
 }
 
-impl ProducerContext for Quiet<Receipts> {
+impl ClientContext for Receipts {
+    /// A leader that loses its place answers NOT_LEADER_OR_FOLLOWER for a batch that it has already appended, and
+    /// librdkafka 2.16 marks that batch as not persisted. The only sign of it is this line of `debug=topic`, which comes
+    /// through the same queue as the delivery reports, and so before them.
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        if facility == "BROKERUA" {
+            self.leader_lost.store(now_ms(), Ordering::Relaxed);
+        }
+        connection::log(facility, message);
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        connection::log("ERROR", reason);
+    }
+}
+
+impl ProducerContext for Receipts {
     type DeliveryOpaque = Arc<Receipt>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, receipt: Arc<Receipt>) {
@@ -173,12 +193,16 @@ impl ProducerContext for Quiet<Receipts> {
         fault::boundary("before-answer");
         if let Err((error, message)) = result {
             let (topic, code) = (message.topic(), error.rdkafka_error_code().unwrap_or(Code::Unknown));
-            if (is_records_fault(code) || code == Code::InvalidDifferentRecord) && is_surely_unwritten(message) {
-                let (partition, record) = (Some(message.partition()), Unpacker::alone(message));
-                let addressed = Addressed { topic: topic.into(), partition, record };
-                receipt.refused.lock().unwrap_or_else(PoisonError::into_inner).push((addressed, code));
+            let is_refused = is_records_fault(code) || code == Code::InvalidDifferentRecord;
+            let is_unwritten =
+                is_marked_unwritten(message) && self.leader_lost.load(Ordering::Relaxed) < receipt.began_ms;
+            if is_unwritten && (is_refused || code == Code::PurgeQueue) {
+                receipt.unwritten.fetch_add(1, Ordering::Relaxed);
             } else {
                 receipt.fail_in(topic, code);
+            }
+            if is_refused {
+                receipt.refusal.get_or_init(|| (topic.to_owned(), code));
             }
         }
         let _ = self.settled.send(receipt);

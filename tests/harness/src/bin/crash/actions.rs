@@ -224,12 +224,16 @@ fn expire_offsets(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
 /// Only the source's topic and those before `transform` have records that are larger than the lower limit.
 fn change_limits(pipeline: &mut Pipeline<'_>, load: &Load, random: &mut Rng) -> String {
     let (kafka, topics) = (&pipeline.servers.kafka, ["http", "transform"].map(|app| pipeline.name(app)));
+    // A batch that is refused while another waits for its new leader is what makes a client start a new epoch.
+    let mut mover = pipeline.move_leaders(30);
+    mover.until_logged("moved");
     for limit in ["3000", "2000000"] {
         topics.iter().for_each(|topic| kafka.set(topic, "max.message.bytes", limit));
         kill_one(pipeline, random);
         load.until_sent(load.sent() + 1000);
     }
-    "two topics' max.message.bytes lowered to 3,000 and raised".to_owned()
+    assert!(mover.exit().success());
+    "two topics' max.message.bytes lowered to 3,000 and raised, while their leaders moved".to_owned()
 }
 
 /// Each fails again, and so must be one new dead letter.

@@ -17,6 +17,7 @@ pub enum Fault {
     Scale,
     KillBroker,
     FreezeBroker,
+    MoveLeaders,
     RestartDatabase,
     CutKafka,
     CutDatabase,
@@ -28,7 +29,7 @@ pub enum Fault {
 const LONG_FREEZE: Duration = Duration::from_secs(8);
 
 impl Fault {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         Self::Kill,
         Self::LoseDisk("join"),
         Self::LoseDisk("aggregate"),
@@ -38,6 +39,7 @@ impl Fault {
         Self::Scale,
         Self::KillBroker,
         Self::FreezeBroker,
+        Self::MoveLeaders,
         Self::RestartDatabase,
         Self::CutKafka,
         Self::CutDatabase,
@@ -93,6 +95,10 @@ impl Fault {
                 servers.rig.signal(&broker, "CONT");
                 servers.until_whole();
                 format!("{broker} frozen")
+            }
+            Self::MoveLeaders => {
+                assert!(pipeline.move_leaders(30).exit().success());
+                "the leaders of two topics moved 30 times".to_owned()
             }
             Self::RestartDatabase => {
                 servers.rig.signal("postgres", "QUIT");
