@@ -9,6 +9,7 @@ mod defaults;
 mod delivery;
 mod deploy;
 mod edits;
+mod elections;
 mod expiry;
 mod ingest;
 mod outages;

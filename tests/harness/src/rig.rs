@@ -3,6 +3,8 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+use crate::Process;
+
 /// Servers of one test's own, which it may stop and freeze. See `tests/rig`.
 pub struct Rig {
     folder: TempDir,
@@ -39,6 +41,14 @@ impl Rig {
                 _ => std::fs::remove_file(entry.path()).unwrap(),
             }
         }
+    }
+
+    /// Starts a program that passes each partition on to its next replica, so many times. It logs `moved` for each.
+    pub fn move_leaders(&self, topics: &[&str], rounds: usize) -> Process {
+        let mut java = Command::new("java");
+        java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", self.get("KAFKA_CLASSPATH")]);
+        java.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../servers/kafka/MoveLeaders.java"));
+        Process::start(java.args([self.get("KAFKA_BROKERS"), &rounds.to_string()]).args(topics))
     }
 
     fn run(&self, arguments: &[&str], settings: &[(&str, &str)]) -> String {

@@ -10,7 +10,7 @@ import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
 
-/** Passes each partition on to its next replica, five times a second. Arguments: BROKERS ROUNDS TOPIC... */
+/** Passes each partition on to its next replica, again and again. Arguments: BROKERS ROUNDS TOPIC... */
 public final class MoveLeaders {
     private MoveLeaders() {}
 

@@ -225,7 +225,7 @@ fn expire_offsets(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
 fn change_limits(pipeline: &mut Pipeline<'_>, load: &Load, random: &mut Rng) -> String {
     let (kafka, topics) = (&pipeline.servers.kafka, ["http", "transform"].map(|app| pipeline.name(app)));
     // A batch that is refused while another waits for its new leader is what makes a client start a new epoch.
-    let mut mover = pipeline.move_leaders(30);
+    let mut mover = pipeline.move_leaders();
     mover.until_logged("moved");
     for limit in ["3000", "2000000"] {
         topics.iter().for_each(|topic| kafka.set(topic, "max.message.bytes", limit));

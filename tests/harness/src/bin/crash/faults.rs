@@ -97,8 +97,8 @@ impl Fault {
                 format!("{broker} frozen")
             }
             Self::MoveLeaders => {
-                assert!(pipeline.move_leaders(30).exit().success());
-                "the leaders of two topics moved 30 times".to_owned()
+                assert!(pipeline.move_leaders().exit().success());
+                "the leaders of two topics moved again and again".to_owned()
             }
             Self::RestartDatabase => {
                 servers.rig.signal("postgres", "QUIT");

@@ -162,13 +162,8 @@ impl<'a> Pipeline<'a> {
         self.servers.kafka.leat(words)
     }
 
-    /// Starts a program that passes each partition of two topics on to its next replica, so many times.
-    pub fn move_leaders(&self, rounds: usize) -> Process {
-        let (rig, mut java) = (&self.servers.rig, Command::new("java"));
-        java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", rig.get("KAFKA_CLASSPATH")]);
-        java.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../servers/kafka/MoveLeaders.java"));
-        java.args([rig.get("KAFKA_BROKERS"), &rounds.to_string(), &self.name("http"), &self.name("transform")]);
-        Process::start(&mut java)
+    pub fn move_leaders(&self) -> Process {
+        self.servers.rig.move_leaders(&[&self.name("http"), &self.name("transform")], 8)
     }
 
     /// Starts an instance, at the end of the list.
