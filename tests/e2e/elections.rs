@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use leat_harness::{Kafka, Process, Rig, http, until};
+use leat_harness::{Kafka, PATIENCE, Process, Rig, http, until};
 
 use crate::support::sorted;
 
@@ -14,9 +14,11 @@ fn no_request_is_doubled_by_leader_elections_or_by_a_refusal_among_them() {
     let kafka = Kafka::at(rig.get("KAFKA_BROKERS"));
     let app = Process::ready(&mut kafka.app("http", &["--port=0", "--output=t", "--partitions=12"]));
     let (url, next, is_over) = (app.url(), AtomicUsize::new(0), AtomicBool::new(false));
+    let began = Instant::now();
     let client = |key: usize| {
         let (http, mut accepted) = (http::Client::default(), Vec::new());
-        while !is_over.load(Relaxed) {
+        // The deadline ends the clients if the test fails before it does.
+        while !is_over.load(Relaxed) && began.elapsed() < 3 * PATIENCE {
             let body = format!("{:0500}", next.fetch_add(1, Relaxed));
             let answer = http.post(&url, &[("username", &key.to_string())], body.as_bytes()).unwrap();
             assert!([202, 503].contains(&answer.status), "{answer:?}");
