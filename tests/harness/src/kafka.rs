@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -291,9 +292,12 @@ impl Kafka {
     #[track_caller]
     pub fn until_caught_up(&self, group: &str, topic: &str) {
         let (member, mut before) = (self.member_of(group), Vec::new());
+        let seen = LastSeen(RefCell::default());
         // Each step of progress renews the patience.
         while !until_some(&format!("{group} to catch up with {topic}"), || {
-            let (ends, offsets) = (self.ends(topic)?, self.offsets(&member, topic));
+            let (ends, offsets) = (self.ends(topic), self.offsets(&member, topic));
+            seen.0.replace(format!("{group} has {offsets:?} of {topic}, whose first and end offsets are {ends:?}"));
+            let ends = ends?;
             let is_caught_up = ends.iter().zip(&offsets).all(|((_, end), offset)| offset.max(&0) >= end);
             (is_caught_up || std::mem::replace(&mut before, offsets) != before).then_some(is_caught_up)
         }) {
@@ -325,6 +329,17 @@ impl Kafka {
 
     fn admin(&self) -> AdminClient<DefaultClientContext> {
         self.config().create().unwrap()
+    }
+}
+
+/// Says where things stood if a wait gives up.
+struct LastSeen(RefCell<String>);
+
+impl Drop for LastSeen {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.0.borrow());
+        }
     }
 }
 

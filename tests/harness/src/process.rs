@@ -194,7 +194,10 @@ impl Drop for Process {
         let _ = self.child.wait();
         if std::thread::panicking() {
             let log = self.log();
-            let lines: Vec<_> = log.lines().filter(|line| !line.contains("is a dead letter")).collect();
+            let (letters, mut lines): (Vec<_>, Vec<_>) =
+                log.lines().partition(|line| line.contains("is a dead letter"));
+            // They would crowd out the rest, but the last shows until when the app was at work.
+            lines.extend(letters.last());
             eprintln!("--- the log of process {}\n{}", self.id(), lines[lines.len().saturating_sub(40)..].join("\n"));
             let output = self.stdout();
             let lines: Vec<_> = output.lines().collect();

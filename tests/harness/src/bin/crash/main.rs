@@ -33,7 +33,7 @@ struct Arguments {
     /// Go on until an operator has acted at least this many times. The default is once in each way
     #[arg(long, default_value_t = Action::ALL.len())]
     actions: usize,
-    /// Only the faults and actions whose names have this in them, such as CutKafka or Edit
+    /// Only the faults and actions whose names have this in them, such as CutKafka, or one of several: Edit|Replay
     #[arg(long, default_value = "")]
     only: String,
     /// Requests a second
@@ -75,7 +75,11 @@ struct Deck<T> {
 impl<T: Copy + std::fmt::Debug> Deck<T> {
     fn of(all: &[T], only: &str) -> Self {
         Self {
-            kinds: all.iter().copied().filter(|kind| format!("{kind:?}").contains(only)).collect(),
+            kinds: all
+                .iter()
+                .copied()
+                .filter(|kind| only.split('|').any(|part| format!("{kind:?}").contains(part)))
+                .collect(),
             left: Vec::new(),
             drawn: 0,
         }
