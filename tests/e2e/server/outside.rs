@@ -91,6 +91,10 @@ fn a_spring_jar_is_put_in_and_taken_out_with_no_loss_or_repeat() {
     for definition in ["http --port=0 | relay --spring.cloud.function.definition=relay | log", "http --port=0 | log"] {
         server.stream(&["apply", "--name", "NAME", definition]);
         load.go_on();
+        // Spring is at-least-once. A JVM that is still warming up on its backlog can outlast the time that the server
+        // gives it to stop, and is then killed with records that it has relayed and not committed.
+        let written = server.kafka.size(&server.topic("http"));
+        until("the backlog to pass", || server.logged("log").len() >= written);
     }
     let posted = load.end();
     server.kafka.until_caught_up(&server.topic("log"), &server.topic("http"));

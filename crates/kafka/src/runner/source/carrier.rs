@@ -28,7 +28,7 @@ const PART: &str = "producer";
 /// librdkafka 2.16 recovers from a gap in one partition's sequence numbers by starting a new epoch, in all partitions.
 /// A batch that is waiting to be sent again then gets new numbers, so the broker cannot tell that it has it already, and
 /// its records are doubled though they are answered 202. Each setting removes one cause of a gap. What remains is
-/// UNKNOWN_PRODUCER_ID, which Kafka has not answered to such a producer since 2.5.
+/// a broker that answers UNKNOWN_PRODUCER_ID, on which the client starts a new epoch whatever its settings are.
 const ONE_EPOCH: &[(&str, &str)] = &[
     // A record that times out.
     ("message.timeout.ms", "0"),
