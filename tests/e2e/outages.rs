@@ -3,6 +3,7 @@
 use leat_harness::{Database, Kafka, Process, Rig, http, until};
 
 use crate::delivery::accepted_of;
+use crate::server::rig::Server;
 use crate::support::{JSON, Wiring, assert_each_once, numbered, sorted};
 
 fn ingest_on_own_broker(options: &[&str]) -> (Rig, Kafka, Process) {
@@ -51,6 +52,19 @@ fn a_frozen_broker_under_500_clients_gives_prompt_refusals_and_the_app_recovers(
     assert!(answers.iter().any(|answer| answer.body.contains("--max-in-flight")));
     rig.signal("kafka-1", "CONT");
     until("the app to recover", || http::post(&url, JSON, "1").status == 202 && app.health("", "ready").status == 200);
+}
+
+/// A client that is not asked keeps every error of the outage in memory.
+#[test]
+fn with_the_broker_down_the_server_keeps_only_the_client_that_it_asks() {
+    let rig = Rig::up(&["kafka"], &[]);
+    let server = Server::on(Kafka::at(rig.get("KAFKA_BROKERS")), &[], &[]);
+    server.deploy("http --port=0 | first: bridge | second: bridge | log");
+    until("a client for each group", || server.process.kafka_clients() >= 3);
+    rig.signal("kafka-1", "KILL");
+    until("the others to be closed", || server.process.kafka_clients() == 1);
+    rig.start("kafka-1");
+    until("the lag to be measured again", || server.status()["apps"][3]["lag"][server.topic("second")] == 0);
 }
 
 #[test]

@@ -94,15 +94,17 @@ impl Server {
         let releases = self.store.all_deployed().unwrap_or_default();
         for app in releases.iter().flat_map(|release| &release.apps).filter(|app| !app.is_source()) {
             let Ok(connection) = self.platform.connection(app) else { continue };
+            // Each question to a cluster that is down would wait for seconds. A client that is kept and not asked would
+            // pile up its errors.
+            if unreachable.contains(&connection) {
+                continue;
+            }
             let key = (connection.clone(), app.group().to_owned());
             let Ok(survey) = known.remove(&key).map_or_else(|| self.platform.survey(app), Ok) else { continue };
-            // Each question to a cluster that is down would wait for seconds.
-            if !unreachable.contains(&connection) {
-                match backlog(&survey, &connection, app, self.gauges.backlog(app)) {
-                    Ok(backlog) => drop(backlogs.insert(app.name(), backlog)),
-                    Err(_) if survey.ends(&app.inputs[0]).is_err() => unreachable.push(connection),
-                    Err(_) => {}
-                }
+            match backlog(&survey, &connection, app, self.gauges.backlog(app)) {
+                Ok(backlog) => drop(backlogs.insert(app.name(), backlog)),
+                Err(_) if survey.ends(&app.inputs[0]).is_err() => unreachable.push(connection),
+                Err(_) => {}
             }
             surveys.insert(key, survey);
         }

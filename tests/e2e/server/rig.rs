@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 pub const TEXT: &[(&str, &str)] = &[("content-type", "text/plain")];
 
-/// A server of one test's own, on the shared broker, and a name for a stream. No app outlives it.
+/// A server of one test's own, and a name for a stream. No app outlives it.
 pub struct Server {
     pub kafka: Kafka,
     pub name: String,
@@ -26,7 +26,11 @@ impl Server {
     }
 
     pub fn with(options: &[&str], environment: &[(&str, &str)]) -> Self {
-        let (kafka, folder, port) = (Kafka::shared(), TempDir::with_prefix("leat-server-").unwrap(), free_port());
+        Self::on(Kafka::shared(), options, environment)
+    }
+
+    pub fn on(kafka: Kafka, options: &[&str], environment: &[(&str, &str)]) -> Self {
+        let (folder, port) = (TempDir::with_prefix("leat-server-").unwrap(), free_port());
         let mut command = kafka.leat(&["server", &format!("--port={port}")]);
         command.args(options).envs(environment.iter().copied()).current_dir(&folder);
         let process = Process::ready(&mut command);

@@ -178,9 +178,18 @@ impl Process {
 
     /// The same, of the threads that have this in their name.
     pub fn thread_cpu_seconds(&self, name: &str) -> f64 {
+        self.thread_stats(name).map(|stat| cpu_seconds_in(&stat)).sum()
+    }
+
+    /// Each has one main thread.
+    pub fn kafka_clients(&self) -> usize {
+        self.thread_stats("rdk:main").count()
+    }
+
+    fn thread_stats(&self, name: &str) -> impl Iterator<Item = String> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
         let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("stat")).ok());
-        stats.filter(|stat| stat.contains(name)).map(|stat| cpu_seconds_in(&stat)).sum()
+        stats.filter(move |stat| stat.contains(name))
     }
 
     pub fn open_files(&self) -> usize {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use leat_core::topic;
 use leat_topology::StreamApp;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 
 use super::{Contents, Entry, Wiring};
 use crate::bindings::admin::NewTopic;
@@ -32,13 +32,16 @@ const PRODUCING: &[(&str, &str)] = &[
     ("message.timeout.ms", "10000"),
 ];
 
+/// It is kept between writes, so it needs a thread to serve it. In an outage its errors would otherwise pile up.
+type Producer = Closing<ThreadedProducer<Quiet<FirstError>>>;
+
 pub struct Journal {
     pub cluster: Arc<Cluster>,
     pub stream: String,
     pub topic: String,
     replication_factor: Option<i32>,
     contents: Mutex<Arc<Contents>>,
-    producer: Mutex<Option<Closing<BaseProducer<Quiet<FirstError>>>>>,
+    producer: Mutex<Option<Producer>>,
 }
 
 impl Journal {
@@ -165,8 +168,9 @@ impl Journal {
         lock(&self.producer).take();
     }
 
-    fn new_producer(&self) -> Result<Closing<BaseProducer<Quiet<FirstError>>>, Failure> {
-        let tuning = Tuning { defaults: &[], fixed: PRODUCING };
+    fn new_producer(&self) -> Result<Producer, Failure> {
+        // Going back to the bootstrap servers has no backoff, and the producer after a failed one starts there anyway.
+        let tuning = Tuning { defaults: &[("metadata.recovery.strategy", "none")], fixed: PRODUCING };
         Ok(Closing::new(self.cluster.connection.client(tuning, Quiet(FirstError::default()))?, Duration::ZERO))
     }
 }
