@@ -49,6 +49,8 @@ struct Arguments {
 
 /// What an app may gain between a fifth of an outage and its end.
 const MEMORY_SLACK_MIB: f64 = 2.0;
+/// The join and the aggregate work on without PostgreSQL, and so fill the memtable of their state.
+const MEMTABLE_MIB: f64 = 8.0;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -178,7 +180,8 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
         std::thread::sleep(length - length / 5);
         for ((app, early), (_, late)) in early.into_iter().zip(pipeline.memory()) {
             println!("without {}: {app:12} {early:5.1} MiB, then {late:5.1} MiB", processes[0].trim_end_matches("-1"));
-            is_flat &= late <= early + MEMORY_SLACK_MIB;
+            let writes_state = processes == ["postgres"] && (app.starts_with("join") || app.starts_with("aggregate"));
+            is_flat &= late <= early + MEMORY_SLACK_MIB + if writes_state { MEMTABLE_MIB } else { 0.0 };
         }
         processes.iter().for_each(|process| servers.rig.start(process));
         servers.until_whole();
