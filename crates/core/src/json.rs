@@ -43,6 +43,18 @@ pub fn read_array(json: &str) -> Option<Vec<&str>> {
     Some(elements)
 }
 
+/// The JSON text of one of the `count` parts of a composite key, if the key is an array.
+pub fn key_part(key: &[u8], index: usize, count: usize) -> Result<Option<&str>, String> {
+    match str::from_utf8(key).ok().and_then(read_array) {
+        Some(parts) if parts.len() != count => Err(format!(
+            "the record's key is a list of {}, and the key that it should fill has {count} parts; make it a map, such \
+             as {{shop: payload.shop}}, which fills them by name",
+            parts.len()
+        )),
+        parts => Ok(parts.and_then(|parts| parts.get(index).copied())),
+    }
+}
+
 /// The one JSON value that `text` holds, without the space around it.
 pub fn read_value(text: &str) -> Option<&str> {
     let mut cursor = Cursor(without_bom(text));

@@ -187,10 +187,11 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
-    /// Key columns that are still absent come from the record's key: its JSON fields, or else all of it.
+    /// Key columns that are still absent come from the record's key: its JSON fields by name, the elements of a JSON
+    /// array in order, or else all of it.
     fn complete_key(&mut self, row: &mut Row<'a>, message: &'a Message) -> Result<(), String> {
         let mapping = self.mapping;
-        for &column in &mapping.key {
+        for (index, &column) in mapping.key.iter().enumerate() {
             if let Some(key) = message.record.key.as_deref().filter(|_| row.get(column).is_none()) {
                 let is_its_field = |name: &str| match mapping.place(name) {
                     Place::Columns(columns) => columns.contains(&column),
@@ -200,7 +201,8 @@ impl<'a> Reader<'a, '_> {
                     Ok(()) => {
                         self.fields.iter().find(|(name, _)| is_its_field(name)).map(|(_, json)| Datum::from_json(json))
                     }
-                    Err(_) => (mapping.key.len() == 1).then_some(Ok(Datum::Bytes(key.into()))),
+                    Err(_) if mapping.key.len() == 1 => Some(Ok(Datum::Bytes(key.into()))),
+                    Err(_) => json::key_part(key, index, mapping.key.len())?.map(Datum::from_json),
                 };
                 datum.map_or(Ok(()), |datum| self.put(row, column, datum?))?;
             }

@@ -100,15 +100,19 @@ fn is_not_older(field: &str, document: &RawDocumentBuf) -> Result<RawBson, Strin
     }
 }
 
-/// Key fields that the payload lacks come from the record's key: its JSON fields, or else all of it as text.
+/// Key fields that the payload lacks come from the record's key: its JSON fields by name, the elements of a JSON array
+/// in order, or else all of it as text.
 fn complete_key(document: &mut RawDocumentBuf, key: &[String], record_key: Option<&[u8]>) -> Result<(), String> {
     let Some(record_key) = record_key else { return Ok(()) };
-    for field in key {
+    for (index, field) in key.iter().enumerate() {
         if get(document, field).is_some() {
             continue;
         }
         if let Some(text) = plain_text(record_key).filter(|_| key.len() == 1) {
             document.append(field_name(field)?, text);
+        } else if let Some(part) = leat_core::json::key_part(record_key, index, key.len())? {
+            let wrapped = document::read(format!(r#"{{"part":{part}}}"#).as_bytes())?;
+            document.append(field_name(field)?, get(&wrapped, "part").unwrap_or(RawBsonRef::Null));
         } else if let Some(value) = document::read(record_key).ok().as_ref().and_then(|fields| get(fields, field)) {
             document.append(field_name(field)?, value);
         }

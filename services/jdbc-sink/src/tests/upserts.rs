@@ -56,6 +56,18 @@ async fn a_tombstone_finds_its_row_by_a_json_key_or_an_expression() {
 }
 
 #[tokio::test]
+async fn a_key_that_is_a_list_fills_the_key_columns_in_their_order() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (n integer, item varchar(9), shop integer, PRIMARY KEY (shop, item))").await;
+        let keys = [r#"[1,"a, b"]"#, r#"[2,"c"]"#, "[3]", r#"[4,"d",5]"#];
+        let records = keys.map(|key| keyed(key, Some(r#"{"n":7}"#))).into_iter().chain([keyed(keys[1], None)]);
+        let rejected = write(&mut db.sink("mode=upsert").await, batch(records.collect())).await;
+        assert_rejected(rejected, &[(2, "a list of 1"), (3, "a list of 3")]);
+        assert_eq!(db.sql("SELECT * FROM t").await, ["7|a, b|1"]);
+    }
+}
+
+#[tokio::test]
 async fn an_upsert_never_overwrites_the_row_of_another_key() {
     for mut db in Db::each().await {
         db.sql("CREATE TABLE t (id integer PRIMARY KEY, email varchar(9) UNIQUE, name text)").await;

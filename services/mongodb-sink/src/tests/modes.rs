@@ -56,9 +56,11 @@ async fn a_tombstone_finds_its_document_by_a_text_or_json_key() {
         keyed(r#"{"a":1,"b":2}"#, Some(r#"{"b":2,"v":2}"#)),
         keyed(r#"{"b":1,"a":1}"#, None),
         keyed("1", None),
+        keyed(r#"[3,"x"]"#, Some(r#"{"v":3}"#)),
+        keyed("[1,2]", None),
     ];
     assert_rejected(sink.feed(records).await, &[(3, "key field a")]);
-    assert_eq!(db.documents("pairs").await, [doc! { "b": 2, "v": 2, "a": 1 }]);
+    assert_eq!(db.documents("pairs").await, [doc! { "v": 3, "a": 3, "b": "x" }]);
 }
 
 #[tokio::test]
