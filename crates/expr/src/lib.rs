@@ -88,6 +88,11 @@ impl Expression {
         syntax::canonical(&self.0.source)
     }
 
+    /// Whether it is written as a list or map, such as `{payload.a, payload.b}`. Others may give one too.
+    pub fn is_list_or_map(&self) -> bool {
+        matches!(self.0.node.kind, syntax::Kind::List(_) | syntax::Kind::Map(_))
+    }
+
     /// True if it reads nothing of the record, as `'http://x'` does not. It may still read the clock.
     pub fn is_constant(&self) -> bool {
         !self.0.reads_record

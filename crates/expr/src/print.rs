@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{Debug, LowerExp, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 
 use crate::error::{Result, fail};
 use crate::number::Number;
@@ -27,6 +28,17 @@ impl Value<'_> {
     pub fn to_json(&self) -> Result<String> {
         let mut text = String::with_capacity(self.extent() + 16);
         self.write_json(&mut text).map(|()| text)
+    }
+
+    /// The bytes of a key or an id, or `None` for null. A list or map is JSON: Java's `toString` would give
+    /// `{'a, b', 'c'}` and `{'a', 'b, c'}` the same key, and no other program could take that key apart.
+    pub fn to_key(&self) -> Result<Option<Bytes>> {
+        Ok(Some(match self {
+            Self::Null => return Ok(None),
+            Self::Bytes(bytes) => Bytes::copy_from_slice(bytes),
+            Self::List(_) | Self::Map(_) | Self::Entry(_) | Self::Headers(_) => self.to_json()?.into(),
+            _ => self.to_text().into_owned().into(),
+        }))
     }
 
     /// As [`Self::to_text`], but bytes that are not UTF-8 are an error.

@@ -78,6 +78,10 @@ impl Exact {
         }
     }
 
+    pub fn to_f64(&self) -> f64 {
+        Number::of(&self.value()).map_or(f64::NAN, Number::to_f64)
+    }
+
     /// The double that is nearest to the exact mean.
     pub fn mean(&self, count: i64) -> Result<Value<'static>> {
         Ok(match self {

@@ -1,22 +1,29 @@
 //! Expressions over a group of records, such as `{orders: #count(), total: #sum(payload.amount)}`.
 
+mod distinct;
 mod exact;
 mod kept;
+mod percentile;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use distinct::Distinct;
 use exact::Exact;
 use kept::Kept;
 use leat_core::{Diagnostic, Message};
+use percentile::Distribution;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, fail};
 use crate::eval::Scope;
 use crate::syntax::{self, AggregateCall, Fold, Tree};
 use crate::{EvalError, Value, compare};
+
+/// The most values that an accumulator keeps one by one. Each record of a group reads and writes them all.
+const MAX_EXACT_VALUES: usize = 1000;
 
 /// A parsed aggregation. Each call of an aggregate function in it has an accumulator.
 #[derive(Clone)]
@@ -35,13 +42,19 @@ enum Accumulator {
     /// The value that has won so far, and the time of its record.
     Chosen(Kept, i64),
     Reduced(Kept),
+    Distinct(Distinct),
+    Distribution(Distribution),
+    /// Values, each with the time of its record, in the order of those times.
+    Collected(Vec<(Kept, i64)>),
 }
 
 impl Aggregation {
     pub fn parse(text: &str) -> Result<Self, Diagnostic> {
         let tree = syntax::parse_with(text, &[], true)?;
         if tree.aggregates.is_empty() {
-            let help = "use #count(), #sum, #avg, #min, #max, #first, #last or #reduce".to_owned();
+            let help = "use #count(), #countDistinct, #sum, #avg, #min, #max, #percentile, #first, #last, #collect or \
+                        #reduce"
+                .to_owned();
             return Err(Diagnostic::new("the expression aggregates nothing", text, 0..text.len()).with_help(help));
         }
         Ok(Self(Arc::new(tree)))
@@ -88,6 +101,9 @@ impl Aggregation {
                 _ if value.is_null() => return Ok(()),
                 Fold::Count => Accumulator::Total(1, Exact::ZERO),
                 Fold::Sum | Fold::Avg => Accumulator::Total(1, Exact::of(&value)?),
+                Fold::CountDistinct => Accumulator::Distinct(Distinct::of(&value.to_key()?.unwrap_or_default())),
+                Fold::Percentile(_) => Accumulator::Distribution(Distribution::of(&value)?),
+                Fold::Collect => Accumulator::Collected(vec![(Kept::of(&value)?, time)]),
                 Fold::Min | Fold::Max if *accumulator == Accumulator::Empty => {
                     // A first value that has no order, such as NaN, would stay and fail every record after it.
                     let kept = Kept::of(&value)?;
@@ -120,13 +136,20 @@ impl Aggregation {
     /// The value for a group. `message` supplies `#key`, `#timestamp` and `headers`.
     pub fn result<'a>(&'a self, group: &'a Accumulators, message: &'a Message) -> Result<Value<'a>> {
         let value = |(call, accumulator): (&'a AggregateCall, &'a Accumulator)| match (call.fold, accumulator) {
-            (Fold::Count | Fold::Sum, Accumulator::Empty) => Ok(Value::Long(0)),
+            (Fold::Count | Fold::CountDistinct | Fold::Sum, Accumulator::Empty) => Ok(Value::Long(0)),
+            (Fold::Collect, Accumulator::Empty) => Ok(Value::list([])),
             (Fold::Reduce, Accumulator::Empty) => Scope::with_slots(message, Vec::new()).run(&call.arguments[0]),
             (_, Accumulator::Empty) | (Fold::Avg, Accumulator::Total(0, _)) => Ok(Value::Null),
             (Fold::Count, Accumulator::Total(count, _)) => Ok(Value::Long(*count)),
             (Fold::Avg, Accumulator::Total(count, sum)) => sum.mean(*count),
             (_, Accumulator::Total(_, sum)) => Ok(sum.value()),
             (_, Accumulator::Chosen(kept, _) | Accumulator::Reduced(kept)) => kept.value(),
+            (_, Accumulator::Distinct(distinct)) => distinct.count().map(Value::Long),
+            (Fold::Percentile(percent), Accumulator::Distribution(values)) => values.at(percent),
+            (_, Accumulator::Distribution(_)) => fail!("the state is that of a #percentile"),
+            (_, Accumulator::Collected(values)) => {
+                values.iter().map(|(kept, _)| kept.value()).collect::<Result<Vec<_>>>().map(Value::list)
+            }
         };
         let slots = self.0.aggregates.iter().zip(&group.0).map(value).collect::<Result<_>>();
         let result = slots.and_then(|slots| Scope::with_slots(message, slots).run(&self.0.node));
@@ -149,8 +172,8 @@ impl Aggregation {
 }
 
 fn combine(call: &AggregateCall, earlier: &mut Accumulator, later: &Accumulator, message: &Message) -> Result<()> {
-    use Accumulator::{Chosen, Empty, Reduced, Total};
-    *earlier = match (&*earlier, later) {
+    use Accumulator::{Chosen, Collected, Distinct, Distribution, Empty, Reduced, Total};
+    *earlier = match (&mut *earlier, later) {
         (_, Empty) => return Ok(()),
         (Empty, _) => later.clone(),
         (Total(count, sum), Total(more, addend)) => Total(count.saturating_add(*more), sum.plus(addend)?),
@@ -169,6 +192,16 @@ fn combine(call: &AggregateCall, earlier: &mut Accumulator, later: &Accumulator,
         (Reduced(acc), Reduced(other)) if call.arguments.len() == 3 => {
             let scope = Scope::with_slots(message, vec![acc.value()?, other.value()?]);
             Reduced(Kept::of(&scope.run(&call.arguments[2])?)?)
+        }
+        (Distinct(own), Distinct(more)) => Distinct(own.merged(more)?),
+        (Distribution(own), Distribution(more)) => Distribution(own.merged(more)?),
+        (Collected(own), Collected(more)) if own.len() + more.len() > MAX_EXACT_VALUES => {
+            return fail!("#collect keeps at most {MAX_EXACT_VALUES} values; use smaller groups or shorter windows");
+        }
+        (Collected(own), Collected(more)) => {
+            own.extend_from_slice(more);
+            own.sort_by_key(|(_, time)| *time);
+            return Ok(());
         }
         _ => return fail!("these groups cannot be merged"),
     };

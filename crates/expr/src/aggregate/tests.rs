@@ -117,3 +117,71 @@ fn names_out_of_place_are_refused_with_the_mend() {
     }
     assert!(Expression::parse("#other").unwrap_err().to_string().contains("`join`"));
 }
+
+#[test]
+fn distinct_values_percentiles_and_collections_are_exact_while_small() {
+    let source = "{#countDistinct(payload.n), #percentile(payload.n, 0), #percentile(payload.n, 50), \
+                  #percentile(payload.n, 75.1), #collect(payload.n)}";
+    let payloads = [r#"{"n":19.90}"#, r#"{"n":9007199254740993}"#, "{}", r#"{"n":-1}"#, r#"{"n":19.90}"#];
+    let expected = "[3,-1,19.90,9007199254740993,[19.90,9007199254740993,-1,19.90]]";
+    assert_eq!(result(source, &payloads).unwrap(), expected);
+    assert_eq!(result(source, &["{}"]).unwrap(), "[0,null,null,null,[]]");
+    assert_eq!(result("#countDistinct(payload.split('/'))", &["a, b/c", "a/b, c", "a/b, c"]).unwrap(), "2");
+
+    let numbers: Vec<_> = (1..=MAX_EXACT_VALUES + 1).rev().map(|number| number.to_string()).collect();
+    let numbers: Vec<_> = numbers.iter().map(String::as_str).collect();
+    let source = "{#countDistinct(payload), #percentile(payload, 99.9), #collect(payload).size()}";
+    assert_eq!(result(source, &numbers[1..]).unwrap(), "[1000,999,1000]");
+    assert!(result(source, &numbers).unwrap_err().to_string().contains("#collect keeps at most 1000 values"));
+}
+
+#[test]
+fn a_percentile_needs_its_percent_written_out() {
+    for percent in ["101", "-1", "payload.p", "'95'"] {
+        let error = Aggregation::parse(&format!("#percentile(payload, {percent})")).err().unwrap();
+        assert!(error.to_string().contains("from 0 to 100"), "{error}");
+    }
+    assert!(Aggregation::parse("#percentile(payload)").err().unwrap().to_string().contains("#percentile(x, 95)"));
+}
+
+/// Values are spread over groups of very unlike sizes, which are then merged, so that every pair of forms meets.
+#[test]
+fn sketches_keep_their_error_and_do_not_depend_on_order_or_merging() {
+    let source =
+        "{#countDistinct(payload), #percentile(payload, 5), #percentile(payload, 50), #percentile(payload, 99)}";
+    let aggregation = Aggregation::parse(source).unwrap();
+    for seed in 0..4 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut values: Vec<_> = (0..1500 << seed).map(|_| random.i64(-1000..1 << 40) >> random.u32(..30)).collect();
+        let mut results = Vec::new();
+        for cuts in [[0, 0], [3, 1200], [values.len() / 2, values.len() - 10]] {
+            random.shuffle(&mut values);
+            let texts: Vec<_> = values.iter().map(i64::to_string).collect();
+            let (texts, mut all) = (texts.iter().map(String::as_str).collect::<Vec<_>>(), aggregation.empty());
+            for part in [&texts[..cuts[0]], &texts[cuts[0]..cuts[1]], &texts[cuts[1]..]] {
+                aggregation.merge(&mut all, &group(&aggregation, part).unwrap(), &Message::default()).unwrap();
+            }
+            results.push(aggregation.result(&all, &Message::default()).unwrap().to_json().unwrap());
+        }
+        assert!(results.iter().all(|result| *result == results[0]), "{results:?}");
+
+        values.sort_unstable();
+        let estimates: [f64; 4] = serde_json::from_str(&results[0]).unwrap();
+        let distinct = values.chunk_by(|a, b| a == b).count() as f64;
+        assert!((estimates[0] / distinct - 1.0).abs() < 0.025, "{} for {distinct}", estimates[0]);
+        for (percent, estimate) in [5, 50, 99].into_iter().zip(&estimates[1..]) {
+            let exact = values[(values.len() * percent).div_ceil(100) - 1] as f64;
+            assert!((estimate - exact).abs() <= 0.01 * exact.abs(), "{estimate} for {exact}");
+        }
+    }
+}
+
+/// A new version of the library that writes or hashes in another way would spoil the sketches that users have stored.
+#[test]
+fn the_stored_form_of_sketches_stays_the_same() {
+    let aggregation = Aggregation::parse("{#countDistinct(payload), #percentile(payload, 95)}").unwrap();
+    let numbers: Vec<_> = (0..2000).map(|number| number.to_string()).collect();
+    let stored = group(&aggregation, &numbers.iter().map(String::as_str).collect::<Vec<_>>()).unwrap();
+    let bytes = postcard::to_stdvec(&stored).unwrap();
+    assert_eq!((bytes.len(), xxhash_rust::xxh3::xxh3_64(&bytes)), (17_055, 7_055_244_082_945_865_767));
+}

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::Node;
 use super::parser::{Parsed, Parser};
+use super::{Kind, Node};
+use crate::number::Number;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
@@ -15,6 +16,28 @@ pub enum Fold {
     First,
     Last,
     Reduce,
+    CountDistinct,
+    Percentile(Percent),
+    Collect,
+}
+
+/// In millionths of a percent, so that a share of a count is worked out with no rounding error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Percent(u32);
+
+impl Percent {
+    const ONE: u32 = 1_000_000;
+
+    fn of_literal(node: &Node) -> Option<Self> {
+        let Kind::Literal(value) = &node.kind else { return None };
+        let percent = Number::of(value).map(Number::to_f64).filter(|percent| (0.0..=100.0).contains(percent))?;
+        Some(Self((percent * f64::from(Self::ONE)).round() as u32))
+    }
+
+    /// This share of a count, rounded up.
+    pub fn of(self, count: u64) -> u64 {
+        (u128::from(count) * u128::from(self.0)).div_ceil(u128::from(100 * Self::ONE)) as u64
+    }
 }
 
 pub struct AggregateCall {
@@ -23,7 +46,7 @@ pub struct AggregateCall {
     pub span: Range<usize>,
 }
 
-const FOLDS: [(&str, Fold); 8] = [
+const FOLDS: [(&str, Fold); 11] = [
     ("count", Fold::Count),
     ("sum", Fold::Sum),
     ("avg", Fold::Avg),
@@ -32,6 +55,9 @@ const FOLDS: [(&str, Fold); 8] = [
     ("first", Fold::First),
     ("last", Fold::Last),
     ("reduce", Fold::Reduce),
+    ("countDistinct", Fold::CountDistinct),
+    ("percentile", Fold::Percentile(Percent(0))),
+    ("collect", Fold::Collect),
 ];
 
 /// The variables of `#reduce`'s initial value, its step, and its merging of two sessions.
@@ -52,7 +78,7 @@ impl Parser<'_> {
         Err(self.fault(format!("#{name} cannot be used here"), span, &*format!("it belongs in {place}")))
     }
 
-    fn aggregate(&mut self, name: &str, fold: Fold, span: Range<usize>) -> Parsed<usize> {
+    fn aggregate(&mut self, name: &str, mut fold: Fold, span: Range<usize>) -> Parsed<usize> {
         let mut calls = self.aggregates.take().unwrap_or_default();
         // The arguments are read from each record, even where the call stands in a projection.
         let was_on_element = std::mem::take(&mut self.is_on_element);
@@ -71,11 +97,19 @@ impl Parser<'_> {
         let (counts, signature) = match fold {
             Fold::Count => (0..=1, "#count() or #count(x)".to_owned()),
             Fold::Reduce => (2..=3, "#reduce(initial, step) or #reduce(initial, step, merge)".to_owned()),
+            Fold::Percentile(_) => (2..=2, "#percentile(x, 95)".to_owned()),
             _ => (1..=1, format!("#{name}(x)")),
         };
         if !counts.contains(&arguments.len()) {
             let message = format!("#{name} does not take this number of arguments");
             return Err(self.fault(message, span, &*format!("write {signature}")));
+        }
+        if let Fold::Percentile(percent) = &mut fold
+            && let Some(written) = arguments.pop()
+        {
+            let help = "write it out, as in #percentile(x, 95) or #percentile(x, 99.9)";
+            *percent = Percent::of_literal(&written)
+                .ok_or_else(|| self.fault("this must be a number from 0 to 100".to_owned(), written.span, help))?;
         }
         let text = |span: &Range<usize>| super::canonical(&self.source[span.clone()]);
         let slot = calls.iter().position(|call| text(&call.span) == text(&span)).unwrap_or(calls.len());

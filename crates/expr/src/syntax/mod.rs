@@ -8,7 +8,7 @@ mod parser;
 use std::cmp::Ordering;
 use std::ops::Range;
 
-pub use aggregates::{AggregateCall, Fold};
+pub use aggregates::{AggregateCall, Fold, Percent};
 use leat_core::Diagnostic;
 
 use crate::library::{Function, Method, Run};
