@@ -13,6 +13,7 @@ pub static CATALOG: Catalog = Catalog {
         &leat_steps::HEADER_ENRICHER,
         &leat_steps::BRIDGE,
         &leat_stateful::AGGREGATE,
+        &leat_stateful::DEDUPE,
         &leat_stateful::JOIN,
         &leat_stateful::TABLE,
         &leat_http_request::SPEC,

@@ -47,9 +47,10 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
         });
     };
     let runtime = tokio::runtime::Builder::new_current_thread().build().map_err(|error| error.to_string())?;
-    let mut now = 0;
+    let (mut timestamp, mut now) = (0, leat_core::now_ms());
     for (entrance, mut record) in lines {
-        now = *record.timestamp.get_or_insert(now);
+        timestamp = *record.timestamp.get_or_insert(timestamp);
+        now = now.max(timestamp);
         match entrance {
             Entrance::Source(app) => network.submit(app, vec![Parcel::new(0, record)], now, &mut observe),
             Entrance::Topic(topic) => network.publish(topic.into(), Parcel::new(0, record)),

@@ -81,7 +81,7 @@ defaults:
   # One with no labelSelector spreads the app's own pods.
   topologySpreadConstraints: []
 
-# What `aggregate`, `join` and `table` get over those defaults.
+# What `aggregate`, `dedupe`, `join` and `table` get over those defaults.
 stateful:
   storage:
     # With false, the volume is an emptyDir of this size, and each new pod restores its state from Kafka.

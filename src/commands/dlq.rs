@@ -31,6 +31,9 @@ pub struct Which {
     /// At most this many
     #[arg(long)]
     limit: Option<usize>,
+    /// Only those whose records `leat offsets reset` may have had the app read again. Otherwise a replay leaves them
+    #[arg(long)]
+    before_reset: bool,
 }
 
 #[derive(clap::Args)]
@@ -49,21 +52,21 @@ impl Command {
             Self::Replay(action) => (action.which, Some(Settlement::Replay), action.dry_run),
             Self::Discard(action) => (action.which, Some(Settlement::Discard), action.dry_run),
         };
-        let Which { group, since, until, reason, limit } = which;
-        let (letters, selection) =
-            (DeadLetters::of(&passed_on::connection(&options)?, &group)?, Selection { since, until, reason, limit });
+        let Which { group, since, until, reason, limit, before_reset } = which;
+        let selection = Selection { since, until, reason, limit, before_reset };
+        let letters = DeadLetters::of(&passed_on::connection(&options)?, &group)?;
         let (mut count, mut overtaken) = (0, 0);
         let mut note =
             |waiting: &Waiting| (count, overtaken) = (count + 1, overtaken + usize::from(waiting.is_overtaken));
-        match settlement.filter(|_| !is_dry_run) {
+        let left = match settlement.filter(|_| !is_dry_run) {
             Some(settlement) => letters.settle(&selection, settlement, note)?,
-            None => letters.list(&selection, |waiting| {
+            None => letters.list_for(&selection, settlement, |waiting| {
                 note(&waiting);
                 let mut line = RecordLine::at(&waiting.letter.origin, &waiting.letter.record);
                 (line.reason, line.failed_at) = (Some(waiting.letter.reason), waiting.failed_at);
                 output::line(line)
             })?,
-        }
+        };
         let verb = match (settlement, is_dry_run) {
             (None, _) => "found",
             (Some(Settlement::Replay), true) => "would replay",
@@ -78,6 +81,6 @@ impl Command {
                  its key, so it could overwrite newer data wherever rows are upserted without --version-column"
             );
         }
-        Ok(())
+        left.advice().map_or(Ok(()), |advice| Err(advice.into()))
     }
 }

@@ -1,4 +1,4 @@
-use leat_kafka::tools::offsets::{self, Standing, Target};
+use leat_kafka::tools::offsets::{self, Moved, Standing, Target};
 
 use crate::error::Error;
 use crate::{moment, output, passed_on};
@@ -94,12 +94,14 @@ impl Command {
             }
             Self::Reset { group, to, topic, dry_run } => {
                 let target = to.target();
-                let moves = offsets::reset(&connection, &group, (target, topic.as_deref()), dry_run)?;
-                let rows = moves.into_iter().map(|(row, new)| {
+                let Moved { partitions, warnings } =
+                    offsets::reset(&connection, &group, (target, topic.as_deref()), dry_run)?;
+                let rows = partitions.into_iter().map(|(row, new)| {
                     let new = if target == Target::Stored { "as stored".to_owned() } else { new.to_string() };
                     [row.topic.clone(), row.partition.to_string(), offset(&row), new]
                 });
                 output::table(["TOPIC", "PARTITION", "WAS", if dry_run { "WOULD BE" } else { "NOW" }], rows)?;
+                warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
             }
         }
         Ok(())

@@ -120,6 +120,38 @@ fn test_closes_the_last_window_only_if_it_runs_out() {
 }
 
 #[test]
+fn test_takes_event_times_from_lines_that_have_no_timestamp() {
+    let folder = folder_with(&[("in", r#"{"key": "k", "value": {"at": "2025-06-01T12:00:30Z"}}"#)]);
+    let definition = ":in > aggregate --window=tumbling:1m --grace=0s --timestamp-expression=payload.at > :out";
+    let test = Process::finish(leat(&["test", definition, "--input=in"]).current_dir(&folder), 0);
+    assert_eq!(json_lines(&test.stdout())[0]["headers"]["windowStart"], "2025-06-01T12:00:00Z");
+}
+
+#[test]
+fn check_warns_where_an_earlier_apps_backlog_could_be_late() {
+    let window = "aggregate --window=tumbling:1m --grace=10s";
+    let (two, by_field) = ("filter --expression=true --concurrency=2", "--timestamp-expression=payload.at");
+    for (definitions, cause) in [
+        (format!("s=http | {two} | bridge | {window} --by=payload"), "workers of s.filter"),
+        (format!("s=http | {two} | bridge --key-expression=payload | {window}"), "workers of s.filter"),
+        (format!("a=http > :t\nb=:u > bridge > :t\ns=:t > {window}"), "while b.bridge is stopped"),
+        ("s=http | bridge | join --stream=t --within=1m --expression=1 | log".to_owned(), "while s.bridge is stopped"),
+        (format!("s=http --partitions=2 | dedupe | bridge | {window} {by_field}"), "s.dedupe orders its partitions"),
+        (format!("s=:t > bridge | {window} {by_field}"), "s.bridge orders its partitions"),
+        (format!("s=http | dedupe | {window} {by_field}"), ""),
+        (format!("s=http --partitions=2 | {window} {by_field}"), ""),
+        (format!("s=http | {two} | {window}"), ""),
+        (format!("s=http | {two} | aggregate --by=payload"), ""),
+        (format!("s=http --concurrency=2 | bridge --key-expression=payload | {window} --by=payload"), ""),
+        (format!("a=:u > bridge > :t\ns=http | join --table=t --expression=1 | {window} --by=payload"), ""),
+    ] {
+        let folder = folder_with(&[("streams", &definitions)]);
+        let log = Process::finish(leat(&["check", "--file=streams"]).current_dir(&folder), 0).log();
+        assert!(log.contains(cause) && log.contains("can be late") != cause.is_empty(), "{definitions}: {log}");
+    }
+}
+
+#[test]
 fn a_service_explains_itself_and_names_what_is_missing() {
     assert_eq!(
         Process::finish(binary("leat-filter").arg("--help"), 0).stdout(),

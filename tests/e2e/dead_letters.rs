@@ -23,6 +23,24 @@ fn a_bad_record_is_a_dead_letter_the_rest_go_on_and_the_counts_add_up() {
 }
 
 #[test]
+fn a_replay_leaves_the_letters_whose_records_a_reset_has_had_read_again() {
+    let wiring = Wiring::new(1);
+    wiring.kafka.write_at(&wiring.input, 1000, "old");
+    wiring.kafka.write_at(&wiring.input, 3000, "new");
+    let mut failing = Process::ready(&mut wiring.processor("transform", &["--expression=payload.n"]));
+    wiring.until_caught_up();
+    failing.stop();
+
+    wiring.tool("offsets reset", &["--to-time=1970-01-01T00:00:02Z"], 0).assert_logged("whose windows are gone: 1");
+    let _mended = Process::ready(&mut wiring.processor("transform", &["--expression=payload"]));
+    wiring.until_caught_up();
+    wiring.tool("dlq replay", &[], 1).assert_logged("from before a reset are left waiting: 1");
+    until("each record once", || wiring.outputs() == ["new", "old"]);
+    wiring.tool("dlq replay", &["--before-reset"], 0);
+    until("the replay that was asked for", || wiring.outputs() == ["new", "old", "new"]);
+}
+
+#[test]
 fn one_row_that_breaks_a_check_costs_only_itself() {
     let (wiring, database) = (Wiring::new(1), table("n int CHECK (n != 250)"));
     wiring.write(numbered(1..=500));

@@ -59,27 +59,6 @@ fn an_app_whose_every_transaction_times_out_is_not_ready_and_says_why() {
 }
 
 #[test]
-fn a_refused_result_of_a_tick_makes_the_app_not_ready_and_blames_no_record() {
-    let (wiring, folder) = (Wiring::new(1), tempfile::TempDir::new().unwrap());
-    wiring.kafka.create(&wiring.output, 1, &[("message.timestamp.before.max.ms", "3600000")]);
-    wiring.kafka.write_events(&wiring.input, [("old", 1000, "x")]);
-    let options = ["--window=tumbling:10s", "--grace=1h", "--emit=final", "--idle-close=1s"];
-    let app = Process::ready(wiring.processor("aggregate", &options).current_dir(&folder));
-    app.until_logged("cannot write a result that no one record has caused");
-    for key in ["a", "b", "c"] {
-        wiring.kafka.write_events(&wiring.input, [(key, 2000, "x")]);
-        wiring.until_caught_up();
-        let readiness = app.health("", "ready");
-        assert!(readiness.status == 503 && readiness.body.contains("timestamp"), "{readiness:?}");
-    }
-
-    wiring.kafka.configure(&wiring.output, &[]);
-    until("the results", || wiring.outputs() == ["1"; 4]);
-    until("it to be ready", || app.health("", "ready").status == 200);
-    assert_eq!(wiring.dead_letters(), [""; 0]);
-}
-
-#[test]
 fn a_request_of_which_the_broker_takes_a_part_is_not_answered_as_if_nothing_were_written() {
     let (kafka, name) = (Kafka::shared(), unique("t"));
     let [open, strict] = ["open", "strict"].map(|kind| format!("{name}-{kind}"));

@@ -49,6 +49,7 @@ apps:
       - by
       - expression
       - window
+      - time-zone
       - grace
       - emit
       - timestamp-expression
@@ -66,6 +67,16 @@ apps:
   bridge:
     role: processor
     options: []
+  dedupe:
+    role: processor
+    options:
+      - by
+      - within
+      - grace
+      - per-key
+      - max-ahead
+      - state-dir
+      - state-memory
   filter:
     role: processor
     options:
@@ -204,6 +215,7 @@ apps:
       - idle-close
       - late-topic
       - max-ahead
+      - retention
       - input-as
       - state-dir
       - state-memory

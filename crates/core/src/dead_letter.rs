@@ -18,6 +18,12 @@ pub enum RejectionKind {
     TooLarge,
     /// It has no key, and its topic is compacted.
     MissingKey,
+    /// Its windows have closed. A replay counts it while its task still keeps those that close at this time.
+    Late {
+        closes_at: i64,
+    },
+    /// What is rejected is not a record that the app has read, but a result that it cannot write.
+    Result,
 }
 
 impl Rejection {
@@ -47,6 +53,9 @@ pub struct DeadLetter {
 }
 
 impl DeadLetter {
+    /// Marks a result, so that its replay goes to the app's output and is not taken for input.
+    pub const RESULT_HEADER: &str = "leat_result";
+
     const FORMAT_VERSION: u8 = 1;
 
     /// The form in which a sink stores a dead letter until the runner has published it.

@@ -5,20 +5,40 @@ use leat_core::{DeadLetter, Header, Position, Record};
 /// The first of the added headers. Its value is the version of this format.
 const MARK: &str = "leat_dead_letter";
 const VERSION: &[u8] = b"1";
+/// The same headers, around a result. Release 0.1.0 refuses it, where it would replay the result as input.
+const RESULT_VERSION: &[u8] = b"2";
 const GROUP: &str = "leat_group";
 const TOPIC: &str = "x-original-topic";
 const PARTITION: &str = "x-original-partition";
 const OFFSET: &str = "x-original-offset";
 const TIMESTAMP: &str = "x-original-timestamp";
 const REASON: &str = "x-exception-message";
+/// Only a late record has it: the time at which its first window closes, in decimal milliseconds.
+const LATE: &str = "leat_late";
+
+/// What a replay of the letter has to take care of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Record,
+    /// It counts only while the state keeps the windows that close at this time.
+    Late {
+        closes_at: i64,
+    },
+    /// It is not a record that the app has read, but a result that it could not write.
+    Result,
+}
 
 /// Its timestamp is the time of the failure.
-pub fn wrap(letter: &DeadLetter, group: &str, now_ms: i64) -> Record {
+pub fn wrap(letter: &DeadLetter, kind: &Kind, group: &str, now_ms: i64) -> Record {
     let DeadLetter { origin, record, reason } = letter;
     let (partition, offset) = (origin.partition.to_be_bytes(), origin.offset.to_be_bytes());
     let timestamp = record.timestamp.unwrap_or(-1).to_be_bytes();
+    let late = match kind {
+        Kind::Late { closes_at } => Some(closes_at.to_string()),
+        Kind::Record | Kind::Result => None,
+    };
     let added = [
-        Header::new(MARK, VERSION),
+        Header::new(MARK, if *kind == Kind::Result { RESULT_VERSION } else { VERSION }),
         Header::new(GROUP, group.as_bytes()),
         Header::new(TOPIC, origin.topic.as_bytes()),
         Header::new(PARTITION, &partition),
@@ -28,20 +48,28 @@ pub fn wrap(letter: &DeadLetter, group: &str, now_ms: i64) -> Record {
         Header::new("x-exception-fqcn", b"leat.Rejection"),
         Header::new(REASON, reason.as_bytes()),
     ];
+    let added = added.into_iter().chain(late.as_ref().map(|late| Header::new(LATE, late.as_bytes())));
     Record { headers: record.headers.iter().chain(added).collect(), timestamp: Some(now_ms), ..record.clone() }
 }
 
 /// `None` for a record that is not a dead letter of this group: others can share the topic.
-pub fn unwrap(wrapped: &Record, group: &str) -> Result<Option<DeadLetter>, String> {
+pub fn unwrap(wrapped: &Record, group: &str) -> Result<Option<(DeadLetter, Kind)>, String> {
     // The record may have been a dead letter before, so only the last of each header is ours.
     let marks = wrapped.headers.iter().enumerate().filter(|(_, header)| header.name == MARK.as_bytes());
-    match marks.last().filter(|_| wrapped.headers.get(GROUP) == Some(group.as_bytes())) {
-        None => Ok(None),
-        Some((own, mark)) if mark.value == Some(VERSION) => {
-            Ok(version_1(wrapped, own).or_else(|| Some(damaged(wrapped))))
-        }
-        Some(_) => Err("a dead letter has a format that this release does not know; run a newer one".to_owned()),
-    }
+    let Some((own, mark)) = marks.last().filter(|_| wrapped.headers.get(GROUP) == Some(group.as_bytes())) else {
+        return Ok(None);
+    };
+    let kind = match mark.value {
+        Some(VERSION) => late(wrapped, own).unwrap_or(Kind::Record),
+        Some(RESULT_VERSION) => Kind::Result,
+        _ => return Err("a dead letter has a format that this release does not know; run a newer one".to_owned()),
+    };
+    Ok(Some((version_1(wrapped, own).unwrap_or_else(|| damaged(wrapped)), kind)))
+}
+
+fn late(wrapped: &Record, own_headers: usize) -> Option<Kind> {
+    let header = wrapped.headers.iter().skip(own_headers).find(|header| header.name == LATE.as_bytes())?;
+    Some(Kind::Late { closes_at: str::from_utf8(header.value?).ok()?.parse().ok()? })
 }
 
 /// It is still listed, and can be discarded, though nothing says where it could be replayed to.
@@ -77,18 +105,20 @@ mod tests {
     fn a_dead_letter_of_a_dead_letter_unwraps_one_layer_at_a_time() {
         let headers = [Header { name: b"\xff", value: None }].into_iter().collect();
         let first = letter(Record { headers, ..Record::of("v") }, 1);
-        let second = letter(wrap(&first, "a", 10), 2);
-        let wrapped = wrap(&second, "b", 20);
-        assert_eq!(unwrap(&wrapped, "a"), Ok(None));
-        assert_eq!(unwrap(&wrapped, "b"), Ok(Some(second.clone())));
-        assert_eq!(unwrap(&second.record, "a"), Ok(Some(first)));
+        for kind in [Kind::Record, Kind::Result, Kind::Late { closes_at: 7 }] {
+            let second = letter(wrap(&first, &kind, "a", 10), 2);
+            let wrapped = wrap(&second, &Kind::Record, "b", 20);
+            assert_eq!(unwrap(&wrapped, "a"), Ok(None));
+            assert_eq!(unwrap(&wrapped, "b"), Ok(Some((second.clone(), Kind::Record))));
+            assert_eq!(unwrap(&second.record, "a"), Ok(Some((first.clone(), kind))));
+        }
     }
 
     #[test]
     fn a_letter_with_a_damaged_header_is_not_passed_over() {
-        let mut wrapped = wrap(&letter(Record::of("v"), 1), "g", 10);
+        let mut wrapped = wrap(&letter(Record::of("v"), 1), &Kind::Record, "g", 10);
         wrapped.headers.set(OFFSET, b"x");
-        assert!(unwrap(&wrapped, "g").unwrap().unwrap().reason.contains("damaged"));
+        assert!(unwrap(&wrapped, "g").unwrap().unwrap().0.reason.contains("damaged"));
     }
 
     #[test]
@@ -103,6 +133,7 @@ mod tests {
             Header::new("x-exception-message", b"why"),
         ];
         let stored = Record { headers: headers.into_iter().collect(), timestamp: Some(99), ..Record::of("v") };
-        assert_eq!(unwrap(&stored, "g"), Ok(Some(letter(Record { timestamp: Some(9), ..Record::of("v") }, 7))));
+        let expected = letter(Record { timestamp: Some(9), ..Record::of("v") }, 7);
+        assert_eq!(unwrap(&stored, "g"), Ok(Some((expected, Kind::Record))));
     }
 }

@@ -3,6 +3,9 @@
 //! A topic cannot give up a single record, so `settled.<group>` holds a marker for each letter that is dealt with.
 //! Those letters never expire, and an edit holds records up while it looks through them. So each partition also has a
 //! marker that says where the search can begin.
+//!
+//! A reset that has the app read a letter's record again leaves a marker too, under another key. That does not settle
+//! the letter, which may yet be the only copy: retention, or a further reset, can keep the app from reading the record.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +14,7 @@ use leat_core::{DeadLetter, Position, Record, topic};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Cluster, Mark};
-use crate::dead_letter;
+use crate::dead_letter::{self, Kind};
 use crate::failure::Failure;
 use crate::scan::Scan;
 use crate::topics::Topic;
@@ -22,9 +25,12 @@ const ZERO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 pub struct Unsettled {
     pub letter: DeadLetter,
+    pub kind: Kind,
     pub failed_at: Option<i64>,
     /// The key that settles it.
     pub marker: Bytes,
+    /// Whether it has a [`reset_marker`].
+    pub is_before_reset: bool,
 }
 
 /// What a visitor has done with a letter.
@@ -76,9 +82,10 @@ pub fn waiting<'a, E: From<Failure>>(
                 // A marker may be from before the broker had topic ids.
                 let is_settled = [&topic.id, name, ZERO_ID].iter().any(|of| settled.contains(&marker(of, &position)));
                 let letter = dead_letter::unwrap(&record, group).map_err(Failure::Stop)?.filter(|_| !is_settled);
-                let Some(letter) = letter else { return Ok::<_, E>(true) };
+                let Some((letter, kind)) = letter else { return Ok::<_, E>(true) };
                 let marker = marker(topic::id_or_name(&topic.id, name), &position);
-                let visit = visit(Unsettled { letter, failed_at: record.timestamp, marker })?;
+                let is_before_reset = settled.contains(&reset_marker(&marker));
+                let visit = visit(Unsettled { letter, kind, failed_at: record.timestamp, marker, is_before_reset })?;
                 if visit != Visit::Settled {
                     first_left = first_left.min(position.offset);
                 }
@@ -95,6 +102,11 @@ pub fn waiting<'a, E: From<Failure>>(
         }
     }
     Ok(advanced)
+}
+
+/// No topic's name or id has a space, so this is never the key that settles another letter.
+pub fn reset_marker(marker: &[u8]) -> Bytes {
+    [b"reset ", marker].concat().into()
 }
 
 fn marker(topic: &str, position: &Position) -> Bytes {

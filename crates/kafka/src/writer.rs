@@ -1,10 +1,11 @@
 //! A producer that writes records and offsets together: in a transaction or, at least once, the one before the other.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use leat_core::Rejection;
+use leat_core::{Record, Rejection};
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, Producer as _, ProducerContext};
@@ -39,11 +40,20 @@ pub fn producer_defaults<'a>(topics: impl Iterator<Item = &'a Topic>, batch: usi
     ]
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Reporting {
+    /// Only such a writer hears of the records that succeed, and so has a [`tracked_end`](Writer::tracked_end).
+    pub is_tracking: bool,
+    /// Each record has a batch of its own. That is slow, but then the writer knows [which is refused](Writer::refused).
+    pub sends_singly: bool,
+}
+
 pub struct Writer {
     producer: Producer<Quiet<Deliveries>>,
     /// `None` under `at-least-once`.
     transactional_id: Option<String>,
     is_in_transaction: bool,
+    pub sends_singly: bool,
     /// When the first record since the last commit was sent, and the size of all since.
     first_sent: Option<Instant>,
     bytes: usize,
@@ -55,15 +65,14 @@ pub struct Writer {
 impl Writer {
     /// Taking a transactional id aborts what its last holder left open, and shuts that holder out.
     pub fn new(connection: &Connection, transactional_id: Option<String>, topics: &[&Topic]) -> Result<Self, Failure> {
-        Self::open(connection, transactional_id, topics, false)
+        Self::open(connection, transactional_id, topics, Reporting::default())
     }
 
-    /// Only a writer that `is_tracking` hears of the records that succeed, and so has a [`tracked_end`](Self::tracked_end).
     pub fn open(
         connection: &Connection,
         transactional_id: Option<String>,
         topics: &[&Topic],
-        is_tracking: bool,
+        Reporting { is_tracking, sends_singly }: Reporting,
     ) -> Result<Self, Failure> {
         let computed = producer_defaults(topics.iter().copied(), BATCH_BYTES);
         let timeout = TIMEOUT.as_millis().to_string();
@@ -72,6 +81,7 @@ impl Writer {
         defaults.extend([("metadata.recovery.strategy", "none"), ("linger.ms", LINGER_MS)]);
         let mut fixed = PRODUCING.to_vec();
         fixed.push(("delivery.report.only.error", if is_tracking { "false" } else { "true" }));
+        fixed.extend(sends_singly.then_some(("batch.num.messages", "1")));
         match &transactional_id {
             Some(id) => {
                 defaults.push(("transaction.timeout.ms", &timeout));
@@ -84,6 +94,7 @@ impl Writer {
             producer: Producer::new(client),
             transactional_id,
             is_in_transaction: false,
+            sends_singly,
             first_sent: None,
             bytes: 0,
             timeout: connection.duration("transaction.timeout.ms").unwrap_or(TIMEOUT),
@@ -127,7 +138,13 @@ impl Writer {
     }
 
     pub fn send(&mut self, addressed: &Addressed) -> Result<(), Failure> {
-        self.enqueue(addressed, UNTRACKED)
+        self.enqueue(addressed, if self.sends_singly { digest(&addressed.record) } else { UNTRACKED })
+    }
+
+    /// The [`digest`] of the record that has failed the transaction, if the writer sends them singly.
+    pub fn refused(&self) -> Option<usize> {
+        let (.., receipt) = self.producer.client.context().first_failure.get()?;
+        Some(*receipt).filter(|receipt| *receipt > TRACKED)
     }
 
     /// As [`send`](Self::send), and notes where the record lands. It is for one topic only.
@@ -217,7 +234,7 @@ impl Writer {
         self.producer.flush(Duration::from_millis(200));
         let fatal = self.producer.client.client().fatal_error().map(|(code, _)| code);
         let (topic, code) = match self.producer.client.context().first_failure.get() {
-            Some((topic, code)) if !is_consequence(*code) => (topic.as_str(), Some(*code)),
+            Some((topic, code, _)) if !is_consequence(*code) => (topic.as_str(), Some(*code)),
             _ => ("its topics", fatal.or(code_of(&error))),
         };
         let id = self.transactional_id.as_deref().unwrap_or_default();
@@ -306,13 +323,18 @@ fn text_of(error: &KafkaError) -> String {
 
 #[derive(Default)]
 struct Deliveries {
-    /// With its topic.
-    first_failure: OnceLock<(String, Code)>,
+    /// With its topic and its receipt.
+    first_failure: OnceLock<(String, Code, usize)>,
     tracked_ends: Mutex<BTreeMap<i32, i64>>,
 }
 
 const UNTRACKED: usize = 0;
 const TRACKED: usize = 1;
+
+/// Tells a record from others in the same transaction, also when that is made again. It serves as the record's receipt.
+pub fn digest(Record { key, value, timestamp, .. }: &Record) -> usize {
+    (BuildHasherDefault::<DefaultHasher>::new().hash_one((key, value, timestamp)) as usize).max(TRACKED + 1)
+}
 
 impl Deliveries {
     fn tracked_ends(&self) -> MutexGuard<'_, BTreeMap<i32, i64>> {
@@ -332,7 +354,7 @@ impl ProducerContext for Quiet<Deliveries> {
                 Some(Code::InvalidDifferentRecord) => Code::InvalidRecord,
                 code => code.unwrap_or(Code::Unknown),
             };
-            self.first_failure.get_or_init(|| (message.topic().to_owned(), code));
+            self.first_failure.get_or_init(|| (message.topic().to_owned(), code, receipt));
         }
     }
 }

@@ -27,3 +27,4 @@ pub use health::Health;
 pub use instance::{Binding, Driver, Guarantee, Instance, Settings};
 pub use rate::{Allowance, Rate};
 pub use stage::{Outgoing, Placement, Stage, Task, stamp};
+pub use stateful::InputPartition;

@@ -16,6 +16,7 @@ struct Families {
     filtered: IntCounterVec,
     dead: IntCounterVec,
     late: IntCounterVec,
+    duplicate: IntCounterVec,
     restored: IntCounterVec,
     tenures: IntCounterVec,
     unrestored: IntGaugeVec,
@@ -35,6 +36,7 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
         filtered: counter("leat_records_filtered_total", "Records that gave no output."),
         dead: counter("leat_records_dead_total", "Records rejected: dead letters, or refusals to a source's client."),
         late: counter("leat_records_late_total", "Records that came after their windows had closed."),
+        duplicate: counter("leat_records_duplicate_total", "Records that `dedupe` left out as copies."),
         restored: counter("leat_state_restored_records_total", "Records read to restore state."),
         tenures: registered(IntCounterVec::new(
             Opts::new("leat_tenures_total", "Stretches of work on a set of partitions, by why they ended."),
@@ -165,6 +167,10 @@ impl Metrics {
 
 pub(crate) fn late_records(label: &str) -> IntCounter {
     FAMILIES.late.with_label_values(&[label])
+}
+
+pub(crate) fn duplicate_records(label: &str) -> IntCounter {
+    FAMILIES.duplicate.with_label_values(&[label])
 }
 
 pub(crate) fn render(apps: &[Health]) -> String {

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use leat_core::app::{Context, Entry, Input, NewProcessor, Processor, Written};
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Message, Record, Rejection, id};
 use leat_expr::{Expression, Value};
 
 use crate::format::Format;
-use crate::stateful::{StatefulStage, StatefulTask};
+use crate::stateful::{InputPartition, StatefulStage, StatefulTask};
 
 pub struct Stage {
     pub(crate) input_format: Option<Format>,
@@ -37,6 +36,8 @@ pub struct Outgoing {
     /// In place of the app's output.
     pub topic: Option<Arc<str>>,
     pub placement: Placement,
+    /// A [released](Context::release) result as it was before encoding. [`set_aside`](Self::set_aside) needs it.
+    pub released: Option<Box<Message>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +70,7 @@ impl Stage {
         fill_content_type(&mut message.record, self.input_type.as_deref());
         self.input_format.map_or(Ok(()), |format| format.decode(message))?;
         if let Some(expression) = self.id.as_ref().filter(|_| !message.is_tombstone())
-            && let Some(chosen) = to_bytes(expression.evaluate(message)?).filter(|chosen| !chosen.is_empty())
+            && let Some(chosen) = expression.evaluate(message)?.to_key()?.filter(|chosen| !chosen.is_empty())
         {
             id::set_chosen(&mut message.record, &chosen);
         }
@@ -94,7 +95,7 @@ impl Stage {
 
     pub(crate) fn encode(&self, mut message: Message) -> Result<Outgoing, Rejection> {
         if let Some(expression) = self.key.as_ref().filter(|_| !message.is_tombstone()) {
-            message.record.key = to_bytes(expression.evaluate(&message)?);
+            message.record.key = expression.evaluate(&message)?.to_key()?;
         }
         let placement = match self.partitioning.place(&message) {
             Err(_) if message.is_tombstone() => Placement::ByKey,
@@ -105,7 +106,7 @@ impl Stage {
             *value = format.encode(value)?;
         }
         fill_content_type(&mut record, self.output_type.as_deref());
-        Ok(Outgoing { record, topic: destination, placement })
+        Ok(Outgoing { record, topic: destination, placement, released: None })
     }
 }
 
@@ -136,14 +137,6 @@ impl Partitioning {
     }
 }
 
-fn to_bytes(value: Value<'_>) -> Option<Bytes> {
-    match value {
-        Value::Null => None,
-        Value::Bytes(bytes) => Some(bytes.into_owned().into()),
-        other => Some(other.to_text().into_owned().into()),
-    }
-}
-
 fn fill_content_type(record: &mut Record, content_type: Option<&str>) {
     if let Some(content_type) = content_type.filter(|_| wire::content_type(&record.headers).is_none()) {
         wire::set(&mut record.headers, &[(wire::CONTENT_TYPE, HeaderValue::text(content_type))]);
@@ -163,19 +156,19 @@ pub struct Task {
 impl Task {
     /// Appends what a record becomes in a source or processor. A rejected record appends nothing.
     pub fn process(&mut self, message: Message, now_ms: i64, outputs: &mut Vec<Outgoing>) -> Result<(), Rejection> {
-        self.process_from(Input::Main, message, now_ms, outputs)
+        self.process_from(&mut Input::Main.into(), message, now_ms, outputs)
     }
 
     /// As [`process`](Self::process), for any input of a stateful app. A rejected record changes no state.
     pub fn process_from(
         &mut self,
-        input: Input,
+        from: &mut InputPartition,
         message: Message,
         now_ms: i64,
         outputs: &mut Vec<Outgoing>,
     ) -> Result<(), Rejection> {
         if self.stateful.is_some() {
-            return self.process_with_state(input, message, now_ms, outputs);
+            return self.process_with_state(from, message, now_ms, outputs);
         }
         self.decode_and_run(message, now_ms)?;
         self.encode(outputs)
@@ -254,13 +247,14 @@ const MAX_OUTPUTS: usize = 100_000;
 pub fn stamp(record: &mut Record, now_ms: i64) {
     record.timestamp.get_or_insert(now_ms);
     if record.headers.get(id::HEADER).is_none() {
-        let mut buffer = uuid::Uuid::encode_buffer();
-        record.headers.set(id::HEADER, uuid::Uuid::new_v4().hyphenated().encode_lower(&mut buffer).as_bytes());
+        id::set_random(record);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
+
     use super::*;
     use crate::instance::tests::instance;
 
@@ -311,6 +305,18 @@ mod tests {
             outputs.iter().filter_map(|output| id::of(&output.record)).collect::<Vec<_>>(),
             ["5#1#1", "5#1#2", "5#2"]
         );
+    }
+
+    #[test]
+    fn keys_and_ids_that_are_lists_or_maps_are_json() {
+        let made = |expression| {
+            let options = [("key-expression", expression), ("id-expression", expression)];
+            let record = process(&options, r#"{"a":"x, y","b":7}"#).unwrap().remove(0).record;
+            (String::from_utf8(record.key.clone().unwrap().into()).unwrap(), id::of(&record).unwrap().to_owned())
+        };
+        assert_eq!(made("{payload.a, payload.b}"), (r#"["x, y",7]"#.into(), r#"["x,%20y",7]"#.into()));
+        assert_eq!(made("{b: payload.b, a: payload.a}").0, r#"{"b":7,"a":"x, y"}"#);
+        assert_eq!(made("payload.a.split(', ')").0, r#"["x","y"]"#);
     }
 
     #[test]

@@ -146,7 +146,12 @@ export function deadLettersTab({ draw }, stream, choice) {
         : "every matching dead letter, beyond those shown too";
     if (!(await ask(`${verb} ${which}?`, h("p", effect), verb, kind))) return;
     await report(
-      request("POST", route).then(async (answer) => `${verb}ed ${count((await answer.json()).count, "dead letter")}`),
+      request("POST", route).then(async (answer) => {
+        const { count: settled, advice } = await answer.json();
+        const done = `${verb}ed ${count(settled, "dead letter")}`;
+        if (advice) throw new Error(`${done}; ${advice}`);
+        return done;
+      }),
     );
     loadedFor = "";
   }

@@ -1,5 +1,6 @@
 //! From what people write to what runs: the stream language, topology files and the [`Plan`]. No I/O.
 
+mod disorder;
 mod file;
 pub mod graph;
 mod loops;

@@ -26,7 +26,10 @@ pub fn split(body: &Bytes, template: &Record, limit: SizeLimit, share: &mut Shar
         share.grow_to(body.len() + count * cost_of_record)?;
         let mut record = Record { value: Some(body.slice_ref(line)), ..template.clone() };
         // By its place among the records, so that blank lines change no id.
-        id::extend(&mut record, count);
+        match id::of(template) {
+            Some(_) => id::extend(&mut record, count),
+            None => id::set_random_part(&mut record, count as u32),
+        }
         batch.records.push(record);
         batch.line_numbers.push(number);
     }

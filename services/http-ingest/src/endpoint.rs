@@ -189,7 +189,9 @@ impl Endpoint {
 
     fn explain(&self, Rejection { kind, reason }: Rejection) -> Refusal {
         match (kind, &self.mapping.key_header) {
-            (RejectionKind::Invalid, _) => Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, reason),
+            (RejectionKind::Invalid | RejectionKind::Late { .. } | RejectionKind::Result, _) => {
+                Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, reason)
+            }
             (RejectionKind::TooLarge, _) => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason),
             (RejectionKind::MissingKey, Some(name)) => {
                 Refusal::bad_request(format!("{reason}; send the key in the header {name}"))

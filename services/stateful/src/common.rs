@@ -1,4 +1,4 @@
-//! The options and the declaration that the three apps share.
+//! The options and the declaration that the apps share.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,6 +40,8 @@ pub fn declare(options: &Options, processor: NewProcessor, fingerprint: String) 
         processor,
         rekey: None,
         rekey_has_state: false,
+        has_one_task: false,
+        has_windows: false,
         other: None,
         late_topic: options.given(LATE_TOPIC.name).map(|topic| topic.trim().into()),
         fingerprint,

@@ -2,19 +2,24 @@
 
 use bytes::Bytes;
 use leat_core::app::MAX_KEY_BYTES;
+use leat_core::options::OptionSpec;
 use leat_core::{Message, Rejection};
-use leat_expr::{Expression, Value};
+use leat_expr::Expression;
 
 /// The value of an expression as a key. A tombstone has no fields, so it has none if the expression fails.
 pub fn key_by(expression: &Expression, message: &Message) -> Result<Option<Bytes>, Rejection> {
-    let key: Bytes = match expression.evaluate(message) {
-        Ok(Value::Null) => return Ok(None),
-        Ok(Value::Bytes(bytes)) => bytes.into_owned().into(),
-        Ok(value) => value.to_text().into_owned().into(),
-        Err(_) if message.is_tombstone() => return Ok(None),
-        Err(error) => return Err(error.into()),
+    let key = match expression.evaluate(message) {
+        Err(_) if message.is_tombstone() => None,
+        value => value?.to_key()?,
     };
-    check_key(&key).map(|()| Some(key))
+    key.as_deref().map_or(Ok(()), check_key).map(|()| key)
+}
+
+/// An option that makes keys, as part of a fingerprint. Release 0.1.0 wrote a list or map in another form, so its
+/// state must not be taken for the same.
+pub fn fingerprint_of(option: &OptionSpec, expression: &Expression) -> String {
+    let form = if expression.is_list_or_map() { " as JSON" } else { "" };
+    format!("--{}={}{form}", option.name, expression.canonical())
 }
 
 /// The key of a record that must have one.

@@ -34,6 +34,14 @@ pub enum Space {
     /// These two are schedules: a time, then the key of an entry.
     Closing = 9,
     Expiring = 10,
+    /// No parts. How far in event time the state is incomplete, because entries have expired.
+    Forgotten = 11,
+    /// Key, and the time at which the row was replaced or deleted. The earlier rows of a table.
+    History = 12,
+    /// Id, and with `--per-key` the key. The times at which `dedupe` has passed a record with it.
+    Passed = 13,
+    /// No parts. Whether release 0.1.0 has left keys here that are lists or maps in Java's form.
+    HasJavaKeys = 14,
 }
 
 #[derive(Clone)]
@@ -46,6 +54,11 @@ impl Space {
 
     pub fn of(self, key: &[u8]) -> Key {
         self.key().bytes(key)
+    }
+
+    /// Those of its keys whose first part starts with this byte, which is neither 0 nor 255.
+    pub fn starting_with(self, byte: u8) -> Range<Key> {
+        self.key().raw(&[byte])..self.key().raw(&[byte + 1])
     }
 
     /// What comes after all its keys.

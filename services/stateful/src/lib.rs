@@ -1,4 +1,4 @@
-//! The apps that keep state: `aggregate`, `join` and `table`. `docs/stateful.md` is the manual.
+//! The apps that keep state: `aggregate`, `dedupe`, `join` and `table`. `docs/stateful.md` is the manual.
 //!
 //! All that a processor must remember, its clock included, is in the state. So a rejected record is undone with the
 //! state alone, and a task goes on after a restart or a move exactly as it would have without one.
@@ -6,9 +6,12 @@
 mod aggregate;
 mod clock;
 mod common;
+mod dedupe;
+mod java_keys;
 mod join;
 mod keys;
 mod layout;
+mod retention;
 mod rows;
 mod schedule;
 mod table;
@@ -16,5 +19,6 @@ mod table;
 mod tests;
 
 pub use aggregate::AGGREGATE;
+pub use dedupe::DEDUPE;
 pub use join::JOIN;
 pub use table::TABLE;

@@ -1,5 +1,5 @@
-use leat_stateful::{AGGREGATE, JOIN, TABLE};
+use leat_stateful::{AGGREGATE, DEDUPE, JOIN, TABLE};
 
 fn main() -> std::process::ExitCode {
-    leat_kafka::main_of_several(&[&AGGREGATE, &JOIN, &TABLE])
+    leat_kafka::main_of_several(&[&AGGREGATE, &DEDUPE, &JOIN, &TABLE])
 }

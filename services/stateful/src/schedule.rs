@@ -46,14 +46,22 @@ impl Schedule {
     /// Takes the first item, with its time, if that is no later than `until`.
     fn take(self, state: &mut dyn State, until: i64) -> Result<Option<(i64, Bytes)>, Rejection> {
         let Some(first) = self.first(state) else { return Ok(None) };
-        let mut entry = first.slice(first.len().min(1)..);
-        let Some(time) = entry.try_get_i64().ok().filter(|time| *time <= until) else { return Ok(None) };
+        let Some((time, entry)) = parse(&first).filter(|(time, _)| *time <= until) else { return Ok(None) };
         match state.scan(&*[&first, &[0][..]].concat()..&*self.0.end(), 1).pop() {
             Some((next, _)) => save(state, &self.0.key(), &next)?,
             None => state.delete(&self.0.key()),
         }
         state.delete(&first);
         Ok(Some((time, entry)))
+    }
+
+    /// The time and entry of the first item.
+    pub fn peek(self, state: &dyn View) -> Option<(i64, Bytes)> {
+        parse(&self.first(state)?)
+    }
+
+    pub fn has(self, state: &dyn View, time: i64, entry: &[u8]) -> bool {
+        state.get(&self.0.key().number(time).raw(entry)).is_some()
     }
 
     pub fn is_empty(self, state: &dyn View) -> bool {
@@ -63,6 +71,11 @@ impl Schedule {
     fn first(self, state: &dyn View) -> Option<Bytes> {
         load(state, &self.0.key())
     }
+}
+
+fn parse(item: &Bytes) -> Option<(i64, Bytes)> {
+    let mut entry = item.slice(item.len().min(1)..);
+    Some((entry.try_get_i64().ok()?, entry))
 }
 
 /// A tick has no record to reject. It only rewrites what the state already took, so a failure is the state's.

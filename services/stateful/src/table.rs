@@ -8,7 +8,7 @@ use leat_core::{Message, Rejection};
 use crate::common::{self, ADVERTISED_ADDRESS, STATE_DIR, STATE_MEMORY, STATE_TOKEN};
 use crate::keys::key_of;
 use crate::layout::{Space, StoredMessage, load, save};
-use crate::rows;
+use crate::{java_keys, rows};
 
 pub static TABLE: AppSpec = AppSpec {
     options: &[STATE_DIR, STATE_MEMORY, STATE_TOKEN, ADVERTISED_ADDRESS],
@@ -19,7 +19,7 @@ pub static TABLE: AppSpec = AppSpec {
 pub const NEEDS_KEY: &str = "a row of a table needs one, which the app before can set with --key-expression";
 
 fn build(options: &Options) -> Result<App, OptionError> {
-    let declared = common::declare(options, common::clones_of(Table), "table".to_owned())?;
+    let declared = common::declare(options, java_keys::guard(options, common::clones_of(Table)), "table".to_owned())?;
     Ok(App::Stateful(Box::new(Stateful { queries: common::queries(options, answer, false)?, ..declared })))
 }
 

@@ -123,6 +123,8 @@ fn tumbling_windows_keep_their_time_and_close_and_expire_when_they_were_due() {
     let late = app.restored.waiting("aggregate");
     assert_eq!(late.iter().map(|letter| &letter["timestamp"]).collect::<Vec<_>>(), [9000]);
     app.until_state(&["a[0-10]=1", "a[10-20]=18", "b[10-20]=4", "c[20-30]=32"]);
+    Process::finish(&mut app.restored.kafka.leat(&["dlq", "replay", &app.restored.topic("aggregate")]), 0);
+    app.until_state(&["a[0-10]=9", "a[10-20]=18", "b[10-20]=4", "c[20-30]=32"]);
 
     write(&app.restored, &[("in", "c", 31_000, r#"{"n":64}"#)]);
     app.until_state(&["a[10-20]=18", "b[10-20]=4", "c[20-30]=32", "c[30-40]=64"]);

@@ -1,7 +1,10 @@
-//! `aggregate`, `join` and `table` on Kafka. Their results are compared with Kafka Streams' in their own crate.
+//! `aggregate`, `dedupe`, `join` and `table` on Kafka. Their results are compared with Kafka Streams' in their own crate.
 
+mod backlogs;
+mod dedupe;
 mod joins;
 mod recovery;
+mod replays;
 mod time;
 mod walkthroughs;
 

@@ -29,8 +29,8 @@ fn a_crash_restores_only_the_tail_of_the_changelog() {
 
     app.delete_local_state();
     let rebuilt = app.start(&[]);
-    // Each change of a key, and the options.
-    assert_eq!((rebuilt.metric("", RESTORED), &query(&rebuilt, "", "/k0000").1["value"]), (1002.0, &2.into()));
+    // Each change of a key, the options, and the form of the keys.
+    assert_eq!((rebuilt.metric("", RESTORED), &query(&rebuilt, "", "/k0000").1["value"]), (1003.0, &2.into()));
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_copy_that_is_older_than_the_changelogs_tombstones_is_rebuilt() {
     first.stop();
     let again = app.start(&[]);
     again.assert_logged("compaction may have removed tombstones");
-    assert_eq!(again.metric("", RESTORED), 11.0);
+    assert_eq!(again.metric("", RESTORED), 12.0);
 }
 
 #[test]
@@ -93,6 +93,22 @@ fn any_instance_answers_for_all_partitions_in_pages() {
         assert_eq!(keys, (0..250).map(|key| format!("k{key:04}")).collect::<Vec<_>>());
     }
     assert!(instances.iter().all(|instance| instance.metric("", "leat_records_in_total") > 0.0));
+}
+
+#[test]
+fn a_page_of_200_partitions_takes_little_more_memory_than_its_size() {
+    let (app, value) = (App::new("table", 200), "x".repeat(10_000));
+    app.kafka.write_events(&app.input, (0..30_000).map(|key| (format!("k{key:05}"), 1, &value)));
+    let table = Process::ready(app.sink("table", &[]).current_dir(&app.folder));
+    app.until_caught_up();
+    let (before, mut keys, mut path) = (table.memory("VmHWM"), Vec::new(), "?limit=10000".to_owned());
+    for _ in 0..3 {
+        let (_, page) = query(&table, "", &path);
+        keys.extend(page["rows"].as_array().unwrap().iter().map(|row| row["key"].as_str().unwrap().to_owned()));
+        path = format!("?limit=10000&after={}", page["next"].as_str().unwrap());
+    }
+    assert!(keys.len() > 1200 && keys.iter().zip(0..).all(|(key, number)| *key == format!("k{number:05}")));
+    assert!(table.memory("VmHWM") < before + 100.0, "from {before} to {} MiB", table.memory("VmHWM"));
 }
 
 #[test]

@@ -98,6 +98,12 @@ impl Kafka {
         until("the topic to go", || self.partitions(topic) == 0);
     }
 
+    /// Does not wait for them to go.
+    pub fn delete_all(&self, topics: &[String]) {
+        let topics: Vec<_> = topics.iter().map(String::as_str).collect();
+        block_on(self.admin().delete_topics(&topics, &AdminOptions::new())).unwrap();
+    }
+
     /// Replaces all of a topic's own settings.
     pub fn configure(&self, topic: &str, settings: &[(&str, &str)]) {
         let change = AlterConfig::new(ResourceSpecifier::Topic(topic));
@@ -210,6 +216,14 @@ impl Kafka {
         producer.send(record).unwrap();
         producer.flush(TIMEOUT).unwrap();
         move || producer.commit_transaction(TIMEOUT).unwrap()
+    }
+
+    pub fn transactions(&self) -> Transactions {
+        let mut config = self.config();
+        let producer: BaseProducer =
+            config.set("transactional.id", unique("writer")).set("partitioner", "murmur2_random").create().unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
+        Transactions(producer)
     }
 
     pub fn write_at(&self, topic: &str, timestamp: i64, value: &str) {
@@ -340,6 +354,21 @@ impl Drop for LastSeen {
         if std::thread::panicking() {
             eprintln!("{}", self.0.borrow());
         }
+    }
+}
+
+pub struct Transactions(BaseProducer);
+
+impl Transactions {
+    /// Commits records together, each with its topic, key, timestamp and value.
+    pub fn write(&self, records: impl IntoIterator<Item = (String, String, i64, Option<String>)>) {
+        self.0.begin_transaction().unwrap();
+        for (topic, key, timestamp, value) in records {
+            let record =
+                BaseRecord { payload: value.as_ref(), ..BaseRecord::to(&topic).key(&key).timestamp(timestamp) };
+            self.0.send(record).unwrap();
+        }
+        self.0.commit_transaction(TIMEOUT).unwrap();
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use browser::Browser;
 pub use database::{Database, documents, mariadb_rows};
-pub use kafka::{Kafka, Seen};
+pub use kafka::{Kafka, Seen, Transactions};
 pub use process::{Process, Signal, binary, leat};
 pub use relay::Relay;
 pub use restore::{Bookmarked, Contents, restore_documents};

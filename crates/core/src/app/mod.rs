@@ -47,6 +47,8 @@ pub struct AppSpec {
     pub also_writes: &'static [&'static str],
     /// The options that name a topic which it reads as a table. If Leat creates that topic, it is compacted.
     pub tables: &'static [&'static str],
+    /// The options that give it windows, for which records must come in the order of their times.
+    pub windows: &'static [&'static str],
     /// Validates the options and builds the app. It does no I/O, so checking a stream needs no server.
     pub build: fn(&Options) -> Result<App, OptionError>,
 }
@@ -71,6 +73,7 @@ impl AppSpec {
             also_reads: &[],
             also_writes: &[],
             tables: &[],
+            windows: &[],
             build,
         }
     }

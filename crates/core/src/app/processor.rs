@@ -3,11 +3,27 @@ use crate::{Message, Rejection};
 
 /// Turns one record into any number of others. Each task, one per partition number, has a processor of its own.
 pub trait Processor: Send {
+    /// Called once with the restored state of a stateful app's task, before any record or tick.
+    fn init(&mut self, _state: &mut dyn State) -> Result<(), Rejection> {
+        Ok(())
+    }
+
     /// On a rejection the runner discards whatever was emitted or stored, and the record becomes a dead letter.
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection>;
 
     /// Called about ten times a second, whether or not records arrive.
     fn tick(&mut self, _context: &mut Context<'_>) {}
+
+    /// The [input time](StatefulContext::input_time) at which a tick would next close a window. With it a runner closes
+    /// the windows of all its tasks in the order of time.
+    fn next_closing(&self, _state: &dyn View) -> Option<i64> {
+        None
+    }
+
+    /// A replay can still correct the windows that close after this time. `leat dlq replay` goes by it.
+    fn kept_after(&self, _state: &dyn View) -> Option<i64> {
+        None
+    }
 
     /// All that was processed since the last commit has taken effect.
     fn committed(&mut self) {}
@@ -30,9 +46,15 @@ pub struct StatefulContext<'a> {
     pub global: Option<&'a dyn View>,
     pub input: Input,
     pub caught_up: CaughtUp,
+    /// The record in hand was a dead letter, and has been replayed.
+    pub is_replay: bool,
+    /// Behind a repartition topic, records of different input partitions come in any order, so their own times must
+    /// not close windows. For a record, this is then the time that its input partition had come to. For a tick it is
+    /// the task's time, which waits for every input partition that has a backlog.
+    pub input_time: Option<i64>,
     /// The record in hand as it was read, before decoding and functions. It is empty during a tick.
     pub original: &'a Message,
-    /// Says whether a result could be written. One that is emitted later has no record to be rejected in its place.
+    /// Says whether a result could be encoded, so that the record which spoils it can be rejected at once.
     pub rehearse: &'a dyn Fn(&Message) -> Result<(), Rejection>,
     pub notes: &'a mut Notes,
 }
@@ -42,6 +64,10 @@ pub struct StatefulContext<'a> {
 pub struct Notes {
     /// The record in hand is rejected, or set aside, because it is late.
     pub is_late: bool,
+    /// The record in hand gives no output because it is a copy of an earlier one.
+    pub is_duplicate: bool,
+    /// The indexes of the outputs that were [released](Context::release), in order.
+    pub released: Vec<usize>,
     /// Records, as they were read, that become dead letters while the call itself succeeds.
     pub set_aside: Vec<(Message, Rejection)>,
 }
@@ -57,6 +83,14 @@ impl<'a> Context<'a> {
 
     pub fn emit(&mut self, message: Message) {
         self.outputs.push(message);
+    }
+
+    /// Emits a result of a stateful app that the record in hand is not to blame for. If it cannot be written, the
+    /// result itself becomes the dead letter, and the call still takes effect.
+    pub fn release(&mut self, message: Message) {
+        let index = self.outputs.len();
+        self.stateful().notes.released.push(index);
+        self.emit(message);
     }
 
     /// The runner's wall clock, in milliseconds since the epoch.

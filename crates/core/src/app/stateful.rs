@@ -13,6 +13,10 @@ pub struct Stateful {
     pub rekey: Option<NewProcessor>,
     /// Then the repartition topic needs as many partitions as the main input.
     pub rekey_has_state: bool,
+    /// The repartition topic has one partition, so one task sees all records, each key's in their order.
+    pub has_one_task: bool,
+    /// Whether event time closes its windows. A runner then carries that time across the repartition topic.
+    pub has_windows: bool,
     pub other: Option<OtherInput>,
     /// Takes late records as they were read. Without it they are dead letters.
     pub late_topic: Option<Arc<str>>,
@@ -27,17 +31,20 @@ pub struct Stateful {
 pub struct OtherInput {
     pub topic: String,
     pub kind: OtherKind,
+    /// Whether records only look things up in it. Each then waits for all that the topic held when the record came.
+    /// Otherwise the two inputs are merged by their timestamps.
+    pub is_looked_up: bool,
     /// A value of `--input-format`.
     pub format: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OtherKind {
-    /// Partitioned like the records that it meets, and read to its end before the first of them.
+    /// Partitioned like the records that it meets. It is part of the state, and is read again when that is reset.
     Table,
-    /// Read whole by every instance, to its end before the first record, into a store that all tasks share.
+    /// Read whole by every instance, into a store that all tasks share.
     GlobalTable,
-    /// Partitioned like the records that it meets, and merged with them by timestamp.
+    /// Partitioned like the records that it meets.
     Stream,
 }
 

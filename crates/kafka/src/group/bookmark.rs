@@ -36,6 +36,12 @@ pub struct StateMark {
     pub changelog_id: Option<String>,
     /// Where the partition's owner answers queries.
     pub address: Option<String>,
+    /// The greatest event time before the offset, in a partition whose records reach windows through a repartition topic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<i64>,
+    /// A replay can still correct the windows of this partition's task that close after this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_after: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,6 +25,11 @@ impl Lane {
         self.partition.number == number && *self.partition.topic == *topic
     }
 
+    /// Whether it is of its input's retry topic.
+    pub fn is_retry(&self) -> bool {
+        *self.partition.topic != self.bookmark.input
+    }
+
     pub fn jump_to(&mut self, offset: i64) {
         (self.read, self.done) = (offset, offset);
     }

@@ -9,8 +9,9 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use crate::bindings::offsets;
 use crate::cluster::{Cluster, Offsets, Place, group_is_forbidden, is_silence};
@@ -34,10 +35,18 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn join(connection: &Connection, binding: &Binding, topics: &[&str]) -> Result<Self, Failure> {
+    /// `fetch_bytes` is the most that one fetch should bring of a partition.
+    pub fn join(
+        connection: &Connection,
+        binding: &Binding,
+        topics: &[&str],
+        fetch_bytes: Option<usize>,
+    ) -> Result<Self, Failure> {
         let mut fixed = [CONSUMING, PROTOCOL, &[("group.id", &binding.group)]].concat();
         fixed.extend(binding.instance_id.as_deref().map(|id| ("group.instance.id", id)));
-        let tuning = Tuning { defaults: FETCHING, fixed: &fixed };
+        let (mut defaults, fetch_bytes) = (FETCHING.to_vec(), fetch_bytes.map(|bytes| bytes.to_string()));
+        defaults.extend(fetch_bytes.as_deref().map(|bytes| ("max.partition.fetch.bytes", bytes)));
+        let tuning = Tuning { defaults: &defaults, fixed: &fixed };
         let consumer: BaseConsumer<_> = connection.client(tuning, Rebalances::default())?;
         consumer.subscribe(topics)?;
         Ok(Self { consumer, group: binding.group.clone() })
@@ -102,6 +111,18 @@ impl Member {
     /// Where a partition ended when it was last fetched, open transactions included.
     pub fn last_seen_end(&self, topic: &str, number: i32) -> i64 {
         offsets::last_seen_end(self.consumer.client().native_client(), topic, number)
+    }
+
+    /// Where these partitions end, or their first open transaction starts.
+    pub fn stable_ends(&self, topic: &str, numbers: impl Iterator<Item = i32>) -> Result<Vec<i64>, Failure> {
+        let mut query = TopicPartitionList::new();
+        numbers.into_iter().try_for_each(|number| query.add_partition_offset(topic, number, Offset::End))?;
+        let answer = self.consumer.offsets_for_times(query, Duration::from_secs(5)).ok();
+        let end_of = |entry: &TopicPartitionListElem<'_>| entry.error().ok().and(entry.offset().to_raw());
+        let ends = answer.and_then(|answer| answer.elements().iter().map(end_of).collect());
+        ends.ok_or_else(|| {
+            Failure::Pause(format!("a partition of {topic} has a backlog, and its leader does not answer"))
+        })
     }
 
     /// Where polling has come to, which unlike a record's offset steps over transaction markers.

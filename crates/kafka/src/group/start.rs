@@ -73,6 +73,7 @@ pub fn lanes(
                 bookmark.state = topics.state.as_ref().map(|state| StateMark {
                     changelog_id: Some(state.changelog.id.to_string()),
                     address: address.map(str::to_owned),
+                    ..former.as_ref().and_then(|former| former.state.clone()).unwrap_or_default()
                 });
                 bookmark.leads = is_transactional && *place == places[0];
                 bookmark.reset = former.and_then(|former| former.reset);

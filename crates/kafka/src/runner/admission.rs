@@ -83,7 +83,8 @@ fn prove(app: &App, sink: Option<&SinkHandle>, topics: &Topics, handover: &Hando
         if latest.is_some_and(|latest| latest.fingerprint.is_some() && latest.fingerprint != fingerprint(stage)) {
             return Err(Failure::Stop(format!(
                 "the state of {group} was made under other options, and means nothing to `{}`; put the options back, \
-                 or discard the state and read the input again with `leat offsets reset {group} --to-earliest`",
+                 or discard the state and read the input again with `leat offsets reset {group} --to-earliest`. If \
+                 no option has changed, an upgrade has changed what one means: see CHANGELOG.md",
                 declared.fingerprint
             )));
         }

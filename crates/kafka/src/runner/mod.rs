@@ -7,9 +7,11 @@
 mod admission;
 mod drain;
 mod journaling;
+mod merge;
 mod monitor;
 mod processor;
 mod reader;
+mod refused_results;
 mod retention;
 mod sink;
 mod source;

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use leat_runtime::{Allowance, Backoff, Health};
 
+use super::refused_results::RefusedResults;
 use super::retention::RetentionGuard;
 use super::sink::SinkHandle;
 use super::suspects::Suspects;
 use super::tenure::Tenure;
 use super::transaction_size::TransactionSize;
-use super::{App, TICK, admission};
+use super::{App, TICK, admission, merge};
 use crate::failure::Failure;
 use crate::group::{Assignment, Member};
 
@@ -26,8 +27,7 @@ pub struct Memory {
     pub dead_letters: Option<Allowance>,
     /// The app has paused, and has yet to show that it works again.
     pub is_recovering: bool,
-    /// What came of a tick could not be written, and no later tick has shown that it now can.
-    pub has_failed_tick: bool,
+    pub refused_results: RefusedResults,
     pub transaction_size: TransactionSize,
     pub retention: RetentionGuard,
     fruitless_tenures: u32,
@@ -55,9 +55,10 @@ pub fn run(
 ) -> Result<(), String> {
     let Some(topics) = admission::pass(app, sink)? else { return Ok(()) };
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
+    let fetch_bytes = (sink.is_none() || app.binding.output.is_some()).then(|| merge::fetch_bytes(&topics));
     let mut displacements: Vec<Instant> = Vec::new();
     loop {
-        let member = Member::join(&app.cluster.connection, &app.binding, &names)?;
+        let member = Member::join(&app.cluster.connection, &app.binding, &names, fetch_bytes)?;
         let memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
         let mut reader = Reader { app, member, memory, assignment: None, not_before: Instant::now() };
         let outcome = reader.serve(&mut work);
@@ -154,7 +155,8 @@ impl Reader<'_> {
             Ok(()) if self.app.stop.is_cancelled() => "stopped",
             Ok(()) if self.member.is_revoked() => "rebalance",
             Ok(()) if self.app.monitor.has_seen_change() => "topic-changed",
-            Ok(()) => "dead-letter-limit",
+            Ok(()) if self.memory.is_over_dead_letter_limit() => "dead-letter-limit",
+            Ok(()) => "record-refused",
         }
     }
 

@@ -1,6 +1,6 @@
 //! One unbroken stretch of work on a set of partitions: reading them, writing what comes of it, and committing both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use leat_core::app::{Destination, Partition};
@@ -14,12 +14,12 @@ use super::drain::Drain;
 use super::journaling::Journaling;
 use super::reader::Memory;
 use super::retention::RetentionGuard;
-use crate::dead_letter;
+use crate::dead_letter::{self, Kind};
 use crate::failure::Failure;
 use crate::group::{self, Assignment, Lane, Member, offset_list};
 use crate::topics::{self, Addressed, Topics};
 use crate::unpack::Unpacker;
-use crate::writer::Writer;
+use crate::writer::{self, Reporting, Writer};
 
 /// Under load, this is how long output waits to become visible.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
@@ -29,8 +29,8 @@ const QUIET_COMMIT_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_TRANSACTION: Duration = Duration::from_millis(500);
 /// After a pause, an app with nothing to do counts as working once it has run this long.
 const RECOVERY: Duration = Duration::from_secs(1);
-/// A tick that has failed has come round again after this long.
-const TICK_RECOVERY: Duration = Duration::from_secs(5);
+/// Refused results tend to come in runs, so a tenure that has found one goes on sending singly for this long.
+const SEARCH_LENGTH: Duration = Duration::from_secs(5);
 
 const SETTINGS_CHANGED: &str = "the settings of a topic have changed";
 
@@ -47,8 +47,8 @@ pub struct Tenure<'a> {
     pub writer: Writer,
     pub journaling: Journaling,
     pub drain: Drain,
-    /// Whether the open transaction has output that came of time passing, and so of no record.
-    pub has_tick_output: bool,
+    /// Whether the open transaction has released results and, if they are sent singly, their digests.
+    results: Option<HashSet<usize>>,
     assignment: &'a Assignment,
     /// Output with an earlier timestamp may need the [`RetentionGuard`].
     old_before: i64,
@@ -77,7 +77,9 @@ impl<'a> Tenure<'a> {
         let id = (binding.guarantee == Guarantee::ExactlyOnce)
             .then(|| group::transactional_id(&binding.group, &assignment.places[0]));
         let written: Vec<_> = topics.written().collect();
-        let writer = Writer::open(&cluster.connection, id, &written, topics.state.is_some())?;
+        let reporting =
+            Reporting { is_tracking: topics.state.is_some(), sends_singly: memory.refused_results.is_searching };
+        let writer = Writer::open(&cluster.connection, id, &written, reporting)?;
         if writer.is_transactional() {
             group::fence_former_owners(cluster, &binding.group, &topics, &assignment.places)?;
         }
@@ -90,7 +92,7 @@ impl<'a> Tenure<'a> {
             tally: Tally::default(),
             journaling: Journaling::new(&journal),
             drain: Drain::default(),
-            has_tick_output: false,
+            results: None,
             old_before: i64::MAX,
             began: Instant::now(),
             unpacker: Unpacker::default(),
@@ -132,6 +134,9 @@ impl<'a> Tenure<'a> {
         self.member.is_revoked()
             || self.app.monitor.has_seen_change()
             || self.memory.is_over_dead_letter_limit()
+            || self.writer.sends_singly
+                && !self.memory.refused_results.is_searching
+                && self.began.elapsed() > SEARCH_LENGTH
             || self.app.stop.is_cancelled() && self.drain.is_over(self.app, &self.lanes)
     }
 
@@ -211,12 +216,8 @@ impl<'a> Tenure<'a> {
             self.old_before = i64::MAX;
         }
         if let Err(rejection) = self.topics.address(outputs, &mut self.addressed) {
-            let due = self.topics.due_for_recheck(&self.topics.names_of(outputs));
-            outputs.clear();
-            return match topics::has_changed(&self.app.cluster, &due)? {
-                true => Err(Failure::Superseded(SETTINGS_CHANGED.to_owned())),
-                false => Ok(Err(rejection)),
-            };
+            self.recheck_topics_of(&std::mem::take(outputs))?;
+            return Ok(Err(rejection));
         }
         if self.addressed.iter().any(|it| it.record.timestamp.is_some_and(|time| time < self.old_before)) {
             self.guard_against_retention()?;
@@ -225,9 +226,46 @@ impl<'a> Tenure<'a> {
         Ok(Ok(()))
     }
 
-    pub fn write_dead_letter(&mut self, lane: usize, letter: &DeadLetter) -> Result<(), Failure> {
+    /// Takes out the released results that cannot be written, and returns the dead letter of each.
+    pub fn take_refused_results(&mut self, outputs: &mut Vec<Outgoing>) -> Result<Vec<(Message, Rejection)>, Failure> {
+        if outputs.iter().all(|output| output.released.is_none()) {
+            return Ok(Vec::new());
+        }
+        let (mut letters, now) = (Vec::new(), now_ms());
+        let is_refused = |output: &mut Outgoing| {
+            if output.released.is_none() {
+                return false;
+            }
+            let verdict = || self.memory.refused_results.verdict(&output.record).cloned();
+            let letter = self
+                .topics
+                .check_result(output, now)
+                .err()
+                .or_else(verdict)
+                .and_then(|refusal| output.set_aside(&refusal));
+            let digests = self.results.get_or_insert_default();
+            digests.extend(self.writer.sends_singly.then(|| writer::digest(&output.record)));
+            letter.map(|letter| letters.push(letter)).is_some()
+        };
+        let refused: Vec<_> = outputs.extract_if(.., is_refused).collect();
+        if !refused.is_empty() {
+            self.recheck_topics_of(&refused)?;
+        }
+        Ok(letters)
+    }
+
+    /// Fails if topics that have refused these records have changed since they were looked up.
+    fn recheck_topics_of(&mut self, refused: &[Outgoing]) -> Result<(), Failure> {
+        let due = self.topics.due_for_recheck(&self.topics.names_of(refused));
+        match topics::has_changed(&self.app.cluster, &due)? {
+            true => Err(Failure::Superseded(SETTINGS_CHANGED.to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    pub fn write_dead_letter(&mut self, lane: usize, letter: &DeadLetter, kind: &Kind) -> Result<(), Failure> {
         let topic = &self.topics.inputs[self.lanes[lane].input].dead_letters;
-        let record = dead_letter::wrap(letter, &self.app.binding.group, now_ms());
+        let record = dead_letter::wrap(letter, kind, &self.app.binding.group, now_ms());
         self.tally.rejected();
         topic.admit(&record).map_err(|refusal| no_dead_letter(&letter.origin, &refusal))?;
         let partition = Some(letter.origin.partition % topic.partitions);
@@ -267,6 +305,8 @@ impl<'a> Tenure<'a> {
         let age = self.last_commit.elapsed();
         self.tally.read() >= self.memory.suspects.limit()
             || self.is_transaction_full(0)
+            // Each refused result costs a tenure, and that should not have to find the earlier ones again.
+            || self.writer.sends_singly && self.tally.dead() > 0
             || is_dry && matches!(self.drain, Drain::UnderWay { .. })
             || if self.writer.has_records() { is_dry || age >= COMMIT_INTERVAL } else { age >= QUIET_COMMIT_INTERVAL }
     }
@@ -280,14 +320,10 @@ impl<'a> Tenure<'a> {
     pub fn commit_with(&mut self, is_also_wanted: impl Fn(&Lane) -> bool) -> Result<(), Failure> {
         self.app.health.beat();
         let has_moved = self.writer.has_records() || self.lanes.iter().any(|lane| lane.done != lane.committed);
-        let has_ticked = self.has_tick_output;
         if has_moved {
             self.commit_lanes(|lane| lane.done != lane.committed || is_also_wanted(lane))?;
         }
-        if self.memory.has_failed_tick && (has_ticked || self.began.elapsed() > TICK_RECOVERY) {
-            self.memory.has_failed_tick = false;
-        }
-        if (has_moved || self.last_commit.elapsed() > RECOVERY) && !self.memory.has_failed_tick {
+        if has_moved || self.last_commit.elapsed() > RECOVERY {
             self.memory.note_progress(&self.app.health);
         }
         Ok(())
@@ -309,11 +345,16 @@ impl<'a> Tenure<'a> {
             Ok(true) => return Failure::Superseded(SETTINGS_CHANGED.to_owned()),
             Err(failure) => return failure,
         }
-        // From now on a tick has a transaction of its own, which shows whether it or a record is refused.
-        if self.has_tick_output && !std::mem::replace(&mut self.memory.has_failed_tick, true) {
-            return failure;
-        } else if self.has_tick_output || self.tally.read() == 0 {
-            return Failure::Pause(format!("cannot write a result that no one record has caused: {rejection}"));
+        if let Some(digests) = &self.results {
+            let culprit = self.writer.refused().filter(|digest| digests.contains(digest));
+            culprit.into_iter().for_each(|digest| self.memory.refused_results.note(digest, rejection.clone()));
+            if culprit.is_some() || !self.writer.sends_singly {
+                self.memory.refused_results.is_searching = true;
+                return failure;
+            }
+        }
+        if self.tally.read() == 0 {
+            return Failure::Pause(format!("cannot write what no one record has caused: {rejection}"));
         }
         let Lane { partition, done, .. } = &self.lanes[self.last_settled];
         let last = Position { topic: partition.topic.clone(), partition: partition.number, offset: done - 1 };
@@ -350,7 +391,10 @@ impl<'a> Tenure<'a> {
         self.memory.transaction_size.learn(bytes, age + began.elapsed(), true, Instant::now());
         self.app.metrics.commit(&mut self.tally, now_ms());
         (self.last_commit, self.old_before) = (Instant::now(), i64::MAX);
-        (self.has_tick_output, self.journaling.is_proved) = (false, true);
+        if self.results.take().is_some() {
+            self.memory.refused_results.committed();
+        }
+        self.journaling.is_proved = true;
         Ok(())
     }
 

@@ -6,12 +6,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use leat_core::{DeadLetter, Record, topic};
+use leat_core::{DeadLetter, Position, Record, topic};
 
 use super::Group;
 use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::connection::Connection;
+use crate::dead_letter::Kind;
+use crate::group::Bookmark;
 use crate::settled::{self, Unsettled, Visit};
 use crate::topics::{Addressed, Topic};
 use crate::writer::Writer;
@@ -27,6 +29,8 @@ pub struct Selection {
     /// Part of the reason, in any letter case.
     pub reason: Option<String>,
     pub limit: Option<usize>,
+    /// Only those whose records a reset may have had the app read again. Without this, a replay leaves them.
+    pub before_reset: bool,
 }
 
 pub struct Waiting {
@@ -34,8 +38,44 @@ pub struct Waiting {
     pub failed_at: Option<i64>,
     /// The app has since committed later records of the same partition.
     pub is_overtaken: bool,
+    kind: Kind,
     /// Names it in `settled.<group>`.
     marker: Bytes,
+}
+
+/// The letters that a replay has left waiting.
+pub struct Left {
+    group: String,
+    /// Late records whose windows are no longer kept.
+    expired: usize,
+    before_reset: usize,
+}
+
+impl Left {
+    pub fn count(&self) -> usize {
+        self.expired + self.before_reset
+    }
+
+    /// Why, and what to do instead.
+    pub fn advice(&self) -> Option<String> {
+        let (Self { group, expired, before_reset }, mut lines) = (self, Vec::new());
+        if *expired > 0 {
+            lines.push(format!(
+                "late records whose windows --retention no longer keeps are left waiting: {expired}. To count them, \
+                 stop the app, run `leat offsets reset {group} --to-earliest`, and start it with the --grace that \
+                 their reasons name. It then works every window out again from what its input still holds, so look \
+                 first with --dry-run. Results keep their ids, so a sink has to upsert to take the new ones"
+            ));
+        }
+        if *before_reset > 0 {
+            lines.push(format!(
+                "dead letters from before a reset are left waiting: {before_reset}. The app may have read their \
+                 records again, so a replay could count them twice. If it has, remove them with `leat dlq discard \
+                 {group} --before-reset`; if not, run `leat dlq replay {group} --before-reset`"
+            ));
+        }
+        Some(lines.join("\n")).filter(|advice| !advice.is_empty())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,8 +85,8 @@ pub enum Settlement {
 }
 
 pub struct DeadLetters {
-    cluster: Arc<Cluster>,
-    group: Group,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) group: Group,
 }
 
 impl DeadLetters {
@@ -56,34 +96,73 @@ impl DeadLetters {
     }
 
     /// Visits those that are neither replayed nor discarded, oldest first within each partition.
-    pub fn list(
-        &self,
-        selection: &Selection,
-        mut visit: impl FnMut(Waiting) -> Result<(), String>,
-    ) -> Result<(), String> {
-        self.select(selection, |waiting| visit(waiting).map(|()| Visit::Left)).map(drop)
+    pub fn list(&self, selection: &Selection, visit: impl FnMut(Waiting) -> Result<(), String>) -> Result<(), String> {
+        self.list_for(selection, None, visit).map(drop)
     }
 
+    /// As [`list`](Self::list), with only those that a settlement would act on.
+    pub fn list_for(
+        &self,
+        selection: &Selection,
+        settlement: Option<Settlement>,
+        mut visit: impl FnMut(Waiting) -> Result<(), String>,
+    ) -> Result<Left, String> {
+        self.select(selection, settlement, |waiting| visit(waiting).map(|()| Visit::Left)).map(|(_, left)| left)
+    }
+
+    /// Returns the markers of partitions, as [`settled::waiting`] does.
     fn select(
         &self,
         selection: &Selection,
+        settlement: Option<Settlement>,
         mut visit: impl FnMut(Waiting) -> Result<Visit, String>,
-    ) -> Result<Vec<Record>, String> {
-        let (mut left, reason) =
+    ) -> Result<(Vec<Record>, Left), String> {
+        let (mut room, reason) =
             (selection.limit.unwrap_or(usize::MAX), selection.reason.as_deref().unwrap_or_default().to_lowercase());
         let period = selection.since.unwrap_or(i64::MIN)..=selection.until.unwrap_or(i64::MAX);
-        let topics: BTreeSet<_> = self.group.inputs.values().map(|input| &*input.dead_letters).collect();
-        settled::waiting(&self.cluster, &self.group.name, topics, |Unsettled { letter, failed_at, marker }| {
-            if left == 0 {
-                Ok(Visit::Enough)
-            } else if period.contains(&failed_at.unwrap_or_default()) && letter.reason.to_lowercase().contains(&reason)
-            {
-                left -= 1;
-                visit(Waiting { is_overtaken: self.is_overtaken(&letter), letter, failed_at, marker })
-            } else {
-                Ok(Visit::Left)
+        let (name, is_replay) = (&self.group.name, settlement == Some(Settlement::Replay));
+        let mut left = Left { group: name.clone(), expired: 0, before_reset: 0 };
+        let markers = settled::waiting(&self.cluster, name, self.topics(), |unsettled| {
+            let Unsettled { letter, kind, failed_at, marker, is_before_reset } = unsettled;
+            let is_selected = period.contains(&failed_at.unwrap_or_default())
+                && letter.reason.to_lowercase().contains(&reason)
+                && (is_before_reset || !selection.before_reset);
+            match kind {
+                _ if room == 0 => return Ok(Visit::Enough),
+                _ if !is_selected => {}
+                _ if is_replay && is_before_reset && !selection.before_reset => left.before_reset += 1,
+                Kind::Late { closes_at } if is_replay && Some(closes_at) <= self.kept_after(&letter) => {
+                    left.expired += 1;
+                }
+                _ => {
+                    room -= 1;
+                    // A late record is added to its window, and overwrites nothing.
+                    let is_overtaken = !matches!(kind, Kind::Late { .. }) && self.is_overtaken(&letter);
+                    return visit(Waiting { is_overtaken, letter, failed_at, kind, marker });
+                }
             }
-        })
+            Ok(Visit::Left)
+        })?;
+        Ok((markers, left))
+    }
+
+    /// Marks the letters that a reset outdates, and returns how many there are.
+    pub(super) fn mark_before_reset(&self, is_outdated: impl Fn(&Position, &Kind) -> bool) -> Result<usize, String> {
+        let mut keys = Vec::new();
+        settled::waiting(&self.cluster, &self.group.name, self.topics(), |it| {
+            keys.extend(is_outdated(&it.letter.origin, &it.kind).then(|| settled::reset_marker(&it.marker)));
+            Ok::<_, String>(Visit::Left)
+        })?;
+        if !keys.is_empty() {
+            let markers = self.markers()?;
+            let mut writer = Writer::new(&self.cluster.connection, None, &[&markers])?;
+            for key in &keys {
+                let record = Record { key: Some(key.clone()), ..Record::of(r#"{"leat":1}"#) };
+                writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
+            }
+            writer.commit(None)?;
+        }
+        Ok(keys.len())
     }
 
     /// Calls `visit` for each letter that it settles. One that is discarded comes without its record.
@@ -92,13 +171,8 @@ impl DeadLetters {
         selection: &Selection,
         settlement: Settlement,
         mut visit: impl FnMut(&Waiting),
-    ) -> Result<(), String> {
-        let compacted = NewTopic {
-            partitions: Some(1),
-            settings: [("cleanup.policy".to_owned(), "compact".to_owned())].into(),
-            ..NewTopic::default()
-        };
-        let markers = Topic::ensure(&self.cluster, &topic::settled(&self.group.name), &compacted)?;
+    ) -> Result<Left, String> {
+        let markers = self.markers()?;
         let mut retries = Vec::new();
         for input in self.group.inputs.keys().filter(|input| !self.group.has_left(input)) {
             retries.extend(
@@ -117,7 +191,7 @@ impl DeadLetters {
         let mut write = |letters: &mut Vec<Waiting>, of_partitions: Vec<Record>| {
             for waiting in &*letters {
                 if settlement == Settlement::Replay {
-                    writer.send(&replay(&waiting.letter, &retries)?)?;
+                    writer.send(&replay(waiting, &retries)?)?;
                 }
                 let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
                 writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
@@ -130,7 +204,7 @@ impl DeadLetters {
             Ok(())
         };
         let (mut gathered, mut bytes) = (Vec::new(), 0);
-        let of_partitions = self.select(selection, |mut waiting| {
+        let (of_partitions, left) = self.select(selection, Some(settlement), |mut waiting| {
             // Only its marker is written, so large records need not make for more transactions.
             if settlement == Settlement::Discard {
                 waiting.letter.record = Record::default();
@@ -143,7 +217,26 @@ impl DeadLetters {
             bytes = 0;
             write(&mut gathered, Vec::new()).map(|()| Visit::Settled)
         })?;
-        write(&mut gathered, of_partitions)
+        write(&mut gathered, of_partitions).map(|()| left)
+    }
+
+    fn topics(&self) -> BTreeSet<&str> {
+        self.group.inputs.values().map(|input| &*input.dead_letters).collect()
+    }
+
+    fn markers(&self) -> Result<Topic, String> {
+        let compacted = NewTopic {
+            partitions: Some(1),
+            settings: [("cleanup.policy".to_owned(), "compact".to_owned())].into(),
+            ..NewTopic::default()
+        };
+        Ok(Topic::ensure(&self.cluster, &topic::settled(&self.group.name), &compacted)?)
+    }
+
+    /// What the letter's task last said of its windows. If that is out of date, the app rejects the replay again.
+    fn kept_after(&self, DeadLetter { origin, .. }: &DeadLetter) -> Option<i64> {
+        let committed = self.group.offsets.get(&(origin.topic.to_string(), origin.partition))?;
+        Bookmark::of(committed).ok()??.state?.kept_after
     }
 
     fn is_overtaken(&self, DeadLetter { origin, .. }: &DeadLetter) -> bool {
@@ -153,17 +246,18 @@ impl DeadLetters {
     }
 }
 
-fn replay(DeadLetter { origin, record, .. }: &DeadLetter, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
+fn replay(waiting: &Waiting, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
+    let (origin, mut record) = (&waiting.letter.origin, waiting.letter.record.clone());
+    if waiting.kind != Kind::Result {
+        // A producer could have set it, to get a record past the app.
+        record.headers.retain(|header| header.name != DeadLetter::RESULT_HEADER.as_bytes());
+    }
     let found = retries.iter().find(|(input, retries)| **input == *origin.topic || retries.name == origin.topic);
     let (_, topic) = found.ok_or_else(|| {
         format!(
             "cannot replay {origin}: the app no longer reads that topic; put it back as it was, or discard the letter"
         )
     })?;
-    topic.admit(record).map_err(|refusal| format!("cannot replay {origin}: {refusal}"))?;
-    Ok(Addressed {
-        topic: Arc::clone(&topic.name),
-        partition: Some(origin.partition % topic.partitions),
-        record: record.clone(),
-    })
+    topic.admit(&record).map_err(|refusal| format!("cannot replay {origin}: {refusal}"))?;
+    Ok(Addressed { topic: Arc::clone(&topic.name), partition: Some(origin.partition % topic.partitions), record })
 }

@@ -1,16 +1,18 @@
 //! Where a group stands, and moving it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use leat_core::app::{changelog_topic, repartition_topic};
-use leat_core::topic;
+use leat_core::{Position, topic};
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::Serialize;
 
 use super::Group;
+use super::dlq::DeadLetters;
 use crate::cluster::{Cluster, Mark};
 use crate::connection::Connection;
+use crate::dead_letter::Kind;
 use crate::group::{Bookmark, Reset, StateMark, offset_list};
 use crate::outsider::Outsider;
 use crate::stream::{Activity, Entry, Progress};
@@ -53,7 +55,13 @@ pub fn show(connection: &Connection, name: &str) -> Result<Vec<Standing>, String
     Ok(standings)
 }
 
-/// Returns each partition as it stood, with its new offset. The app must be stopped.
+pub struct Moved {
+    /// Each as it stood, with its new offset.
+    pub partitions: Vec<(Standing, i64)>,
+    pub warnings: Vec<String>,
+}
+
+/// The app must be stopped.
 ///
 /// State stands for the records before the offsets, so moving those discards it, and a table is then read anew. With
 /// `only`, the app moves in that topic alone, which it need not have read yet, and keeps its state.
@@ -62,7 +70,7 @@ pub fn reset(
     name: &str,
     (target, only): (Target, Option<&str>),
     is_dry_run: bool,
-) -> Result<Vec<(Standing, i64)>, String> {
+) -> Result<Moved, String> {
     let cluster = super::connect(connection)?;
     let group = Group::of_leat(&cluster, name)?;
     let is_stateful = group.inputs.values().any(|bookmark| bookmark.state.is_some());
@@ -98,6 +106,8 @@ pub fn reset(
         }
     }
     let is_deleted = |it: &Move| discards_state && it.from.topic == repartition_topic(name);
+    let is_rebuilt = discards_state && target == Target::Earliest;
+    let mut warnings = Vec::from_iter(is_rebuilt.then(|| what_is_gone(&group, &moves)).flatten());
     if !is_dry_run {
         if discards_state {
             discard_state(&cluster, &group)?;
@@ -108,8 +118,50 @@ pub fn reset(
         if group.contents.end > 0 {
             group.journal.write(moves.iter().map(|it| it.for_journal(&group, is_deleted(it), discards_state)))?;
         }
+        let goes_back = matches!(target, Target::Earliest | Target::Time(_));
+        if discards_state || goes_back {
+            warnings.extend(mark_dead_letters(&DeadLetters { cluster, group }, &moves, goes_back, discards_state)?);
+        }
     }
-    Ok(moves.into_iter().filter(|it| !is_deleted(it)).map(|it| (it.from, it.to)).collect())
+    let partitions = moves.into_iter().filter(|it| !is_deleted(it)).map(|it| (it.from, it.to)).collect();
+    Ok(Moved { partitions, warnings })
+}
+
+/// Says why state that is worked out again will lack records that the old state had.
+fn what_is_gone(group: &Group, moves: &[Move]) -> Option<String> {
+    let is_stream = |side: Side| matches!(side, Side::Main | Side::Stream);
+    let former = group.inputs.iter().find(|(input, bookmark)| is_stream(bookmark.side) && group.has_left(input));
+    let cut = moves.iter().find(|it| it.is_of_input() && is_stream(it.bookmark.side) && it.from.first > 0);
+    let missing = match (former, cut) {
+        (Some((input, _)), _) => format!("those that it read from {input} before the stream was edited"),
+        (None, cut) => format!("those that Kafka has deleted from {}", cut?.from.topic),
+    };
+    Some(format!("the new state counts only the records that the app can read again, and so not {missing}"))
+}
+
+/// Keeps a replay from counting a record that the app is now going to read again, or from correcting state that is gone.
+fn mark_dead_letters(
+    letters: &DeadLetters,
+    moves: &[Move],
+    goes_back: bool,
+    discards_state: bool,
+) -> Result<Option<String>, String> {
+    let inputs = moves.iter().filter(|it| it.is_of_input() && it.bookmark.side != Side::Rekeyed);
+    let starts: BTreeMap<_, _> = inputs.map(|it| ((&*it.from.topic, it.from.partition), it.to)).collect();
+    let is_outdated = |origin: &Position, kind: &Kind| match starts.get(&(&*origin.topic, origin.partition)) {
+        _ if discards_state && matches!(kind, Kind::Late { .. }) => true,
+        Some(start) if *kind != Kind::Result => origin.offset >= *start,
+        // A result, or a record that failed after a replay or a repartition, does not say where in the input it began.
+        _ => goes_back,
+    };
+    let (count, name) = (letters.mark_before_reset(is_outdated)?, &letters.group.name);
+    Ok((count > 0).then(|| {
+        format!(
+            "a replay will now leave the dead letters whose records the app may read again, or whose windows are \
+             gone: {count}. Once it has caught up, see them with `leat dlq list {name} --before-reset`, and discard \
+             those that it has counted"
+        )
+    }))
 }
 
 /// Gives up what an app would leave behind in an edit: the records that it has not read, and its state. Returns the
@@ -145,6 +197,11 @@ struct Move {
 }
 
 impl Move {
+    /// Otherwise it is of the input's retry topic.
+    fn is_of_input(&self) -> bool {
+        self.from.topic == self.bookmark.input
+    }
+
     /// So that the move outlasts the group's offsets, and wins over a start that a handover has set.
     fn for_journal(&self, group: &Group, is_topic_deleted: bool, discards_state: bool) -> Entry {
         let (Standing { topic, partition, .. }, contents) = (&self.from, &group.contents);

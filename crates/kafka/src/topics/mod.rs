@@ -146,12 +146,7 @@ impl Topics {
 
     /// Moves what one record became into `addressed`. On a rejection it moves none.
     pub fn address(&self, outputs: &mut Vec<Outgoing>, addressed: &mut Vec<Addressed>) -> Result<(), Rejection> {
-        for output in &*outputs {
-            if let Some(topic) = self.target(output)? {
-                topic.admit(&output.record)?;
-                topic.partition(output.placement)?;
-            }
-        }
+        outputs.iter().try_for_each(|output| self.check(output))?;
         for output in outputs.drain(..) {
             if let Some(topic) = self.target(&output)? {
                 let (partition, record) = (topic.partition(output.placement)?, output.record);
@@ -159,6 +154,18 @@ impl Topics {
             }
         }
         Ok(())
+    }
+
+    /// Refuses a released result that its topic would. Results of a backlog can all be too old for it, and the broker
+    /// would take a tenure to name each.
+    pub fn check_result(&self, output: &Outgoing, now_ms: i64) -> Result<(), Rejection> {
+        self.check(output)?;
+        self.target(output)?.map_or(Ok(()), |topic| topic.admit_age(&output.record, now_ms))
+    }
+
+    fn check(&self, output: &Outgoing) -> Result<(), Rejection> {
+        let Some(topic) = self.target(output)? else { return Ok(()) };
+        topic.admit(&output.record).and(topic.partition(output.placement).map(drop))
     }
 
     /// The topics that these records are for.

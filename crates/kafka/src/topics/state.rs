@@ -40,6 +40,7 @@ pub fn prepare(creation: Creation<'_>, declared: &Stateful) -> Result<(Vec<Input
         inputs.push(creation.input(topic, side)?);
     }
     if declared.rekey.is_some() {
+        width = if declared.has_one_task { 1 } else { width };
         let settings = [FOR_EVER, &[SMALL_SEGMENTS, ("message.timestamp.type", "CreateTime")]].concat();
         let topic = creation.own(&repartition_topic(&binding.group), &widest, width, &settings)?;
         width = topic.partitions;

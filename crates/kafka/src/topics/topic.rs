@@ -18,6 +18,8 @@ const DEFAULT_TOMBSTONE_LIFE_MS: i64 = 86_400_000;
 const WEEK_MS: i64 = 604_800_000;
 /// More than Kafka adds around a record in a batch of one.
 const FRAMING: usize = 100;
+/// The broker judges a timestamp by its own clock, which may be behind this machine's.
+const CLOCK_MARGIN_MS: i64 = 60_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
@@ -32,6 +34,8 @@ pub struct Topic {
     pub tombstone_life_ms: i64,
     /// Set if it deletes records by the timestamps that their producers gave them.
     pub retention: Option<Retention>,
+    /// How old a record's timestamp can be.
+    max_age_ms: i64,
     may_read: bool,
     may_write: bool,
 }
@@ -61,7 +65,8 @@ impl Topic {
         let retention = Retention { ms: number("retention.ms", WEEK_MS), segment_ms: number("segment.ms", WEEK_MS) };
         // Without the right to read its settings, it is taken to have Kafka's defaults.
         let deletes = has("cleanup.policy", "delete") || settings.is_empty();
-        let goes_by_record_time = deletes && retention.ms >= 0 && !has("message.timestamp.type", "LogAppendTime");
+        let keeps_record_time = !has("message.timestamp.type", "LogAppendTime");
+        let goes_by_record_time = deletes && retention.ms >= 0 && keeps_record_time;
         Ok(Self {
             name: name.into(),
             id: id.into(),
@@ -71,6 +76,7 @@ impl Topic {
             expires: has("cleanup.policy", "delete") && (retention.ms >= 0 || number("retention.bytes", -1) >= 0),
             tombstone_life_ms: number("delete.retention.ms", DEFAULT_TOMBSTONE_LIFE_MS),
             retention: goes_by_record_time.then_some(retention),
+            max_age_ms: if keeps_record_time { number("message.timestamp.before.max.ms", i64::MAX) } else { i64::MAX },
             may_read,
             may_write,
         })
@@ -130,6 +136,18 @@ impl Topic {
         } else {
             Ok(())
         }
+    }
+
+    pub(super) fn admit_age(&self, record: &Record, now_ms: i64) -> Result<(), Rejection> {
+        // The client gives the present time to a record whose timestamp is 0.
+        let age = record.timestamp.filter(|&timestamp| timestamp > 0).map_or(0, |timestamp| now_ms - timestamp);
+        if age - CLOCK_MARGIN_MS > self.max_age_ms {
+            let name = &self.name;
+            let reason =
+                format!("its timestamp is too old for the topic {name}; raise message.timestamp.before.max.ms");
+            return Err(Rejection::new(reason));
+        }
+        Ok(())
     }
 
     /// `None` leaves it to the producer, which hashes the key as Java does.

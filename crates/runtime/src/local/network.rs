@@ -251,7 +251,7 @@ impl Node {
         let mut emitted = Vec::new();
         let is_other = self.stage.other_input().is_some_and(|other| parcel.topic() == Some(&other.topic));
         let input = if is_other { Input::Other } else { Input::Main };
-        self.task.process_from(input, parcel.record.clone().into(), now_ms, &mut emitted)?;
+        self.task.process_from(&mut input.into(), parcel.record.clone().into(), now_ms, &mut emitted)?;
         let count = emitted.len();
         outputs.extend(emitted.into_iter().map(|output| self.address(parcel, output)));
         Ok(count)

@@ -19,6 +19,9 @@ use request::Request;
 
 use crate::{Stage, bearer};
 
+/// Each partition can fill a page by itself, so memory goes with this number.
+const PARTITIONS_AT_ONCE: usize = 4;
+
 /// Knows where the partitions of an app's state are.
 pub trait Owners: Send + Sync {
     /// The partition that holds a key or, given none, all partitions.
@@ -87,8 +90,14 @@ impl Queryable {
     }
 
     async fn page_of_all(&self, partitions: Vec<i32>, request: &Request) -> Result<Page, String> {
-        let pages = try_join_all(partitions.into_iter().map(|partition| self.page_of(partition, request))).await?;
-        Page::merge(pages, request.query.limit)
+        let (mut page, mut request) = (Page::default(), request.clone());
+        for some in partitions.chunks(PARTITIONS_AT_ONCE) {
+            let mut pages = try_join_all(some.iter().map(|&partition| self.page_of(partition, &request))).await?;
+            pages.push(page);
+            page = Page::merge(pages, request.query.limit)?;
+            request.query.to = page.last_key().or(request.query.to);
+        }
+        Ok(page)
     }
 
     async fn page_of(&self, partition: i32, request: &Request) -> Result<Page, String> {

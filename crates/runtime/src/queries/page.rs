@@ -12,7 +12,7 @@ const MAX_PAGE_BYTES: usize = 4 << 20;
 /// The rows that are read at a time, so that large ones cannot take a page far past its size.
 const ROWS_AT_ONCE: usize = 32;
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Page {
     pub rows: Vec<Item>,
     /// The `after` of the next page, if there may be one.
@@ -73,11 +73,22 @@ impl Page {
         let mut rows: Vec<_> = placed.collect::<Option<_>>().ok_or("another instance answered with a broken row")?;
         rows.retain(|(cursor, _)| end.as_ref().is_none_or(|end| cursor <= end));
         rows.sort_by(|left, right| left.0.cmp(&right.0));
-        if rows.len() > limit {
-            rows.truncate(limit);
+        let mut bytes = 0;
+        let has_room = |(_, item): &&(Cursor, Item)| {
+            bytes += item.size();
+            bytes - item.size() <= MAX_PAGE_BYTES
+        };
+        let count = rows.iter().take(limit).take_while(has_room).count();
+        if rows.len() > count {
+            rows.truncate(count);
             end = rows.last().map(|(cursor, _)| cursor.clone());
         }
         Ok(Self { rows: rows.into_iter().map(|(_, item)| item).collect(), next: end.map(|end| end.text()) })
+    }
+
+    /// If it has stopped short, no row with a later key can join it.
+    pub fn last_key(&self) -> Option<Bytes> {
+        Some(Cursor::parse(self.next.as_ref()?)?.key)
     }
 }
 
@@ -100,6 +111,11 @@ impl Item {
             key,
             value,
         }
+    }
+
+    fn size(&self) -> usize {
+        let texts = [self.key.as_deref(), self.key_base64.as_deref(), self.value_base64.as_deref()];
+        texts.into_iter().chain([self.value.as_deref().map(RawValue::get)]).flatten().map(str::len).sum()
     }
 
     fn cursor(&self) -> Option<Cursor> {

@@ -3,13 +3,14 @@
 use axum::http::Uri;
 use bytes::Bytes;
 use leat_core::app::{MAX_KEY_BYTES, Query};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use super::page::Cursor;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
 
+#[derive(Clone)]
 pub struct Request {
     pub query: Query,
     /// The one key that the path names.
@@ -67,7 +68,10 @@ impl Request {
 
     /// The same query, for the owner of one partition. It names the app, as another may have taken over the port.
     pub fn target_for(&self, group: &str, partition: i32) -> String {
-        format!("{}?{}&app={group}&partition={partition}", self.uri.path(), self.uri.query().unwrap_or_default())
+        let (path, given) = (self.uri.path(), self.uri.query().unwrap_or_default());
+        let to = self.query.to.as_ref().filter(|_| self.key.is_none());
+        let to = to.map(|to| format!("&to={}", percent_encode(to, NON_ALPHANUMERIC))).unwrap_or_default();
+        format!("{path}?{given}{to}&app={group}&partition={partition}")
     }
 }
 

@@ -98,10 +98,10 @@ pub fn settle(server: &Server, call: &Call) -> Result<Response> {
         _ => return Err(Error::unknown("dead letters can be given a `replay` or a `discard`")),
     };
     let ((letters, selection), mut count, mut overtaken) = (letters(server, call)?, 0, 0);
-    letters.settle(&selection, settlement, |waiting| {
+    let left = letters.settle(&selection, settlement, |waiting| {
         (count, overtaken) = (count + 1, overtaken + u32::from(waiting.is_overtaken))
     })?;
-    ok(json!({"count": count, "overtaken": overtaken}))
+    ok(json!({"count": count, "overtaken": overtaken, "left": left.count(), "advice": left.advice()}))
 }
 
 /// Passes the query on to any instance of the app, which asks the owner of the key.
@@ -182,7 +182,8 @@ fn letters(server: &Server, call: &Call) -> Result<(DeadLetters, Selection)> {
     let app = labelled(server, call)?;
     let time = |name| call.given(name).map(|_| call.parse(name)).transpose();
     let (reason, limit) = (call.given("reason").map(str::to_owned), call.given("limit").map(|_| call.parse("limit")));
-    let selection = Selection { since: time("since")?, until: time("until")?, reason, limit: limit.transpose()? };
+    let (since, until, limit) = (time("since")?, time("until")?, limit.transpose()?);
+    let selection = Selection { since, until, reason, limit, ..Selection::default() };
     if app.is_source() || app.outside.is_some() {
         return Err(Error::invalid(format!("{} is a source or an outside app, and has no dead letters", app.name())));
     }

@@ -11,7 +11,7 @@ use leat_core::{did_you_mean, topic};
 use crate::outside::{self, AppType, OutsideApp};
 use crate::properties::Deployment;
 use crate::syntax::{STREAM_NAME_RULE, is_stream_name};
-use crate::{AppNode, Arguments, Report, Stream, Topology, loops};
+use crate::{AppNode, Arguments, Report, Stream, Topology, disorder, loops};
 
 /// The apps that exist, and what their options are called.
 pub struct Catalog {
@@ -135,6 +135,7 @@ impl Plan {
         plan.agree_on_topics();
         topic_settings::agree(&mut plan);
         loops::report(&plan, report);
+        disorder::report(&plan, report);
         plan
     }
 

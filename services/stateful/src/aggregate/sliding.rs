@@ -21,9 +21,9 @@ enum Step<'a> {
 
 impl Windowed {
     pub fn add_to_sliding(&self, context: &mut Context<'_>, arrival: &Arrival, size: i64) -> Result<(), Rejection> {
-        let Arrival { message, key, time, watermark } = arrival;
+        let Arrival { message, key, time, watermark, .. } = arrival;
         if time + size < *watermark {
-            return Err(arrival.late(context));
+            return Err(self.late(context, arrival));
         }
         let limit = 2 * MAX_WINDOWS_PER_RECORD;
         let found = load_range(context.state(), Space::Rows.of(key).between(time - 2 * size, time + 1), limit + 1);
@@ -52,7 +52,7 @@ impl Windowed {
         }
         if !is_counted {
             // It is not rejected, as that would undo the window after it.
-            let (reason, stateful) = (arrival.late(context), context.stateful());
+            let (reason, stateful) = (self.late(context, arrival), context.stateful());
             stateful.notes.set_aside.push((stateful.original.clone(), reason));
         }
         Ok(())

@@ -29,9 +29,14 @@ impl Window {
         }
     }
 
+    /// A sliding window is built from a neighbour, which may close this much earlier than itself.
+    pub fn look_back(self) -> i64 {
+        if let Self::Sliding { size } = self { size } else { 0 }
+    }
+
     /// How long after closing a window is still read, to build later ones from.
     pub fn afterlife(self) -> i64 {
-        if let Self::Sliding { size } = self { 2 * size } else { 0 }
+        2 * self.look_back()
     }
 }
 

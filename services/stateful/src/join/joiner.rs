@@ -66,7 +66,7 @@ impl Held {
     pub fn release(&self, context: &mut Context<'_>, result: Result<Option<Message>, Rejection>) {
         let rehearse = context.stateful().rehearse;
         match result.and_then(|result| result.map(|result| rehearse(&result).map(|()| result)).transpose()) {
-            Ok(result) => result.into_iter().for_each(|result| context.emit(result)),
+            Ok(result) => result.into_iter().for_each(|result| context.release(result)),
             Err(rejection) => {
                 let original = self.original.as_ref().unwrap_or(&self.message).message();
                 context.stateful().notes.set_aside.push((original, rejection));

@@ -1,10 +1,12 @@
 //! The `join` app: its options, and the processors that they choose.
 
+mod history;
 mod joiner;
 mod stream_stream;
 mod stream_table;
 mod table_table;
 
+use history::History;
 use joiner::{JoinType, Joiner};
 use leat_core::app::{App, AppSpec, Context, NewProcessor, OtherInput, OtherKind, Processor, Role, Stateful};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
@@ -16,10 +18,15 @@ use table_table::TableTable;
 
 use crate::clock::{self, Clock, EventTime, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD};
 use crate::common::{self, ADVERTISED_ADDRESS, INPUT_AS, STATE_DIR, STATE_MEMORY, STATE_TOKEN, clones_of};
-use crate::keys::key_by;
-use crate::table;
+use crate::keys::{fingerprint_of, key_by};
+use crate::retention::Retention;
+use crate::{java_keys, table};
 
-const TABLE: OptionSpec = OptionSpec::new("table", Kind::Text, "A topic whose latest value for each key is `#other`.");
+/// As long as Kafka keeps a topic's records by default.
+const DEFAULT_HISTORY_MS: i64 = 7 * 24 * 3600 * 1000;
+
+const TABLE: OptionSpec =
+    OptionSpec::new("table", Kind::Text, "A topic whose value for the key, as of the record's time, is `#other`.");
 const GLOBAL_TABLE: OptionSpec = OptionSpec::new(
     "global-table",
     Kind::Text,
@@ -54,6 +61,12 @@ const GRACE: OptionSpec = OptionSpec::new(
     "How long a record waits for its row in a table or, with `--stream`, for records that are out of order.",
 )
 .default("0s");
+const RETENTION: OptionSpec = OptionSpec::new(
+    "retention",
+    Kind::Duration,
+    "How long a table's replaced rows are kept for older records: 7d. With `--stream`, how long a replay can still be \
+     paired: 0s.",
+);
 
 pub static JOIN: AppSpec = AppSpec {
     options: &[
@@ -69,6 +82,7 @@ pub static JOIN: AppSpec = AppSpec {
         IDLE_CLOSE,
         LATE_TOPIC,
         MAX_AHEAD,
+        RETENTION,
         INPUT_AS,
         STATE_DIR,
         STATE_MEMORY,
@@ -78,6 +92,7 @@ pub static JOIN: AppSpec = AppSpec {
     also_reads: &[TABLE.name, GLOBAL_TABLE.name, STREAM.name],
     also_writes: &[LATE_TOPIC.name],
     tables: &[TABLE.name, GLOBAL_TABLE.name],
+    windows: &[STREAM.name],
     ..AppSpec::new("join", Role::Processor, "Joins records with a table or with another stream.", build)
 };
 
@@ -104,7 +119,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
 
     let processor: NewProcessor = match (other.kind, is_table) {
         (OtherKind::Table, true) => {
-            common::refuse(options, &[ON, GRACE], "two tables are joined by their keys, and at once")?;
+            common::refuse(options, &[ON, GRACE, RETENTION], "two tables are joined by their keys, and at once")?;
             fingerprint += " --input-as=table";
             clones_of(TableTable { joiner })
         }
@@ -112,16 +127,18 @@ fn build(options: &Options) -> Result<App, OptionError> {
         (OtherKind::Stream, false) => {
             let within = clock::millis(options, &WITHIN)?.ok_or_else(|| WITHIN.error("--stream needs it, as in 5m"))?;
             fingerprint += &format!(" --within={within}ms");
-            fingerprint.extend(on.iter().map(|on| format!(" --on={}", on.canonical())));
+            fingerprint.extend(on.iter().map(|on| format!(" {}", fingerprint_of(&ON, on))));
             time.max_ahead = clock::millis(options, &MAX_AHEAD)?;
-            clones_of(StreamStream { joiner, within, time: time.clone(), clock: Clock::new(options, grace)? })
+            let (clock, retention) = (Clock::new(options, grace)?, Retention::new(options, &RETENTION)?);
+            clones_of(StreamStream { joiner, within, time: time.clone(), clock, retention })
         }
         (_, false) if joiner.join_type == JoinType::Outer => {
             return Err(TYPE.error("a row of a table gives no result by itself; use left, or --input-as=table"));
         }
         (kind, false) => {
             let lookup = on.clone().filter(|_| kind == OtherKind::GlobalTable);
-            clones_of(StreamTable { joiner, lookup, grace })
+            let history = History { retention: clock::millis(options, &RETENTION)?.unwrap_or(DEFAULT_HISTORY_MS) };
+            clones_of(StreamTable { joiner, lookup, grace, history })
         }
     };
     let rekey = on.filter(|_| other.kind != OtherKind::GlobalTable);
@@ -132,9 +149,10 @@ fn build(options: &Options) -> Result<App, OptionError> {
     };
     Ok(App::Stateful(Box::new(Stateful {
         rekey: rekey.map(|on| clones_of(Rekey { on, time, keeps_unmatched })),
+        has_windows: other.kind == OtherKind::Stream,
         other: Some(other),
         queries,
-        ..common::declare(options, processor, fingerprint)?
+        ..common::declare(options, java_keys::guard(options, processor), fingerprint)?
     })))
 }
 
@@ -143,7 +161,9 @@ fn other_input(options: &Options) -> Result<(OptionSpec, OtherInput), OptionErro
     let mut given = sides.into_iter().filter_map(|(side, kind)| Some((side, kind, options.given(side.name)?)));
     match (given.next(), given.next()) {
         (Some((side, kind, topic)), None) => {
-            Ok((side, OtherInput { topic: topic.trim().to_owned(), kind, format: options.get(&OTHER_FORMAT)? }))
+            let (topic, is_looked_up) =
+                (topic.trim().to_owned(), kind != OtherKind::Stream && !common::is_table(options)?);
+            Ok((side, OtherInput { topic, kind, is_looked_up, format: options.get(&OTHER_FORMAT)? }))
         }
         (_, Some((second, ..))) => Err(second.error("a join has one other side; chain two joins for more")),
         (None, None) => Err(TABLE.error("a join needs one of --table, --global-table and --stream")),

@@ -1,13 +1,14 @@
 //! Pairs the records of two streams that have the same key and are near in time.
 
-use leat_core::app::{Context, Input, Processor};
+use leat_core::app::{Context, Input, Processor, State, View};
 use leat_core::{Message, Rejection};
 use serde::{Deserialize, Serialize};
 
 use super::joiner::{Held, JoinType, Joiner, next_number, of_pair};
 use crate::clock::{self, Clock, EventTime};
 use crate::keys::check_key;
-use crate::layout::{Space, StoredMessage, load, load_range, save};
+use crate::layout::{Key, Space, StoredMessage, load, load_range, save};
+use crate::retention::Retention;
 use crate::schedule::{CLOSING, EXPIRING, during_tick};
 
 const MAX_MATCHES: usize = 100_000;
@@ -18,6 +19,7 @@ pub struct StreamStream {
     pub within: i64,
     pub time: EventTime,
     pub clock: Clock,
+    pub retention: Retention,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -28,12 +30,15 @@ enum Entry {
 }
 
 impl Processor for StreamStream {
+    fn init(&mut self, state: &mut dyn State) -> Result<(), Rejection> {
+        self.retention.init(state, None)
+    }
+
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         let is_main = context.stateful().input != Input::Other;
         let keeps_unmatched = matches!((self.joiner.join_type, is_main), (JoinType::Outer, _) | (JoinType::Left, true));
         let time = self.time.stamp(&mut message, context.now_ms())?;
         let watermark = self.clock.observe(context, time)?;
-        let stream_time = watermark + self.clock.grace;
         if message.is_tombstone() {
             return Ok(());
         }
@@ -41,27 +46,36 @@ impl Processor for StreamStream {
             return if keeps_unmatched { self.emit_alone(context, &message, is_main) } else { Ok(()) };
         };
         check_key(&key)?;
-        if time + self.within < watermark {
-            return Err(clock::late(context, time, watermark));
-        } else if time >= stream_time {
-            self.close_until(context, watermark)?;
+        let closes_at = time + self.within + 1;
+        if closes_at <= watermark && !self.retention.lets_correct(context, closes_at) {
+            return Err(self.clock.late(context, time, watermark, closes_at));
         }
+        let closed_until = clock::watermark(context.state());
+        self.close_until(context, closed_until)?;
 
         let is_unmatched = !self.emit_pairs(context, &key, time, &message, is_main)? && keeps_unmatched;
         let place = records(is_main).of(&key).number(time).number(next_number(context.state())?);
-        if is_unmatched && time + self.within >= stream_time {
-            let entry = Entry::Unmatched(Held::new(context, &message));
-            save(context.state(), &place, &entry)?;
-            return CLOSING.add(context.state(), time + self.within + 1, &place);
-        } else if is_unmatched {
-            self.emit_alone(context, &message, is_main)?;
+        if !is_unmatched {
+            return self.settle(context, &place, StoredMessage::of(&message));
         }
-        self.settle(context, &place, StoredMessage::of(&message))
+        let entry = Entry::Unmatched(Held::new(context, &message));
+        save(context.state(), &place, &entry)?;
+        CLOSING.add(context.state(), closes_at, &place)
     }
 
     fn tick(&mut self, context: &mut Context<'_>) {
-        let reach = self.clock.reach(context);
-        during_tick(context, |context| self.close_until(context, reach));
+        during_tick(context, |context| {
+            let reach = self.clock.reach(context)?;
+            self.close_until(context, reach)
+        });
+    }
+
+    fn next_closing(&self, state: &dyn View) -> Option<i64> {
+        self.clock.next_closing(state)
+    }
+
+    fn kept_after(&self, state: &dyn View) -> Option<i64> {
+        Some(self.retention.kept_after(state))
     }
 }
 
@@ -92,7 +106,7 @@ impl StreamStream {
             };
             let (main, other) = if is_main { (message, &partner) } else { (&partner, message) };
             if let Some(result) = self.joiner.join(Some(main), Some(other))? {
-                context.emit(of_pair(result, message, Some(&partner)));
+                context.release(of_pair(result, message, Some(&partner)));
             }
         }
         Ok(has_partners)
@@ -106,9 +120,14 @@ impl StreamStream {
         self.alone(message, is_main).map(|result| result.into_iter().for_each(|result| context.emit(result)))
     }
 
-    /// Keeps a record until any that could match it would be late.
+    /// When the window of the last record that could match one with this time closes.
+    fn unneeded_at(&self, time: i64) -> i64 {
+        time + 2 * self.within + 1
+    }
+
+    /// Keeps a record until any that could match it would be late, and then for the retention.
     fn settle(&self, context: &mut Context<'_>, place: &[u8], message: StoredMessage) -> Result<(), Rejection> {
-        EXPIRING.add(context.state(), message.timestamp + 2 * self.within + 1, place)?;
+        EXPIRING.add(context.state(), self.unneeded_at(message.timestamp) + self.retention.length, place)?;
         save(context.state(), place, &Entry::Settled(message))
     }
 
@@ -123,7 +142,8 @@ impl StreamStream {
         let watermark = clock::watermark(context.state());
         EXPIRING.for_each_due(context, watermark, |context, _, place| {
             context.state().delete(&place);
-            Ok(())
+            Key::parse(&place)
+                .map_or(Ok(()), |(_, time)| self.retention.forget(context.state(), self.unneeded_at(time)))
         })
     }
 }

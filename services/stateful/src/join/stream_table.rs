@@ -1,14 +1,15 @@
-//! Looks each record up in a table, partitioned or global.
+//! Looks each record up in a table, partitioned or global, as of the record's time.
 
-use leat_core::app::{Context, Input, Processor};
+use leat_core::app::{CaughtUp, Context, Input, Processor, View};
 use leat_core::{Message, Rejection};
 use leat_expr::Expression;
 
+use super::history::History;
 use super::joiner::{Held, JoinType, Joiner, next_number};
+use crate::java_keys;
 use crate::keys::{check_key, key_by, key_of};
 use crate::layout::{Key, Space, load, load_range, save};
 use crate::schedule::{CLOSING, ITEMS_AT_ONCE, during_tick};
-use crate::table;
 
 #[derive(Clone)]
 pub struct StreamTable {
@@ -17,14 +18,16 @@ pub struct StreamTable {
     pub lookup: Option<Expression>,
     /// How long a record with no row waits, by the wall clock.
     pub grace: i64,
+    pub history: History,
 }
 
 impl Processor for StreamTable {
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+        message.record.timestamp.get_or_insert(context.now_ms());
         if context.stateful().input == Input::Other {
-            let key = table::keep(context, Space::Rows, &mut message)?;
+            let key = self.history.keep(context, &mut message)?;
             if !message.is_tombstone() {
-                self.release_waiting(context, &key, &message);
+                self.release_waiting(context, &key);
             }
             return Ok(());
         } else if message.is_tombstone() {
@@ -38,9 +41,12 @@ impl Processor for StreamTable {
             None => message.record.key.clone(),
         };
         key.as_deref().map_or(Ok(()), check_key)?;
-        let row = key.as_ref().and_then(|key| row(context, key));
+        let row = key.as_ref().and_then(|key| self.row(context, key, &message));
+        if let (Some(key), None) = (&key, &row) {
+            java_keys::check_table(table_of(context), key)?;
+        }
         match (key, &row) {
-            (Some(key), Some(row)) => self.release_waiting(context, &key, row),
+            (Some(key), Some(_)) => self.release_waiting(context, &key),
             (Some(key), None) if self.grace > 0 => return self.hold(context, &key, &message),
             _ => {}
         }
@@ -48,10 +54,14 @@ impl Processor for StreamTable {
         Ok(())
     }
 
-    /// While the table has a backlog, the row may be in it.
     fn tick(&mut self, context: &mut Context<'_>) {
+        // While the table has a backlog, the row that a record waits for may be in it.
         if context.stateful().caught_up.other {
             during_tick(context, |context| self.release_overdue(context));
+        }
+        // While the input has one, its records need the rows of their time, however long ago that was.
+        if context.stateful().caught_up == CaughtUp::ALL {
+            during_tick(context, History::expire);
         }
     }
 }
@@ -71,11 +81,14 @@ impl StreamTable {
         CLOSING.add(context.state(), deadline, &place)
     }
 
-    fn release_waiting(&self, context: &mut Context<'_>, key: &[u8], row: &Message) {
-        if !CLOSING.is_empty(context.state()) {
-            for (place, held) in load_range(context.state(), Space::Waiting.of(key).between(0, i64::MAX), ITEMS_AT_ONCE)
-            {
-                self.release(context, &place, &held, Some(row));
+    fn release_waiting(&self, context: &mut Context<'_>, key: &[u8]) {
+        if CLOSING.is_empty(context.state()) {
+            return;
+        }
+        let waiting = Space::Waiting.of(key).between(0, i64::MAX);
+        for (place, held) in load_range::<Held>(context.state(), waiting, ITEMS_AT_ONCE) {
+            if let Some(row) = self.row(context, key, &held.message.message()) {
+                self.release(context, &place, &held, Some(&row));
             }
         }
     }
@@ -85,7 +98,7 @@ impl StreamTable {
         CLOSING.for_each_due(context, now, |context, _, place| {
             if let Some(((key, _), held)) = Key::parse(&place).zip(load::<Held>(context.state(), &place)) {
                 // Another task fills a global table, so the row may have come unseen.
-                let row = row(context, &key);
+                let row = self.row(context, &key, &held.message.message());
                 self.release(context, &place, &held, row.as_ref());
             }
             Ok(())
@@ -96,9 +109,13 @@ impl StreamTable {
         context.state().delete(place);
         held.release(context, self.result(&held.message.message(), row));
     }
+
+    fn row(&self, context: &mut Context<'_>, key: &[u8], message: &Message) -> Option<Message> {
+        History::row_at(table_of(context), key, message.record.timestamp.unwrap_or(0), self.grace)
+    }
 }
 
-fn row(context: &mut Context<'_>, key: &[u8]) -> Option<Message> {
+fn table_of<'a>(context: &'a mut Context<'_>) -> &'a dyn View {
     let stateful = context.stateful();
-    table::row(stateful.global.unwrap_or(stateful.state), Space::Rows, key)
+    stateful.global.unwrap_or(stateful.state)
 }

@@ -33,7 +33,7 @@ impl Processor for TableTable {
         let (main, other) = if is_main { (arrived, partner.as_ref()) } else { (partner.as_ref(), arrived) };
         let row = if gives_row(main.is_some(), other.is_some()) { self.joiner.join(main, other)? } else { None };
         let result = row.unwrap_or_else(|| Record { value: None, ..message.record.clone() }.into());
-        context.emit(of_pair(result, &message, partner.as_ref()));
+        context.release(of_pair(result, &message, partner.as_ref()));
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 use leat_core::app::{CaughtUp, Input};
-use leat_core::{Record, id};
+use leat_core::{DeadLetter, Record, id};
+use leat_runtime::InputPartition;
 
 use super::rig::{NOW, Rig, instance, line, record};
 use crate::AGGREGATE;
@@ -99,8 +100,8 @@ fn the_record_that_makes_a_final_result_unwritable_is_the_dead_letter() {
 fn closed_windows_leave_the_state() {
     for window in ["tumbling:10", "hopping:10/3", "sliding:10", "session:10"] {
         for retention in [0, 50] {
-            let mut rig = aggregate(&format!("--window={window} --grace=5 --retention={retention}"));
-            let mut fresh = aggregate(&format!("--window={window} --grace=5"));
+            let options = format!("--window={window} --grace=5 --retention={retention}");
+            let (mut rig, mut fresh) = (aggregate(&options), aggregate(&options));
             (0..300).for_each(|time| _ = rig.main(&format!("k{} v {}", time % 4, time * 2 - time % 5 + 5)));
             assert_eq!(rig.main("k v 9000"), fresh.main("k v 9000"));
             assert_eq!(rig.entries(), fresh.entries(), "{window}");
@@ -228,4 +229,33 @@ fn a_record_with_no_key_or_too_long_a_one_is_a_dead_letter() {
     let mut rig = aggregate("");
     assert_eq!(rig.main(&format!("- v 1; {} v 1", "k".repeat(9000))), "");
     assert!(rig.dead[0].1.contains("--by") && rig.dead[1].1.contains("9000 bytes"));
+}
+
+#[test]
+fn a_time_in_seconds_is_a_dead_letter_that_names_the_function() {
+    let options = |time: &str| format!("--window=tumbling:1m --grace=0s --timestamp-expression={time}");
+    let mut rig = aggregate(&options("payload.t"));
+    assert_eq!(rig.main(r#"k {"t":1000} 1; k {"t":1748779200} 1; k {"t":"1748779200"} 1"#), "k@0-60000 1 1000");
+    assert!(rig.dead.len() == 2 && rig.dead.iter().all(|(_, reason)| reason.contains("#epochSeconds")));
+    for (function, start) in [("#epochSeconds", 1_500_000_000_000_i64), ("#epochMillis", 1_500_000_000)] {
+        let result = aggregate(&options(&format!("{function}(payload.t)"))).main(r#"k {"t":1500000000} 1"#);
+        assert_eq!(result, format!("k@{start}-{} 1 {start}", start + 60_000));
+    }
+}
+
+#[test]
+fn a_final_result_that_cannot_be_encoded_is_set_aside_alone_and_can_be_replayed() {
+    let options = |more| format!("{TEN_SECONDS} --expression=#sum(payload) --idle-close=1s {more}");
+    for is_closed_by_record in [true, false] {
+        let mut rig = aggregate(&options(""));
+        rig.main("a 0.5 1; b 7 2");
+        rig.restart_as(&AGGREGATE, &options("--output-format=int")).unwrap();
+        let results = if is_closed_by_record { rig.main("c 1 10000") } else { rig.wait(0) + &rig.wait(1000) };
+        assert_eq!((results, rig.dead_lines()), ("b@0-10000 \0\0\0\x07 2".into(), vec!["a@0-10000 0.5 1".into()]));
+
+        rig.restart_as(&AGGREGATE, &options("")).unwrap();
+        let (letter, retries) = (rig.dead.remove(0).0, InputPartition { is_retry: true, ..Input::Main.into() });
+        assert_eq!(rig.output_of(|rig| _ = rig.feed_from(retries, letter)), "a@0-10000 0.5 1");
+        assert_eq!(rig.written.last().unwrap().record.headers.get(DeadLetter::RESULT_HEADER), None);
+    }
 }

@@ -1,6 +1,12 @@
 mod aggregates;
+mod backlogs;
+mod days;
+mod dedupe;
+mod history;
 mod joins;
+mod keys;
 mod network;
 mod queries;
+mod replays;
 mod rig;
 mod streams;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use leat_core::app::{AppSpec, CaughtUp, Change, Checkpoint, Input, OtherKind, SharedView};
 use leat_core::{Message, Record, wire};
-use leat_runtime::{Instance, Outgoing, Stage, Task};
+use leat_runtime::{InputPartition, Instance, Outgoing, Stage, Task};
 
 /// The wall clock at the start: September 2020.
 pub const NOW: i64 = 1_600_000_000_000;
@@ -17,6 +17,8 @@ pub struct Rig {
     global: Option<Task>,
     pub changelog: Vec<Change>,
     pub now: i64,
+    /// The one partition of the input, and that of the other side.
+    partitions: [InputPartition; 2],
     pub written: Vec<Outgoing>,
     /// Each with its reason.
     pub dead: Vec<(Record, String)>,
@@ -63,7 +65,8 @@ impl Rig {
         let is_global = stage.other_input().is_some_and(|other| other.kind == OtherKind::GlobalTable);
         let mut global = is_global.then(|| restored(&stage, &[], None).unwrap());
         let task = restored(&stage, &[], global.as_mut().map(|task| task.store().unwrap().committed())).unwrap();
-        Self { stage, task, global, changelog: Vec::new(), now: NOW, written: Vec::new(), dead: Vec::new() }
+        let partitions = [Input::Main.into(), Input::Other.into()];
+        Self { stage, task, global, changelog: Vec::new(), now: NOW, partitions, written: Vec::new(), dead: Vec::new() }
     }
 
     /// Goes on with nothing but the changelog.
@@ -86,31 +89,56 @@ impl Rig {
         self.output_of(|rig| lines.split("; ").for_each(|line| rig.feed(Input::Other, record(line))))
     }
 
+    /// As [`main`](Self::main), through the retry topic.
+    pub fn replay(&mut self, lines: &str) -> String {
+        self.partitions[0].is_retry = true;
+        let output = self.main(lines);
+        self.partitions[0].is_retry = false;
+        output
+    }
+
     /// Moves the wall clock, and ticks once.
     pub fn wait(&mut self, millis: i64) -> String {
         self.now += millis;
         self.output_of(|rig| {
-            rig.task.tick(rig.now, &mut rig.written).unwrap();
+            for task in rig.global.iter_mut().chain([&mut rig.task]) {
+                task.tick(rig.now, &mut rig.written).unwrap();
+            }
             rig.commit();
         })
     }
 
     pub fn feed(&mut self, input: Input, record: Record) {
-        let mut queue = VecDeque::from([(input, record)]);
-        while let Some((input, record)) = queue.pop_front() {
-            let task = self.global.as_mut().filter(|_| input == Input::Other).unwrap_or(&mut self.task);
-            let mut outputs = Vec::new();
-            if let Err(rejection) = task.process_from(input, Message::from(record.clone()), self.now, &mut outputs) {
-                self.dead.push((record, rejection.reason));
-            }
-            for output in outputs {
-                match output.topic.as_deref() {
-                    Some("g-repartition") => queue.push_back((Input::Rekeyed, output.record)),
-                    _ => self.written.push(output),
-                }
-            }
-            self.commit();
+        let side = usize::from(input == Input::Other);
+        self.partitions[side] = self.feed_from(self.partitions[side], record);
+        // Neither partition has a backlog.
+        if let Some(time) = self.partitions[0].time.max(self.partitions[1].time) {
+            self.task.set_input_time(time);
+            self.wait(0);
         }
+    }
+
+    /// Returns the partition with its new time. The task's own time does not follow it.
+    pub fn feed_from(&mut self, mut partition: InputPartition, record: Record) -> InputPartition {
+        let mut queue = VecDeque::from(self.process(&mut partition, record));
+        while let Some(record) = queue.pop_front() {
+            queue.extend(self.process(&mut Input::Rekeyed.into(), record));
+        }
+        partition
+    }
+
+    /// Returns the records for the repartition topic.
+    fn process(&mut self, from: &mut InputPartition, record: Record) -> Vec<Record> {
+        let task = self.global.as_mut().filter(|_| from.input == Input::Other).unwrap_or(&mut self.task);
+        let mut outputs = Vec::new();
+        if let Err(rejection) = task.process_from(from, Message::from(record.clone()), self.now, &mut outputs) {
+            self.dead.push((record, rejection.reason));
+        }
+        let rekeyed = outputs.extract_if(.., |output| output.topic.as_deref() == Some("g-repartition"));
+        let rekeyed = rekeyed.map(|output| output.record).collect();
+        self.written.extend(outputs);
+        self.commit();
+        rekeyed
     }
 
     /// How many entries the state has.
@@ -132,7 +160,7 @@ impl Rig {
         }
     }
 
-    fn output_of(&mut self, work: impl FnOnce(&mut Self)) -> String {
+    pub fn output_of(&mut self, work: impl FnOnce(&mut Self)) -> String {
         let before = self.written.len();
         work(self);
         let results = self.written[before..].iter().filter(|output| output.topic.is_none());

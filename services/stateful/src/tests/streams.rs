@@ -87,6 +87,7 @@ impl Case {
             let key = if random.u8(..12) == 0 { "-".to_owned() } else { format!("k{}", random.u8(..3)) };
             let value = if random.u8(..8) == 0 { "-".to_owned() } else { random.u8(..100).to_string() };
             let input = if operation.ends_with("join") && random.bool() { Input::Other } else { Input::Main };
+            let time = time.max(case.earliest_time_of(input));
             case.records.push((input, format!("{key} {value} {time}")));
             if case.would_miss_a_partner_in_streams() {
                 case.records.pop();
@@ -126,6 +127,13 @@ impl Case {
     fn records_for_streams(&self) -> impl Iterator<Item = &(Input, String)> {
         let is_in_time = |margin: Option<i64>| margin.is_none_or(|margin| margin >= 0);
         self.records.iter().zip(self.margins()).filter_map(move |(record, margin)| is_in_time(margin).then_some(record))
+    }
+
+    /// A departure: Streams joins a record with a row from after its time, so no record is older than a row before it.
+    fn earliest_time_of(&self, input: Input) -> i64 {
+        let looks_up = input == Input::Main && matches!(self.operation, "table-join" | "global-join");
+        let rows = self.records.iter().filter(|(side, _)| looks_up && *side == Input::Other);
+        rows.filter_map(|(_, line)| record(line).timestamp).max().unwrap_or(0)
     }
 
     /// A departure: Streams hides the oldest partner of a record that is only just in time, so such pairs are left out.

@@ -5,6 +5,7 @@ use leat_core::app::{Claim, Overwrite, Partition, SinkError, Span, Standing};
 use super::call::SinkHandle;
 use super::ruling::{Expected, Ruling};
 use crate::cluster::Mark;
+use crate::dead_letter::Kind;
 use crate::failure::Failure;
 use crate::fault;
 use crate::group::Lane;
@@ -78,7 +79,7 @@ fn follow(tenure: &mut Tenure<'_>, sink: &SinkHandle, standings: &[Standing]) ->
         }
         for letter in stored.dead_letters.iter().filter(|letter| unpublished.contains(&letter.origin.offset)) {
             tenure.settle(index, letter.origin.offset);
-            tenure.write_dead_letter(index, letter)?;
+            tenure.write_dead_letter(index, letter, &Kind::Record)?;
             if tenure.is_transaction_full(0) {
                 tenure.commit()?;
             }

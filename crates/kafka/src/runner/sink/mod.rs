@@ -17,8 +17,10 @@ use leat_runtime::{Backoff, Guarantee};
 use self::call::Call;
 pub use self::call::SinkHandle;
 pub use self::start::{confirm, prove};
+use super::merge::Merge;
 use super::tenure::Tenure;
 use super::{App, TICK, reader};
+use crate::dead_letter::Kind;
 use crate::failure::Failure;
 use crate::fault;
 
@@ -38,6 +40,8 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
     reader::run(app, Some(&sink), |tenure| {
         let stores_offsets = sink.may_store && claim::claim(tenure, &sink, false)?;
         let mut feeder = Feeder {
+            // Only replies go on to other apps, which may have windows.
+            merge: if app.binding.output.is_some() { Merge::new(tenure) } else { Merge::default() },
             tenure,
             sink: &sink,
             stores_offsets,
@@ -46,7 +50,7 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
             bytes: 0,
             is_waiting: false,
         };
-        let outcome = feeder.work();
+        let outcome = feeder.work().and(feeder.merge.resume_all(feeder.tenure));
         // Trouble with a batch ends with the batch, which may now be another instance's.
         app.health.fine(PART);
         if outcome.is_err() && feeder.is_waiting && stores_offsets && tenure.is_interrupted() {
@@ -62,6 +66,7 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
 struct Feeder<'t, 'a> {
     tenure: &'t mut Tenure<'a>,
     sink: &'t SinkHandle,
+    merge: Merge,
     stores_offsets: bool,
     batch_limit: usize,
     next: Batch,
@@ -100,7 +105,7 @@ impl Feeder<'_, '_> {
         let (limit, now) = (self.batch_limit.min(allowed).min(memory.suspects.limit()), now_ms());
         while self.next.entries.len() < limit && self.bytes < MAX_BATCH_BYTES {
             let wait = if self.next.entries.is_empty() { wait } else { Duration::ZERO };
-            let Some((lane, message)) = self.tenure.read(wait)? else { break };
+            let Some((lane, message)) = self.merge.next(self.tenure, None, wait)? else { break };
             let Some(task) = self.tenure.tasks.get_mut(&self.tenure.lanes[lane].partition.number) else { continue };
             let mut entry = task.entry(message, now);
             if let Some(rejection) =
@@ -117,17 +122,18 @@ impl Feeder<'_, '_> {
     /// Starts writing the next batch, if any lane has moved. Returns where each lane will stand after it.
     fn send_off(&mut self) -> Option<(Write, Vec<i64>)> {
         let lanes = &self.tenure.lanes;
-        let mut moved = lanes.iter().filter(|lane| lane.read != lane.done).peekable();
+        let ends: Vec<_> = (0..lanes.len()).map(|lane| self.merge.processed(self.tenure, lane)).collect();
+        let mut moved = lanes.iter().zip(&ends).filter(|(lane, end)| **end != lane.done).peekable();
         moved.peek()?;
         if self.stores_offsets {
             self.next.spans =
-                moved.map(|lane| Span { partition: lane.partition.clone(), from: lane.done, to: lane.read }).collect();
+                moved.map(|(lane, &to)| Span { partition: lane.partition.clone(), from: lane.done, to }).collect();
         }
         self.bytes = 0;
         if !self.next.entries.is_empty() {
             fault::boundary("before-write");
         }
-        Some((self.sink.write(std::mem::take(&mut self.next)), lanes.iter().map(|lane| lane.read).collect()))
+        Some((self.sink.write(std::mem::take(&mut self.next)), ends))
     }
 
     /// Offers the batch until all of it is written, or the tenure is interrupted.
@@ -190,7 +196,7 @@ impl Feeder<'_, '_> {
             };
             match outcome.err().and_then(|rejection| entry.dead_letter(&rejection)) {
                 Some(letter) => {
-                    tenure.write_dead_letter(lane, &letter)?;
+                    tenure.write_dead_letter(lane, &letter, &Kind::Record)?;
                     has_dead_letters = true;
                 }
                 None => tenure.tally.passed(entry.original.timestamp, entry.to_write().len()),

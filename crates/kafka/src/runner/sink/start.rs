@@ -74,7 +74,7 @@ pub fn confirm(app: &App, sink: &SinkHandle, group: &str) -> Result<bool, Failur
     let stand_in = App { binding, cluster, monitor: Arc::default(), ..app.clone() };
     let topics = stand_in.prepare_topics()?;
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
-    let member = Member::join(&app.cluster.connection, &stand_in.binding, &names)?;
+    let member = Member::join(&app.cluster.connection, &stand_in.binding, &names, None)?;
     let outcome = hold_empty_tenure(&stand_in, &member, sink, needs_database);
     member.leave();
     outcome

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leat_core::app::{Checkpoint, Input, SharedView, Stateful};
+use leat_core::app::{CaughtUp, Checkpoint, Input, SharedView, Stateful};
 use leat_core::{Message, Position, Record, now_ms};
 use leat_runtime::Task;
 
@@ -15,6 +15,8 @@ use crate::topics::Topic;
 
 /// So that a flood of rows does not keep the runner from its group.
 const READS_AT_ONCE: usize = 16;
+/// Holds the id of the app's changelog. A reset makes a new one, and its old records need the table's whole history again.
+const CHANGELOG_KEY: &[u8] = b"\0changelog";
 
 pub struct GlobalTable {
     topic: Topic,
@@ -30,15 +32,21 @@ struct Rows {
 }
 
 impl GlobalTable {
-    pub fn load(tenure: &mut Tenure<'_>, declared: &Stateful, topic: Topic) -> Result<Self, Failure> {
+    pub fn load(
+        tenure: &mut Tenure<'_>,
+        declared: &Stateful,
+        topic: Topic,
+        changelog: &Topic,
+    ) -> Result<Self, Failure> {
         let app = tenure.app;
         let extent = Extent::measure(&app.cluster, &topic, topic.numbers())?;
         let mut store =
             declared.storage.on_disk(&format!("global-{}", app.worker), usize::MAX).map_err(Failure::Stop)?;
-        if !app.stage.agrees_with(&*store) {
+        if !app.stage.agrees_with(&*store) || store.get(CHANGELOG_KEY).is_none_or(|id| id != *changelog.id) {
             store.wipe().map_err(Failure::Stop)?;
         }
         let checkpoint = extent.resume(store.as_mut(), &topic.numbers())?;
+        store.put(CHANGELOG_KEY, changelog.id.to_string().into()).map_err(|refusal| Failure::Stop(refusal.reason))?;
         let mut trail = Trail::new(&topic, (0..).zip(checkpoint.offsets.clone()).collect());
         let mut rows = Rows { task: app.stage.task_with_store(store, None).map_err(Failure::Stop)?, checkpoint };
         trail.open(&app.cluster)?;
@@ -61,6 +69,15 @@ impl GlobalTable {
             self.rows.apply(records, &self.trail)?;
         }
         Ok(())
+    }
+
+    /// Call it only while no task has a backlog, whose records could need any earlier row.
+    pub fn expire_history(&mut self, now_ms: i64) -> Result<(), Failure> {
+        let Rows { task, checkpoint } = &mut self.rows;
+        task.set_caught_up(CaughtUp::ALL);
+        task.tick(now_ms, &mut Vec::new()).map_err(|rejection| Failure::Stop(rejection.reason))?;
+        let changed = task.store().filter(|store| store.buffered_bytes() > 0);
+        changed.map_or(Ok(()), |store| store.commit(checkpoint)).map_err(Failure::Stop)
     }
 
     pub fn ask_for_ends(&mut self, cluster: &Cluster) -> Result<(), Failure> {
@@ -100,7 +117,7 @@ impl Rows {
         let (now, mut refused) = (now_ms(), None);
         for (position, record) in records {
             let message = Message { origin: Some(position.clone()), ..record.into() };
-            if let Err(rejection) = self.task.process_from(Input::Other, message, now, &mut Vec::new()) {
+            if let Err(rejection) = self.task.process_from(&mut Input::Other.into(), message, now, &mut Vec::new()) {
                 refused.get_or_insert((position, rejection));
             }
         }

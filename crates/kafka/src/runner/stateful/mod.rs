@@ -4,26 +4,28 @@ mod directory;
 mod global;
 mod holdings;
 mod horizon;
-mod merge;
+mod input_time;
 mod restore;
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leat_core::app::{CaughtUp, Checkpoint, Stateful};
 use leat_core::{Message, Record, now_ms};
 use leat_runtime::Task;
 
 pub use self::directory::{Directory, own_address};
-use self::global::GlobalTable;
+pub use self::global::GlobalTable;
 pub use self::holdings::Holdings;
 use self::holdings::Lease;
 use self::horizon::Lookout;
-use self::merge::Merge;
+use self::input_time::{Awaited, InputTimes};
+use super::merge::Merge;
 use super::processor::{self, Steps};
 use super::tenure::Tenure;
-use super::{App, blocking, reader};
+use super::{App, TICK, blocking, reader};
 use crate::failure::Failure;
 use crate::fault;
 use crate::topics::{Addressed, Side, StateTopics, Topic};
@@ -36,8 +38,7 @@ pub async fn run(app: Arc<App>, holdings: Arc<Holdings>) -> Result<(), String> {
         };
         let lease = holdings.lease(owned_numbers(tenure, &topics.feeding)?)?;
         let mut state = State::restore(tenure, declared, topics, &lease, &lookout)?;
-        let outcome = processor::work_with(tenure, &mut state);
-        outcome.and(state.merge.resume_all(tenure))
+        processor::work_with(tenure, &mut state)
     };
     blocking(&app, move |app| reader::run(app, None, work)).await
 }
@@ -47,7 +48,7 @@ struct State<'a> {
     /// For each partition whose state is here. Any other task only re-keys, and has nothing to keep.
     checkpoints: BTreeMap<i32, Checkpoint>,
     global: Option<GlobalTable>,
-    merge: Merge,
+    input_times: Awaited,
     lookout: &'a Lookout,
     began_ms: i64,
     buffer_budget: usize,
@@ -61,14 +62,15 @@ impl<'a> State<'a> {
         lease: &Lease<'_>,
         lookout: &'a Lookout,
     ) -> Result<Self, Failure> {
-        let StateTopics { changelog, global_table, feeding } = topics;
+        let StateTopics { changelog, global_table, .. } = topics;
         let mut stores = BTreeMap::new();
         for &number in &lease.numbers {
             let store = declared.storage.on_disk(&number.to_string(), changelog.room());
             stores.insert(number, store.map_err(Failure::Stop)?);
         }
         let checkpoints = restore::from_changelog(tenure, &changelog, &mut stores)?;
-        let mut global = global_table.map(|topic| GlobalTable::load(tenure, declared, topic)).transpose()?;
+        let mut global =
+            global_table.map(|topic| GlobalTable::load(tenure, declared, topic, &changelog)).transpose()?;
         for (number, task) in &mut tenure.tasks {
             let committed = stores.get(number).map(|store| store.committed());
             let store = stores.remove(number).unwrap_or_else(|| declared.storage.in_memory());
@@ -77,9 +79,9 @@ impl<'a> State<'a> {
             committed.into_iter().for_each(|committed| lease.publish(*number, committed));
         }
         lookout.watch(&tenure.topics);
-        let merge = Merge::new(tenure, &feeding, global.is_some())?;
+        let input_times = Awaited::default();
         let buffer_budget = declared.storage.buffer_budget() / tenure.app.settings.concurrency;
-        Ok(Self { changelog, checkpoints, global, merge, lookout, began_ms: now_ms(), buffer_budget })
+        Ok(Self { changelog, checkpoints, global, input_times, lookout, began_ms: now_ms(), buffer_budget })
     }
 
     /// Sends a task's changes to the changelog, and returns whether it had any.
@@ -95,15 +97,10 @@ impl<'a> State<'a> {
         }
         Ok(count > 0)
     }
-}
 
-impl Steps for State<'_> {
-    fn next(&mut self, tenure: &mut Tenure<'_>, wait: Duration) -> Result<Option<(usize, Message)>, Failure> {
-        self.merge.next(tenure, self.global.as_mut(), wait)
-    }
-
-    /// A task is only known to have been caught up at some time in the past, so that is the time of its tick.
-    fn before_tick(&mut self, tenure: &mut Tenure<'_>) -> Result<i64, Failure> {
+    /// A task is only known to have been caught up at some time in the past. That is the time for its tick, which
+    /// this returns.
+    fn note_caught_up(&mut self, tenure: &mut Tenure<'_>, merge: &Merge) -> Result<i64, Failure> {
         self.global.iter_mut().try_for_each(GlobalTable::follow)?;
         let Some(horizon) = self.lookout.horizon().filter(|horizon| horizon.at_ms >= self.began_ms) else {
             return Ok(now_ms());
@@ -113,16 +110,74 @@ impl Steps for State<'_> {
             self.checkpoints.keys().map(|number| (*number, CaughtUp { main: true, other: has_global })).collect();
         for (index, lane) in tenure.lanes.iter().enumerate() {
             let has_reached =
-                self.merge.processed(tenure, index) >= horizon.end(&lane.partition.topic, lane.partition.number);
+                merge.processed(tenure, index) >= horizon.end(&lane.partition.topic, lane.partition.number);
             caught_up.entry(lane.partition.number).and_modify(|task| match lane.bookmark.side {
                 Side::Main | Side::Rekeyed => task.main &= has_reached,
                 Side::Table | Side::Stream => task.other &= has_reached,
             });
         }
+        if let Some(global) = self.global.as_mut().filter(|_| caught_up.values().all(|task| *task == CaughtUp::ALL)) {
+            global.expire_history(horizon.at_ms)?;
+        }
         for (number, caught_up) in caught_up {
             tenure.tasks.entry(number).and_modify(|task| task.set_caught_up(caught_up));
         }
         Ok(horizon.at_ms)
+    }
+
+    /// Moves the tasks on to the time of their input, and returns whether they have got there.
+    ///
+    /// In a backlog that can be a step of hours. Taking one task through it after another would put their results as far
+    /// out of order, and make them late for the windows of the next app. So the earliest window always closes first.
+    fn follow_input(&mut self, tenure: &mut Tenure<'_>, merge: &Merge, now: i64) -> Result<bool, Failure> {
+        let is_reached = |input: &InputTimes| {
+            let mut rekeyed =
+                (0..).zip(&tenure.lanes).filter(|(_, it)| it.bookmark.side == Side::Rekeyed && !it.is_retry());
+            let end_of = |number: i32| input.ends.get(number as usize).copied().unwrap_or(i64::MAX);
+            rekeyed.all(|(index, lane)| merge.processed(tenure, index) >= end_of(lane.partition.number))
+        };
+        let Some(input) = self.input_times.update(self.lookout.input_times(), is_reached) else { return Ok(true) };
+        let time_of = |number: i32| input.times.get(number as usize).copied().unwrap_or(i64::MIN);
+        let next_of = |tenure: &Tenure<'_>, number: i32| {
+            let time = tenure.tasks.get(&number)?.next_closing().filter(|time| *time <= time_of(number))?;
+            Some(Reverse((time, number)))
+        };
+        let mut closing: BinaryHeap<_> =
+            self.checkpoints.keys().filter_map(|number| next_of(tenure, *number)).collect();
+        let began = Instant::now();
+        while let Some(Reverse((time, number))) = closing.pop() {
+            tenure.tasks.entry(number).and_modify(|task| task.set_input_time(time));
+            processor::tick(tenure, number, now)?;
+            closing.extend(next_of(tenure, number));
+            if began.elapsed() > TICK || self.is_full(tenure) {
+                return Ok(false);
+            }
+        }
+        for &number in self.checkpoints.keys() {
+            tenure.tasks.entry(number).and_modify(|task| task.set_input_time(time_of(number)));
+        }
+        Ok(true)
+    }
+}
+
+impl Steps for State<'_> {
+    fn next(
+        &mut self,
+        tenure: &mut Tenure<'_>,
+        merge: &mut Merge,
+        wait: Duration,
+    ) -> Result<Option<(usize, Message)>, Failure> {
+        merge.next(tenure, self.global.as_mut(), wait)
+    }
+
+    fn tick(&mut self, tenure: &mut Tenure<'_>, merge: &Merge) -> Result<bool, Failure> {
+        // Idle tasks close their windows by the clock, and so out of step with the others.
+        tenure.tasks.values_mut().for_each(|task| task.set_caught_up(CaughtUp::default()));
+        if !self.follow_input(tenure, merge, now_ms())? {
+            return Ok(false);
+        }
+        let now = self.note_caught_up(tenure, merge)?;
+        processor::tick_all(tenure, now).map(|()| true)
     }
 
     fn is_full(&self, tenure: &mut Tenure<'_>) -> bool {
@@ -131,12 +186,13 @@ impl Steps for State<'_> {
     }
 
     fn commit(&mut self, tenure: &mut Tenure<'_>) -> Result<(), Failure> {
-        for index in 0..tenure.lanes.len() {
-            tenure.lanes[index].done = self.merge.processed(tenure, index);
-        }
         let (began_ms, mut changed) = (now_ms(), Vec::new());
         for &number in self.checkpoints.keys() {
             changed.extend(self.send_changes(tenure, number)?.then_some(number));
+        }
+        for lane in tenure.lanes.iter_mut().filter(|lane| changed.contains(&lane.partition.number)) {
+            let kept_after = tenure.tasks.get(&lane.partition.number).and_then(Task::kept_after);
+            lane.bookmark.state.iter_mut().for_each(|state| state.kept_after = kept_after);
         }
         // A store that nothing changes must still show that it was complete, or it would be rebuilt as stale.
         let is_ageing = |checkpoint: &Checkpoint| began_ms - checkpoint.at_ms > self.changelog.tombstone_life_ms / 4;

@@ -1,0 +1,347 @@
+//! Takes the records of a worker's partitions in the order of their timestamps, however the brokers deliver them.
+//!
+//! A fetch brings up to a megabyte of one partition, which in a backlog can be hours of it. An app that passed that on
+//! as it came would close the windows of later apps before the other partitions had had their turn. So a record waits
+//! while another partition has a backlog of which nothing has come yet. A partition that floods in meanwhile is paused,
+//! which bounds memory.
+//!
+//! Fetches cannot tell whether there is a backlog: a record may come before one that was written ahead of it has been
+//! heard of, from another broker or in the next fetch. So the brokers are asked where the partitions end, after the
+//! record has come. That is once for a whole backlog. For live records, the two sides of a join ask with each fetch.
+//! Others ask once a second, and so can be that far out of order.
+//!
+//! The lines of one batch, and the parts of one record, have one timestamp, but may tell of hours of events. They are
+//! taken in the order of their numbers, and the ends are asked for with each fetch of them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::time::{Duration, Instant};
+
+use leat_core::{Message, id, now_ms};
+
+use super::stateful::GlobalTable;
+use super::tenure::Tenure;
+use crate::cluster::Mark;
+use crate::failure::Failure;
+use crate::group::Lane;
+use crate::topics::{Side, Topics};
+
+/// For all queues together.
+const BUDGET: usize = 16 << 20;
+const LEAST_QUEUE_LIMIT: usize = 128 << 10;
+const RECORDS_AT_ONCE: usize = 512;
+/// How far the records' time, or the clock, can move on before the ends are asked for again.
+const SLACK_MS: i64 = 1000;
+/// A transaction commits in its partitions one after another, and should not be taken apart. One that stays open for
+/// longer than this holds up only its own partitions, unless they are a side of a join.
+const OPEN_TRANSACTION_WAIT: Duration = Duration::from_millis(500);
+/// A record that is further ahead of the clock has a wrong time, and must not hold its partition up until then.
+const MAX_AHEAD_MS: i64 = 3_600_000;
+/// Polling does not return for a transaction marker, which may be all that a partition still has to give.
+const MARKER_WAIT: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub struct Merge {
+    /// By lane. Without any, as by default, records are given as they come.
+    queues: Vec<Queue>,
+    /// The repartition topic, with what is joined to it, comes before the input that fills it, and so stays short.
+    sets: Vec<Set>,
+    queue_limit: usize,
+}
+
+/// Lanes that are merged with each other.
+#[derive(Default)]
+struct Set {
+    lanes: Vec<usize>,
+    heads: BinaryHeap<Reverse<Head>>,
+    /// Since when a lane has had a backlog and an empty queue.
+    blocked_since: Option<Instant>,
+    has_join: bool,
+    /// When the ends of all lanes were last asked for: the time of the record that wanted them, and the clock.
+    asked: Option<(i64, i64)>,
+}
+
+/// The first record of a queue. The order of the fields is that in which records are taken.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Head {
+    time: i64,
+    is_stream: bool,
+    part: Option<u32>,
+    lane: usize,
+}
+
+struct Queue {
+    /// Each with the time that it is merged by.
+    records: VecDeque<(i64, Message)>,
+    bytes: usize,
+    is_paused: bool,
+    set: usize,
+    kind: Kind,
+    is_table: bool,
+    /// The lane's end when the brokers were last asked.
+    end: i64,
+    /// The records before these offsets had been written when the ends were last asked for: those of all lanes, and
+    /// those of the joined ones.
+    ordered_until: i64,
+    joined_until: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    /// Of a retry topic. Replays are out of order anyway, so nothing waits for them.
+    Replays,
+    /// Its records meet those of another topic in a task's state, so none of them may be missed.
+    Joined,
+    /// The same, for a table that is only looked up. Its rows go first, whatever their time.
+    LookedUp,
+}
+
+/// What one fetch should bring of a partition. More would fill its queue, and a pause drops what was fetched beyond.
+pub fn fetch_bytes(topics: &Topics) -> usize {
+    let partitions: i32 = topics.inputs.iter().map(|input| input.topic.partitions).sum();
+    // A fetch brings a megabyte in all. Shared among partitions, it can be merged as it comes, and little has to wait.
+    (queue_limit(partitions as usize) / 4).min((1 << 20) / partitions.clamp(1, 4) as usize)
+}
+
+fn queue_limit(partitions: usize) -> usize {
+    (BUDGET / partitions.max(1)).max(LEAST_QUEUE_LIMIT)
+}
+
+impl Merge {
+    pub fn new(tenure: &Tenure<'_>) -> Self {
+        let Tenure { app, lanes, topics, .. } = tenure;
+        let partitions = lanes.iter().filter(|lane| !lane.is_retry()).count();
+        let other = app.stage.other_input();
+        if partitions < 2 && other.is_none() {
+            return Self::default();
+        }
+        let is_looked_up = other.is_some_and(|other| other.is_looked_up);
+        let set_of = |side: Side| usize::from(side.is_main() && topics.repartition().is_some());
+        let meeting = topics.inputs.iter().filter(|input| topics.state.is_some() && set_of(input.side) == 0).count();
+        let kind_of = |lane: &Lane| match lane.bookmark.side {
+            _ if lane.is_retry() => Kind::Replays,
+            Side::Table if is_looked_up => Kind::LookedUp,
+            side if meeting > 1 && !is_looked_up && set_of(side) == 0 => Kind::Joined,
+            _ => Kind::Plain,
+        };
+        let mut sets = vec![Set { has_join: meeting > 1 || other.is_some(), ..Set::default() }, Set::default()];
+        let queue = |(index, lane): (usize, &Lane)| {
+            let set = set_of(lane.bookmark.side);
+            sets[set].lanes.push(index);
+            Queue {
+                records: VecDeque::new(),
+                bytes: 0,
+                is_paused: false,
+                set,
+                kind: kind_of(lane),
+                is_table: lane.bookmark.side == Side::Table,
+                end: 0,
+                ordered_until: 0,
+                joined_until: 0,
+            }
+        };
+        Self { queues: lanes.iter().enumerate().map(queue).collect(), sets, queue_limit: queue_limit(partitions) }
+    }
+
+    /// The next record, with the index of its lane.
+    pub fn next(
+        &mut self,
+        tenure: &mut Tenure<'_>,
+        mut global: Option<&mut GlobalTable>,
+        mut wait: Duration,
+    ) -> Result<Option<(usize, Message)>, Failure> {
+        if self.queues.is_empty() {
+            return tenure.read(wait);
+        }
+        // Queues that only fill are soon paused, so the loop ends.
+        let mut is_flowing = true;
+        loop {
+            let is_held = global.as_deref_mut().map(|table| table.catch_up(&mut wait)).transpose()? == Some(false);
+            let mut has_asked = false;
+            for set in (0..self.sets.len()).filter(|_| !is_held) {
+                let Some(head @ Head { lane, .. }) = self.first_in(set) else { continue };
+                has_asked = self.ask_for_ends(tenure, head, global.as_deref_mut())?;
+                if has_asked {
+                    break;
+                }
+                return Ok(self.take(tenure, lane)?.map(|message| (lane, message)));
+            }
+            if !has_asked && !is_flowing {
+                return Ok(None);
+            } else if !has_asked {
+                is_flowing = self.fill(tenure, std::mem::take(&mut wait))?;
+            }
+        }
+    }
+
+    /// The offset of the first record of a lane that has not been given out.
+    pub fn processed(&self, tenure: &Tenure<'_>, lane: usize) -> i64 {
+        self.queues.get(lane).and_then(Queue::first_offset).unwrap_or(tenure.lanes[lane].read)
+    }
+
+    /// Call it when the tenure ends, since a pause would outlast it.
+    pub fn resume_all(&mut self, tenure: &Tenure<'_>) -> Result<(), Failure> {
+        self.queues.iter_mut().enumerate().try_for_each(|(lane, queue)| queue.set_paused(tenure, lane, false))
+    }
+
+    /// The earliest record, unless another lane may have an earlier one.
+    fn first_in(&self, set: usize) -> Option<Head> {
+        let Set { heads, blocked_since, .. } = &self.sets[set];
+        let Reverse(head) = *heads.peek()?;
+        (blocked_since.is_none() || self.queues[head.lane].kind == Kind::LookedUp).then_some(head)
+    }
+
+    fn take(&mut self, tenure: &Tenure<'_>, lane: usize) -> Result<Option<Message>, Failure> {
+        let queue = &mut self.queues[lane];
+        let (set, message) = (&mut self.sets[queue.set], queue.records.pop_front().map(|(_, message)| message));
+        queue.bytes -= message.as_ref().map_or(0, weight);
+        set.heads.pop();
+        set.heads.extend(queue.head(lane));
+        if queue.is_awaited(&tenure.lanes[lane]) {
+            set.blocked_since.get_or_insert_with(Instant::now);
+        }
+        if queue.bytes <= self.queue_limit / 2 {
+            queue.set_paused(tenure, lane, false)?;
+        }
+        Ok(message)
+    }
+
+    /// Queues the records that have come, and returns whether there may be more.
+    fn fill(&mut self, tenure: &mut Tenure<'_>, mut wait: Duration) -> Result<bool, Failure> {
+        let is_blocked = self.sets.iter().any(|set| set.blocked_since.is_some() && !set.heads.is_empty());
+        if is_blocked {
+            wait = wait.min(MARKER_WAIT);
+        }
+        let (mut count, latest) = (0, now_ms() + MAX_AHEAD_MS);
+        while count < RECORDS_AT_ONCE
+            && let Some((lane, message)) = tenure.read(std::mem::take(&mut wait))?
+        {
+            count += 1;
+            let queue = &mut self.queues[lane];
+            let time = message.record.timestamp.filter(|time| *time <= latest && queue.kind != Kind::LookedUp);
+            queue.bytes += weight(&message);
+            queue.records.push_back((time.unwrap_or(i64::MIN), message));
+            if queue.records.len() == 1 {
+                self.sets[queue.set].heads.extend(queue.head(lane));
+            }
+            if queue.bytes > self.queue_limit {
+                queue.set_paused(tenure, lane, true)?;
+            }
+        }
+        for set in 0..self.sets.len() {
+            if self.sets[set].blocked_since.is_some() {
+                tenure.step_over_markers()?;
+                self.pass_open_transactions(tenure, set)?;
+                self.check_blocked(tenure, set);
+            }
+        }
+        Ok(count == RECORDS_AT_ONCE)
+    }
+
+    /// Asks where the lanes end, if this record needs that. Returns whether it did.
+    fn ask_for_ends(
+        &mut self,
+        tenure: &mut Tenure<'_>,
+        Head { time, part, lane, .. }: Head,
+        global: Option<&mut GlobalTable>,
+    ) -> Result<bool, Failure> {
+        let queue = &self.queues[lane];
+        let (number, set) = (queue.set, &mut self.sets[queue.set]);
+        let Some(offset) = queue.first_offset() else { return Ok(false) };
+        let has_moved_on = |(asked_time, asked_at): (i64, i64)| {
+            time > asked_time.saturating_add(SLACK_MS) || (now_ms() - asked_at).abs() > SLACK_MS
+        };
+        let asks_all = offset >= queue.ordered_until && (part.is_some() || set.asked.is_none_or(has_moved_on));
+        let asks_joined = set.has_join && offset >= queue.joined_until;
+        if queue.kind == Kind::LookedUp || !asks_all && !asks_joined {
+            return Ok(false);
+        } else if asks_all {
+            set.asked = Some((time, now_ms()));
+        }
+        for &other in &set.lanes {
+            let (queue, Lane { partition, read, .. }) = (&mut self.queues[other], &tenure.lanes[other]);
+            let seen = if other == lane { tenure.member.last_seen_end(&partition.topic, partition.number) } else { 0 };
+            queue.joined_until = queue.joined_until.max(queue.end).max(*read).max(seen);
+            if asks_all {
+                queue.ordered_until = queue.joined_until;
+            }
+        }
+        let is_wanted = |queue: &Queue| queue.kind != Kind::Replays && (asks_all || queue.kind != Kind::Plain);
+        for (topic, lanes) in self.by_topic(tenure, number, |_, queue| is_wanted(queue)) {
+            let ends = tenure.app.cluster.locate(topic, &Vec::from_iter(lanes.keys().copied()), Mark::End)?;
+            lanes.into_values().zip(ends).for_each(|(lane, end)| self.queues[lane].end = end);
+        }
+        global.map_or(Ok(()), |table| table.ask_for_ends(&tenure.app.cluster))?;
+        tenure.step_over_markers()?;
+        self.check_blocked(tenure, number);
+        Ok(true)
+    }
+
+    /// Stops waiting for records that an open transaction has hidden for too long.
+    fn pass_open_transactions(&mut self, tenure: &Tenure<'_>, number: usize) -> Result<(), Failure> {
+        let set = &mut self.sets[number];
+        if set.heads.is_empty() || set.blocked_since.is_none_or(|since| since.elapsed() < OPEN_TRANSACTION_WAIT) {
+            return Ok(());
+        }
+        set.blocked_since = Some(Instant::now());
+        let is_wanted = |lane: &Lane, queue: &Queue| queue.kind == Kind::Plain && queue.is_awaited(lane);
+        for (topic, lanes) in self.by_topic(tenure, number, is_wanted) {
+            let ends = tenure.member.stable_ends(topic, lanes.keys().copied())?;
+            for (lane, end) in lanes.into_values().zip(ends) {
+                self.queues[lane].end = self.queues[lane].end.min(end);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_blocked(&mut self, tenure: &Tenure<'_>, set: usize) {
+        let set = &mut self.sets[set];
+        let is_blocked = set.lanes.iter().any(|&lane| self.queues[lane].is_awaited(&tenure.lanes[lane]));
+        set.blocked_since = is_blocked.then(|| set.blocked_since.unwrap_or_else(Instant::now));
+    }
+
+    /// Some lanes of a set, by topic and partition number.
+    fn by_topic<'t>(
+        &self,
+        tenure: &'t Tenure<'_>,
+        set: usize,
+        is_wanted: impl Fn(&Lane, &Queue) -> bool,
+    ) -> BTreeMap<&'t str, BTreeMap<i32, usize>> {
+        let mut wanted = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for &index in &self.sets[set].lanes {
+            let lane = &tenure.lanes[index];
+            if is_wanted(lane, &self.queues[index]) {
+                wanted.entry(&*lane.partition.topic).or_default().insert(lane.partition.number, index);
+            }
+        }
+        wanted
+    }
+}
+
+impl Queue {
+    fn head(&self, lane: usize) -> Option<Reverse<Head>> {
+        let (time, message) = self.records.front()?;
+        Some(Reverse(Head { time: *time, is_stream: !self.is_table, part: id::part(&message.record), lane }))
+    }
+
+    fn first_offset(&self) -> Option<i64> {
+        Some(self.records.front()?.1.origin.as_ref()?.offset)
+    }
+
+    fn is_awaited(&self, lane: &Lane) -> bool {
+        self.records.is_empty() && lane.read < self.end
+    }
+
+    fn set_paused(&mut self, tenure: &Tenure<'_>, lane: usize, is_paused: bool) -> Result<(), Failure> {
+        if std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
+            return Ok(());
+        }
+        let partition = &tenure.lanes[lane].partition;
+        tenure.member.set_paused(&partition.topic, partition.number, is_paused)
+    }
+}
+
+fn weight(message: &Message) -> usize {
+    size_of::<Message>() + message.record.size()
+}
