@@ -144,7 +144,8 @@ mod tests {
             9 => Outcome::Unknown,
             _ => Outcome::Accepted,
         };
-        let request = |number| Request { number, key: "k".to_owned(), outcome: outcome(number) };
+        let request =
+            |number| Request { number, key: "k".to_owned(), outcome: outcome(number), took: Default::default() };
         let requests: Vec<_> = (0..11).map(request).collect();
         let mut rows: Vec<_> = [0, 5, 4, 6, 6, 7].iter().map(|&number| row_of(&requests[number])).collect();
         rows.extend([row_of(&requests[8]).replace("|k|", "|other|"), row_of(&requests[10]), "99|k|0|0".to_owned()]);

@@ -29,10 +29,11 @@ pub enum Fault {
 const LONG_FREEZE: Duration = Duration::from_secs(8);
 
 impl Fault {
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 23] = [
         Self::Kill,
         Self::LoseDisk("join"),
         Self::LoseDisk("aggregate"),
+        Self::At("STOP", "before-commit", "window"),
         Self::At("KILL", "before-apply", "aggregate"),
         Self::At("STOP", "before-commit", "aggregate"),
         Self::Freeze,

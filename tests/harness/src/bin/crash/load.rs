@@ -51,6 +51,8 @@ pub struct Request {
     /// Only one client uses it, and that one waits for each answer. So its numbers rise in the order of answers.
     pub key: String,
     pub outcome: Outcome,
+    /// Until the answer.
+    pub took: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +84,8 @@ impl Load {
                     let key = format!("user-{client}-{}", number % KEYS_PER_CLIENT);
                     // Now and then a client moves, so that a key's records pass through different instances.
                     url += usize::from(requests.len() % 16 == 0);
-                    let outcome = send(&http, &urls, &mut url, &key, &body(number));
-                    requests.push(Request { number, key, outcome });
+                    let (began, outcome) = (Instant::now(), send(&http, &urls, &mut url, &key, &body(number)));
+                    requests.push(Request { number, key, outcome, took: began.elapsed() });
                     due = if outcome != Outcome::Unknown {
                         (due + interval).max(Instant::now() - interval)
                     } else {

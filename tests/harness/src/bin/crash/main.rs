@@ -1,5 +1,5 @@
-//! Drives `http | filter | transform | jdbc` and `http | join | aggregate` through faults and an operator's
-//! actions, and then accounts for every request.
+//! Drives `http | filter | transform | jdbc`, `http | join | aggregate` and a windowed `aggregate` through faults
+//! and an operator's actions, and then accounts for every request.
 //! `docs/guarantees.md` describes the method.
 
 mod actions;
@@ -8,6 +8,7 @@ mod faults;
 mod load;
 mod pipeline;
 mod totals;
+mod windows;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -134,7 +135,8 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
     println!("seed {}, {} faults, {} actions: {audit}", arguments.seed, faults.drawn, actions.drawn);
     let are_totals_exact = totals::are_exact(&pipeline);
-    if !audit.is_clean() || !are_totals_exact {
+    let are_windows_exact = windows::are_exact(&pipeline, &requests);
+    if !audit.is_clean() || !are_totals_exact || !are_windows_exact {
         pipeline.print_logs();
     }
 
@@ -147,6 +149,7 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     vec![
         ("nothing is lost, doubled, invented, damaged or out of order", audit.is_clean()),
         ("the totals of a join and an aggregate are exact", are_totals_exact),
+        ("the totals of windows are exact, and no record within its grace is late", are_windows_exact),
         ("at least 90% of requests are answered 202", audit.accepted * 10 >= audit.requests * 9),
         ("the checker reports a row that is removed", tampered.lost.len() == audit.lost.len() + 1),
     ]
@@ -180,7 +183,7 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
         std::thread::sleep(length - length / 5);
         for ((app, early), (_, late)) in early.into_iter().zip(pipeline.memory()) {
             println!("without {}: {app:12} {early:5.1} MiB, then {late:5.1} MiB", processes[0].trim_end_matches("-1"));
-            let writes_state = processes == ["postgres"] && (app.starts_with("join") || app.starts_with("aggregate"));
+            let writes_state = processes == ["postgres"] && pipeline::TOTALS.iter().any(|it| app.starts_with(it));
             is_flat &= late <= early + MEMORY_SLACK_MIB + if writes_state { MEMTABLE_MIB } else { 0.0 };
         }
         processes.iter().for_each(|process| servers.rig.start(process));
@@ -191,6 +194,6 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
     pipeline.finish();
     let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
     println!("{audit}");
-    let is_clean = audit.is_clean() && totals::are_exact(&pipeline);
+    let is_clean = audit.is_clean() && totals::are_exact(&pipeline) && windows::are_exact(&pipeline, &requests);
     vec![("memory stays flat through each outage", is_flat), ("nothing is lost or doubled by them", is_clean)]
 }

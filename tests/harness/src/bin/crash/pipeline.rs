@@ -6,7 +6,7 @@ use leat_harness::{Database, Kafka, Process, Relay, Rig, binary, free_port, uniq
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::totals;
+use crate::{totals, windows};
 
 /// Each app with the labels that it can have, the first of them at the start.
 pub const LABELS: [(&str, [&str; 2]); 4] = [
@@ -15,8 +15,8 @@ pub const LABELS: [(&str, [&str; 2]); 4] = [
     ("jdbc", ["jdbc", "store"]),
     ("bridge", ["bridge", "relay"]),
 ];
-/// They are a stream of their own, which taps the source.
-const TOTALS: [&str; 2] = ["join", "aggregate"];
+/// They are streams of their own, which tap the source. `window` is an `aggregate` too.
+pub const TOTALS: [&str; 3] = ["join", "aggregate", "window"];
 pub const MAX_BODY: usize = 1_000_000;
 const PARTITIONS: usize = 6;
 
@@ -140,13 +140,14 @@ impl<'a> Pipeline<'a> {
     pub fn name(&self, app: &str) -> String {
         match self.steps.iter().find(|(known, _)| *known == app) {
             Some((_, label)) => format!("{}.{label}", self.stream),
+            None if app == "window" => format!("{}-windows.{app}", self.stream),
             None => format!("{}-totals.{app}", self.stream),
         }
     }
 
     pub fn input(&self, app: &str) -> Option<String> {
         let before = match app {
-            "join" => "http",
+            "join" | "window" => "http",
             "aggregate" => "join",
             _ => self.steps.array_windows().find(|[_, step]| step.0 == app)?[0].0,
         };
@@ -179,11 +180,14 @@ impl<'a> Pipeline<'a> {
                 let row = "{n: payload.n, who: #key, amount: payload.cents / payload.per, size: payload.length()}";
                 ("leat-transform", vec![format!("--expression={row}")])
             }
-            "join" | "aggregate" => {
+            "join" | "aggregate" | "window" => {
                 let folder = self.state.path().join(format!("{app}-{number}"));
                 std::fs::create_dir_all(&folder).unwrap();
-                let own = totals::options(app, &self.table());
-                ("leat-stateful", [vec![app.to_owned(), format!("--state-dir={}", folder.display())], own].concat())
+                let (name, own) = match app {
+                    "window" => ("aggregate", windows::options()),
+                    _ => (app, totals::options(app, &self.table())),
+                };
+                ("leat-stateful", [vec![name.to_owned(), format!("--state-dir={}", folder.display())], own].concat())
             }
             _ => {
                 let relay = format!("127.0.0.1:{}", self.servers.relay_ports[3]);
@@ -237,9 +241,10 @@ impl<'a> Pipeline<'a> {
         self.instances.iter_mut().for_each(Instance::assert_running);
     }
 
+    /// Without pages of code, which are read in whenever a path is first taken, and are no growth.
     pub fn memory(&self) -> Vec<(String, f64)> {
         let row =
-            |instance: &Instance| (format!("{}-{}", instance.app, instance.number), instance.process.memory("VmRSS"));
+            |instance: &Instance| (format!("{}-{}", instance.app, instance.number), instance.process.memory("RssAnon"));
         self.instances.iter().map(row).collect()
     }
 
@@ -251,6 +256,9 @@ impl<'a> Pipeline<'a> {
             let inputs = self.input(app).into_iter().flat_map(|input| [format!("retry.{input}.{group}"), input]);
             let inputs = inputs.chain([format!("{group}-repartition")]);
             inputs.filter(|topic| kafka.partitions(topic) > 0).for_each(|topic| kafka.until_caught_up(&group, &topic));
+            if app == "window" {
+                windows::until_all_closed(self);
+            }
             self.instances
                 .iter_mut()
                 .filter(|instance| instance.app == app)
