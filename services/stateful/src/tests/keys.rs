@@ -78,6 +78,23 @@ fn new_state_takes_any_mix_of_keys() {
 }
 
 #[test]
+fn new_state_rejects_a_key_that_it_has_had_in_javas_form() {
+    let forms = [("[a, 1]", r#"["a",1]"#), (r#"{id=7, at=[1:"2,3"]}"#, r#"{"id":7,"at":["1:\"2,3\""]}"#)];
+    for ((old, new), restarts) in forms.into_iter().flat_map(|pair| [(pair, false), (pair, true)]) {
+        let mut rig = Rig::new(&AGGREGATE, "");
+        let keyed = |key: &str| Record { key: Some(key.to_owned().into()), ..record("- v 1") };
+        rig.feed(Input::Main, keyed(old));
+        if restarts {
+            rig.restart_as(&AGGREGATE, "").unwrap();
+        }
+        rig.feed(Input::Main, keyed(new));
+        rig.feed(Input::Main, keyed(r#"["b",1]"#));
+        assert_eq!((rig.dead.len(), &rig.dead[0].0.key, rig.written.len()), (1, &keyed(new).key, 2));
+        assert!(rig.dead[0].1.contains("`leat offsets reset g --to-latest`"));
+    }
+}
+
+#[test]
 fn old_state_of_a_list_in_by_is_refused_at_the_start() {
     let mut rig = Rig::new(&AGGREGATE, "");
     rig.changelog.push((b"\0fingerprint"[..].into(), Some("aggregate --by={payload.a,payload.b} of #count()".into())));
