@@ -1,7 +1,7 @@
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::headers::{put_field, take_field};
-use crate::{Headers, Position, Record};
+use crate::{Headers, Position, Record, secret};
 
 /// Why an app cannot take a record. Trying again would fail the same way, so an outage is never a rejection.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,12 +35,7 @@ impl Rejection {
     }
 
     pub fn of_kind(kind: RejectionKind, reason: impl Into<String>) -> Self {
-        let mut reason = reason.into();
-        if reason.len() > Self::MAX_REASON_BYTES {
-            reason.truncate(reason.floor_char_boundary(Self::MAX_REASON_BYTES));
-            reason.push('…');
-        }
-        Self { kind, reason }
+        Self { kind, reason: secret::excerpt(&reason.into(), Self::MAX_REASON_BYTES) }
     }
 }
 

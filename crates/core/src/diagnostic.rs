@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
+use crate::secret;
+
 /// A fault in text that a person wrote. It prints the line, with the place underlined.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -30,6 +32,32 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.concealed().write(f)
+    }
+}
+
+impl Diagnostic {
+    /// With the placeholders back in its text. A fault inside a value gets a message that quotes no part of it.
+    fn concealed(&self) -> Self {
+        let mut concealed = self.clone();
+        for (range, shown) in secret::concealed_in(&self.text).into_iter().rev() {
+            let Range { start, end } = concealed.span;
+            let moved = |at: usize| at - range.len() + shown.len();
+            if start >= range.end {
+                concealed.span = moved(start)..moved(end.max(start));
+            } else if start <= range.start && end > range.end {
+                concealed.span = start..moved(end);
+            } else if end.max(start + 1) > range.start {
+                concealed.span = start.min(range.start)..moved(end.max(range.end));
+                concealed.message = format!("the value of {shown} does not fit here");
+                concealed.help = Some("text needs quotes around it, and each quote inside it written twice".into());
+            }
+            concealed.text.replace_range(range, &shown);
+        }
+        concealed
+    }
+
+    fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = self.text.as_str();
         let start = text.floor_char_boundary(self.span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
@@ -71,6 +99,15 @@ mod tests {
     fn the_underline_stands_under_the_place_after_wide_characters() {
         let diagnostic = Diagnostic::new("no", "first\n'名詞' + x", 17..18).with_help("say y".to_owned());
         assert_eq!(diagnostic.to_string(), "no\n  '名詞' + x\n           ^\n  help: say y");
+    }
+
+    #[test]
+    fn what_a_placeholder_gave_is_not_shown_even_in_part() {
+        let value = format!("q8x'{}", "w".repeat(300));
+        secret::conceal_as(&value, "${T}");
+        let shown = |span| Diagnostic::new("no `www`", &format!("'{value}' + x"), span).to_string();
+        assert_eq!(shown(309..310), "no `www`\n  '${T}' + x\n           ^");
+        assert!(shown(5..305).starts_with("the value of ${T} does not fit here\n  '${T}' + x\n   ^^^^\n"));
     }
 
     #[test]

@@ -8,7 +8,9 @@ mod headers;
 pub mod id;
 pub mod json;
 pub mod options;
+pub mod placeholder;
 mod record;
+pub mod secret;
 pub mod topic;
 pub mod wire;
 

@@ -7,6 +7,8 @@ use std::fmt;
 
 pub use value::{FromOption, Size};
 
+use crate::secret::Secret;
+
 /// One option of an app.
 #[derive(Clone, Copy, Debug)]
 pub struct OptionSpec {
@@ -103,6 +105,15 @@ pub struct Options(BTreeMap<String, String>);
 impl Options {
     /// The value given, or the default.
     pub fn get<T: FromOption>(&self, spec: &OptionSpec) -> Result<Option<T>, OptionError> {
+        self.read(spec)
+    }
+
+    /// The value of an option that is declared secret. The errors of `T` must not quote it.
+    pub fn secret<T: FromOption>(&self, spec: &OptionSpec) -> Result<Option<Secret<T>>, OptionError> {
+        Ok(self.read(spec)?.map(Secret::new))
+    }
+
+    fn read<T: FromOption>(&self, spec: &OptionSpec) -> Result<Option<T>, OptionError> {
         let Some(mut text) = self.given(spec.name).or(spec.default) else { return Ok(None) };
         if let Kind::Choice(words) = spec.kind {
             let chosen = words.iter().find(|word| word.eq_ignore_ascii_case(&text.trim().replace('_', "-")));

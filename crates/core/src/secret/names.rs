@@ -1,0 +1,55 @@
+//! The one rule for names that no declaration covers. The chart gets both lists from `leat helm-values --catalog`.
+
+/// A name is that of a secret if it has one of these in it, in any letter case and whatever separates its words.
+pub const SECRET_WORDS: &[&str] = &[
+    "password",
+    "passwd",
+    "passphrase",
+    "pwd",
+    "secret",
+    "token",
+    "credential",
+    "authorization",
+    "basicauth",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "keypem",
+    "jaasconfig",
+    "jaasoptions",
+    "oauthbearerconfig",
+];
+
+/// With one of these endings, it only says where a secret is or what kind it is, as `token.endpoint.url` does.
+pub const PUBLIC_ENDINGS: &[&str] =
+    &["file", "path", "location", "endpoint", "endpointurl", "tokenurl", "tokenuri", "source", "provider", "type"];
+
+pub fn is_secret_name(name: &str) -> bool {
+    let letters = letters(name);
+    SECRET_WORDS.iter().any(|word| letters.contains(word)) && !PUBLIC_ENDINGS.iter().any(|end| letters.ends_with(end))
+}
+
+/// In a URL a signature is a credential too: whoever has the signed URL may use it.
+pub fn is_secret_parameter(name: &str) -> bool {
+    let letters = letters(name);
+    is_secret_name(name) || letters == "sig" || letters.ends_with("signature")
+}
+
+fn letters(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_known_by_its_name_in_any_spelling() {
+        let secret = "api-key X_API_KEY auth-token dbPassword kafka.sasl.jaas.config ssl.key.pem aws.secretAccessKey \
+                      kafka.sasl.oauthbearer.client.secret basic.auth.user.info";
+        let public = "key key-expression signature sasl.oauthbearer.token.endpoint.url password-file ssl.key.location \
+                      binder.jaas.loginModule basic.auth.credentials.source";
+        assert_eq!(secret.split(' ').find(|name| !is_secret_name(name)), None);
+        assert_eq!(public.split(' ').find(|name| is_secret_name(name)), None);
+    }
+}
