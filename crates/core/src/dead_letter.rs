@@ -53,6 +53,22 @@ impl DeadLetter {
 
     const FORMAT_VERSION: u8 = 1;
 
+    /// For the log, which more people read than the dead letters. A reason has what it shows of the record in double
+    /// quotes, as `{:?}` writes text, and each of those is left out here.
+    pub fn reason_without_values(&self) -> String {
+        let (mut shown, mut is_quoted, mut is_escaped) = (String::new(), false, false);
+        for character in self.reason.chars() {
+            match character {
+                '"' if !is_quoted => shown.push_str("\"…\""),
+                _ if !is_quoted => shown.push(character),
+                _ => {}
+            }
+            is_quoted ^= character == '"' && !is_escaped;
+            is_escaped = is_quoted && character == '\\' && !is_escaped;
+        }
+        shown
+    }
+
     /// The form in which a sink stores a dead letter until the runner has published it.
     pub fn to_stored(&self) -> Vec<u8> {
         let Self { origin, record, reason } = self;
@@ -107,6 +123,13 @@ mod tests {
             reason: "bad".into(),
         };
         assert_eq!(DeadLetter::from_stored(stored), Ok(expected));
+    }
+
+    #[test]
+    fn the_log_gets_no_value_even_of_a_reason_that_was_cut_off() {
+        let (origin, record) = (Position { topic: "t".into(), partition: 0, offset: 0 }, Record::default());
+        let reason = format!("{:?} breaks `rule`: \"the rest", r#"a"b\"#);
+        assert_eq!(DeadLetter { origin, record, reason }.reason_without_values(), r#""…" breaks `rule`: "…""#);
     }
 
     #[test]

@@ -55,6 +55,12 @@ pub fn key_part(key: &[u8], index: usize, count: usize) -> Result<Option<&str>, 
     }
 }
 
+/// The text of a key that is a JSON string, as a JSON serializer writes one: `k1` for `"k1"`.
+pub fn key_string(key: &[u8]) -> Option<Cow<'_, str>> {
+    let json = str::from_utf8(key).ok().filter(|text| text.starts_with('"'))?;
+    read_string(read_value(json)?).ok()
+}
+
 /// The one JSON value that `text` holds, without the space around it.
 pub fn read_value(text: &str) -> Option<&str> {
     let mut cursor = Cursor(without_bom(text));

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use leat_core::Rejection;
+use leat_core::{Rejection, secret};
 
 pub type Result<T, E = EvalError> = std::result::Result<T, E>;
 
@@ -36,8 +36,14 @@ impl EvalError {
 
     #[cold]
     pub(crate) fn quoting(mut self, source: &str) -> Self {
-        if let Some(part) = self.0.span.take().and_then(|span| source.get(span)) {
-            self.0.reason = format!("{}: {}", shorten(part, 120), self.0.reason);
+        // A placeholder may have given more than the part that failed, and only the whole of its value is concealed.
+        let widen = |span: Range<usize>| {
+            let overlapping = secret::concealed_in(source).into_iter().map(|(range, _)| range);
+            let overlapping = overlapping.filter(|range| range.start < span.end && span.start < range.end);
+            overlapping.fold(span.clone(), |all, range| all.start.min(range.start)..all.end.max(range.end))
+        };
+        if let Some(part) = self.0.span.take().and_then(|span| source.get(widen(span))) {
+            self.0.reason = format!("{}: {}", secret::excerpt(part, 120), self.0.reason);
         }
         self
     }
@@ -45,16 +51,12 @@ impl EvalError {
 
 /// Text from a record, quoted and cut short for a message.
 pub fn excerpt(text: &str) -> String {
-    format!("{:?}", shorten(text, 60))
-}
-
-fn shorten(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]) }
+    format!("{:?}", secret::excerpt(text, 60))
 }
 
 impl fmt::Display for EvalError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.reason.replace(char::is_control, " "))
+        f.write_str(&secret::conceal(&self.0.reason).replace(char::is_control, " "))
     }
 }
 

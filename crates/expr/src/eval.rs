@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
-use leat_core::Message;
+use leat_core::{Decimal, Message, did_you_mean};
 use smallvec::SmallVec;
 
 use crate::compare::{are_equal, conversion_hint, equals, order};
-use crate::error::{Result, fail};
+use crate::error::{EvalError, Result, fail};
 use crate::library::{self, Call, Run};
 use crate::number::{Arithmetic, Number};
 use crate::pattern::Pattern;
@@ -49,6 +49,10 @@ impl<'a> Scope<'a> {
 
     pub fn payload(&self) -> Result<Value<'a>> {
         self.payload.get_or_init(|| message::payload(self.message)).clone()
+    }
+
+    pub fn has_read_payload(&self) -> bool {
+        self.payload.get().is_some()
     }
 
     pub fn is_payload(&self, text: &str) -> bool {
@@ -166,12 +170,34 @@ impl<'a> Scope<'a> {
 
     fn path(&self, first: &'a Node, steps: &'a [Step], this: &Value<'a>) -> Result<Value<'a>> {
         let mut value = self.eval(first, this)?;
-        for step in steps {
-            if !(step.is_null_safe && value.is_null()) {
-                value = self.step(value, &step.action, this).map_err(|error| error.at(first.span.start..step.end))?;
+        for (done, step) in steps.iter().enumerate() {
+            let is_null = value.is_null();
+            if !(step.is_null_safe && is_null) {
+                value = self.step(value, &step.action, this).map_err(|error| {
+                    let slip = is_null.then(|| self.mistyped_name(first, &steps[..done], this)).flatten();
+                    slip.unwrap_or(error).at(first.span.start..step.end)
+                })?;
             }
         }
         Ok(value)
+    }
+
+    /// Where a path has given null because its last name is a slip, advice to write `?.` would only hide that.
+    #[cold]
+    fn mistyped_name(&self, first: &'a Node, steps: &'a [Step], this: &Value<'a>) -> Option<EvalError> {
+        let (Step { action: Action::Property(name, _), .. }, before) = steps.split_last()? else { return None };
+        let owner = match self.path(first, before, this).ok()? {
+            text @ (Value::Text(_) | Value::Bytes(_)) => access::parse(self, &access::document(&text).ok()?).ok()?,
+            other => other,
+        };
+        let fields = owner.entries().ok()??;
+        let is_on_element = matches!(first.kind, Kind::This) && before.is_empty();
+        let of_record = ["payload", "headers"].into_iter().filter(|_| is_on_element);
+        let meant = did_you_mean(name, of_record.clone().chain(fields.iter().map(|(field, _)| field.as_str())))?;
+        let is_a_field = fields.iter().any(|(field, _)| field == meant);
+        let prefix = if is_a_field { "" } else { "#root." };
+        (meant != name || !is_a_field)
+            .then(|| EvalError::new(format!("there is no `{name}` here; did you mean {prefix}{meant}?")))
     }
 
     fn step(&self, target: Value<'a>, action: &'a Action, this: &Value<'a>) -> Result<Value<'a>> {
@@ -224,7 +250,11 @@ impl<'a> Scope<'a> {
                 Value::Bool(if truth == (*operator == Infix::Or) { truth } else { self.condition(node, this)? })
             } else {
                 let right = self.eval(node, this)?;
-                self.infix(left, *operator, &right).map_err(|error| error.at(first.span.start..node.span.end))?
+                let written = Some(first).filter(|_| end == first.span.end);
+                let result = refuse_text_as_number((&left, written), *operator, (&right, node));
+                result
+                    .and_then(|()| self.infix(left, *operator, &right))
+                    .map_err(|error| error.at(first.span.start..node.span.end))?
             };
             end = node.span.end;
         }
@@ -256,6 +286,35 @@ impl<'a> Scope<'a> {
         };
         truth.map(Value::Bool)
     }
+}
+
+/// Senders often put a number in quotes. Spring then repeats it for `*` and joins it for `+`, so that `"120.50" * 2` is
+/// `120.50120.50`. Each operand comes with its node, except for a left one that is the result so far.
+fn refuse_text_as_number(left: (&Value, Option<&Node>), operator: Infix, right: (&Value, &Node)) -> Result<()> {
+    let is_number_in_a_field = |value: &Value, node: Option<&Node>| {
+        let is_lookup = |step: &Step| !matches!(step.action, Action::Method(..));
+        matches!(value, Value::Text(text) if Decimal::parse(text).is_some())
+            && matches!(node.map(|node| &node.kind), Some(Kind::Path(_, steps)) if steps.iter().all(is_lookup))
+    };
+    let is_number = |value| Number::of(value).is_some();
+    let other_way = match operator {
+        Infix::Arithmetic(Arithmetic::Multiply)
+            if matches!(left.0, Value::Text(_))
+                && is_number(right.0)
+                && !left.1.is_some_and(|node| matches!(node.kind, Kind::Literal(_))) =>
+        {
+            "to repeat it, call repeat(…)"
+        }
+        Infix::Arithmetic(Arithmetic::Add)
+            if is_number(right.0) && is_number_in_a_field(left.0, left.1)
+                || is_number(left.0) && is_number_in_a_field(right.0, Some(right.1)) =>
+        {
+            "to join them, start with '' +"
+        }
+        _ => return Ok(()),
+    };
+    let hint = conversion_hint(left.0, right.0);
+    fail!("cannot calculate with {} and {}{hint}; {other_way}", left.0.describe(), right.0.describe())
 }
 
 fn prefix(operator: Prefix, operand: Value<'_>) -> Result<Value<'_>> {

@@ -27,12 +27,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use leat_core::options::FromOption;
-use leat_core::{Diagnostic, Message};
+use leat_core::{Diagnostic, Message, secret};
 
 pub use aggregate::{Accumulators, Aggregation};
 pub use error::EvalError;
 use eval::Scope;
-use syntax::{Root, Tree};
+use syntax::{Reads, Root, Tree};
 pub use value::Value;
 
 /// A parsed expression. Cloning one is cheap, and it prints as its source.
@@ -95,7 +95,35 @@ impl Expression {
 
     /// True if it reads nothing of the record, as `'http://x'` does not. It may still read the clock.
     pub fn is_constant(&self) -> bool {
-        !self.0.reads_record
+        self.0.reads == Reads::default()
+    }
+
+    pub fn reads_payload(&self) -> bool {
+        self.0.reads.payload
+    }
+
+    /// Whether the payload is all that it goes by, so that whatever it gives for a tombstone says nothing about it.
+    pub fn needs_payload(&self) -> bool {
+        self.0.reads == Reads { payload: true, ..Reads::default() }
+    }
+
+    /// Its value for every record with this one's key, if the key is all that it takes to find it.
+    pub fn evaluate_by_key<'a>(&'a self, message: &'a Message) -> Option<Value<'a>> {
+        let scope = Scope::new(Value::Message(message), message);
+        scope.run(&self.0.node).ok().filter(|_| !self.0.reads.metadata && !scope.has_read_payload())
+    }
+
+    /// The text, if the whole expression is one string.
+    pub fn as_string(&self) -> Option<&str> {
+        match &self.0.node.kind {
+            syntax::Kind::Literal(Value::Text(text)) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// What is allowed in it, but is seldom what its author meant.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.0.warnings
     }
 }
 
@@ -107,12 +135,12 @@ impl FromOption for Expression {
 
 impl fmt::Display for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.source)
+        f.write_str(&secret::conceal(&self.0.source))
     }
 }
 
 impl fmt::Debug for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Expression").field(&self.0.source).finish()
+        f.debug_tuple("Expression").field(&self.to_string()).finish()
     }
 }

@@ -24,7 +24,7 @@ pub enum Failure {
 impl From<SinkError> for Failure {
     fn from(error: SinkError) -> Self {
         match error {
-            SinkError::Retry(reason) => Self::Pause(reason),
+            SinkError::Retry(reason) | SinkError::Undecided(reason) => Self::Pause(reason),
             SinkError::Fenced => Self::Superseded(error.to_string()),
             SinkError::Stop(reason) => Self::Stop(reason),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use leat_core::app::{App, AppSpec, Role, Sink, Source, Stateful, Surroundings, repartition_topic};
@@ -106,6 +106,7 @@ impl Instance {
             partitioning: reader.partitioning(),
             output_format: reader.get(&OUTPUT_FORMAT),
             output_type: reader.get(&OUTPUT_TYPE),
+            stray_key_warning: Once::new(),
         };
         let mut binding = reader.binding(spec);
         if stateful.is_some() {

@@ -1,6 +1,6 @@
 //! The path of a record through an app, the same under every runner: decode → functions → app → key → encode.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use leat_core::app::{Context, Entry, Input, NewProcessor, Processor, Written};
 use leat_core::wire::{self, HeaderValue};
@@ -21,6 +21,7 @@ pub struct Stage {
     pub(crate) partitioning: Partitioning,
     pub(crate) output_format: Option<Format>,
     pub(crate) output_type: Option<String>,
+    pub(crate) stray_key_warning: Once,
 }
 
 pub(crate) enum Partitioning {
@@ -68,17 +69,27 @@ impl Stage {
 
     fn decode(&self, message: &mut Message) -> Result<(), Rejection> {
         fill_content_type(&mut message.record, self.input_type.as_deref());
-        self.input_format.map_or(Ok(()), |format| format.decode(message))?;
-        if let Some(expression) = self.id.as_ref().filter(|_| !message.is_tombstone())
-            && let Some(chosen) = expression.evaluate(message)?.to_key()?.filter(|chosen| !chosen.is_empty())
-        {
-            id::set_chosen(&mut message.record, &chosen);
-        }
-        Ok(())
+        self.input_format.map_or(Ok(()), |format| format.decode(message))
+    }
+
+    /// Applies `--id-expression`. Returns false if that has no value for this record.
+    fn choose_id(&self, message: &mut Message) -> Result<bool, Rejection> {
+        let Some(expression) = self.id.as_ref().filter(|_| !message.is_tombstone()) else { return Ok(true) };
+        let chosen = expression.evaluate(message)?.to_key()?.filter(|chosen| !chosen.is_empty());
+        Ok(chosen.map(|chosen| id::set_chosen(&mut message.record, &chosen)).is_some())
     }
 
     /// What became of each entry that a sink has finished: its replies, ready for the output, or its rejection.
     pub fn outcomes(&self, entries: &[Entry], written: Written) -> Vec<Result<Vec<Outgoing>, Rejection>> {
+        if let Some(entry) = written.stray_key.and_then(|index| entries.get(index)) {
+            let record = entry.origin.as_ref().map_or("a record".to_owned(), ToString::to_string);
+            self.stray_key_warning.call_once(|| {
+                tracing::warn!(
+                    "the key of {record} is not the key of its row, so a tombstone with it would not delete that row. \
+                     If rows are ever deleted, key the records as the table does, with --key-expression on the app before"
+                );
+            });
+        }
         let so_far = |entry: &Entry| entry.messages.as_ref().map(|_| Vec::new()).map_err(Rejection::clone);
         let mut outcomes: Vec<_> = entries.iter().map(so_far).collect();
         let rejections = written.rejected.into_iter().map(|(index, rejection)| (index, Err(rejection)));
@@ -94,13 +105,10 @@ impl Stage {
     }
 
     pub(crate) fn encode(&self, mut message: Message) -> Result<Outgoing, Rejection> {
-        if let Some(expression) = self.key.as_ref().filter(|_| !message.is_tombstone()) {
-            message.record.key = expression.evaluate(&message)?.to_key()?;
+        if let Some(expression) = &self.key {
+            message.record.key = locate(expression, &message)?.to_key()?;
         }
-        let placement = match self.partitioning.place(&message) {
-            Err(_) if message.is_tombstone() => Placement::ByKey,
-            placement => placement?,
-        };
+        let placement = self.partitioning.place(&message)?;
         let Message { mut record, destination, .. } = message;
         if let (Some(format), Some(value)) = (self.output_format, &mut record.value) {
             *value = format.encode(value)?;
@@ -120,9 +128,9 @@ impl Partitioning {
         };
         match self {
             Self::ByKey => Ok(Placement::ByKey),
-            Self::Explicit(expression) => whole(expression, expression.evaluate(message)?).map(Placement::Exactly),
+            Self::Explicit(expression) => whole(expression, locate(expression, message)?).map(Placement::Exactly),
             Self::ByHash { key: expression, selector } => {
-                let key = expression.evaluate(message)?;
+                let key = locate(expression, message)?;
                 let hash = match selector {
                     _ if key.is_null() => {
                         return Err(Rejection::new(format!("the partition key `{expression}` is null")));
@@ -134,6 +142,20 @@ impl Partitioning {
                 Ok(Placement::Modulo(hash.checked_abs().unwrap_or(0).unsigned_abs()))
             }
         }
+    }
+}
+
+/// Evaluates an expression that gives a key or a partition. A tombstone must get the same as its row did, or the row
+/// would stay, or another would go.
+fn locate<'a>(expression: &'a Expression, message: &'a Message) -> Result<Value<'a>, Rejection> {
+    match expression.evaluate(message) {
+        value if !message.is_tombstone() => Ok(value?),
+        Ok(value) if !value.is_null() && !expression.needs_payload() => Ok(value),
+        Err(error) if !expression.reads_payload() => Err(error.into()),
+        _ => Err(Rejection::new(format!(
+            "the record is a tombstone, for which `{expression}` cannot say where its row is. Work that out from #key \
+             or a header, or say what a tombstone gets, as in payload == null ? #key : payload.id"
+        ))),
     }
 }
 
@@ -207,9 +229,16 @@ impl Task {
 
     pub(crate) fn decode_and_run(&mut self, mut message: Message, now_ms: i64) -> Result<(), Rejection> {
         self.stage.decode(&mut message)?;
+        let has_id =
+            self.stage.choose_id(&mut message).or_else(|error| self.processors.first().map(|_| false).ok_or(error))?;
         self.messages.clear();
         self.messages.push(message);
-        self.run_from(0, now_ms)
+        self.run_from(0, now_ms)?;
+        // A batch has no id of its own, but its parts may each have one.
+        if !has_id && !self.processors.is_empty() {
+            self.messages.iter_mut().try_for_each(|part| self.stage.choose_id(part).map(drop))?;
+        }
+        Ok(())
     }
 
     fn run_from(&mut self, first: usize, now_ms: i64) -> Result<(), Rejection> {
@@ -305,6 +334,54 @@ mod tests {
             outputs.iter().filter_map(|output| id::of(&output.record)).collect::<Vec<_>>(),
             ["5#1#1", "5#1#2", "5#2"]
         );
+    }
+
+    #[test]
+    fn the_parts_of_a_record_that_has_no_id_each_get_their_own() {
+        let split = "splitter --expression=#jsonPath(payload,'$..[?(@.id)]')";
+        let options = [("id-expression", "payload.id"), ("function.split", split), ("function-definition", "split")];
+        for batch in [r#"[{"id":"a"},{"id":"b"}]"#, r#"{"events":[{"id":"a"},{"id":"b"}]}"#] {
+            let outputs = process(&options, batch).unwrap();
+            assert_eq!(outputs.iter().filter_map(|output| id::of(&output.record)).collect::<Vec<_>>(), ["a", "b"]);
+        }
+        assert!(process(&options[..1], "[1]").is_err());
+    }
+
+    /// What becomes of a row with the key `user-7`, and of its tombstone.
+    fn row_and_tombstone(options: &[(&str, &str)]) -> [Result<Vec<(Option<Bytes>, Placement)>, Rejection>; 2] {
+        let mut task = instance(&leat_steps::BRIDGE, options).unwrap().stage.task();
+        [Some(r#"{"id":7}"#.into()), None].map(|value| {
+            let (record, mut outputs) = (Record { key: Some("user-7".into()), value, ..Record::default() }, Vec::new());
+            task.process(record.into(), 0, &mut outputs)?;
+            Ok(outputs.into_iter().map(|output| (output.record.key, output.placement)).collect())
+        })
+    }
+
+    #[test]
+    fn a_tombstone_gets_the_key_and_the_partition_of_its_row() {
+        let function = |steps| [("function.f", steps), ("function-definition", "f")];
+        for options in [
+            &[("key-expression", "#key.substring(5)")][..],
+            &[("key-expression", "payload == null ? #key.substring(5) : payload.id")],
+            &[("partition-key-expression", "#key.substring(5)")],
+            &[&function("header-enricher --headers=n=#key.substring(5)")[..], &[("key-expression", "headers.n")]]
+                .concat(),
+            &function("filter --expression=\"#key.startsWith('shop-') and payload.id > 0\""),
+            &function("filter --expression=\"#key.startsWith('user-') and payload?.id == 7\""),
+        ] {
+            let [row, tombstone] = row_and_tombstone(options);
+            assert_eq!(row.unwrap(), tombstone.unwrap(), "{options:?}");
+        }
+    }
+
+    #[test]
+    fn a_tombstone_whose_key_or_partition_needs_the_payload_is_rejected() {
+        for option in ["key-expression", "partition-key-expression", "partition-expression"] {
+            for expression in ["payload.id", "payload?.id ?: 0", "#root.payload?.id ?: 0"] {
+                let [row, tombstone] = row_and_tombstone(&[(option, expression)]);
+                assert!(row.is_ok() && tombstone.unwrap_err().reason.contains("tombstone"), "{option} {expression}");
+            }
+        }
     }
 
     #[test]

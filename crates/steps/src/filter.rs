@@ -31,7 +31,13 @@ impl Filter {
 
 impl Processor for Filter {
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
-        if message.is_tombstone() || self.keeps(&message)? {
+        // A tombstone has no payload to judge. It is dropped only if its key alone rules out every row that it could
+        // delete: a later step may give it the key of another row, which was kept.
+        let keeps = match message.is_tombstone() {
+            true => !matches!(self.0.evaluate_by_key(&message), Some(Value::Bool(false))),
+            false => self.keeps(&message)?,
+        };
+        if keeps {
             context.emit(message);
         }
         Ok(())

@@ -42,7 +42,9 @@ struct HeaderEnricher {
 impl Processor for HeaderEnricher {
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         let mut enriched = message.clone();
-        for (name, expression) in self.headers.iter().filter(|_| !message.is_tombstone()) {
+        // A tombstone gets the headers that need no payload, since a later step may make its key or route of them.
+        let applies = |(_, expression): &&(String, Expression)| !message.is_tombstone() || !expression.reads_payload();
+        for (name, expression) in self.headers.iter().filter(applies) {
             if (self.overwrites || message.record.headers.get(name).is_none())
                 && let Some(value) = expression.evaluate(&message)?.to_header()?
             {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use leat_core::options::FromOption;
+use leat_core::secret::Secret;
 use percent_encoding::percent_decode_str;
 
 const FORMS: &str = "jdbc:postgresql://HOST/DB, jdbc:mysql://HOST/DB, jdbc:mariadb://HOST/DB or jdbc:sqlite:FILE";
@@ -19,7 +20,7 @@ pub enum Product {
     Sqlite,
 }
 
-/// It has no `Debug`, as it holds the password.
+#[derive(Clone)]
 pub struct Address {
     pub product: Product,
     /// Tried in order. Empty for SQLite.
@@ -27,7 +28,7 @@ pub struct Address {
     /// For SQLite, the file.
     pub database: String,
     pub user: Option<String>,
-    pub password: Option<String>,
+    pub password: Option<Secret>,
     pub search_path: Option<String>,
     pub application_name: Option<String>,
     /// PostgreSQL's `options` start-up parameter.
@@ -40,7 +41,7 @@ pub struct Address {
     pub ignored: Vec<String>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tls {
     pub mode: TlsMode,
     /// In place of the system's authorities.
@@ -110,14 +111,14 @@ impl Address {
         let (credentials, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         address.user = Some(decode(user)?).filter(|user| !user.is_empty());
-        address.password = Some(decode(password)?).filter(|password| !password.is_empty());
+        address.password = Some(decode(password)?).filter(|password| !password.is_empty()).map(Secret::new);
         address.hosts = hosts.split(',').map(|host| host_and_port(host, default_port)).collect::<Result<_, _>>()?;
         Ok(address)
     }
 
     fn apply(&mut self, mut parameters: Parameters, is_mariadb: bool) -> Result<(), String> {
         self.user = parameters.take(&["user", "username"]).or(self.user.take());
-        self.password = parameters.take(&["password"]).or(self.password.take());
+        self.password = parameters.take(&["password"]).map(Secret::new).or(self.password.take());
         let unit = if self.product == Product::Postgres { Duration::from_secs(1) } else { Duration::from_millis(1) };
         self.connect_timeout = parameters.take_duration("connectTimeout", unit)?.unwrap_or(self.connect_timeout);
         self.answer_timeout = parameters.take_duration("socketTimeout", unit)?.unwrap_or(self.answer_timeout);
@@ -277,7 +278,10 @@ mod tests {
         ] {
             let address = address(url);
             assert_eq!(address.label(), "db:5432/shop");
-            assert_eq!((address.user.as_deref(), address.password.as_deref()), (Some("me@corp"), Some("p&w")));
+            assert_eq!(
+                (address.user.as_deref(), address.password.as_ref().map(|text| text.expose().as_str())),
+                (Some("me@corp"), Some("p&w"))
+            );
         }
         assert_eq!(address("mysql://[::1],b:7/x").hosts, [("::1".into(), 3306), ("b".into(), 7)]);
         assert_eq!(address("jdbc:postgresql:shop").label(), "localhost:5432/shop");
@@ -332,7 +336,7 @@ mod tests {
             let password: String = (0..random.usize(1..9)).map(|_| random.choice(&alphabet).unwrap()).collect();
             let escaped = percent_encoding::utf8_percent_encode(&password, percent_encoding::NON_ALPHANUMERIC);
             for url in [format!("mysql://u:{escaped}@h/d"), format!("mysql://h/d?password={escaped}")] {
-                assert_eq!(address(&url).password.as_ref(), Some(&password));
+                assert_eq!(address(&url).password.as_ref().map(Secret::expose), Some(&password));
             }
         }
     }

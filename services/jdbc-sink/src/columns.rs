@@ -3,12 +3,14 @@
 use leat_core::options::FromOption;
 use leat_expr::Expression;
 
-use crate::table::Name;
+use crate::table::{Name, loose};
 
 pub struct Columns {
     pub named: Vec<(Name, Source)>,
     /// `*`: the columns that are not named are filled from the JSON fields of their names.
     pub has_star: bool,
+    /// `-NAME`: the [`loose`] names of the fields that `*` leaves out.
+    pub left_out: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -22,15 +24,18 @@ pub enum Source {
 
 impl FromOption for Columns {
     fn from_option(text: &str) -> Result<Self, String> {
-        let mut columns = Self { named: Vec::new(), has_star: false };
+        let mut columns = Self { named: Vec::new(), has_star: false, left_out: Vec::new() };
         for item in split(text).iter().map(|item| item.trim()).filter(|item| !item.is_empty()) {
             if item == "*" {
                 columns.has_star = true;
                 continue;
+            } else if let Some(name) = item.strip_prefix('-') {
+                columns.left_out.push(loose(&plain_name(name)?.text));
+                continue;
             }
             let (name, expression) =
                 item.split_once(':').map_or((item, None), |(name, rest)| (name, Some(rest.trim())));
-            let name = Name::from_option(name)?;
+            let name = plain_name(name)?;
             if columns.named.iter().any(|(earlier, _)| earlier.text == name.text) {
                 return Err(format!("names {} twice", name.text));
             }
@@ -41,11 +46,26 @@ impl FromOption for Columns {
             };
             columns.named.push((name, source));
         }
-        if columns.named.is_empty() && !columns.has_star {
+        if !columns.left_out.is_empty() && !columns.has_star {
+            return Err("-NAME leaves a field out of *, so the list needs that too: *,-NAME".into());
+        } else if columns.named.is_empty() && !columns.has_star {
             return Err("names no column; list some, or give * for every JSON field".into());
         }
         Ok(columns)
     }
+}
+
+/// A path or a pattern would be taken for the name of a field that no record has, and give nothing but nulls.
+fn plain_name(text: &str) -> Result<Name, String> {
+    let name = Name::from_option(text)?;
+    if name.is_quoted || !name.text.contains(['.', '=', '*', '!', '^', '(', '[', ':']) {
+        return Ok(name);
+    }
+    Err(format!(
+        "{0} is not a plain name. Fill a column from a path or an expression as in city:address.city, leave out a \
+         field at the top as in *,-token, or write \"{0}\" if that is the name",
+        name.text
+    ))
 }
 
 fn is_field(text: &str) -> bool {
@@ -92,7 +112,16 @@ mod tests {
 
     #[test]
     fn a_wrong_list_says_why() {
-        for (text, cause) in [("a,a", "twice"), (" , ", "no column"), (":x", "is not a name"), ("a:1 +", "^")] {
+        for (text, cause) in [
+            ("a,a", "twice"),
+            (" , ", "no column"),
+            (":x", "is not a name"),
+            ("a:1 +", "^"),
+            ("-a", "*,-NAME"),
+            ("*,!a", "*,-token"),
+            ("*,-a.b", "at the top"),
+            ("a.b", "city:address.city"),
+        ] {
             assert!(Columns::from_option(text).err().unwrap().contains(cause), "{text}");
         }
     }

@@ -46,13 +46,13 @@ impl Ledger {
         match database.run_alone(ledger.probes()).await {
             Ok(_) => Ok(ledger),
             Err(failure @ Failure::Outage(_)) => Err(failure),
-            Err(failure) => Err(refusal.unwrap_or(failure).with_mend(&ledger.mend())),
+            Err(failure) => Err(refusal.unwrap_or(failure).with_advice(&ledger.advice())),
         }
     }
 
     fn definitions(&self) -> [String; 2] {
         let Self { dialect, offsets, dead_letters, .. } = self;
-        let (text, bytes) = (dialect.type_name(NewType::Key), dialect.type_name(NewType::Binary));
+        let (text, bytes) = (dialect.type_name(NewType::Name), dialect.type_name(NewType::Binary));
         let options = dialect.table_options();
         let shared = format!(
             "format smallint NOT NULL, group_name {text} NOT NULL, topic {text} NOT NULL, \
@@ -81,7 +81,7 @@ impl Ledger {
         ]
     }
 
-    fn mend(&self) -> String {
+    fn advice(&self) -> String {
         let Self { offsets, dead_letters, .. } = self;
         format!(
             "Exactly-once delivery keeps its offsets in the database. Use --guarantee=at-least-once, or have an \
@@ -98,8 +98,8 @@ impl Ledger {
         if keys.is_empty() {
             return Ok(());
         }
-        let mend = "A former owner's transaction is open, and only its own database user can end it early";
-        self.dialect.evict(database, &keys).await.map_err(|failure| failure.with_mend(mend))
+        let advice = "A former owner's transaction is open, and only its own database user can end it early";
+        self.dialect.evict(database, &keys).await.map_err(|failure| failure.with_advice(advice))
     }
 
     pub async fn stored(&self, database: &mut Database, partition: &Partition) -> Result<Option<Standing>, Failure> {

@@ -2,7 +2,8 @@
 //!
 //! A batch takes one path for every database. `mapping` says what fills each column of a `table`, `rows` reads the
 //! messages, `convert` fits each value to its column, `statements` writes the SQL, and `transaction` commits it
-//! together with the `ledger` of offsets and dead letters. What differs between databases is in `database`.
+//! together with the `ledger` of offsets and dead letters. If the database refuses it, `sifting` finds the rows at
+//! fault. What differs between databases is in `database`.
 
 mod address;
 mod columns;
@@ -11,9 +12,11 @@ mod database;
 mod datum;
 mod ledger;
 mod mapping;
+mod metrics;
 mod options;
 mod rows;
 mod schema;
+mod sifting;
 mod sink;
 mod statements;
 mod table;

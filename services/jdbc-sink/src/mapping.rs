@@ -20,6 +20,9 @@ pub struct Mapping {
     /// What identifies a row: the key of an upsert, or the id column. Empty for a plain insert.
     pub key: Vec<usize>,
     pub version: Option<usize>,
+    /// The columns of the key that the sink compares byte for byte, since the database would not.
+    pub exact_key: Vec<usize>,
+    left_out: Vec<String>,
     exact: HashMap<String, Place>,
     alike: HashMap<String, Place>,
 }
@@ -37,8 +40,10 @@ pub enum ByName {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
     Columns(Vec<usize>),
-    /// Its column is generated, or filled from something else.
+    /// `--columns` leaves it out, or fills its column from something else.
     Unwanted,
+    /// The database computes its column.
+    Generated,
     Unknown,
     Ambiguous,
 }
@@ -61,8 +66,9 @@ impl ByName {
 impl Mapping {
     pub fn new(settings: &Settings, dialect: &dyn Dialect, table: Table) -> Result<Self, Failure> {
         let by_name = ByName::of(settings, &table);
-        let (exact, alike) = Default::default();
-        let mut mapping = Self { table, named: Vec::new(), by_name, key: Vec::new(), version: None, exact, alike };
+        let (named, key, version, exact_key, exact, alike) = Default::default();
+        let left_out = settings.columns.as_ref().map(|columns| columns.left_out.clone()).unwrap_or_default();
+        let mut mapping = Self { table, named, by_name, key, version, exact_key, left_out, exact, alike };
         if mapping.table.exists() {
             mapping.check_transactions()?;
             mapping.resolve_named(settings, dialect)?;
@@ -73,7 +79,24 @@ impl Mapping {
     }
 
     pub fn place(&self, field: &str) -> &Place {
-        self.exact.get(field).or_else(|| self.alike.get(&loose(field))).unwrap_or(&Place::Unknown)
+        let unplaced = || if self.left_out.contains(&loose(field)) { &Place::Unwanted } else { &Place::Unknown };
+        self.exact.get(field).or_else(|| self.alike.get(&loose(field))).unwrap_or_else(unplaced)
+    }
+
+    /// The stored row that a record's key has found differs from the record in this column, which it may not.
+    pub fn mismatch(&self, column: &str) -> Failure {
+        let cause = match self.table.find(column).is_some_and(|index| self.exact_key.contains(&index)) {
+            true => format!(
+                "another row's {column} differs only in letter case, accents or spaces at the end, and the column's \
+                 collation takes them for the same. Give it an exact collation, or merge such keys with \
+                 --compare-keys=by-collation"
+            ),
+            false => format!(
+                "the row has another {column}, which is an identity column and cannot be changed. To leave the field \
+                 out, add -{column} to --columns=*"
+            ),
+        };
+        Failure::of_row("23000", cause)
     }
 
     pub fn reads_fields(&self) -> bool {
@@ -129,8 +152,11 @@ impl Mapping {
             }
         }
         for (index, column) in self.table.columns.iter().enumerate().filter(|_| self.by_name != ByName::No) {
-            let is_free = !column.is_generated && self.named.iter().all(|(named, _)| *named != index);
+            let is_free =
+                self.named.iter().all(|(named, _)| *named != index) && !self.left_out.contains(&loose(&column.name));
             match self.exact.entry(column.name.clone()).or_insert(Place::Unwanted) {
+                place @ Place::Unwanted if is_free && column.is_generated => *place = Place::Generated,
+                _ if column.is_generated => {}
                 Place::Columns(columns) if is_free => columns.push(index),
                 place if is_free => *place = Place::Columns(vec![index]),
                 _ => {}
@@ -165,6 +191,8 @@ impl Mapping {
                 table.list(dialect, &self.key),
             )));
         }
+        let is_loose = |column: &usize| settings.compares_keys_exactly && table.columns[*column].is_loosely_compared;
+        self.exact_key = self.key.iter().copied().filter(is_loose).collect();
         if let Some(name) = &settings.version_column {
             let version = self.column(dialect, "--version-column", name, NewType::Number)?;
             if self.by_name == ByName::No && self.named.iter().all(|(column, _)| *column != version) {
@@ -186,7 +214,7 @@ impl Mapping {
             None => {
                 let near = did_you_mean(name, table.columns.iter().map(|column| column.name.as_str()));
                 Err(Failure::Setup(format!(
-                    "{table} has no column {name}{}. Mend {option}, or run: ALTER TABLE {} ADD COLUMN {} {};",
+                    "{table} has no column {name}{}. Fix {option}, or run: ALTER TABLE {} ADD COLUMN {} {};",
                     near.map_or(String::new(), |near| format!(" (did you mean {near}?)")),
                     table.sql_name,
                     dialect.quote(name),

@@ -4,6 +4,7 @@ use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 
 use crate::address::Address;
 use crate::columns::Columns;
+use crate::convert::Fraction;
 use crate::table::TableName;
 
 const URL: OptionSpec = OptionSpec::new(
@@ -23,8 +24,8 @@ const TABLE_NAME: OptionSpec =
 const COLUMNS: OptionSpec = OptionSpec::new(
     "columns",
     Kind::List,
-    "What fills the columns: NAME for a JSON field, NAME:EXPR for an expression, * for every field by name. \
-     Without it, a table with a payload column gets the whole payload, and any other is filled by name.",
+    "What fills the columns: NAME for a JSON field, NAME:EXPR for an expression, * for every field by name, \
+     and -NAME to leave a field out of those. Without it, a table with a payload column gets the whole payload, and any other is filled by name.",
 );
 const INITIALIZE: OptionSpec =
     OptionSpec::new("initialize", Kind::Flag, "Creates the table if it is missing. It never drops one.")
@@ -65,6 +66,20 @@ const ID_COLUMN: OptionSpec = OptionSpec::new(
     "A unique column that stores each record's id. A later record with the same id adds no row.",
 );
 
+const COMPARE_KEYS: OptionSpec = OptionSpec::new(
+    "compare-keys",
+    Kind::Choice(&["exactly", "by-collation"]),
+    "Whether keys that the table's collation takes for the same, such as A1 and a1, may share a row. If not, the \
+     second is rejected.",
+)
+.default("exactly");
+const ROUND_TIMES: OptionSpec = OptionSpec::new(
+    "round-times",
+    Kind::Flag,
+    "Rounds a time that has more digits of a second than its column, in place of rejecting the record.",
+)
+.default("false");
+
 pub const ALL: &[OptionSpec] = &[
     URL,
     USERNAME,
@@ -79,6 +94,8 @@ pub const ALL: &[OptionSpec] = &[
     KEY_COLUMNS,
     VERSION_COLUMN,
     ID_COLUMN,
+    COMPARE_KEYS,
+    ROUND_TIMES,
 ];
 
 pub struct Settings {
@@ -93,16 +110,20 @@ pub struct Settings {
     pub key_columns: Vec<String>,
     pub version_column: Option<String>,
     pub id_column: Option<String>,
+    pub compares_keys_exactly: bool,
+    pub fraction: Fraction,
 }
 
 impl Settings {
     pub fn read(options: &Options) -> Result<Self, OptionError> {
-        let mut address: Address = options.require(&URL)?;
+        // Of all that the URL holds, only its password stays secret.
+        let mut address = options.require_secret::<Address>(&URL)?.expose().clone();
         // Deployments often set these to nothing, which must not hide what the URL says.
         let unless_empty = |spec| Ok::<_, OptionError>(options.get::<String>(spec)?.filter(|text| !text.is_empty()));
         let name = |spec| Ok::<_, OptionError>(unless_empty(spec)?.map(|name| name.trim().to_owned()));
         address.user = unless_empty(&USERNAME)?.or(address.user);
-        address.password = unless_empty(&PASSWORD)?.or(address.password);
+        address.password =
+            options.secret::<String>(&PASSWORD)?.filter(|text| !text.expose().is_empty()).or(address.password);
         let script_is_refused = |error: OptionError| {
             INITIALIZE.error(format!("{}. Leat runs no SQL scripts: run it yourself first", error.message))
         };
@@ -118,6 +139,8 @@ impl Settings {
             key_columns: options.get(&KEY_COLUMNS)?.unwrap_or_default(),
             version_column: name(&VERSION_COLUMN)?,
             id_column: name(&ID_COLUMN)?,
+            compares_keys_exactly: options.require::<String>(&COMPARE_KEYS)? == "exactly",
+            fraction: if options.require(&ROUND_TIMES)? { Fraction::Round } else { Fraction::Refuse },
         };
         settings.check_mode()?;
         Ok(settings)

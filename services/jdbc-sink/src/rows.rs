@@ -26,9 +26,15 @@ pub struct Row<'a> {
     pub is_delete: bool,
     /// In the order of the columns. A column that is absent takes its default.
     pub cells: Vec<(usize, Cell<'a>)>,
+    /// How many of the record's fields had a value and no column.
+    pub ignored_fields: u64,
 }
 
 impl<'a> Row<'a> {
+    pub fn new(entry: usize, is_delete: bool) -> Self {
+        Self { entry, is_delete, cells: Vec::new(), ignored_fields: 0 }
+    }
+
     pub fn columns(&self) -> impl Iterator<Item = usize> {
         self.cells.iter().map(|(column, _)| *column)
     }
@@ -48,6 +54,8 @@ pub struct Rows<'a> {
     pub rejected: Vec<(usize, Rejection)>,
     /// Fields that had a value and no column, and were left out.
     pub unknown_fields: IndexSet<Cow<'a, str>>,
+    /// An entry whose record has a key, but not that of its row, so that a tombstone with it would leave the row.
+    pub stray_key: Option<usize>,
 }
 
 impl<'a> Rows<'a> {
@@ -87,7 +95,7 @@ impl<'a> Reader<'a, '_> {
     fn add(&mut self, entry: usize, message: &'a Message) -> Result<(), String> {
         let payload = message.record.value.as_deref();
         let width = self.read.rows.last().map_or(0, |row| row.cells.len());
-        let mut row = Row { entry, is_delete: payload.is_none(), cells: Vec::with_capacity(width) };
+        let mut row = Row { cells: Vec::with_capacity(width), ..Row::new(entry, payload.is_none()) };
         match payload {
             None if !self.settings.upserts => {
                 return Err("the record is a tombstone, and only --mode=upsert deletes rows".into());
@@ -162,49 +170,54 @@ impl<'a> Reader<'a, '_> {
                     return Err(format!("the field {name:?} matches several columns; spell it as one of them"));
                 }
                 Place::Unwanted => {}
-                Place::Unknown if self.mapping.by_name == ByName::No || *json == "null" => {}
+                Place::Unknown | Place::Generated if self.mapping.by_name == ByName::No || *json == "null" => {}
+                Place::Generated => {
+                    return Err(format!(
+                        "the database computes the column {name}, so the field's value cannot be stored. To leave the \
+                         field out, add -{name} to --columns=*"
+                    ));
+                }
                 Place::Unknown if self.settings.evolves => return Err(self.cannot_add(name)),
                 Place::Unknown if self.settings.rejects_unknown_fields => {
                     return Err(format!("{} has no column for the field {name:?}", self.mapping.table));
                 }
-                Place::Unknown if self.read.unknown_fields.len() >= MAX_UNKNOWN_FIELDS => {}
-                Place::Unknown => drop(self.read.unknown_fields.insert(name.clone())),
+                Place::Unknown => {
+                    row.ignored_fields += 1;
+                    if self.read.unknown_fields.len() < MAX_UNKNOWN_FIELDS {
+                        self.read.unknown_fields.insert(name.clone());
+                    }
+                }
             }
         }
         Ok(())
     }
 
-    /// An expression that reads the payload fails on a tombstone, which leaves its column to the record's key.
+    /// A column whose expression needs the payload, or gives null, is left to the record's key.
     fn fill_tombstone(&self, row: &mut Row<'a>, message: &'a Message) -> Result<(), String> {
         for (column, source) in self.mapping.named.iter().filter(|(column, _)| self.mapping.key.contains(column)) {
-            if let Source::Expression(expression) = source
-                && let Ok(datum) = self.evaluate(*column, expression, message)
-                && datum != Datum::Null
-            {
-                self.put(row, *column, datum)?;
+            let Source::Expression(expression) = source else { continue };
+            match self.evaluate(*column, expression, message) {
+                _ if expression.needs_payload() => {}
+                Err(_) if expression.reads_payload() => {}
+                Ok(Datum::Null) => {}
+                datum => self.put(row, *column, datum?)?,
             }
         }
         Ok(())
     }
 
-    /// Key columns that are still absent come from the record's key: its JSON fields by name, the elements of a JSON
-    /// array in order, or else all of it.
+    /// Key columns that are still absent come from the record's key.
     fn complete_key(&mut self, row: &mut Row<'a>, message: &'a Message) -> Result<(), String> {
-        let mapping = self.mapping;
+        let (mapping, key) = (self.mapping, message.record.key.as_deref());
         for (index, &column) in mapping.key.iter().enumerate() {
-            if let Some(key) = message.record.key.as_deref().filter(|_| row.get(column).is_none()) {
-                let is_its_field = |name: &str| match mapping.place(name) {
-                    Place::Columns(columns) => columns.contains(&column),
-                    _ => loose(name) == loose(&mapping.table.columns[column].name),
-                };
-                let datum = match json::read_object(key, &mut self.fields) {
-                    Ok(()) => {
-                        self.fields.iter().find(|(name, _)| is_its_field(name)).map(|(_, json)| Datum::from_json(json))
-                    }
-                    Err(_) if mapping.key.len() == 1 => Some(Ok(Datum::Bytes(key.into()))),
-                    Err(_) => json::key_part(key, index, mapping.key.len())?.map(Datum::from_json),
-                };
-                datum.map_or(Ok(()), |datum| self.put(row, column, datum?))?;
+            match (key, row.get(column)) {
+                (Some(key), None) => self.key_part(key, index)?.map_or(Ok(()), |datum| self.put(row, column, datum))?,
+                (Some(key), Some(cell)) if self.read.stray_key.is_none() && !self.is_computed(column) => {
+                    let (part, kind) = (self.key_part(key, index).ok().flatten(), &mapping.table.columns[column].kind);
+                    let of_key = part.and_then(|datum| convert(datum, kind, self.settings.fraction).ok());
+                    self.read.stray_key = (of_key.as_ref() != Some(cell)).then_some(row.entry);
+                }
+                _ => {}
             }
             if !row.has_value(column) {
                 let name = self.name(column);
@@ -214,9 +227,35 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
+    /// Whether a tombstone gets this column from the same expression as a row does.
+    fn is_computed(&self, column: usize) -> bool {
+        let is_its_source = |(named, source): &(usize, Source)| {
+            *named == column && matches!(source, Source::Expression(expression) if !expression.needs_payload())
+        };
+        self.mapping.named.iter().any(is_its_source)
+    }
+
+    /// What a record's key has for a column of the table's key: its JSON field of that name, that element of a JSON
+    /// array, the text of a JSON string, or else all of it.
+    fn key_part(&mut self, key: &'a [u8], index: usize) -> Result<Option<Datum<'a>>, String> {
+        let (mapping, column) = (self.mapping, self.mapping.key[index]);
+        let is_its_field = |name: &str| match mapping.place(name) {
+            Place::Columns(columns) => columns.contains(&column),
+            _ => loose(name) == loose(&mapping.table.columns[column].name),
+        };
+        let json = match json::read_object(key, &mut self.fields) {
+            Ok(()) => self.fields.iter().find(|(name, _)| is_its_field(name)).map(|(_, json)| *json),
+            Err(_) if mapping.key.len() == 1 => {
+                return Ok(Some(json::key_string(key).map_or(Datum::Bytes(key.into()), Datum::Text)));
+            }
+            Err(_) => json::key_part(key, index, mapping.key.len())?,
+        };
+        json.map(Datum::from_json).transpose()
+    }
+
     fn evaluate(&self, column: usize, expression: &'a Expression, message: &'a Message) -> Result<Datum<'a>, String> {
         let failed = |cause: String| format!("column {}: {cause}", self.name(column));
-        let takes_json = self.mapping.table.columns[column].kind == Kind::Json;
+        let takes_json = matches!(self.mapping.table.columns[column].kind, Kind::Json(_));
         Ok(match expression.evaluate(message).map_err(|error| failed(error.to_string()))? {
             Value::Null => Datum::Null,
             // To an expression a JSON payload is a string, and so is whatever is made from it.
@@ -234,7 +273,7 @@ impl<'a> Reader<'a, '_> {
 
     fn put(&self, row: &mut Row<'a>, index: usize, datum: Datum<'a>) -> Result<(), String> {
         let column = &self.mapping.table.columns[index];
-        let cell = convert(datum, &column.kind).and_then(|cell| match cell {
+        let cell = convert(datum, &column.kind, self.settings.fraction).and_then(|cell| match cell {
             Cell::Text(text) if !self.text_holds_nul && text.as_bytes().contains(&0) => {
                 Err(Misfit::of_encoding("this database's text cannot hold the character U+0000"))
             }

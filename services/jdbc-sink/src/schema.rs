@@ -22,7 +22,7 @@ pub async fn prepare(settings: &Settings, database: &mut Database) -> Result<Tab
     let mut table = Table::describe(database, &settings.table).await?;
     if !table.exists() && !settings.initializes {
         return Err(Failure::Setup(format!(
-            "the table {table} does not exist, or this user may not see it. Create it, mend --table-name, \
+            "the table {table} does not exist, or this user may not see it. Create it, fix --table-name, \
              or add --initialize"
         )));
     }
@@ -100,7 +100,7 @@ impl NewColumns {
         let changed = Table::describe(database, &settings.table).await?;
         match outcome {
             Err(failure) if changed == *table => {
-                Err(failure.with_mend(&format!("Have someone who may run: {script};")))
+                Err(failure.with_advice(&format!("Have someone who may run: {script};")))
             }
             Ok(_) if changed == *table => Err(Failure::Setup(format!("{table} is unchanged after: {script}"))),
             Ok(_) => {

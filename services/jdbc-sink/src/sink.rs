@@ -3,18 +3,21 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use leat_core::app::{Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Surroundings, Written};
+use leat_core::secret::excerpt;
+use prometheus::IntCounter;
 
 use crate::database::{Database, Failure};
 use crate::ledger::Ledger;
 use crate::mapping::Mapping;
+use crate::metrics;
 use crate::options::Settings;
-use crate::rows::{MAX_UNKNOWN_FIELDS, Rows};
+use crate::rows::{MAX_UNKNOWN_FIELDS, Row, Rows};
 use crate::schema::{self, NewColumns};
 use crate::statements::Statements;
 use crate::table::Table;
 use crate::transaction::Transaction;
 
-/// How long the table is taken to be unchanged, as long as every record fits it.
+/// How long the table's indexes and triggers are taken to be unchanged. Each transaction checks its columns.
 const DESCRIPTION_LIFE: Duration = Duration::from_secs(2);
 
 pub struct JdbcSink {
@@ -28,11 +31,15 @@ pub struct JdbcSink {
     mapping: Option<(Mapping, Instant)>,
     logged_summary: String,
     warned_fields: HashSet<String>,
+    /// See [`Statements::updates_first`].
+    updates_first: bool,
+    ignored_fields: Option<IntCounter>,
 }
 
 #[async_trait]
 impl Sink for JdbcSink {
     async fn open(&mut self, surroundings: &Surroundings) -> Result<(), SinkError> {
+        self.ignored_fields = Some(metrics::ignored_fields(&surroundings.label).map_err(SinkError::Stop)?);
         match self.try_open(surroundings.stores_offsets).await {
             Err(Failure::Setup(cause)) => Err(SinkError::Stop(self.located(&cause))),
             outcome => outcome.map_err(|failure| self.instruction(failure)),
@@ -55,6 +62,10 @@ impl Sink for JdbcSink {
         self.try_write(batch).await.map_err(|failure| self.instruction(failure))
     }
 
+    async fn probe(&mut self) -> Result<(), SinkError> {
+        self.try_probe().await.map_err(|failure| self.instruction(failure))
+    }
+
     async fn forget_dead_letters(&mut self, published: &[Span]) -> Result<(), SinkError> {
         self.try_forget(published).await.map_err(|failure| self.instruction(failure))
     }
@@ -62,8 +73,17 @@ impl Sink for JdbcSink {
 
 impl JdbcSink {
     pub fn new(settings: Settings) -> Self {
-        let (logged_summary, warned_fields) = Default::default();
-        Self { settings, database: None, ledger: None, destination: None, mapping: None, logged_summary, warned_fields }
+        Self {
+            settings,
+            database: None,
+            ledger: None,
+            destination: None,
+            mapping: None,
+            logged_summary: String::new(),
+            warned_fields: HashSet::new(),
+            updates_first: false,
+            ignored_fields: None,
+        }
     }
 
     async fn try_open(&mut self, stores_offsets: bool) -> Result<(), Failure> {
@@ -101,6 +121,18 @@ impl JdbcSink {
         Ok(Some(standings))
     }
 
+    async fn try_probe(&mut self) -> Result<(), Failure> {
+        // A server or a firewall may have closed a connection that was idle, which is no outage.
+        let mut database = self.database.take();
+        if let Some(known) = &mut database
+            && known.run(vec!["SELECT 1".into()]).await.is_err()
+        {
+            database = None;
+        }
+        self.database = Some(connected(database, &self.settings).await?);
+        Ok(())
+    }
+
     async fn try_forget(&mut self, published: &[Span]) -> Result<(), Failure> {
         let Some(ledger) = self.ledger.as_ref().filter(|_| !published.is_empty()) else { return Ok(()) };
         let mut database = connected(self.database.take(), &self.settings).await?;
@@ -123,19 +155,31 @@ impl JdbcSink {
             None => (self.describe(&mut database).await?, Instant::now()),
         };
         let dialect = database.dialect;
-        let rejected = loop {
+        let written = loop {
             let read = Rows::read(&self.settings, dialect, &mapping, &batch.entries);
             if let Some(table) = self.changed_table(&mut database, &mapping, batch, &read, is_fresh).await? {
                 (mapping, described, is_fresh) = (self.map(&database, table)?, Instant::now(), true);
                 continue;
             }
             self.warn_of_unknown_fields(&mapping.table, &read);
-            let statements = Statements { dialect, mapping: &mapping, upserts: self.settings.upserts };
-            let transaction = Transaction::new(&mut database, statements, self.ledger.as_ref(), batch);
-            break transaction.write(&read.rows, read.rejected).await?;
+            let (upserts, updates_first) = (self.settings.upserts, self.updates_first);
+            let statements = Statements { dialect, mapping: &mapping, upserts, updates_first };
+            let mut transaction = Transaction::new(&mut database, statements, self.ledger.as_ref(), batch);
+            let outcome = transaction.write(&read.rows, read.rejected).await;
+            self.updates_first = transaction.statements.updates_first;
+            if outcome == Err(Failure::TableChanged) {
+                transaction.roll_back().await?;
+                (mapping, described, is_fresh) = (self.describe(&mut database).await?, Instant::now(), true);
+                continue;
+            }
+            let rejected = outcome?;
+            let is_written = |row: &&Row<'_>| rejected.binary_search_by_key(&row.entry, |(entry, _)| *entry).is_err();
+            let ignored = read.rows.iter().filter(is_written).map(|row| row.ignored_fields).sum();
+            self.ignored_fields.iter().for_each(|counter| counter.inc_by(ignored));
+            break Written { rejected, stray_key: read.stray_key, ..Written::default() };
         };
         (self.database, self.mapping) = (Some(database), Some((mapping, described)));
-        Ok(Written { rejected, ..Written::default() })
+        Ok(written)
     }
 
     /// Before anything is rejected or left out: has someone changed the table to fit it, or may the sink?
@@ -181,14 +225,14 @@ impl JdbcSink {
         read.unknown_fields
             .iter()
             .map(|name| &**name)
-            .filter(|name| !self.warned_fields.contains(shown(name)))
+            .filter(|name| !self.warned_fields.contains(&shown(name)))
             .take(room)
     }
 
     fn warn_of_unknown_fields(&mut self, table: &Table, read: &Rows<'_>) {
         for name in self.new_unknown_fields(read).map(shown).collect::<Vec<_>>() {
             tracing::warn!("{table} has no column for the field {name:?}, so it is left out; --evolve would add one");
-            self.warned_fields.insert(name.to_owned());
+            self.warned_fields.insert(name);
         }
     }
 
@@ -196,9 +240,10 @@ impl JdbcSink {
         match failure {
             Failure::Fenced => SinkError::Fenced,
             Failure::UnknownFormat(cause) => SinkError::Stop(self.located(&cause)),
-            Failure::Row(cause) | Failure::Setup(cause) | Failure::Outage(cause) => {
-                SinkError::Retry(self.located(&cause))
-            }
+            Failure::Undecided(cause) => SinkError::Undecided(self.located(&cause)),
+            Failure::Setup(cause) | Failure::Outage(cause) => SinkError::Retry(self.located(&cause)),
+            Failure::Refused(refusal) => SinkError::Retry(self.located(&refusal.to_string())),
+            Failure::TableChanged => SinkError::Retry(self.located("the table has just been changed")),
         }
     }
 
@@ -215,6 +260,6 @@ async fn connected(database: Option<Database>, settings: &Settings) -> Result<Da
     }
 }
 
-fn shown(field: &str) -> &str {
-    &field[..field.floor_char_boundary(100)]
+fn shown(field: &str) -> String {
+    excerpt(field, 100)
 }

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use crate::convert::Cell;
-use crate::database::{Conflict, Dialect};
+use crate::database::{Checked, Conflict, Dialect};
 use crate::mapping::Mapping;
 use crate::rows::Row;
+use crate::table::Column;
 
 /// A statement or request ends with the row that takes it past this size, which is well within MySQL's packet.
 pub const REQUEST_BYTES: usize = 256 << 10;
@@ -16,12 +17,18 @@ const MIN_COPY_ROWS: usize = 100;
 const COPY_PIECE_BYTES: usize = 32 << 10;
 /// PostgreSQL plans a list of composite keys by recursion.
 const MAX_DELETED_KEYS: usize = 500;
+/// How many stored rows are tried in place of one that is refused.
+const MAX_OTHER_ROWS: usize = 3;
+/// Starts the answer of [`Statements::find`].
+pub const FOUND: &str = "found";
 
 #[derive(Clone, Copy)]
 pub struct Statements<'m> {
     pub dialect: &'static dyn Dialect,
     pub mapping: &'m Mapping,
     pub upserts: bool,
+    /// Whether an [incomplete](Self::is_incomplete) row is taken to be there already, as the last one was.
+    pub updates_first: bool,
 }
 
 impl Statements<'_> {
@@ -50,8 +57,12 @@ impl Statements<'_> {
     }
 
     /// A statement for the first row and as many of the next as can share it, which are all taken off `rows`.
-    pub fn next(self, rows: &mut &[Row<'_>]) -> Option<String> {
-        let first = rows.first()?;
+    pub fn next(self, rows: &mut &[Row<'_>]) -> String {
+        let Some(first) = rows.first() else { return String::new() };
+        if self.is_for_update(first) {
+            rows.split_off_first();
+            return [self.find(first)].into_iter().chain(self.update(first)).collect::<Vec<_>>().join("; ");
+        }
         let (mut size, mut keys) = (0, HashSet::new());
         let can_share = |(count, row): &(usize, &Row<'_>)| {
             let is_alike = match (first.is_delete, row.is_delete) {
@@ -68,34 +79,146 @@ impl Statements<'_> {
             is_alike && has_room
         };
         let count = rows.iter().enumerate().take_while(can_share).count();
-        let shared = rows.split_off(..count)?;
-        Some(if first.is_delete { self.delete(shared) } else { self.insert(shared) })
+        self.insert_or_delete(rows.split_off(..count).unwrap_or_default())
     }
 
-    fn insert(self, rows: &[Row<'_>]) -> String {
+    /// Whether it is an upsert that lacks a column which a new row needs.
+    pub fn is_incomplete(self, row: &Row<'_>) -> bool {
+        let is_lacking = |(index, column): (usize, &Column)| {
+            column.is_not_null && !column.has_default && !column.is_generated && row.get(index).is_none()
+        };
+        self.upserts && !row.is_delete && self.mapping.table.columns.iter().enumerate().any(is_lacking)
+    }
+
+    pub fn is_for_update(self, row: &Row<'_>) -> bool {
+        self.updates_first && self.is_incomplete(row)
+    }
+
+    /// For rows that can share a statement.
+    pub fn insert_or_delete(self, rows: &[Row<'_>]) -> String {
+        match rows.first() {
+            Some(first) if first.is_delete => self.delete(rows),
+            _ => self.insert(rows, self.conflict(&self.filled_columns(rows))),
+        }
+    }
+
+    pub fn plain_insert(self, row: &Row<'_>) -> String {
+        self.insert(std::slice::from_ref(row), None)
+    }
+
+    pub fn insert_of_defaults(self) -> String {
+        format!("INSERT INTO {} {}", self.mapping.table.sql_name, self.dialect.default_values())
+    }
+
+    /// If a stored row has this row's key, the answer is [`FOUND`] and the name of a [checked](Checked) column in which
+    /// they differ, or nothing.
+    pub fn find(self, row: &Row<'_>) -> String {
+        let mut mismatch = "''".to_owned();
+        for column in row.columns().filter(|&column| self.is_checked(column)) {
+            let (stored, name) =
+                (self.compared(column), self.dialect.literal(&self.mapping.table.columns[column].name));
+            mismatch = format!("CASE WHEN {stored} <> {} THEN {name} ELSE {mismatch} END", self.value(row, column));
+        }
+        format!("SELECT '{FOUND}', {mismatch} FROM {} WHERE {}", self.mapping.table.sql_name, self.has_key_of(row))
+    }
+
+    /// `None` if the row has nothing to overwrite.
+    pub fn update(self, row: &Row<'_>) -> Option<String> {
+        let assignments = self.equations(row, row.columns().filter(|&column| self.is_updated(column)), ", ");
+        let is_not_older = self.mapping.version.map_or(String::new(), |version| {
+            format!(" AND ({0} IS NULL OR {0} <= {1})", self.name(version), self.value(row, version))
+        });
+        let (table, has_key) = (&self.mapping.table.sql_name, self.has_key_of(row));
+        (!assignments.is_empty()).then(|| format!("UPDATE {table} SET {assignments} WHERE {has_key}{is_not_older}"))
+    }
+
+    /// Answers with the literals of this row's columns in a few other rows.
+    pub fn select_others(self, row: &Row<'_>) -> String {
+        let literals: Vec<_> = row.columns().map(|column| self.dialect.literal_of(&self.name(column))).collect();
+        // The row may have been refused for a key that its column's character set cannot even be compared with.
+        let differs = |&column: &usize| {
+            let (name, is_text) = (self.name(column), self.mapping.table.columns[column].is_loosely_compared);
+            format!("{} <> {}", if is_text { self.dialect.exactly(&name) } else { name }, self.value(row, column))
+        };
+        let differences: Vec<_> = self.mapping.key.iter().map(differs).collect();
+        let is_other = if self.upserts { format!(" WHERE {}", differences.join(" OR ")) } else { String::new() };
+        format!("SELECT {} FROM {}{is_other} LIMIT {MAX_OTHER_ROWS}", literals.join(", "), self.mapping.table.sql_name)
+    }
+
+    fn insert(self, rows: &[Row<'_>], conflict: Option<Conflict>) -> String {
         let (table, columns) = (&self.mapping.table, self.filled_columns(rows));
-        let (alias, ending) = self.conflict(&columns).map(|c| self.dialect.on_conflict(&c)).unwrap_or_default();
-        let mut sql = format!("INSERT INTO {}{alias} ({}) VALUES ", table.sql_name, table.list(self.dialect, &columns));
+        let (alias, ending) = conflict.map(|conflict| self.dialect.on_conflict(&conflict)).unwrap_or_default();
+        let has_identity = columns.iter().any(|&column| table.columns[column].is_identity);
+        let overriding = if has_identity { self.dialect.overriding() } else { "" };
+        let names = table.list(self.dialect, &columns);
+        let mut sql = format!("INSERT INTO {}{alias} ({names}){overriding} VALUES ", table.sql_name);
         self.push_tuples(&mut sql, rows, &columns);
         sql + &ending
     }
 
+    /// The first condition uses the index. A second one keeps out the rows that only a collation takes for these.
     fn delete(self, rows: &[Row<'_>]) -> String {
-        let (table, columns) = (&self.mapping.table, self.filled_columns(rows));
-        let mut sql = format!("DELETE FROM {} WHERE ({}) IN (", table.sql_name, table.list(self.dialect, &columns));
-        self.push_tuples(&mut sql, rows, &columns);
-        sql + ")"
+        let (table, columns, mut keys) = (&self.mapping.table, self.filled_columns(rows), String::new());
+        self.push_tuples(&mut keys, rows, &columns);
+        let mut sql =
+            format!("DELETE FROM {} WHERE ({}) IN ({keys})", table.sql_name, table.list(self.dialect, &columns));
+        if !self.mapping.exact_key.is_empty() {
+            let compared: Vec<_> = columns.iter().map(|&column| self.compared(column)).collect();
+            sql += &format!(" AND ({}) IN ({keys})", compared.join(", "));
+        }
+        sql
     }
 
     fn conflict(self, columns: &[usize]) -> Option<Conflict> {
-        let Mapping { table, key, version, .. } = self.mapping;
-        let quote = |column: &usize| self.dialect.quote(&table.columns[*column].name);
+        let Mapping { key, version, exact_key, .. } = self.mapping;
+        let checked = |&column: &usize| Checked { name: self.name(column), is_text: exact_key.contains(&column) };
         (!key.is_empty()).then(|| Conflict {
-            key: key.iter().map(quote).collect(),
-            updated: columns.iter().filter(|column| self.upserts && !key.contains(column)).map(quote).collect(),
-            version: version.as_ref().map(quote),
-            is_id: !self.upserts,
+            key: key.iter().map(|&column| self.name(column)).collect(),
+            updated: columns
+                .iter()
+                .filter(|&&column| self.is_updated(column))
+                .map(|&column| self.name(column))
+                .collect(),
+            version: version.map(|column| self.name(column)),
+            checked: columns.iter().filter(|&&column| self.is_checked(column)).map(checked).collect(),
         })
+    }
+
+    fn is_updated(self, column: usize) -> bool {
+        self.upserts && !self.mapping.key.contains(&column) && !self.mapping.table.columns[column].is_identity
+    }
+
+    fn is_checked(self, column: usize) -> bool {
+        let Mapping { table, key, exact_key, .. } = self.mapping;
+        exact_key.contains(&column) || (self.upserts && table.columns[column].is_identity && !key.contains(&column))
+    }
+
+    fn name(self, column: usize) -> String {
+        self.dialect.quote(&self.mapping.table.columns[column].name)
+    }
+
+    /// A column in the form in which the sink compares it.
+    fn compared(self, column: usize) -> String {
+        if self.mapping.exact_key.contains(&column) {
+            self.dialect.exactly(&self.name(column))
+        } else {
+            self.name(column)
+        }
+    }
+
+    fn has_key_of(self, row: &Row<'_>) -> String {
+        self.equations(row, self.mapping.key.iter().copied(), " AND ")
+    }
+
+    fn equations(self, row: &Row<'_>, columns: impl Iterator<Item = usize>, separator: &str) -> String {
+        let equation = |column| format!("{} = {}", self.name(column), self.value(row, column));
+        columns.map(equation).collect::<Vec<_>>().join(separator)
+    }
+
+    fn value(self, row: &Row<'_>, column: usize) -> String {
+        let mut sql = String::new();
+        self.push_cell(&mut sql, row.get(column).unwrap_or(&Cell::Null));
+        sql
     }
 
     fn push_tuples(self, sql: &mut String, rows: &[Row<'_>], columns: &[usize]) {
@@ -105,15 +228,29 @@ impl Statements<'_> {
             for cell in cells_in(row, columns) {
                 match cell {
                     None => sql.push_str(absent),
-                    Some(Cell::Null) => sql.push_str("NULL"),
-                    Some(Cell::Bare(text)) => sql.push_str(text),
-                    Some(Cell::Text(text)) => self.dialect.push_text(sql, text),
-                    Some(Cell::Bytes(bytes)) => self.dialect.push_bytes(sql, bytes),
+                    Some(cell) => self.push_cell(sql, cell),
                 }
                 sql.push(',');
             }
             sql.pop();
             sql.push(')');
+        }
+    }
+
+    fn push_cell(self, sql: &mut String, cell: &Cell<'_>) {
+        match cell {
+            Cell::Null => sql.push_str("NULL"),
+            Cell::Bare(text) => sql.push_str(text),
+            Cell::Text(text) => self.dialect.push_text(sql, text),
+            Cell::Bytes(bytes) => self.dialect.push_bytes(sql, bytes),
+            Cell::Json { text, numbers } => {
+                sql.push_str("json_set(");
+                self.dialect.push_text(sql, text);
+                for (path, number) in numbers {
+                    sql.extend([",", &self.dialect.literal(path), ",", number]);
+                }
+                sql.push(')');
+            }
         }
     }
 
@@ -147,6 +284,9 @@ fn size_in_sql(cell: &Cell<'_>) -> usize {
         Cell::Null => 0,
         Cell::Bare(text) | Cell::Text(text) => text.len(),
         Cell::Bytes(bytes) => 2 * bytes.len(),
+        Cell::Json { text, numbers } => {
+            text.len() + numbers.iter().map(|(path, number)| path.len() + number.len()).sum::<usize>()
+        }
     }
 }
 
@@ -155,7 +295,7 @@ fn push_copy_line(data: &mut Vec<u8>, row: &Row<'_>, columns: &[usize]) {
         match cell {
             None | Some(Cell::Null) => data.extend(br"\N"),
             Some(Cell::Bare(text)) => data.extend(text.as_bytes()),
-            Some(Cell::Text(text)) => push_copy_text(data, text.as_bytes()),
+            Some(Cell::Text(text) | Cell::Json { text, .. }) => push_copy_text(data, text.as_bytes()),
             Some(Cell::Bytes(bytes)) => data.extend(br"\\x".iter().chain(hex::encode(bytes).as_bytes())),
         }
         data.push(b'\t');

@@ -5,13 +5,16 @@ use std::fmt;
 use indexmap::IndexMap;
 use leat_core::options::FromOption;
 
-use crate::database::{Database, Dialect, Failure};
+use crate::database::{Answer, Database, Dialect, Failure};
+
+/// Starts the answers of [`Dialect::shape`].
+pub const SHAPE: &str = "shape";
 
 /// A name as a person typed it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
     pub text: String,
-    is_quoted: bool,
+    pub is_quoted: bool,
 }
 
 impl Name {
@@ -72,6 +75,19 @@ pub struct Table {
     /// Whether `COPY` does to it what `INSERT` would.
     pub takes_copy: bool,
     pub lacks_transactions: bool,
+    pub triggers: Triggers,
+    /// Each transaction runs this query, and must get the same `shape` again.
+    pub shape_query: String,
+    pub shape: Vec<Answer>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Triggers {
+    /// None that this user can see.
+    #[default]
+    None,
+    BeforeInsert,
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,6 +99,10 @@ pub struct Column {
     pub has_default: bool,
     /// The database computes it, and takes no value for it.
     pub is_generated: bool,
+    /// `GENERATED ALWAYS AS IDENTITY`: a new row may bring a value, but no update may change it.
+    pub is_identity: bool,
+    /// Its collation takes some different texts for the same, such as `A1`, `a1` and `A1 `.
+    pub is_loosely_compared: bool,
 }
 
 /// What a column holds, as far as that decides which values it takes without changing them.
@@ -103,8 +123,11 @@ pub enum Kind {
     Text {
         max_chars: Option<usize>,
     },
-    Json,
-    Binary,
+    Json(JsonStorage),
+    /// With a `length`, the database pads a shorter value.
+    Binary {
+        length: Option<usize>,
+    },
     /// `precision` counts the digits of a second's fraction.
     Timestamp {
         zone: Zone,
@@ -119,8 +142,22 @@ pub enum Kind {
     /// MySQL's ENUM and SET, with their quoted labels.
     Labels(String),
     Array(Box<Kind>),
-    /// A SQLite column with no type, or with one that is not known here.
+    /// A SQLite column with no type.
     Any,
+    /// Under a type that SQLite does not know, such as `STRING`, it stores text that looks like a number as that number.
+    TextOrNumber,
+}
+
+/// What a JSON column does to a document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JsonStorage {
+    Text,
+    /// SQLite's `JSON`, which is text unless the whole document is a number.
+    TextOrNumber,
+    /// PostgreSQL's `jsonb`, which keeps one value for each name.
+    Parsed,
+    /// MySQL's `json`, which does so too, and reads fractions as doubles.
+    ParsedWithDoubles,
 }
 
 /// How a timestamp column learns the time zone of a value.
@@ -137,23 +174,35 @@ pub enum Zone {
 impl Table {
     pub async fn describe(database: &mut Database, name: &TableName) -> Result<Self, Failure> {
         let dialect = database.dialect;
-        let mut table = Self { name: name.table.resolved(dialect), ..Self::default() };
+        let mut table =
+            Self { name: name.table.resolved(dialect), shape_query: dialect.shape(name), ..Self::default() };
         let mut indexes: IndexMap<(String, bool), Vec<Option<usize>>> = IndexMap::new();
-        for row in database.run_alone(dialect.describe(name)).await? {
+        // The shape is read first, so that a change in between makes it out of date, and not the rest.
+        let queries = [table.shape_query.clone()].into_iter().chain(dialect.describe(name));
+        for row in database.run_alone(queries.collect()).await? {
             match row.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                 ["schema", schema] => table.schema = schema.into(),
                 ["table", schema, name, takes_copy, lacks_transactions] => {
                     (table.schema, table.name) = (schema.into(), name.into());
                     (table.takes_copy, table.lacks_transactions) = (is_true(takes_copy), is_true(lacks_transactions));
                 }
-                ["column", name, declared_type, is_not_null, has_default, is_generated] => table.columns.push(Column {
-                    name: name.into(),
-                    declared_type: declared_type.into(),
-                    kind: dialect.kind(declared_type),
-                    is_not_null: is_true(is_not_null),
-                    has_default: is_true(has_default),
-                    is_generated: is_true(is_generated),
-                }),
+                ["column", name, declared_type, is_not_null, has_default, made, is_loose] => {
+                    table.columns.push(Column {
+                        name: name.into(),
+                        declared_type: declared_type.into(),
+                        kind: dialect.kind(declared_type),
+                        is_not_null: is_true(is_not_null),
+                        has_default: is_true(has_default),
+                        is_generated: made == "computed",
+                        is_identity: made == "identity",
+                        is_loosely_compared: is_true(is_loose),
+                    })
+                }
+                ["trigger", is_before_insert] => {
+                    let kind = if is_true(is_before_insert) { Triggers::BeforeInsert } else { Triggers::Other };
+                    table.triggers = table.triggers.max(kind);
+                }
+                [SHAPE, ..] => table.shape.push(row),
                 ["key", index, is_primary, column] => {
                     let column = table.columns.iter().position(|known| known.name == column);
                     indexes.entry((index.into(), is_true(is_primary))).or_default().push(column);

@@ -8,11 +8,13 @@ use leat_core::app::{Batch, Partition};
 use crate::database::{Answer, Database, Failure};
 use crate::ledger::{self, Ledger};
 use crate::rows::Row;
-use crate::statements::{REQUEST_BYTES, Statements};
+use crate::sifting::Sifting;
+use crate::statements::{FOUND, REQUEST_BYTES, Statements};
+use crate::table::SHAPE;
 
 pub struct Transaction<'t> {
     database: &'t mut Database,
-    statements: Statements<'t>,
+    pub statements: Statements<'t>,
     ledger: Option<&'t Ledger>,
     batch: &'t Batch,
     /// Statements wait here to share a round trip.
@@ -20,6 +22,8 @@ pub struct Transaction<'t> {
     queued_bytes: usize,
     /// How many offsets the queued statements have to move.
     queued_moves: usize,
+    /// How many stored rows the queued statements have to find, in order to update them.
+    queued_finds: usize,
 }
 
 impl<'t> Transaction<'t> {
@@ -29,22 +33,23 @@ impl<'t> Transaction<'t> {
         ledger: Option<&'t Ledger>,
         batch: &'t Batch,
     ) -> Self {
-        Self { database, statements, ledger, batch, queue: Vec::new(), queued_bytes: 0, queued_moves: 0 }
+        let (queue, queued_bytes, queued_moves, queued_finds) = Default::default();
+        Self { database, statements, ledger, batch, queue, queued_bytes, queued_moves, queued_finds }
     }
 
     /// Returns the entries that were `rejected` already, and those whose rows the database refused.
     pub async fn write(
-        mut self,
+        &mut self,
         rows: &[Row<'_>],
         rejected: Vec<(usize, Rejection)>,
     ) -> Result<Vec<(usize, Rejection)>, Failure> {
         match self.write_whole(rows, &rejected).await {
-            Err(Failure::Row(_)) => {}
+            Err(Failure::Refused(_)) => {}
             outcome => return outcome.map(|()| rejected),
         }
         match (self.write_sifted(rows, rejected.clone(), None).await, self.statements.dialect.count_violations()) {
             // Only the commit was refused, so a deferred constraint is broken.
-            (Err(Failure::Row(_)), Some(audit)) => self.write_sifted(rows, rejected, Some(audit)).await,
+            (Err(Failure::Refused(_)), audit @ Some(_)) => self.write_sifted(rows, rejected, audit).await,
             (outcome, _) => outcome,
         }
     }
@@ -53,76 +58,19 @@ impl<'t> Transaction<'t> {
     async fn write_whole(&mut self, rows: &[Row<'_>], rejected: &[(usize, Rejection)]) -> Result<(), Failure> {
         self.begin();
         self.send_rows(rows).await?;
-        self.commit(rejected).await
+        self.commit(!rows.is_empty(), rejected).await
     }
 
-    /// Finds the entries at fault by halving the range that fails, and then speeds up again by doubling.
-    /// One bad entry among n costs about 2 log n attempts, and a batch of nothing else costs one attempt each.
     async fn write_sifted(
         &mut self,
         rows: &[Row<'_>],
         mut rejected: Vec<(usize, Rejection)>,
-        audit: Option<&str>,
+        audit: Option<&'static str>,
     ) -> Result<Vec<(usize, Rejection)>, Failure> {
-        let entry_starts = (0..rows.len()).filter(|&at| at == 0 || rows[at].entry != rows[at - 1].entry);
-        let bounds: Vec<_> = entry_starts.chain([rows.len()]).collect();
-        let (mut next, mut failing_end, mut stride) = (0, bounds.len() - 1, 1);
-        let mut accepted = Vec::new();
-        self.restart().await?;
-        let violations = self.count(audit).await?;
-        while next < bounds.len() - 1 {
-            let end = if next < failing_end { next + (failing_end - next).div_ceil(2) } else { next + stride };
-            let end = end.min(bounds.len() - 1);
-            let attempted = &rows[bounds[next]..bounds[end]];
-            match self.attempt(attempted, audit, violations).await {
-                Ok(()) => {
-                    accepted.push(attempted);
-                    (next, stride) = (end, 2 * (end - next));
-                }
-                Err(Failure::Row(reason)) => {
-                    self.undo_attempt(&accepted).await?;
-                    failing_end = end;
-                    if end == next + 1 {
-                        rejected.push((attempted[0].entry, Rejection::new(reason)));
-                        (next, stride) = (end, 1);
-                    }
-                }
-                Err(failure) => return Err(failure),
-            }
-        }
+        rejected.extend(Sifting::run(self, rows, audit).await?);
         rejected.sort_by_key(|(entry, _)| *entry);
-        self.commit(&rejected).await?;
+        self.commit(true, &rejected).await?;
         Ok(rejected)
-    }
-
-    async fn attempt(&mut self, rows: &[Row<'_>], audit: Option<&str>, violations: u64) -> Result<(), Failure> {
-        self.push("SAVEPOINT attempt".into());
-        self.send_rows(rows).await?;
-        if self.count(audit).await? > violations {
-            return Err(Failure::Row("a deferred FOREIGN KEY constraint failed (SQLSTATE 23503)".into()));
-        }
-        self.push("RELEASE SAVEPOINT attempt".into());
-        Ok(())
-    }
-
-    async fn undo_attempt(&mut self, accepted: &[&[Row<'_>]]) -> Result<(), Failure> {
-        self.push("ROLLBACK TO SAVEPOINT attempt".into());
-        self.push("RELEASE SAVEPOINT attempt".into());
-        match self.flush().await {
-            // In SQLite a constraint or trigger can roll back the whole transaction, savepoint and all.
-            Err(Failure::Setup(_)) => self.restart().await?,
-            outcome => return outcome.map(drop),
-        }
-        for rows in accepted {
-            self.send_rows(rows).await?;
-        }
-        Ok(())
-    }
-
-    async fn count(&mut self, audit: Option<&str>) -> Result<u64, Failure> {
-        let Some(query) = audit else { return Ok(0) };
-        self.push(query.into());
-        Ok(self.flush().await?.iter().flatten().find_map(|count| count.parse().ok()).unwrap_or(0))
     }
 
     /// The offsets move first: their rows stay locked until the end, so of two owners only one gets any further.
@@ -135,32 +83,80 @@ impl<'t> Transaction<'t> {
         }
     }
 
-    /// Begins again, and sends that by itself, so that no later failure can be the ledger's.
-    async fn restart(&mut self) -> Result<(), Failure> {
+    pub async fn roll_back(&mut self) -> Result<(), Failure> {
         let unlocks = self.ledger.map(|ledger| ledger.unlocks(&self.partitions())).unwrap_or_default();
         match self.database.run(["ROLLBACK".into()].into_iter().chain(unlocks).collect()).await {
             // SQLite objects if the failure has ended the transaction already.
-            Ok(_) | Err(Failure::Setup(_)) => {}
-            Err(failure) => return Err(failure),
+            Ok(_) | Err(Failure::Refused(_)) => Ok(()),
+            Err(failure) => Err(failure),
         }
+    }
+
+    /// Begins again, and sends that by itself, so that no later failure can be the ledger's.
+    pub async fn restart(&mut self) -> Result<(), Failure> {
+        self.roll_back().await?;
         self.begin();
         self.queue.extend(self.statements.dialect.check_constraints_at_once().map(String::from));
         self.flush().await.map(drop)
     }
 
-    async fn send_rows(&mut self, mut rows: &[Row<'_>]) -> Result<(), Failure> {
+    /// In as few statements as can be. The last of them stay in the queue.
+    pub async fn send_rows(&mut self, mut rows: &[Row<'_>]) -> Result<(), Failure> {
         if let Some((statement, data)) = self.statements.copy(rows) {
             self.flush().await?;
             return self.database.copy(&statement, data).await;
         }
-        while let Some(statement) = self.statements.next(&mut rows) {
+        while let Some(first) = rows.first() {
+            self.queued_finds += usize::from(self.statements.is_for_update(first));
+            let statement = self.statements.next(&mut rows);
             self.send(statement).await?;
         }
-        self.flush().await.map(drop)
+        Ok(())
     }
 
-    /// Must follow a flush, which is where a batch learns that it is fenced. `rejected` is in order.
-    async fn commit(&mut self, rejected: &[(usize, Rejection)]) -> Result<(), Failure> {
+    /// Slowly, and so that a refusal is certain and has an exact reason. A row with a key is looked for first. If it is
+    /// there, it is updated: an upsert would first check the record's own columns as if they were a whole new row.
+    pub async fn send_each(&mut self, rows: &[Row<'_>]) -> Result<(), Failure> {
+        if self.statements.mapping.key.is_empty() {
+            return self.send_rows(rows).await;
+        }
+        for row in rows {
+            self.extend((!row.is_delete).then(|| self.statements.find(row)));
+            let found = self.flush().await?.into_iter().find(|answer| answer.first().is_some_and(|tag| tag == FOUND));
+            let is_incomplete = self.statements.is_incomplete(row);
+            match found.as_deref() {
+                Some([_, column]) if !column.is_empty() => return Err(self.statements.mapping.mismatch(column)),
+                Some(_) => {
+                    self.statements.updates_first |= is_incomplete;
+                    self.extend(self.statements.update(row));
+                }
+                None => {
+                    self.push(self.statements.insert_or_delete(std::slice::from_ref(row)));
+                    match self.flush().await {
+                        Err(Failure::Refused(refusal)) if self.statements.dialect.may_hide_clash(&refusal) => {
+                            self.push(self.statements.plain_insert(row));
+                        }
+                        outcome => drop(outcome?),
+                    }
+                    // A trigger fills what the row lacks, so such rows need not be there already.
+                    self.statements.updates_first &= !is_incomplete;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `rejected` is in order.
+    async fn commit(&mut self, has_rows: bool, rejected: &[(usize, Rejection)]) -> Result<(), Failure> {
+        // Writing to the table has locked it against changes, so what is read now is what the rows went into.
+        let table = &self.statements.mapping.table;
+        self.extend(has_rows.then(|| table.shape_query.clone()));
+        // This is also where a batch learns that it is fenced, so it must be answered before the commit is sent.
+        let answers = self.flush().await?;
+        if has_rows && !answers.iter().filter(|answer| answer.first().is_some_and(|tag| tag == SHAPE)).eq(&table.shape)
+        {
+            return Err(Failure::TableChanged);
+        }
         if let Some(ledger) = self.ledger {
             let rejection =
                 |index| rejected.binary_search_by_key(&index, |(entry, _)| *entry).ok().map(|at| &rejected[at].1);
@@ -178,9 +174,13 @@ impl<'t> Transaction<'t> {
         self.batch.spans.iter().map(|span| &span.partition).collect()
     }
 
-    fn push(&mut self, statement: String) {
+    pub fn push(&mut self, statement: String) {
         self.queued_bytes += statement.len();
         self.queue.push(statement);
+    }
+
+    pub fn extend(&mut self, statements: impl IntoIterator<Item = String>) {
+        statements.into_iter().for_each(|statement| self.push(statement));
     }
 
     /// Queues a statement, and sends the queue once it is large.
@@ -192,10 +192,17 @@ impl<'t> Transaction<'t> {
         Ok(())
     }
 
-    async fn flush(&mut self) -> Result<Vec<Answer>, Failure> {
-        let (queue, moves) = (mem::take(&mut self.queue), mem::take(&mut self.queued_moves));
+    pub async fn flush(&mut self) -> Result<Vec<Answer>, Failure> {
+        let queue = mem::take(&mut self.queue);
+        let (moves, finds) = (mem::take(&mut self.queued_moves), mem::take(&mut self.queued_finds));
         self.queued_bytes = 0;
         let answers = if queue.is_empty() { Vec::new() } else { self.database.run(queue).await? };
-        if ledger::count_moved(&answers) == moves { Ok(answers) } else { Err(Failure::Fenced) }
+        if ledger::count_moved(&answers) != moves {
+            Err(Failure::Fenced)
+        } else if answers.iter().filter(|answer| answer[..] == [FOUND, ""]).count() < finds {
+            Err(Failure::of_row("02000", "a row to update is missing"))
+        } else {
+            Ok(answers)
+        }
     }
 }

@@ -52,6 +52,18 @@ pub async fn prepare(server: &mut Server, name: &str, mode: &Mode) -> Result<(),
     }
 }
 
+/// Whether its collation takes some different texts for the same. Every index inherits that, the one on `_id` too.
+pub async fn has_collation(server: &mut Server, name: &str) -> Result<bool, Failure> {
+    match server.read(doc! { "listIndexes": name }).await {
+        Ok(indexes) => Ok(indexes
+            .iter()
+            .any(|index| index.get_str("name").ok() == Some("_id_") && index.contains_key("collation"))),
+        // A user who may only insert looks up no key.
+        Err(Failure::Setup(_)) => Ok(false),
+        Err(failure) => Err(failure),
+    }
+}
+
 /// A transaction that spans shards cannot do this by itself.
 pub async fn create(server: &mut Server, name: &str) -> Result<(), Failure> {
     match server.run(doc! { "create": name }).await {
@@ -71,7 +83,7 @@ pub async fn check_rights(server: &mut Server, name: &str, verbs: &[Verb]) -> Re
             Verb::Delete => rawdoc! { "q": nothing, "limit": 0 },
         };
         match server.write(verb, name, [&statement]).await {
-            Ok(_) | Err(Failure::Refused { .. }) => {}
+            Ok(_) | Err(Failure::Refused { .. } | Failure::Unexplained { index: Some(_), .. }) => {}
             Err(failure) => return Err(failure),
         }
     }

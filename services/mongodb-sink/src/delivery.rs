@@ -24,11 +24,13 @@ pub struct Delivery<'d> {
     /// The entries before this one are durable.
     pub done: usize,
     pub rejected: BTreeMap<usize, Rejection>,
+    /// The entry and the code of the last unexplained error, after which the server took another document.
+    suspect: Option<(usize, i32)>,
 }
 
 impl<'d> Delivery<'d> {
     pub fn new(server: &'d mut Server, batch: &'d Batch, rejected: BTreeMap<usize, Rejection>) -> Self {
-        Self { server, batch, spans: batch.spans.clone(), done: 0, rejected }
+        Self { server, batch, spans: batch.spans.clone(), done: 0, rejected, suspect: None }
     }
 
     /// MongoDB has no savepoints: one refusal rolls back its whole transaction. So a batch may take several, each
@@ -51,6 +53,7 @@ impl<'d> Delivery<'d> {
                     writes = &writes[writes.partition_point(|write| write.entry <= index)..];
                     stride = part.len().div_ceil(2);
                 }
+                Err(Failure::Unexplained { .. }) => stride = part.len().div_ceil(2),
                 Err(Failure::Conflict(_)) if conflicts < CONFLICT_TRIES => {
                     tokio::time::sleep(Duration::from_millis(5 << conflicts)).await;
                     conflicts += 1;
@@ -77,6 +80,9 @@ impl<'d> Delivery<'d> {
                     self.rejected.insert(index, Rejection::new(reason));
                     let passed = command.iter().take_while(|write| write.entry != index).count();
                     (next, stride) = (next + passed, 2 * passed + 1);
+                }
+                Err(Failure::Unexplained { index, .. }) => {
+                    (next, stride) = (next + index.unwrap_or(0), command.len().div_ceil(2));
                 }
                 Err(failure) => {
                     self.done = writes[next..].iter().map(|write| write.entry).min().unwrap_or(0);
@@ -116,7 +122,8 @@ impl<'d> Delivery<'d> {
         Ok(())
     }
 
-    /// A refusal comes back with the index of its entry.
+    /// A refusal comes back with the index of its entry. An unexplained error means that the caller should try again
+    /// with fewer writes. It becomes a refusal once an entry has failed twice, and another document has not.
     async fn send(&mut self, command: &[&Write<'_>]) -> Result<(), Failure> {
         let Some(Write { verb, collection, .. }) = command.first() else { return Ok(()) };
         let statements: Vec<_> = command.iter().map(|write| &write.statement).collect();
@@ -125,6 +132,18 @@ impl<'d> Delivery<'d> {
                 Some(write) => Failure::Refused { index: write.entry, reason },
                 None => Failure::Outage(None, reason),
             }),
+            Err(Failure::Unexplained { index, code, message }) => {
+                let is_one_entry = command.iter().all(|write| write.entry == command[0].entry);
+                if let Some(write) = index.or(is_one_entry.then_some(0)).and_then(|index| command.get(index)) {
+                    if self.suspect.replace((write.entry, code)) == Some((write.entry, code)) {
+                        let reason = format!("MongoDB error {code}: {:?}", message.replace('"', "'"));
+                        return Err(Failure::Refused { index: write.entry, reason });
+                    } else if self.server.refuses_all(collection, code).await? {
+                        return Err(Failure::Outage(Some(code), message));
+                    }
+                }
+                Err(Failure::Unexplained { index, code, message })
+            }
             outcome => outcome.map(drop),
         }
     }

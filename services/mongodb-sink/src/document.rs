@@ -2,24 +2,29 @@
 
 use std::collections::HashSet;
 
-use base64::Engine;
 use leat_core::Decimal;
 use leat_core::json::{self, Field};
 use mongodb::bson::oid::ObjectId;
 use mongodb::bson::raw::CStr;
-use mongodb::bson::{Binary, DateTime, Decimal128, RawArrayBuf, RawBson, RawDocumentBuf, Uuid};
+use mongodb::bson::{Binary, Bson, DateTime, Decimal128, RawArrayBuf, RawBson, RawDocumentBuf, Uuid};
 
 pub const ID: &str = "_id";
 /// MongoDB's own limit.
 const MAX_DEPTH: usize = 100;
+/// The forms of Extended JSON that hold no number or time to keep exact, and that the driver can therefore read.
+const OTHER_TYPES: [&str; 8] =
+    ["$binary", "$timestamp", "$regularExpression", "$minKey", "$maxKey", "$code", "$symbol", "$dbPointer"];
 
-pub fn read(payload: &[u8]) -> Result<RawDocumentBuf, String> {
+/// What becomes of a time that is finer than a millisecond.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fraction {
+    Refuse,
+    Round,
+}
+
+pub fn read(payload: &[u8], fraction: Fraction) -> Result<RawDocumentBuf, String> {
     let fields = fields(payload).map_err(|cause| format!("the payload is not a JSON object: {cause}"))?;
-    // In a replacement the server would take such a field for an update operator.
-    if let Some((name, _)) = fields.iter().find(|(name, _)| name.starts_with('$')) {
-        return Err(format!("the field {name:?} starts with $, which MongoDB reserves at the top of a document"));
-    }
-    document(&fields, 1)
+    document(&fields, 1, fraction)
 }
 
 pub fn field_name(name: &str) -> Result<&CStr, String> {
@@ -41,33 +46,33 @@ fn fields(object: &[u8]) -> Result<Vec<Field<'_>>, String> {
     json::read_object(object, &mut fields).map(|()| fields)
 }
 
-fn document(fields: &[Field<'_>], depth: usize) -> Result<RawDocumentBuf, String> {
+fn document(fields: &[Field<'_>], depth: usize, fraction: Fraction) -> Result<RawDocumentBuf, String> {
     let (mut document, mut names) = (RawDocumentBuf::new(), HashSet::with_capacity(fields.len()));
     for (name, json) in fields {
         if !names.insert(name) {
             return Err(format!("the field {name:?} appears twice, which is ambiguous"));
         }
-        let located = |cause| format!("in {:?}: {cause}", &name[..name.floor_char_boundary(60)]);
-        document.append(field_name(name)?, value(json, depth).map_err(located)?);
+        let located = |cause| format!("in {:?}: {cause}", leat_core::secret::excerpt(name, 60));
+        document.append(field_name(name)?, value(json, depth, fraction).map_err(located)?);
     }
     Ok(document)
 }
 
 /// `json` is well-formed, with no space around it, and stands inside `depth` objects and arrays.
-fn value(json: &str, depth: usize) -> Result<RawBson, String> {
+fn value(json: &str, depth: usize, fraction: Fraction) -> Result<RawBson, String> {
     Ok(match json.as_bytes().first() {
         Some(b'{' | b'[') if depth >= MAX_DEPTH => return Err(format!("it is nested more than {MAX_DEPTH} deep")),
         Some(b'{') => {
             let fields = fields(json.as_bytes())?;
-            match typed(&fields) {
+            match typed(json, &fields, fraction) {
                 Some(typed) => typed?,
-                None => document(&fields, depth + 1)?.into(),
+                None => document(&fields, depth + 1, fraction)?.into(),
             }
         }
         Some(b'[') => {
             let mut array = RawArrayBuf::new();
             for element in json::read_array(json).ok_or("it is not an array")? {
-                array.push(value(element, depth + 1)?);
+                array.push(value(element, depth + 1, fraction)?);
             }
             array.into()
         }
@@ -80,7 +85,7 @@ fn value(json: &str, depth: usize) -> Result<RawBson, String> {
 }
 
 /// A value in MongoDB's Extended JSON, such as `{"$oid": "…"}`. `None` for any other object.
-fn typed(fields: &[Field<'_>]) -> Option<Result<RawBson, String>> {
+fn typed(object: &str, fields: &[Field<'_>], fraction: Fraction) -> Option<Result<RawBson, String>> {
     let [(name, json)] = fields else { return None };
     let text = || json::read_string(json).ok();
     let (value, expected) = match &**name {
@@ -92,8 +97,13 @@ fn typed(fields: &[Field<'_>]) -> Option<Result<RawBson, String>> {
         "$numberLong" => (text().and_then(|text| text.parse().ok()).map(RawBson::Int64), "a 64-bit integer in quotes"),
         "$numberDouble" => (text().and_then(|text| double(&text)), "a number in quotes that a double holds"),
         "$numberDecimal" => (text().and_then(|text| decimal(&text)), "a number in quotes, of up to 34 digits"),
-        "$date" => (date(json), "milliseconds, or an ISO 8601 time with an offset and nothing finer than that"),
-        "$binary" => (binary(json), "base64, and a subType of 00, of 80 and above, or of 03 to 05 with 16 bytes"),
+        "$date" => {
+            (date(json, fraction), "milliseconds, or an ISO 8601 time with an offset. --round-times allows a finer one")
+        }
+        _ if OTHER_TYPES.contains(&&**name) => {
+            let typed = serde_json::from_str::<Bson>(object).ok();
+            (typed.and_then(|typed| typed.try_into().ok()), "a value in the form that Extended JSON gives it")
+        }
         _ => return None,
     };
     Some(value.ok_or_else(|| format!("{name} needs {expected}")))
@@ -109,10 +119,11 @@ fn decimal(text: &str) -> Option<RawBson> {
     text.is_ascii().then(|| text.parse::<Decimal128>().ok())?.map(RawBson::from)
 }
 
-fn date(json: &str) -> Option<RawBson> {
+fn date(json: &str, fraction: Fraction) -> Option<RawBson> {
     let milliseconds = if json.starts_with('"') {
         let instant: jiff::Timestamp = json::read_string(json).ok()?.parse().ok()?;
-        (instant.subsec_nanosecond() % 1_000_000 == 0).then(|| instant.as_millisecond())?
+        let rounded = instant.round(jiff::Unit::Millisecond).ok()?;
+        (rounded == instant || fraction == Fraction::Round).then(|| rounded.as_millisecond())?
     } else if let Ok([(name, digits)]) = fields(json.as_bytes()).as_deref()
         && name == "$numberLong"
     {
@@ -121,14 +132,4 @@ fn date(json: &str) -> Option<RawBson> {
         json.parse().ok()?
     };
     Some(DateTime::from_millis(milliseconds).into())
-}
-
-fn binary(json: &str) -> Option<RawBson> {
-    let fields = fields(json.as_bytes()).ok().filter(|fields| fields.len() == 2)?;
-    let part = |wanted| json::read_string(fields.iter().find(|(name, _)| name == wanted)?.1).ok();
-    let bytes = base64::prelude::BASE64_STANDARD.decode(&*part("base64")?).ok()?;
-    // The server checks the content of other subtypes, and would refuse the whole command.
-    let is_plain = |subtype: &u8| matches!((subtype, bytes.len()), (0 | 0x80.., _) | (3..=5, 16));
-    let subtype = u8::from_str_radix(&part("subType")?, 16).ok().filter(is_plain)?;
-    Some(Binary { subtype: subtype.into(), bytes }.into())
 }

@@ -161,7 +161,9 @@ async fn run(
     let mut count = 0;
     for command in statements.chunks((COMMAND_BYTES / largest).max(1)) {
         count += match server.write(verb, collection, command).await {
-            Err(Failure::Refused { reason, .. }) => return Err(cannot_write(reason)),
+            Err(Failure::Refused { reason, .. } | Failure::Unexplained { message: reason, .. }) => {
+                return Err(cannot_write(reason));
+            }
             outcome => outcome?,
         };
     }

@@ -1,9 +1,10 @@
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
+use leat_core::secret::Secret;
 use leat_expr::Expression;
 use mongodb::options::ConnectionString;
 
 use crate::collections::check_name;
-use crate::document::ID;
+use crate::document::{Fraction, ID};
 
 const URI: OptionSpec = OptionSpec::new("uri", Kind::Text, "The server: mongodb://USER:PASSWORD@HOST/DATABASE.")
     .aliases(&["spring.data.mongodb.uri"])
@@ -59,6 +60,17 @@ const ID_FIELD: OptionSpec = OptionSpec::new(
 )
 .aliases(&["id-column"]);
 
+const COMPARE_KEYS: OptionSpec = OptionSpec::new(
+    "compare-keys",
+    Kind::Choice(&["exactly", "by-collation"]),
+    "Whether keys that the collection's collation takes for the same, such as A1 and a1, may share a document. If \
+     not, the second is rejected.",
+)
+.default("exactly");
+const ROUND_TIMES: OptionSpec =
+    OptionSpec::new("round-times", Kind::Flag, "Rounds a $date to the millisecond, in place of rejecting the record.")
+        .default("false");
+
 pub const ALL: &[OptionSpec] = &[
     URI,
     SERVER_HOST,
@@ -74,15 +86,19 @@ pub const ALL: &[OptionSpec] = &[
     KEY_FIELDS,
     VERSION_FIELD,
     ID_FIELD,
+    COMPARE_KEYS,
+    ROUND_TIMES,
 ];
 
 const LOCAL: [&str; 5] = ["localhost", "127.0.0.1", "0.0.0.0", "::1", "::"];
 
 pub struct Settings {
-    pub connection: ConnectionString,
+    pub connection: Secret<ConnectionString>,
     pub database: String,
     pub target: Target,
     pub mode: Mode,
+    pub compares_keys_exactly: bool,
+    pub fraction: Fraction,
 }
 
 pub enum Target {
@@ -118,7 +134,14 @@ impl Settings {
             }
             (None, None) => return Err(COLLECTION.error("is required, unless --collection-expression is given")),
         };
-        Ok(Self { connection, database, target, mode: Mode::read(options)? })
+        Ok(Self {
+            connection: Secret::new(connection),
+            database,
+            target,
+            mode: Mode::read(options)?,
+            compares_keys_exactly: options.require::<String>(&COMPARE_KEYS)? == "exactly",
+            fraction: if options.require(&ROUND_TIMES)? { Fraction::Round } else { Fraction::Refuse },
+        })
     }
 }
 
@@ -158,7 +181,8 @@ impl Mode {
 
 fn connection(options: &Options) -> Result<ConnectionString, OptionError> {
     let (host, database) = (text(options, &SERVER_HOST)?, text(options, &DATABASE)?);
-    let (mut uri, blamed, source) = match text(options, &URI)? {
+    let uri = options.secret::<String>(&URI)?.map(|uri| uri.expose().trim().to_owned());
+    let (mut uri, blamed, source) = match uri.filter(|uri| !uri.is_empty()) {
         Some(_) if host.is_some() || options.given(PORT.name).is_some() => {
             return Err(URI.error("names the server already; leave out --server-host and --port"));
         }
@@ -185,7 +209,8 @@ fn connection(options: &Options) -> Result<ConnectionString, OptionError> {
     }
     // The driver's errors leave out the URI's text, which may hold a password.
     let mut connection = ConnectionString::parse(&uri).map_err(|error| blamed.error(error.kind))?;
-    let password = options.get::<String>(&PASSWORD)?.filter(|password| !password.is_empty());
+    let password =
+        options.secret::<String>(&PASSWORD)?.map(|text| text.expose().clone()).filter(|text| !text.is_empty());
     if let Some(credential) = &mut connection.credential {
         credential.username = username.or(credential.username.take());
         credential.password = password.or(credential.password.take());

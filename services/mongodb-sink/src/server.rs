@@ -9,6 +9,7 @@ use mongodb::error::{Error, ErrorKind, TRANSIENT_TRANSACTION_ERROR};
 use mongodb::options::{ClientOptions, ReadConcern, WriteConcern};
 use mongodb::{Client, ClientSession, Database};
 
+use crate::collections::check_rights;
 use crate::options::Settings;
 
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
@@ -23,12 +24,15 @@ pub const NAMESPACE_EXISTS: i32 = 48;
 pub const TIME_LIMIT_EXPIRED: i32 = 50;
 const NOT_A_COLLECTION: i32 = 166;
 const NOT_IN_TRANSACTION: i32 = 263;
+pub const DUPLICATE_KEY: i32 = 11000;
 
-/// Faults of a document: bad names and values, a changed or repeated key, failed validation, too great a size, and
-/// values that an index cannot hold. Any other code is taken for an outage, which loses nothing.
-const DOCUMENT_FAULTS: &[i32] = &[
-    2, 9, 14, 15, 52, 53, 54, 55, 56, 57, 61, 66, 121, 171, 201, 10334, 11000, 13026, 13027, 13067, 13068, 16746,
-    16755, 16756, 16766, 16804, 17261, 17262, 17280, 17419, 17420,
+/// A failed validation and a repeated key, which say that the document is at fault.
+const DOCUMENT_FAULTS: [i32; 2] = [121, DUPLICATE_KEY];
+/// Errors that say that the server cannot work just now: the network, a change of primary or of shards, a shutdown,
+/// a killed or timed out operation, a lock, a full disk or cache, blocked writes, and Atlas' limits.
+const OUTAGES: &[i32] = &[
+    6, 7, 24, 50, 63, 64, 89, 91, 100, 112, 133, 146, 150, 189, 225, 244, 251, 262, 290, 365, 371, 8000, 9001, 10107,
+    11600, 11601, 11602, 13388, 13435, 13436, 14031,
 ];
 
 /// Why something failed. The text holds no secret.
@@ -38,6 +42,12 @@ pub enum Failure {
     Refused {
         index: usize,
         reason: String,
+    },
+    /// The error does not say whether a statement or the server is at fault. With no `index`, none of them has run.
+    Unexplained {
+        index: Option<usize>,
+        code: i32,
+        message: String,
     },
     /// The transaction was rolled back, and may succeed if it is run again.
     Conflict(String),
@@ -68,7 +78,7 @@ pub struct Server {
 
 impl Server {
     pub async fn connect(settings: &Settings) -> Result<Self, Failure> {
-        let mut connection = settings.connection.clone();
+        let mut connection = settings.connection.expose().clone();
         #[expect(deprecated, reason = "the driver parses this parameter but refuses to enforce it")]
         let answer_timeout = connection.socket_timeout.take().filter(|t| !t.is_zero()).unwrap_or(ANSWER_TIMEOUT);
         let mut options = ClientOptions::parse(connection).await?;
@@ -115,6 +125,25 @@ impl Server {
             .and_then(checked)
     }
 
+    /// Whether the server refuses any document with this code, and not just one. It tries an empty one, and rolls that
+    /// back. Where it cannot roll back, it tries one that cannot be stored.
+    pub async fn refuses_all(&mut self, collection: &str, code: i32) -> Result<bool, Failure> {
+        let mut outcome = Err(Failure::Setup(String::new()));
+        if self.has_transactions {
+            self.begin().await?;
+            outcome = self.write(Verb::Insert, collection, [&rawdoc! {}]).await.map(drop);
+        }
+        self.roll_back().await?;
+        if let Err(Failure::Setup(_)) = outcome {
+            outcome = check_rights(self, collection, &[Verb::Insert]).await;
+        }
+        match outcome {
+            Ok(()) | Err(Failure::Refused { .. }) => Ok(false),
+            Err(Failure::Unexplained { code: other, .. }) => Ok(other == code),
+            Err(failure) => Err(failure),
+        }
+    }
+
     /// Runs a command that answers with a cursor, outside the session.
     pub async fn read(&mut self, command: Document) -> Result<Vec<Document>, Failure> {
         let reading = async { self.database.run_cursor_command(command).await?.try_collect().await };
@@ -140,30 +169,41 @@ impl Server {
             command.append(cstr!("writeConcern"), rawdoc! { "w": "majority" });
         }
         let writing = self.database.run_raw_command(command).session(&mut self.session);
-        let reply = checked(within(self.answer_timeout, writing).await?)?;
-        Ok(reply.get_i32("n").unwrap_or(0) as usize)
+        let reply = within(self.answer_timeout, writing).await.map_err(|failure| match failure {
+            Failure::Outage(Some(code), message) if !OUTAGES.contains(&code) => {
+                Failure::Unexplained { index: None, code, message }
+            }
+            other => other,
+        });
+        Ok(checked(reply?)?.get_i32("n").unwrap_or(0) as usize)
     }
 }
 
 /// A reply that says `ok` may still hold errors.
 fn checked(reply: Document) -> Result<Document, Failure> {
-    let parts = |error: &Document| {
-        let details = error.get_document("errInfo").ok().and_then(|info| info.get_document("details").ok());
-        let details = details.map_or(String::new(), |details| format!(": {details}"));
-        (error.get_i32("code").unwrap_or(0), format!("{}{details}", error.get_str("errmsg").unwrap_or_default()))
-    };
+    let parts =
+        |error: &Document| (error.get_i32("code").unwrap_or(0), error.get_str("errmsg").unwrap_or_default().to_owned());
     if let Ok(error) = reply.get_document("writeConcernError") {
         let (code, message) = parts(error);
         return Err(Failure::of_code(code, &message));
     }
     let first_error = reply.get_array("writeErrors").ok().and_then(|errors| errors.first()?.as_document());
     let Some(error) = first_error else { return Ok(reply) };
-    match (parts(error), error.get_i32("index")) {
-        ((code, message), Ok(index)) if DOCUMENT_FAULTS.contains(&code) => {
-            Err(Failure::Refused { index: index as usize, reason: format!("MongoDB error {code}: {message}") })
+    let ((code, message), index) = (parts(error), error.get_i32("index").unwrap_or(0) as usize);
+    Err(match Failure::of_code(code, &message) {
+        _ if DOCUMENT_FAULTS.contains(&code) => {
+            // The document's own values go in double quotes, which keeps them out of the log.
+            let details = error.get_document("errInfo").ok().and_then(|info| info.get_document("details").ok());
+            let (cause, key) = message.split_once(" dup key: ").unwrap_or((&message, ""));
+            let values = details.map_or(key.to_owned(), ToString::to_string).replace('"', "'");
+            let cause = cause.split(" collation: ").next().unwrap_or(cause);
+            Failure::Refused { index, reason: format!("MongoDB error {code}: {cause}: {values:?}") }
         }
-        ((code, message), _) => Err(Failure::of_code(code, &message)),
-    }
+        Failure::Outage(_, message) if !OUTAGES.contains(&code) => {
+            Failure::Unexplained { index: Some(index), code, message }
+        }
+        other => other,
+    })
 }
 
 /// The driver would wait for a frozen server for ever.

@@ -1,27 +1,31 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
 use leat_core::Rejection;
 use leat_core::app::{
     Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Surroundings, Unfinished, Written,
 };
+use mongodb::bson::doc;
 use mongodb::options::HostInfo;
 
 use crate::delivery::Delivery;
 use crate::options::{Mode, Settings, Target};
-use crate::server::{Failure, Server, Verb};
+use crate::server::{DUPLICATE_KEY, Failure, Server, Verb};
 use crate::writes::Write;
 use crate::{collections, ledger};
 
 /// Past this many, the names of prepared collections are forgotten, and each is looked at again.
 const MAX_PREPARED: usize = 10_000;
+const LOOSE_KEYS: &str = "if this key differs from a stored one only in what the collection's collation ignores, \
+                          --compare-keys=by-collation merges them";
 
 pub struct MongoSink {
     settings: Settings,
     /// Set by `open`. The driver reconnects by itself.
     server: Option<Server>,
     stores_offsets: bool,
-    prepared: HashSet<String>,
+    /// For each collection, whether its keys must be compared exactly by other means than its collation.
+    prepared: HashMap<String, bool>,
 }
 
 #[async_trait]
@@ -78,6 +82,11 @@ impl Sink for MongoSink {
         self.conclude(outcome).await
     }
 
+    async fn probe(&mut self) -> Result<(), SinkError> {
+        let outcome = async { ready(&mut self.server).await?.run(doc! { "ping": 1 }).await.map(drop) }.await;
+        self.conclude(outcome).await
+    }
+
     async fn forget_dead_letters(&mut self, published: &[Span]) -> Result<(), SinkError> {
         let outcome = async { ledger::forget(ready(&mut self.server).await?, published).await }.await;
         self.conclude(outcome).await
@@ -86,7 +95,7 @@ impl Sink for MongoSink {
 
 impl MongoSink {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, server: None, stores_offsets: false, prepared: HashSet::new() }
+        Self { settings, server: None, stores_offsets: false, prepared: HashMap::new() }
     }
 
     async fn try_open(&mut self) -> Result<(), Failure> {
@@ -97,9 +106,9 @@ impl MongoSink {
                 Mode::InsertOnce { .. } => &[Verb::Insert, Verb::Update],
                 Mode::Upsert { .. } => &[Verb::Insert, Verb::Update, Verb::Delete],
             };
-            collections::prepare(&mut server, name, &self.settings.mode).await?;
+            let has_loose_keys = prepare(&mut server, name, &self.settings).await?;
             collections::check_rights(&mut server, name, verbs).await?;
-            self.prepared.insert(name.clone());
+            self.prepared.insert(name.clone(), has_loose_keys);
         }
         if self.stores_offsets {
             ledger::open(&mut server).await?;
@@ -120,10 +129,13 @@ impl MongoSink {
         if self.prepared.len() > MAX_PREPARED {
             self.prepared.clear();
         }
-        for Write { collection, .. } in &writes {
-            if !self.prepared.contains(&**collection) {
-                collections::prepare(server, collection, &self.settings.mode).await?;
-                self.prepared.insert(collection.to_string());
+        for write in &mut writes {
+            if !self.prepared.contains_key(&*write.collection) {
+                let has_loose_keys = prepare(server, &write.collection, &self.settings).await?;
+                self.prepared.insert(write.collection.to_string(), has_loose_keys);
+            }
+            if self.prepared.get(&*write.collection) == Some(&true) {
+                write.match_exactly();
             }
         }
 
@@ -133,6 +145,14 @@ impl MongoSink {
         let outcome =
             if is_transactional { delivery.in_transactions(&writes).await } else { delivery.directly(&writes).await };
         let Delivery { done, mut rejected, .. } = delivery;
+        for write in writes.iter().filter(|write| write.is_matched_exactly) {
+            if let Some(rejection) = rejected.get_mut(&write.entry)
+                && rejection.reason.starts_with(&format!("MongoDB error {DUPLICATE_KEY}"))
+            {
+                *rejection = Rejection::new(format!("{LOOSE_KEYS}. {rejection}"));
+            }
+        }
+        let stray_key = writes.iter().find(|write| write.has_stray_key).map(|write| write.entry);
         let unfinished = match outcome {
             Ok(()) => None,
             // With no stored offset to say so, the runner must hear what is written, or it would offer that again.
@@ -143,7 +163,7 @@ impl MongoSink {
             }
             Err(failure) => return Err(failure),
         };
-        Ok(Written { rejected: rejected.into_iter().collect(), unfinished, ..Written::default() })
+        Ok(Written { rejected: rejected.into_iter().collect(), stray_key, unfinished, ..Written::default() })
     }
 
     /// Leaves no transaction open while the runner pauses, and says what it should do.
@@ -156,6 +176,7 @@ impl MongoSink {
             Failure::Fenced => SinkError::Fenced,
             Failure::UnknownFormat(cause) => SinkError::Stop(located(&self.settings, &cause)),
             Failure::Refused { reason: cause, .. }
+            | Failure::Unexplained { message: cause, .. }
             | Failure::Conflict(cause)
             | Failure::Setup(cause)
             | Failure::Outage(_, cause) => SinkError::Retry(located(&self.settings, &cause)),
@@ -170,12 +191,18 @@ async fn ready(server: &mut Option<Server>) -> Result<&mut Server, Failure> {
     Ok(server)
 }
 
+/// Returns whether the collection would take different keys for the same, and must not.
+async fn prepare(server: &mut Server, name: &str, settings: &Settings) -> Result<bool, Failure> {
+    collections::prepare(server, name, &settings.mode).await?;
+    Ok(settings.compares_keys_exactly && collections::has_collation(server, name).await?)
+}
+
 fn located(settings: &Settings, message: &str) -> String {
     format!("{}: {message}", location(settings))
 }
 
 fn location(settings: &Settings) -> String {
-    let hosts = match &settings.connection.host_info {
+    let hosts = match &settings.connection.expose().host_info {
         HostInfo::HostIdentifiers(hosts) => hosts.iter().map(ToString::to_string).collect(),
         _ => Vec::new(),
     };

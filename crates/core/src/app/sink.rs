@@ -50,6 +50,12 @@ pub trait Sink: Send {
     /// the next offer of the batch is fenced.
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError>;
 
+    /// Checks that it could write. It is called every few seconds while no records come, so that an idle sink whose
+    /// database is down is not ready.
+    async fn probe(&mut self) -> Result<(), SinkError> {
+        Ok(())
+    }
+
     /// The dead letters before `Span::to` in each of these partitions are in Kafka, and need storing no longer.
     async fn forget_dead_letters(&mut self, _published: &[Span]) -> Result<(), SinkError> {
         Ok(())
@@ -67,6 +73,10 @@ pub enum SinkError {
     /// An outage, or something that an operator can mend on the other side: pause, and call again.
     #[error("{0}")]
     Retry(String),
+    /// Nothing was written, and only other records can show whether these are at fault: pause, and offer the batch
+    /// again with those that have come since.
+    #[error("{0}")]
+    Undecided(String),
     /// The stored offsets are not where the batch begins: claim again, and read from there.
     #[error("the stored offsets have moved")]
     Fenced,
@@ -119,6 +129,8 @@ pub struct Written {
     pub rejected: Vec<(usize, Rejection)>,
     /// Records for the app's output, in order, each with the entry that it answers.
     pub replies: Vec<(usize, Message)>,
+    /// In an upsert, an entry whose key is not that of its row, so that a tombstone with it would leave the row.
+    pub stray_key: Option<usize>,
     /// Only a sink that stores no offsets may stop part of the way.
     pub unfinished: Option<Unfinished>,
 }

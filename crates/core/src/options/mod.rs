@@ -67,6 +67,10 @@ impl OptionSpec {
     pub fn error(&self, message: impl fmt::Display) -> OptionError {
         OptionError::new(self.name, message)
     }
+
+    fn missing(&self) -> OptionError {
+        self.error(format!("is required. {}", self.help))
+    }
 }
 
 impl fmt::Display for Kind {
@@ -113,6 +117,10 @@ impl Options {
         Ok(self.read(spec)?.map(Secret::new))
     }
 
+    pub fn require_secret<T: FromOption>(&self, spec: &OptionSpec) -> Result<Secret<T>, OptionError> {
+        self.secret(spec)?.ok_or_else(|| spec.missing())
+    }
+
     fn read<T: FromOption>(&self, spec: &OptionSpec) -> Result<Option<T>, OptionError> {
         let Some(mut text) = self.given(spec.name).or(spec.default) else { return Ok(None) };
         if let Kind::Choice(words) = spec.kind {
@@ -124,7 +132,7 @@ impl Options {
 
     /// The value of an option that has a default or is required.
     pub fn require<T: FromOption>(&self, spec: &OptionSpec) -> Result<T, OptionError> {
-        self.get(spec)?.ok_or_else(|| spec.error(format!("is required. {}", spec.help)))
+        self.get(spec)?.ok_or_else(|| spec.missing())
     }
 
     /// The text given under a name, without regard to defaults.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::parser::{Parsed, Parser};
-use super::{Kind, Node};
+use super::{Infix, Kind, Node};
 use crate::number::Number;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +103,14 @@ impl Parser<'_> {
         if !counts.contains(&arguments.len()) {
             let message = format!("#{name} does not take this number of arguments");
             return Err(self.fault(message, span, &*format!("write {signature}")));
+        }
+        if let (Fold::Reduce, [initial, step, ..]) = (fold, &arguments[..])
+            && let (Kind::List(_) | Kind::Map(_), Kind::Infix(first, rest)) = (&initial.kind, &step.kind)
+            && let Some((Infix::Arithmetic(_), second)) = rest.first()
+            && [first, second].iter().any(|operand| matches!(operand.kind, Kind::Slot(0)))
+        {
+            let help = "#collect(x) gathers values in a list; for a map, build a new one, as in {n: #acc.n + 1}";
+            return Err(self.fault("a list or map cannot be calculated with, or joined by +", step.span.clone(), help));
         }
         if let Fold::Percentile(percent) = &mut fold
             && let Some(written) = arguments.pop()

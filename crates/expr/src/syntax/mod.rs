@@ -26,9 +26,24 @@ pub enum Root {
 pub struct Tree {
     pub source: String,
     pub node: Node,
-    pub reads_record: bool,
+    pub reads: Reads,
+    /// What is allowed, but is seldom what its author meant.
+    pub warnings: Vec<Diagnostic>,
     /// In an aggregation, the calls whose results are the slots of `node`.
     pub aggregates: Vec<AggregateCall>,
+}
+
+/// The parts of a record that an expression may look at.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Reads {
+    pub payload: bool,
+    pub key: bool,
+    /// Headers, or the timestamp.
+    pub metadata: bool,
+}
+
+impl Reads {
+    pub const ALL: Self = Self { payload: true, key: true, metadata: true };
 }
 
 pub struct Node {

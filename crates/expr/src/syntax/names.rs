@@ -6,7 +6,7 @@ use leat_core::{Diagnostic, did_you_mean};
 
 use super::lexer::Token;
 use super::parser::{Parsed, Parser};
-use super::{Action, Kind, Node, Root};
+use super::{Action, Kind, Node, Reads, Root};
 use crate::library::{self, CLASSES, Class, FUNCTIONS, Function, Method, VARIABLES};
 use crate::object::Object;
 
@@ -16,9 +16,18 @@ impl Parser<'_> {
     /// What a bare name is a member of. For `payload` itself, that is the payload.
     pub fn owner_of(&mut self, name: &Token) -> Parsed<Kind> {
         if self.is_on_element {
+            if let "payload" | "headers" = name.text {
+                let message = format!("here `{}` is a field of each element, and not the record's", name.text);
+                let help = format!("write #root.{0} for the record's, or #this.{0} for the element's", name.text);
+                self.warnings.push(*self.fault(message, name.span.clone(), &*help));
+            }
             return Ok(Kind::This);
         }
-        self.reads_record = true;
+        match (self.root, name.text) {
+            (Root::Value, _) | (_, "toString") => self.reads = Reads::ALL,
+            (_, "headers" | "getHeaders") => self.reads.metadata = true,
+            _ => self.reads.payload = true,
+        }
         let is_call = self.peek(1).text == "(";
         match (self.root, name.text) {
             (_, "payload") if self.aggregates.is_some() => {
@@ -55,7 +64,7 @@ impl Parser<'_> {
         let name = self.word("the name of a variable or function")?;
         let span = start..name.span.end;
         if let Some(slot) = self.supplied(name.text, span.clone())? {
-            self.reads_record = true;
+            self.reads.payload = true;
             return Ok(Kind::Slot(slot));
         } else if self.is_at("(") {
             let overloads = self.find("function", "#", name.text, span, FUNCTIONS.iter())?;
@@ -63,7 +72,12 @@ impl Parser<'_> {
         } else if name.text == "this" && self.is_on_element {
             return Ok(Kind::This);
         }
-        self.reads_record = true;
+        match (name.text, self.peek(1).text) {
+            ("key", _) => self.reads.key = true,
+            ("timestamp", _) | (_, "headers") => self.reads.metadata = true,
+            (_, "payload") => self.reads.payload = true,
+            _ => self.reads = Reads::ALL,
+        }
         match name.text {
             "this" | "root" => Ok(Kind::Root),
             "payload" | "headers" => {

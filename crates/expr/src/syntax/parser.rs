@@ -6,7 +6,7 @@ use std::ops::Range;
 use leat_core::Diagnostic;
 
 use super::lexer::{Token, TokenKind, tokens};
-use super::{Action, AggregateCall, Infix, Kind, Node, Prefix, Root, Selection, Step, Tree};
+use super::{Action, AggregateCall, Infix, Kind, Node, Prefix, Reads, Root, Selection, Step, Tree};
 use crate::library::{self, Method};
 use crate::number::Arithmetic::{Add, Divide, Multiply, Power, Remainder, Subtract};
 use crate::{Value, limits};
@@ -41,7 +41,8 @@ pub struct Parser<'t> {
     pub root: Root,
     /// Inside a selection or projection, where bare names belong to the element.
     pub is_on_element: bool,
-    pub reads_record: bool,
+    pub reads: Reads,
+    pub warnings: Vec<Diagnostic>,
     /// The names of the further variables at this point.
     pub slots: &'static [&'static str],
     /// The aggregate calls so far. `None` where there can be none, as inside one.
@@ -58,7 +59,8 @@ impl<'t> Parser<'t> {
             source,
             root,
             is_on_element: false,
-            reads_record: false,
+            reads: Reads::default(),
+            warnings: Vec::new(),
             slots: &[],
             aggregates: None,
             tokens,
@@ -73,7 +75,8 @@ impl<'t> Parser<'t> {
             TokenKind::End => Ok(Tree {
                 source: self.source.to_owned(),
                 node,
-                reads_record: self.reads_record,
+                reads: self.reads,
+                warnings: self.warnings,
                 aggregates: self.aggregates.unwrap_or_default(),
             }),
             _ => Err(*self.unexpected("an operator or the end")),
@@ -219,7 +222,7 @@ impl<'t> Parser<'t> {
         self.advance();
         if self.is_at_name_before("]") {
             let name = self.advance().text.to_owned();
-            self.reads_record |= name == "payload" || self.root != Root::Message;
+            self.reads.payload |= name == "payload" || self.root != Root::Message;
             self.advance();
             return Ok(Action::IndexByName(name));
         }

@@ -272,7 +272,7 @@ impl<'a> Tenure<'a> {
         self.writer.send(&Addressed { topic: topic.name.clone(), partition, record })?;
         // A flood shows in the metrics, and must not fill the log.
         if self.tally.dead() == 1 {
-            tracing::warn!("{} is a dead letter: {}", letter.origin, letter.reason);
+            tracing::warn!("{} is a dead letter: {}", letter.origin, letter.reason_without_values());
         }
         self.memory.dead_letters.iter_mut().for_each(|allowance| allowance.spend(1, Instant::now()));
         Ok(())

@@ -136,7 +136,7 @@ pub async fn write(sink: &mut Box<dyn Sink>, entries: &[Entry]) -> Written {
 pub async fn deliver(sink: &mut Box<dyn Sink>, entries: &[Entry], offers: usize) -> Written {
     let (mut all, mut start) = (Written::default(), 0);
     for _ in 0..offers {
-        let Written { rejected, replies, unfinished } = write(sink, &entries[start..]).await;
+        let Written { rejected, replies, unfinished, .. } = write(sink, &entries[start..]).await;
         all.rejected.extend(rejected.into_iter().map(|(index, rejection)| (start + index, rejection)));
         all.replies.extend(replies.into_iter().map(|(index, reply)| (start + index, reply)));
         all.unfinished = unfinished;

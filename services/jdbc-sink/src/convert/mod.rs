@@ -3,6 +3,7 @@
 //! Databases round, cut and guess without a word: 1.005 becomes 1.01, an offset is dropped, 20250601 is a date.
 //! Whatever a database would change is refused here. Whatever it would refuse by itself is left to it.
 
+mod json;
 mod number;
 #[cfg(test)]
 mod tests;
@@ -10,9 +11,11 @@ mod time;
 
 use std::borrow::Cow;
 
-use leat_core::{Decimal, json};
+use leat_core::json::{read_array, read_value};
+use leat_core::{Decimal, secret};
 
 use self::number::Number;
+pub use self::time::Fraction;
 use crate::datum::Datum;
 use crate::table::Kind;
 
@@ -23,10 +26,16 @@ const MAX_ARRAY_DIMENSIONS: usize = 6;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Cell<'a> {
     Null,
-    /// A well-formed number, `true` or `false`. It goes into SQL without quotes, so it must never be anything else.
+    /// A well-formed number, `true`, `false`, or a literal that the database itself has quoted. It goes into SQL as it
+    /// is, so it must never be anything else.
     Bare(Cow<'a, str>),
     Text(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
+    /// A document for MySQL, with the path and the literal of each number that has to be set again.
+    Json {
+        text: Cow<'a, str>,
+        numbers: Vec<(String, String)>,
+    },
 }
 
 /// Why a value does not fit, with the SQLSTATE that a database would give for it.
@@ -39,9 +48,7 @@ pub struct Misfit {
 impl Misfit {
     /// `complaint` goes on from the value, of which only the start is quoted.
     fn new(state: &'static str, value: &str, complaint: impl std::fmt::Display) -> Self {
-        let shown = &value[..value.floor_char_boundary(60)];
-        let ellipsis = if shown.len() < value.len() { "…" } else { "" };
-        Self { state, reason: format!("{shown:?}{ellipsis} {complaint}") }
+        Self { state, reason: format!("{:?} {complaint}", secret::excerpt(value, 60)) }
     }
 
     pub fn of_encoding(reason: impl Into<String>) -> Self {
@@ -49,35 +56,36 @@ impl Misfit {
     }
 }
 
-pub fn convert<'a>(datum: Datum<'a>, kind: &Kind) -> Result<Cell<'a>, Misfit> {
+pub fn convert<'a>(datum: Datum<'a>, kind: &Kind, fraction: Fraction) -> Result<Cell<'a>, Misfit> {
     Ok(match (kind, datum) {
         (_, Datum::Null) => Cell::Null,
-        (Kind::Binary, Datum::Bytes(bytes)) => Cell::Bytes(bytes),
-        (Kind::Any, Datum::Bytes(bytes)) if str::from_utf8(&bytes).is_err() => Cell::Bytes(bytes),
-        (Kind::Binary, datum) => Cell::Bytes(text_of(datum)?.into_owned().into_bytes().into()),
-        (Kind::Any, datum @ Datum::Number(_)) => convert(datum, &Kind::IntegerOrFloat)?,
-        (Kind::Any, datum @ Datum::Bool(_)) => convert(datum, &Kind::Boolean)?,
-        (Kind::Any, datum) => Cell::Text(text_of(datum)?),
-        (Kind::Json, Datum::Text(text)) => Cell::Text(serde_json::Value::from(text).to_string().into()),
-        (Kind::Json, datum @ Datum::Bytes(_)) => {
-            let text = text_of(datum)?;
-            let json = json::read_value(&text).ok_or_else(|| Misfit::new("22032", &text, "is not JSON"))?;
-            Cell::Text(if json.len() == text.len() { text } else { json.to_owned().into() })
+        (Kind::Binary { length }, Datum::Bytes(bytes)) => Cell::Bytes(of_length(bytes, *length)?),
+        (Kind::Binary { length }, datum) => {
+            Cell::Bytes(of_length(text_of(datum)?.into_owned().into_bytes().into(), *length)?)
         }
-        (Kind::Json, datum) => Cell::Text(text_of(datum)?),
+        (Kind::Any | Kind::TextOrNumber, Datum::Bytes(bytes)) if str::from_utf8(&bytes).is_err() => Cell::Bytes(bytes),
+        (Kind::Any | Kind::TextOrNumber, datum @ Datum::Number(_)) => number(datum, |number| number.as_sqlite())?,
+        (Kind::Any | Kind::TextOrNumber, datum @ Datum::Bool(_)) => convert(datum, &Kind::Boolean, fraction)?,
+        (Kind::Any, datum) => Cell::Text(text_of(datum)?),
+        (Kind::TextOrNumber, datum) => Cell::Text(unlike_a_number(text_of(datum)?)?),
+        (Kind::Json(_), Datum::Text(text)) => Cell::Text(serde_json::Value::from(text).to_string().into()),
+        (Kind::Json(storage), datum @ Datum::Bytes(_)) => {
+            let text = text_of(datum)?;
+            let document = read_value(&text).ok_or_else(|| Misfit::new("22032", &text, "is not JSON"))?;
+            json::fit(if document.len() == text.len() { text } else { document.to_owned().into() }, *storage)?
+        }
+        (Kind::Json(storage), datum) => json::fit(text_of(datum)?, *storage)?,
         (Kind::Text { max_chars }, datum) => Cell::Text(within(text_of(datum)?, *max_chars)?),
         (Kind::Boolean, datum) => Cell::Bare(boolean(&text_of(datum)?)?.into()),
         (Kind::Integer { is_unsigned }, datum) => number(datum, |number| number.as_integer(*is_unsigned))?,
         (Kind::Decimal { scale }, datum) => number(datum, |number| number.as_decimal(*scale))?,
         (Kind::Float { is_single }, datum) => number(datum, |number| number.as_float(*is_single))?,
-        (Kind::IntegerOrFloat, datum) => {
-            number(datum, |number| number.as_integer(false).or_else(|_| number.as_float(false)))?
-        }
+        (Kind::IntegerOrFloat, datum) => number(datum, |number| number.as_sqlite())?,
         (Kind::Timestamp { zone, precision }, datum) => {
-            Cell::Text(time::timestamp(&text_of(datum)?, *zone, *precision)?.into())
+            Cell::Text(time::timestamp(&text_of(datum)?, *zone, *precision, fraction)?.into())
         }
         (Kind::Date, datum) => Cell::Text(time::date(&text_of(datum)?)?.into()),
-        (Kind::Time { precision }, datum) => Cell::Text(time::time(&text_of(datum)?, *precision)?.to_owned().into()),
+        (Kind::Time { precision }, datum) => Cell::Text(time::time(&text_of(datum)?, *precision, fraction)?.into()),
         (Kind::Interval, datum) => {
             let text = text_of(datum)?;
             time::refuse_bare_number(&text)?;
@@ -91,7 +99,7 @@ pub fn convert<'a>(datum: Datum<'a>, kind: &Kind) -> Result<Cell<'a>, Misfit> {
             }
             Cell::Text(text)
         }
-        (Kind::Array(element), datum) => Cell::Text(array(&text_of(datum)?, element, 1)?.into()),
+        (Kind::Array(element), datum) => Cell::Text(array(&text_of(datum)?, element, fraction, 1)?.into()),
     })
 }
 
@@ -112,6 +120,28 @@ fn within(text: Cow<'_, str>, max_chars: Option<usize>) -> Result<Cow<'_, str>, 
         Some(max) => Err(Misfit::new("22001", &text, format_args!("is longer than {max} characters"))),
         None => Ok(text),
     }
+}
+
+fn of_length(bytes: Cow<'_, [u8]>, length: Option<usize>) -> Result<Cow<'_, [u8]>, Misfit> {
+    match length.filter(|&length| length != bytes.len()) {
+        Some(length) => Err(Misfit {
+            state: "22026",
+            reason: format!("the column holds exactly {length} bytes, and the value has {}", bytes.len()),
+        }),
+        None => Ok(bytes),
+    }
+}
+
+/// A whole number that prints as it was written loses nothing.
+fn unlike_a_number(text: Cow<'_, str>) -> Result<Cow<'_, str>, Misfit> {
+    if Decimal::parse(&text).is_some() && !text.parse::<i64>().is_ok_and(|whole| whole.to_string() == text) {
+        return Err(Misfit::new(
+            "22018",
+            &text,
+            "would be stored as a number under this type; declare the column TEXT",
+        ));
+    }
+    Ok(text)
 }
 
 fn boolean(text: &str) -> Result<&'static str, Misfit> {
@@ -136,19 +166,21 @@ fn number<'a>(
 }
 
 /// A JSON array as a PostgreSQL array literal.
-fn array(text: &str, kind: &Kind, dimension: usize) -> Result<String, Misfit> {
-    let elements = json::read_array(text).ok_or_else(|| Misfit::new("22018", text, "is not a JSON array"))?;
+fn array(text: &str, kind: &Kind, fraction: Fraction, dimension: usize) -> Result<String, Misfit> {
+    let elements = read_array(text).ok_or_else(|| Misfit::new("22018", text, "is not a JSON array"))?;
     if dimension > MAX_ARRAY_DIMENSIONS {
         return Err(Misfit::new("54000", text, format_args!("is nested more than {MAX_ARRAY_DIMENSIONS} deep")));
     }
     let literal = |element: &str| {
-        if element.starts_with('[') && *kind != Kind::Json {
-            return array(element, kind, dimension + 1);
+        if element.starts_with('[') && !matches!(kind, Kind::Json(_)) {
+            return array(element, kind, fraction, dimension + 1);
         }
-        Ok(match convert(Datum::from_json(element).map_err(Misfit::of_encoding)?, kind)? {
+        Ok(match convert(Datum::from_json(element).map_err(Misfit::of_encoding)?, kind, fraction)? {
             Cell::Null => "NULL".into(),
             Cell::Bare(text) => text.into(),
-            Cell::Text(text) => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
+            Cell::Text(text) | Cell::Json { text, .. } => {
+                format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
+            }
             Cell::Bytes(bytes) => format!(r#""\\x{}""#, hex::encode(bytes)),
         })
     };

@@ -46,6 +46,27 @@ impl<'a> Number<'a> {
         Ok(if text.len() >= 30 { Some(self.value.scientific()) } else { self.is_padded().then(|| text.to_owned()) })
     }
 
+    /// SQLite keeps 64-bit integers and doubles.
+    pub fn as_sqlite(&self) -> Result<Option<String>, Misfit> {
+        self.as_integer(false).or_else(|_| self.as_float(false))
+    }
+
+    /// `None` if MySQL's JSON parser reads it exactly, and otherwise a literal: a double, or failing that a decimal.
+    pub fn in_mysql_json(&self) -> Result<Option<String>, Misfit> {
+        const MAX_DECIMAL: (i64, i64) = (65, 30);
+        let is_short = !self.value.has_exponent() && self.text.bytes().filter(u8::is_ascii_digit).count() <= 15;
+        let (scale, (_, point)) = (self.value.scale().max(0), self.value.extent());
+        if is_short || self.text.parse::<i64>().is_ok() || self.text.parse::<u64>().is_ok() {
+            Ok(None)
+        } else if self.text.contains(['.', 'e', 'E']) && self.value.fits_float(false) {
+            Ok(Some(self.value.scientific()))
+        } else if point.max(0) + scale <= MAX_DECIMAL.0 && scale <= MAX_DECIMAL.1 {
+            self.spelled_out().map(Some)
+        } else {
+            Err(self.misfit("would lose digits in MySQL's JSON; send it as a string"))
+        }
+    }
+
     fn is_padded(&self) -> bool {
         self.text.trim_ascii().len() < self.text.len()
     }

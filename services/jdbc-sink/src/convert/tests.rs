@@ -2,7 +2,7 @@ use super::*;
 use crate::table::Zone;
 
 fn converted(text: &str, kind: &Kind) -> Result<String, String> {
-    match convert(Datum::Text(text.into()), kind).map_err(|misfit| misfit.reason)? {
+    match convert(Datum::Text(text.into()), kind, Fraction::Refuse).map_err(|misfit| misfit.reason)? {
         Cell::Bare(text) | Cell::Text(text) => Ok(text.into()),
         other => panic!("{other:?}"),
     }
@@ -69,12 +69,27 @@ fn the_usual_spellings_of_an_instant_agree() {
         "2025-06-01 10:00:00 UTC",
         "2025-06-01 10:00:00 +0000 UTC",
         "Sun, 01 Jun 2025 10:00:00 GMT",
+        "June 1, 2025 12:00 +02:00",
     ] {
         assert_eq!(converted(text, &kind).as_deref(), Ok("2025-06-01 10:00:00+00"), "{text}");
     }
     for text in ["2025-06-01", "06/01/2025 10:00Z", "2025-02-30T10:00Z", "2016-12-31T23:59:60Z", "9999-12-31T23:00-05"]
     {
         assert!(converted(text, &kind).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_date_is_read_in_any_spelling_that_has_one_meaning() {
+    for text in
+        ["3 Jun 2025", "03-JUN-2025", "June 3rd, 2025", "Tue, 3. June 2025", "jun 3 2025", "2025.6.3", "2025-Jun-03"]
+    {
+        assert_eq!(converted(text, &Kind::Date).as_deref(), Ok("2025-06-03"), "{text}");
+    }
+    for text in
+        ["3/6/2025", "03.06.2025", "3 Jun 25", "31 Jun 2025", "Mon 3 Jun 2025", "3 Ju 2025", "2025-6-3-04", "é é é"]
+    {
+        assert!(converted(text, &Kind::Date).is_err(), "{text}");
     }
 }
 

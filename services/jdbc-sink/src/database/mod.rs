@@ -3,6 +3,7 @@
 //! Statements travel as text with their values as literals, several in a request. That takes the fewest round
 //! trips, leaves nothing behind in a pooled session, and lets each column's own type read its value.
 
+mod failure;
 mod mysql;
 mod postgres;
 mod sqlite;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use self::failure::{Blame, Failure, Refusal};
 use crate::address::{Address, Product};
 use crate::table::{Kind, Table, TableName};
 
@@ -21,29 +23,6 @@ const LOCK_WAIT: Duration = Duration::from_secs(60);
 /// How long the server lets a transaction stand open with its client silent.
 const IDLE_TRANSACTION: Duration = Duration::from_secs(30);
 const KEEPALIVE: Duration = Duration::from_secs(15);
-
-/// Why something failed. The text holds no secret.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Failure {
-    /// The database refused a row for what it holds.
-    Row(String),
-    /// Options and database disagree. That stops an app that is starting, and pauses one that has worked.
-    Setup(String),
-    Outage(String),
-    /// A later release has written the stored offsets.
-    UnknownFormat(String),
-    Fenced,
-}
-
-impl Failure {
-    /// Adds advice to a failure that waiting will not cure.
-    pub fn with_mend(self, mend: &str) -> Self {
-        match self {
-            Self::Setup(cause) | Self::Row(cause) => Self::Setup(format!("{cause}. {mend}")),
-            other => other,
-        }
-    }
-}
 
 /// A row of a result, as text, with NULL as nothing. Its first value says which query it answers.
 pub type Answer = Vec<String>;
@@ -68,6 +47,8 @@ pub enum NewType {
     Text,
     /// Text that can be indexed, and is compared exactly.
     Key,
+    /// The same for a group, a topic or its id, none of which ends in a space.
+    Name,
     Instant,
     Json,
     Binary,
@@ -79,8 +60,15 @@ pub struct Conflict {
     /// The columns to overwrite.
     pub updated: Vec<String>,
     pub version: Option<String>,
-    /// The key is a record id, which no collation may take for another.
-    pub is_id: bool,
+    /// The statement must fail unless the stored row has the very same values in these.
+    pub checked: Vec<Checked>,
+}
+
+/// A column that a record must match, though the database would go on without that.
+pub struct Checked {
+    pub name: String,
+    /// It is text, and its collation takes different texts for the same.
+    pub is_text: bool,
 }
 
 /// The defaults are the SQL that at least two of the databases share.
@@ -113,6 +101,27 @@ pub trait Dialect: Sync {
         format!("hex({column})")
     }
 
+    /// An expression for a column's value as a literal.
+    fn literal_of(&self, column: &str) -> String {
+        format!("quote({column})")
+    }
+
+    /// A text value, in a form that is compared byte for byte whatever its collation.
+    fn exactly(&self, text: &str) -> String;
+
+    /// An expression that fails the statement if it is evaluated. It may depend on `column`, so that it is not too early.
+    fn failing(&self, column: &str) -> String;
+
+    /// What stands between the columns of an `INSERT` and its rows, if it gives values to an identity column.
+    fn overriding(&self) -> &'static str {
+        ""
+    }
+
+    /// What follows the table's name in an `INSERT` that gives no values.
+    fn default_values(&self) -> &'static str {
+        "DEFAULT VALUES"
+    }
+
     fn text_holds_nul(&self) -> bool {
         true
     }
@@ -126,9 +135,14 @@ pub trait Dialect: Sync {
     ///
     /// - `schema`, where the table would be created
     /// - `table`, its schema, its name, whether it takes COPY, whether it lacks transactions
-    /// - for each column: `column`, its name, its type, whether it is NOT NULL, has a default, is generated
+    /// - for each column: `column`, its name, its type, whether it is NOT NULL, whether it has a default, `computed` or
+    ///   `identity` if the database always generates it, and whether it takes different texts for the same
+    /// - for each trigger: `trigger`, whether it runs only before an insert
     /// - for each part of each unique index: `key`, the index, whether it is primary, the column if it is a plain one
     fn describe(&self, name: &TableName) -> Vec<String>;
+
+    /// A quick query whose answers start with `shape`, and change whenever a column or its type does.
+    fn shape(&self, name: &TableName) -> String;
 
     /// A query that answers `forbidden` if this user may insert into none of the table's columns.
     fn forbids_insert(&self, _table: &Table) -> Option<String> {
@@ -159,14 +173,32 @@ pub trait Dialect: Sync {
     /// What follows the table's name in an `INSERT` that may meet a [`Conflict`], and what follows its rows.
     fn on_conflict(&self, conflict: &Conflict) -> (&'static str, String) {
         let key = conflict.key.join(", ");
-        if conflict.updated.is_empty() {
-            return ("", format!(" ON CONFLICT ({key}) DO NOTHING"));
+        let mut conditions = Vec::new();
+        for Checked { name, is_text } in &conflict.checked {
+            let [old, new] = [format!("old_row.{name}"), format!("excluded.{name}")];
+            let (left, right) = if *is_text { (self.exactly(&old), self.exactly(&new)) } else { (old.clone(), new) };
+            conditions.push(format!("WHEN {left} <> {right} THEN {}", self.failing(&old)));
         }
-        let updates: Vec<_> = conflict.updated.iter().map(|column| format!("{column} = excluded.{column}")).collect();
-        let condition = conflict.version.as_ref().map_or(String::new(), |version| {
-            format!(" WHERE old_row.{version} IS NULL OR old_row.{version} <= excluded.{version}")
-        });
-        (" AS old_row", format!(" ON CONFLICT ({key}) DO UPDATE SET {}{condition}", updates.join(", ")))
+        let is_due = match &conflict.version {
+            _ if conflict.updated.is_empty() => "false".into(),
+            Some(version) => format!("old_row.{version} IS NULL OR old_row.{version} <= excluded.{version}"),
+            None => "true".into(),
+        };
+        let condition = match conditions.is_empty() {
+            true if conflict.updated.is_empty() => return ("", format!(" ON CONFLICT ({key}) DO NOTHING")),
+            true => is_due,
+            false => format!("CASE {} ELSE {is_due} END", conditions.join(" ")),
+        };
+        // With nothing to overwrite, the statement still needs an assignment, which never runs.
+        let assigned = if conflict.updated.is_empty() { &conflict.key } else { &conflict.updated };
+        let updates: Vec<_> = assigned.iter().map(|column| format!("{column} = excluded.{column}")).collect();
+        (" AS old_row", format!(" ON CONFLICT ({key}) DO UPDATE SET {} WHERE {condition}", updates.join(", ")))
+    }
+
+    /// Whether this may be how [`on_conflict`](Self::on_conflict) fails on another unique index. A plain insert then
+    /// gives the real error.
+    fn may_hide_clash(&self, _refusal: &Refusal) -> bool {
+        false
     }
 
     /// Makes an `UPDATE` of at most one row answer `tag` if it found that row.

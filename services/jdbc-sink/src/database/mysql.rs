@@ -1,18 +1,35 @@
-//! MySQL and MariaDB. Only MariaDB runs what stands in a `/*M! … */` comment.
+//! MySQL and MariaDB. Only MariaDB runs what stands in a `/*M! … */` comment, and only MySQL a `/*!80017 … */`.
 
 use async_trait::async_trait;
+use leat_core::secret::Secret;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row, Value};
 
 use super::{
-    Answer, Conflict, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType,
-    push_quoted, tls,
+    Answer, Blame, Conflict, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType,
+    Refusal, push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
-use crate::table::{Kind, Table, TableName, Zone, split_type};
+use crate::table::{JsonStorage, Kind, Table, TableName, Zone, split_type};
 
 const ER_NO_SUCH_THREAD: &str = "error 1094,";
-const ER_SUBQUERY_NO_1_ROW: u16 = 1242;
+const ER_SUBQUERY_NO_1_ROW: &str = "error 1242,";
+const ER_DUP_ENTRY: u16 = 1062;
+const ER_SIGNAL_EXCEPTION: u16 = 1644;
+/// Errors that say that the server cannot work just now: a full disk, table or counter, no memory, a limit on
+/// connections, a lock, a read-only server, a killed or timed out statement, a failed commit.
+const OUTAGES: &[u16] = &[
+    3, 167, 1021, 1026, 1030, 1036, 1037, 1038, 1040, 1041, 1094, 1114, 1180, 1197, 1203, 1205, 1206, 1213, 1226, 1290,
+    1317, 1412, 1467, 1836, 1927, 1969, 3024, 3100, 3101,
+];
+/// Errors that say that a right, table, column or routine is missing, or that TLS is required.
+const SETUP_FAULTS: &[u16] = &[1046, 1054, 1064, 1142, 1143, 1146, 1227, 1305, 1370, 1449, 3159];
+/// Errors that name a constraint, and no value: foreign keys and checks.
+const BROKEN_CONSTRAINTS: &[u16] = &[1451, 1452, 3819, 4025];
+/// Errors that name a column, and no value: null, out of range, truncated, no default, too long.
+const UNFIT_COLUMNS: &[u16] = &[1048, 1264, 1265, 1364, 1406];
+/// Errors that name a column, and quote the value: a bad date, bad characters, bad JSON.
+const UNFIT_VALUES: &[u16] = &[1292, 1366, 3140];
 
 pub struct MySql;
 
@@ -44,9 +61,28 @@ impl Dialect for MySql {
         }
     }
 
+    fn exactly(&self, text: &str) -> String {
+        format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)")
+    }
+
+    fn failing(&self, _column: &str) -> String {
+        "(SELECT 1 UNION ALL SELECT 1)".into()
+    }
+
+    fn default_values(&self) -> &'static str {
+        "() VALUES ()"
+    }
+
+    fn shape(&self, name: &TableName) -> String {
+        let (schema, table) = self.literals(name);
+        format!(
+            "SELECT 'shape', column_name, column_type, collation_name FROM information_schema.columns
+             WHERE table_schema = {schema} AND table_name = {table} ORDER BY ordinal_position"
+        )
+    }
+
     fn describe(&self, name: &TableName) -> Vec<String> {
-        let schema = name.schema.as_ref().map_or("database()".into(), |schema| self.literal(&schema.text));
-        let table = self.literal(&name.table.text);
+        let (schema, table) = self.literals(name);
         let this_table = format!("table_schema = {schema} AND table_name = {table}");
         vec![
             format!("SELECT 'schema', {schema}"),
@@ -59,15 +95,20 @@ impl Dialect for MySql {
                 "SELECT 'column', column_name,
                    /*M! IF(concat('json_valid(`', column_name, '`)') IN (SELECT check_clause
                      FROM information_schema.check_constraints WHERE constraint_schema = {schema}
-                     AND table_name = {table}), 'json', */ column_type /*M! ) */,
+                     AND table_name = {table}), 'json text', */ column_type /*M! ) */,
                    is_nullable = 'NO', coalesce(column_default, 'NULL') <> 'NULL' OR extra LIKE '%auto_increment%',
-                   coalesce(generation_expression, '') <> ''
+                   IF(generation_expression <> '', 'computed', ''),
+                   collation_name NOT IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin') AND data_type NOT IN ('enum', 'set')
                  FROM information_schema.columns WHERE {this_table} ORDER BY ordinal_position"
             ),
             format!(
                 "SELECT 'key', index_name, index_name = 'PRIMARY', IF(sub_part IS NULL, column_name, NULL)
                  FROM information_schema.statistics WHERE {this_table} AND non_unique = 0
                  ORDER BY index_name, seq_in_index"
+            ),
+            format!(
+                "SELECT 'trigger', action_timing = 'BEFORE' AND event_manipulation = 'INSERT'
+                 FROM information_schema.triggers WHERE event_object_schema = {schema} AND event_object_table = {table}"
             ),
         ]
     }
@@ -93,8 +134,10 @@ impl Dialect for MySql {
             ("float", _) => Kind::Float { is_single: true },
             ("double", _) => Kind::Float { is_single: false },
             ("char" | "varchar", &[max]) => Kind::Text { max_chars: Some(max as usize) },
-            ("json", _) => Kind::Json,
-            ("binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob", _) => Kind::Binary,
+            ("json", _) if words == "json" => Kind::Json(JsonStorage::ParsedWithDoubles),
+            ("json", _) => Kind::Json(JsonStorage::Text),
+            ("binary", &[length]) => Kind::Binary { length: Some(length as usize) },
+            ("varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob", _) => Kind::Binary { length: None },
             ("timestamp", _) => Kind::Timestamp { zone: Zone::Session, precision },
             ("datetime", _) => Kind::Timestamp { zone: Zone::None, precision },
             ("date", _) => Kind::Date,
@@ -109,7 +152,11 @@ impl Dialect for MySql {
             NewType::Boolean => "boolean",
             NewType::Number => "decimal(65,30)",
             NewType::Text => "longtext CHARACTER SET utf8mb4",
-            NewType::Key => "varchar(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
+            // `utf8mb4_bin` ignores spaces at the end.
+            NewType::Key => {
+                "varchar(255) CHARACTER SET utf8mb4 /*M! COLLATE utf8mb4_nopad_bin */ /*!80017 COLLATE utf8mb4_0900_bin */"
+            }
+            NewType::Name => "varchar(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
             NewType::Instant => "datetime(6)",
             NewType::Json => "json",
             NewType::Binary => "longblob",
@@ -127,15 +174,17 @@ impl Dialect for MySql {
     /// `ON DUPLICATE KEY` fires for any unique index, and would overwrite the row of another key. So the first
     /// assignment fails, by a subquery with two rows, unless the row that was met has this key.
     fn on_conflict(&self, conflict: &Conflict) -> (&'static str, String) {
-        let is_same = |column| match conflict.is_id {
-            true => format!("CAST({column} AS BINARY) = CAST(VALUES({column}) AS BINARY)"),
-            false => format!("{column} = VALUES({column})"),
+        let is_same = |column: &String| {
+            let new = format!("VALUES({column})");
+            match conflict.checked.iter().any(|checked| checked.name == *column) {
+                true => format!("{} = {}", self.exactly(column), self.exactly(&new)),
+                false => format!("{column} = {new}"),
+            }
         };
         let is_same_key = conflict.key.iter().map(is_same).collect::<Vec<_>>().join(" AND ");
         let first = conflict.key.first().map_or("", String::as_str);
-        let mut sql = format!(
-            " ON DUPLICATE KEY UPDATE {first} = IF(IF({is_same_key}, 1, (SELECT 1 UNION ALL SELECT 1)), {first}, NULL)"
-        );
+        let failing = self.failing(first);
+        let mut sql = format!(" ON DUPLICATE KEY UPDATE {first} = IF(IF({is_same_key}, 1, {failing}), {first}, NULL)");
         // Each assignment sees those before it, but overwriting the version leaves the comparison true.
         for column in &conflict.updated {
             sql += &match &conflict.version {
@@ -144,6 +193,10 @@ impl Dialect for MySql {
             };
         }
         ("", sql)
+    }
+
+    fn may_hide_clash(&self, refusal: &Refusal) -> bool {
+        refusal.code.starts_with(ER_SUBQUERY_NO_1_ROW)
     }
 
     fn confirmed(&self, update: &str, tag: &str) -> String {
@@ -171,12 +224,20 @@ impl Dialect for MySql {
     }
 }
 
+impl MySql {
+    /// The schema and the table, as SQL values.
+    fn literals(&self, name: &TableName) -> (String, String) {
+        let schema = name.schema.as_ref().map_or("database()".into(), |schema| self.literal(&schema.text));
+        (schema, self.literal(&name.table.text))
+    }
+}
+
 async fn connect_to(address: &Address, host: &str, port: u16) -> Result<Conn, Failure> {
     let options = OptsBuilder::default()
         .ip_or_hostname(host)
         .tcp_port(port)
         .user(address.user.as_ref())
-        .pass(address.password.as_ref())
+        .pass(address.password.as_ref().map(Secret::expose))
         .db_name(Some(&address.database).filter(|name| !name.is_empty()))
         .prefer_socket(false)
         .client_found_rows(true)
@@ -235,21 +296,27 @@ impl From<Error> for Failure {
             }
             other => return Self::Outage(other.to_string()),
         };
-        let message = format!("{} (error {}, SQLSTATE {})", error.message, error.code, error.state);
-        match (error.code, error.state.get(..2).unwrap_or_default()) {
-            (ER_SUBQUERY_NO_1_ROW, _) => {
-                Self::Row("another row has the same value in a unique index (SQLSTATE 23000)".into())
+        let (number, code) = (error.code, format!("error {}, SQLSTATE {}", error.code, error.state));
+        let whole = format!("{} ({code})", error.message);
+        let (blame, cause) = match number {
+            1044 | 1045 | 1130 | 1698 => {
+                return Self::Setup(format!("{whole}. Check --url, --username and --password"));
             }
-            // Too large a row, truncation, bad characters, no default, no partition, a failed check, a trigger's SIGNAL.
-            (1118 | 1265 | 1300 | 1364 | 1366 | 1369 | 1526 | 1644 | 3157 | 3819, _) | (_, "22" | "23") => {
-                Self::Row(message)
+            1049 => return Self::Setup(format!("{whole}. Create it with CREATE DATABASE, or fix --url")),
+            _ if SETUP_FAULTS.contains(&number) => return Self::Setup(whole),
+            _ if OUTAGES.contains(&number) || ["08", "25", "40"].iter().any(|class| error.state.starts_with(class)) => {
+                return Self::Outage(whole);
             }
-            (1044 | 1045 | 1130 | 1698, _) => Self::Setup(format!("{message}. Check --url, --username and --password")),
-            (1049, _) => Self::Setup(format!("{message}. Create it with CREATE DATABASE, or mend --url")),
-            // Limits on connections, which share their SQLSTATE with missing rights.
-            (1203 | 1226, _) => Self::Outage(message),
-            (3159, _) | (_, "3D" | "42") => Self::Setup(message),
-            _ => Self::Outage(message),
-        }
+            ER_DUP_ENTRY => (
+                Blame::Row,
+                error.message.rsplit_once("' for key ").map(|(_, key)| format!("Duplicate entry for key {key}")),
+            ),
+            ER_SIGNAL_EXCEPTION => (Blame::Trigger, None),
+            _ if BROKEN_CONSTRAINTS.contains(&number) => (Blame::Row, Some(error.message.clone())),
+            _ if UNFIT_COLUMNS.contains(&number) => (Blame::Column, Some(error.message.clone())),
+            _ if UNFIT_VALUES.contains(&number) => (Blame::Column, None),
+            _ => (Blame::Unknown, None),
+        };
+        Self::Refused(Refusal { blame, code, message: error.message, cause, detail: None })
     }
 }

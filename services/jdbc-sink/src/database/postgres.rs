@@ -13,10 +13,11 @@ use tokio_postgres::error::DbError;
 use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
 
 use super::{
-    Answer, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType, push_quoted, tls,
+    Answer, Blame, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType, Refusal,
+    push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
-use crate::table::{Kind, Name, Table, TableName, Zone, split_type};
+use crate::table::{JsonStorage, Kind, Name, Table, TableName, Zone, split_type};
 
 pub struct Postgres;
 
@@ -46,16 +47,28 @@ impl Dialect for Postgres {
         format!("encode({column}, 'hex')")
     }
 
+    fn literal_of(&self, column: &str) -> String {
+        format!("quote_nullable({column})")
+    }
+
+    fn exactly(&self, text: &str) -> String {
+        format!(r#"CAST({text} AS text) COLLATE "C""#)
+    }
+
+    fn failing(&self, column: &str) -> String {
+        format!("CAST('unequal ' || {column} AS boolean)")
+    }
+
+    fn overriding(&self) -> &'static str {
+        " OVERRIDING SYSTEM VALUE"
+    }
+
     fn text_holds_nul(&self) -> bool {
         false
     }
 
     fn describe(&self, name: &TableName) -> Vec<String> {
-        let lookup = |spell: &dyn Fn(&Name) -> String| {
-            let parts: Vec<_> = name.schema.iter().chain([&name.table]).map(|part| self.quote(&spell(part))).collect();
-            format!("to_regclass({})", self.literal(&parts.join(".")))
-        };
-        let table = format!("coalesce({}, {})", lookup(&|part| part.resolved(self)), lookup(&|part| part.text.clone()));
+        let table = self.oid_of(name);
         let schema = name.schema.as_ref().map_or("current_schema()".into(), |name| self.literal(&name.resolved(self)));
         vec![
             format!("SELECT 'schema', {schema}"),
@@ -66,18 +79,20 @@ impl Dialect for Postgres {
             // The walk goes through domains and arrays to the type that reads the value.
             format!(
                 "WITH RECURSIVE walk AS (
-                   SELECT attnum, attname, attnotnull, attgenerated <> '' OR attidentity = 'a' AS is_generated,
+                   SELECT attnum, attname, attnotnull, attcollation,
+                     CASE WHEN attgenerated <> '' THEN 'computed' WHEN attidentity = 'a' THEN 'identity' END AS made,
                      atthasdef OR attidentity <> '' AS has_default, atttypid AS type, atttypmod AS modifier,
                      '' AS brackets, 0 AS depth
                    FROM pg_attribute WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped
                    UNION ALL
-                   SELECT attnum, attname, attnotnull, is_generated, has_default OR typdefault IS NOT NULL,
+                   SELECT attnum, attname, attnotnull, attcollation, made, has_default OR typdefault IS NOT NULL,
                      CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
                      CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END,
                      CASE typtype WHEN 'd' THEN brackets ELSE '[]' END, depth + 1
                    FROM walk JOIN pg_type ON pg_type.oid = type WHERE typtype = 'd' OR typcategory = 'A' AND typelem <> 0)
                  SELECT DISTINCT ON (attnum) 'column', attname, format_type(type, modifier) || brackets, attnotnull,
-                   has_default, is_generated
+                   has_default, made, type = to_regtype('citext')
+                     OR NOT (SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation)
                  FROM walk ORDER BY attnum, depth DESC"
             ),
             format!(
@@ -87,7 +102,17 @@ impl Dialect for Postgres {
                  WHERE indrelid = {table} AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL
                  ORDER BY indexrelid, part"
             ),
+            // The bits of `tgtype` are 2 for BEFORE, 4 for INSERT, 8 for DELETE and 16 for UPDATE.
+            format!("SELECT 'trigger', tgtype & 30 = 6 FROM pg_trigger WHERE tgrelid = {table} AND NOT tgisinternal"),
         ]
+    }
+
+    fn shape(&self, name: &TableName) -> String {
+        format!(
+            "SELECT 'shape', attname, atttypid, atttypmod, attcollation FROM pg_attribute
+             WHERE attrelid = {} AND attnum > 0 ORDER BY attnum",
+            self.oid_of(name)
+        )
     }
 
     fn forbids_insert(&self, table: &Table) -> Option<String> {
@@ -111,8 +136,9 @@ impl Dialect for Postgres {
             "real" => Kind::Float { is_single: true },
             "double precision" => Kind::Float { is_single: false },
             "character" | "character varying" => Kind::Text { max_chars: numbers.first().map(|&max| max as usize) },
-            "json" | "jsonb" => Kind::Json,
-            "bytea" => Kind::Binary,
+            "json" => Kind::Json(JsonStorage::Text),
+            "jsonb" => Kind::Json(JsonStorage::Parsed),
+            "bytea" => Kind::Binary { length: None },
             "timestamp with time zone" => Kind::Timestamp { zone: Zone::Written, precision },
             "timestamp without time zone" => Kind::Timestamp { zone: Zone::None, precision },
             "date" => Kind::Date,
@@ -126,7 +152,7 @@ impl Dialect for Postgres {
         match new_type {
             NewType::Boolean => "boolean",
             NewType::Number => "numeric",
-            NewType::Text | NewType::Key => "text",
+            NewType::Text | NewType::Key | NewType::Name => "text",
             NewType::Instant => "timestamptz",
             NewType::Json => "jsonb",
             NewType::Binary => "bytea",
@@ -174,6 +200,17 @@ impl Dialect for Postgres {
     }
 }
 
+impl Postgres {
+    /// A name without quotes that finds no table in lower case is tried as it was typed.
+    fn oid_of(&self, name: &TableName) -> String {
+        let lookup = |spell: &dyn Fn(&Name) -> String| {
+            let parts: Vec<_> = name.schema.iter().chain([&name.table]).map(|part| self.quote(&spell(part))).collect();
+            format!("to_regclass({})", self.literal(&parts.join(".")))
+        };
+        format!("coalesce({}, {})", lookup(&|part| part.resolved(self)), lookup(&|part| part.text.clone()))
+    }
+}
+
 fn config(address: &Address) -> Config {
     let mut config = Config::new();
     for (host, port) in &address.hosts {
@@ -189,7 +226,7 @@ fn config(address: &Address) -> Config {
         config.user(user);
     }
     if let Some(password) = &address.password {
-        config.password(password);
+        config.password(password.expose());
     }
     if let Some(options) = &address.server_options {
         config.options(options);
@@ -242,22 +279,43 @@ impl Connection for Session {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let Some(error) = error.as_db_error() else { return Self::Outage(error_chain(&error)) };
-        let state = error.code().code();
-        let detail = error.detail().map_or(String::new(), |detail| format!(": {}", detail.trim_end_matches('.')));
-        let message = format!("{}{detail} (SQLSTATE {state})", error.message());
-        match state.get(..2).unwrap_or_default() {
-            "08" | "25" | "40" | "53" | "55" | "57" | "58" => Self::Outage(message),
-            "21" | "22" | "23" | "27" | "44" | "54" => Self::Row(message),
-            _ if is_raised_for_a_row(error) => Self::Row(message),
-            "0A" | "28" | "3D" | "3F" | "42" => Self::Setup(message),
-            _ => Self::Outage(message),
-        }
+        let (state, message) = (error.code().code(), error.message());
+        let class = state.get(..2).unwrap_or_default();
+        // Only a function gives an error a context, apart from COPY, which adds the line.
+        let is_in_function = error.where_().is_some_and(|context| !context.starts_with("COPY"));
+        let blame = match class {
+            _ if is_outage(state) => return Self::Outage(format!("{message} (SQLSTATE {state})")),
+            _ if is_in_function && !is_missing_right(error) => Blame::Trigger,
+            "21" | "22" | "23" | "27" | "44" | "54" => Blame::Row,
+            _ if is_about_a_row(error) => Blame::Row,
+            "28" | "3D" | "3F" | "42" => return Self::Setup(format!("{message} (SQLSTATE {state})")),
+            _ => Blame::Unknown,
+        };
+        // A function can raise any code with any text.
+        let has_only_names = !is_in_function && (class == "23" || error.routine() == Some("ExecWithCheckOptions"));
+        Self::Refused(Refusal {
+            blame,
+            code: format!("SQLSTATE {state}"),
+            message: message.to_owned(),
+            cause: has_only_names.then(|| message.to_owned()),
+            detail: error.detail().map(String::from),
+        })
     }
 }
 
-/// A trigger's `RAISE`, a row security policy, and the few types that report bad input as a syntax error.
-fn is_raised_for_a_row(error: &DbError) -> bool {
-    matches!(error.routine(), Some("exec_stmt_raise" | "exec_stmt_assert" | "ExecWithCheckOptions"))
+/// The connection, the transaction, a lock, a resource or an operator is the cause, or a sequence has run out.
+fn is_outage(state: &str) -> bool {
+    ["08", "25", "40", "53", "55", "57", "58", "2200H"].iter().any(|start| state.starts_with(start))
+}
+
+/// A trigger that may not write its own table needs a grant, whichever rows lead it there.
+fn is_missing_right(error: &DbError) -> bool {
+    error.routine().is_some_and(|routine| routine.starts_with("aclcheck_error"))
+}
+
+/// A row security policy, and the few types that report bad input as a syntax error.
+fn is_about_a_row(error: &DbError) -> bool {
+    error.routine() == Some("ExecWithCheckOptions")
         || matches!(error.file(), Some("tsvector_parser.c" | "tsquery.c" | "ltree_io.c" | "hstore_io.c"))
 }
 
@@ -270,7 +328,7 @@ fn failure_to_connect(error: Error) -> Failure {
     if state.starts_with("28") || (!is_io && says(&["authentication failed", "password missing", "no such user"])) {
         Failure::Setup(format!("{text}. Check --username and --password"))
     } else if state == "3D000" || says(&["no such database"]) {
-        Failure::Setup(format!("{text}. Create it with CREATE DATABASE, or mend --url"))
+        Failure::Setup(format!("{text}. Create it with CREATE DATABASE, or fix --url"))
     } else if says(&["certificate verify failed", "server does not support TLS"]) {
         Failure::Setup(format!("{text}. {}", tls::MEND))
     } else {

@@ -1,5 +1,7 @@
 //! SQLite, on a thread of its own, since every call into it may block.
 
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::mpsc;
 
@@ -9,9 +11,9 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Batch, ErrorCode, OpenFlags, ffi};
 use tokio::sync::oneshot;
 
-use super::{Answer, Connection, Dialect, Failure, LOCK_WAIT, NewType, push_quoted};
+use super::{Answer, Blame, Connection, Dialect, Failure, LOCK_WAIT, NewType, Refusal, push_quoted};
 use crate::address::Address;
-use crate::table::{Kind, Table, TableName, Zone, split_type};
+use crate::table::{JsonStorage, Kind, Table, TableName, Zone, split_type};
 
 pub struct Sqlite;
 
@@ -25,7 +27,7 @@ impl Dialect for Sqlite {
             Ok(connection) => {
                 let _ = opened.send(Ok(()));
                 for (statements, reply) in inbox {
-                    let _ = reply.send(run(&connection, &statements).map_err(Failure::from));
+                    let _ = reply.send(run(&connection, &statements));
                 }
             }
             Err(failure) => drop(opened.send(Err(failure))),
@@ -49,20 +51,41 @@ impl Dialect for Sqlite {
         false
     }
 
+    fn exactly(&self, text: &str) -> String {
+        format!("{text} COLLATE BINARY")
+    }
+
+    fn failing(&self, column: &str) -> String {
+        format!("json('unequal ' || {column})")
+    }
+
+    fn shape(&self, name: &TableName) -> String {
+        let (schema, table) = self.literals(name);
+        format!("SELECT 'shape', name, type FROM pragma_table_xinfo({table}, {schema}) ORDER BY cid")
+    }
+
     fn describe(&self, name: &TableName) -> Vec<String> {
-        let schema = self.literal(name.schema.as_ref().map_or("main", |schema| &schema.text));
-        let table = format!("{}, {schema}", self.literal(&name.table.text));
+        let (schema, name) = self.literals(name);
+        let table = format!("{name}, {schema}");
         vec![
             format!("SELECT 'schema', {schema}"),
+            // Only in a strict table does ANY keep a value as it is. A collation shows only in an index.
             format!(
-                "SELECT 'column', name, type, \"notnull\", dflt_value IS NOT NULL, hidden > 0
-                 FROM pragma_table_xinfo({table}) ORDER BY cid"
+                "SELECT 'column', name, iif(type = 'ANY' AND (SELECT strict FROM pragma_table_list({name})), '', type),
+                   \"notnull\", dflt_value IS NOT NULL, iif(hidden > 0, 'computed', ''),
+                   EXISTS (SELECT 1 FROM pragma_index_list({table}) list, pragma_index_xinfo(list.name, {schema}) part
+                     WHERE part.cid = own.cid AND upper(part.coll) <> 'BINARY')
+                 FROM pragma_table_xinfo({table}) own ORDER BY cid"
             ),
             format!("SELECT 'key', '', 1, name FROM pragma_table_xinfo({table}) WHERE pk > 0 ORDER BY pk"),
             format!(
                 "SELECT 'key', list.name, 0, part.name
                  FROM pragma_index_list({table}) list, pragma_index_info(list.name, {schema}) part
                  WHERE list.\"unique\" AND NOT list.partial ORDER BY list.name, part.seqno"
+            ),
+            format!(
+                "SELECT 'trigger', sql LIKE '%BEFORE INSERT ON%' FROM sqlite_schema
+                 WHERE type = 'trigger' AND tbl_name = {name} COLLATE NOCASE"
             ),
         ]
     }
@@ -73,16 +96,18 @@ impl Dialect for Sqlite {
         let has = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
         match words.as_str() {
             _ if has(&["int"]) => Kind::Integer { is_unsigned: false },
-            _ if has(&["json"]) => Kind::Json,
+            _ if has(&["json"]) && has(&["char", "clob", "text"]) => Kind::Json(JsonStorage::Text),
+            _ if has(&["json"]) => Kind::Json(JsonStorage::TextOrNumber),
             _ if has(&["char", "clob", "text"]) => Kind::Text { max_chars: None },
-            _ if has(&["blob"]) => Kind::Binary,
+            _ if has(&["blob"]) => Kind::Binary { length: None },
             _ if has(&["real", "floa", "doub"]) => Kind::Float { is_single: false },
             _ if has(&["bool"]) => Kind::Boolean,
             _ if has(&["timestamp", "datetime"]) => Kind::Timestamp { zone: Zone::None, precision: 9 },
             _ if has(&["num", "dec"]) && !has(&["enum"]) => Kind::IntegerOrFloat,
             "date" => Kind::Date,
             "time" => Kind::Time { precision: 9 },
-            _ => Kind::Any,
+            "" => Kind::Any,
+            _ => Kind::TextOrNumber,
         }
     }
 
@@ -90,7 +115,7 @@ impl Dialect for Sqlite {
         match new_type {
             NewType::Boolean => "BOOLEAN",
             NewType::Number => "NUMERIC",
-            NewType::Text | NewType::Key => "TEXT",
+            NewType::Text | NewType::Key | NewType::Name => "TEXT",
             NewType::Instant => "TIMESTAMP",
             // Without the second word, SQLite would turn a document that is one number into a float.
             NewType::Json => "JSON TEXT",
@@ -108,6 +133,13 @@ impl Dialect for Sqlite {
 
     fn count_violations(&self) -> Option<&'static str> {
         Some("SELECT count(*) FROM pragma_foreign_key_check")
+    }
+}
+
+impl Sqlite {
+    /// The schema and the table, as SQL values.
+    fn literals(&self, name: &TableName) -> (String, String) {
+        (self.literal(name.schema.as_ref().map_or("main", |schema| &schema.text)), self.literal(&name.table.text))
     }
 }
 
@@ -130,11 +162,14 @@ fn thread_is_gone(cause: impl std::fmt::Display) -> Failure {
 }
 
 fn open(path: &Path, may_create: bool) -> Result<rusqlite::Connection, Failure> {
-    let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    flags.set(OpenFlags::SQLITE_OPEN_CREATE, may_create);
-    let mend = if may_create { "Check that its folder exists and can be written" } else { "--initialize creates it" };
+    if may_create {
+        // SQLite would make it readable by all. Its journals take the file's mode. Opening reports any failure.
+        let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    }
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let advice = if may_create { "Check that its folder exists and can be written" } else { "--initialize creates it" };
     let connection =
-        rusqlite::Connection::open_with_flags(path, flags).map_err(|e| Failure::from(e).with_mend(mend))?;
+        rusqlite::Connection::open_with_flags(path, flags).map_err(|e| Failure::from(e).with_advice(advice))?;
     connection.busy_timeout(LOCK_WAIT)?;
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
     // With a write-ahead log, readers and the sink never wait for each other. A file in use keeps its owner's choice.
@@ -144,7 +179,7 @@ fn open(path: &Path, may_create: bool) -> Result<rusqlite::Connection, Failure> 
     Ok(connection)
 }
 
-fn run(connection: &rusqlite::Connection, statements: &[String]) -> rusqlite::Result<Vec<Answer>> {
+fn run(connection: &rusqlite::Connection, statements: &[String]) -> Result<Vec<Answer>, Failure> {
     let text = |value: ValueRef<'_>| match value {
         ValueRef::Null => String::new(),
         ValueRef::Integer(number) => number.to_string(),
@@ -154,39 +189,48 @@ fn run(connection: &rusqlite::Connection, statements: &[String]) -> rusqlite::Re
     let mut answers = Vec::new();
     for sql in statements {
         let mut batch = Batch::new(connection, sql);
-        while let Some(mut statement) = batch.next()? {
+        while let Some(mut statement) = batch.next().map_err(failure_to_prepare)? {
             let mut rows = statement.raw_query();
             while let Some(row) = rows.next()? {
                 let width = row.as_ref().column_count();
-                answers.push((0..width).map(|at| row.get_ref(at).map(text)).collect::<Result<_, _>>()?);
+                answers.push((0..width).map(|at| row.get_ref(at).map(text)).collect::<rusqlite::Result<_>>()?);
             }
         }
     }
     Ok(answers)
 }
 
+/// No row has been looked at yet, so a general error means a missing table or column.
+fn failure_to_prepare(error: rusqlite::Error) -> Failure {
+    match error {
+        // This error would print the whole statement, rows and all.
+        rusqlite::Error::SqlInputError { msg, .. } => Failure::Setup(msg),
+        _ if error.sqlite_error_code() == Some(ErrorCode::Unknown) => Failure::Setup(error.to_string()),
+        _ => error.into(),
+    }
+}
+
 /// SQLite has no SQLSTATEs. These are PostgreSQL's for the same faults.
 impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
-        // This error would print the whole statement, rows and all.
-        if let rusqlite::Error::SqlInputError { msg, .. } = error {
-            return Self::Setup(msg);
-        }
-        let Some(cause) = error.sqlite_error() else { return Self::Outage(error.to_string()) };
-        let state = match (cause.code, cause.extended_code.get()) {
-            (_, ffi::SQLITE_CONSTRAINT_NOTNULL) => "23502",
-            (_, ffi::SQLITE_CONSTRAINT_FOREIGNKEY) => "23503",
-            (_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY) => "23505",
-            (_, ffi::SQLITE_CONSTRAINT_CHECK) => "23514",
-            (ErrorCode::ConstraintViolation, _) => "23000",
-            (ErrorCode::TypeMismatch | ErrorCode::TooBig, _) => "22000",
-            // Raised by a check, an index or a generated column that reads the row's text as JSON.
-            (ErrorCode::Unknown, _) if error.to_string().contains("malformed JSON") => "22032",
-            (ErrorCode::Unknown | ErrorCode::CannotOpen | ErrorCode::NotADatabase | ErrorCode::PermissionDenied, _) => {
-                return Self::Setup(error.to_string());
+        let message = error.to_string();
+        let Some(cause) = error.sqlite_error() else { return Self::Outage(message) };
+        let (state, blame) = match (cause.code, cause.extended_code.get()) {
+            (_, ffi::SQLITE_CONSTRAINT_NOTNULL) => ("23502", Blame::Column),
+            (_, ffi::SQLITE_CONSTRAINT_FOREIGNKEY) => ("23503", Blame::Row),
+            (_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY) => ("23505", Blame::Row),
+            (_, ffi::SQLITE_CONSTRAINT_CHECK) => ("23514", Blame::Row),
+            (_, ffi::SQLITE_CONSTRAINT_TRIGGER) => ("P0001", Blame::Trigger),
+            (ErrorCode::ConstraintViolation, _) => ("23000", Blame::Row),
+            (ErrorCode::TypeMismatch | ErrorCode::TooBig, _) => ("22000", Blame::Row),
+            // A function has failed, in a check, an index, a generated column or a trigger.
+            (ErrorCode::Unknown, _) => ("38000", Blame::Unknown),
+            (ErrorCode::CannotOpen | ErrorCode::NotADatabase | ErrorCode::PermissionDenied, _) => {
+                return Self::Setup(message);
             }
-            _ => return Self::Outage(error.to_string()),
+            _ => return Self::Outage(message),
         };
-        Self::Row(format!("{error} (SQLSTATE {state})"))
+        let cause = matches!(blame, Blame::Row | Blame::Column).then(|| message.clone());
+        Self::Refused(Refusal { blame, code: format!("SQLSTATE {state}"), message, cause, detail: None })
     }
 }

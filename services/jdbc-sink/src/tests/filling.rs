@@ -50,9 +50,35 @@ async fn a_star_fills_the_columns_that_are_not_named() {
     for mut db in Db::each().await {
         db.sql("CREATE TABLE t (id integer, source text, twice integer GENERATED ALWAYS AS (id * 2) STORED)").await;
         let mut sink = db.sink("columns=*,source:'web'").await;
-        assert_eq!(post(&mut sink, &[r#"{"id":4,"source":"forged","twice":1}"#]).await, []);
-        assert_eq!(db.sql("SELECT * FROM t").await, ["4|web|8"]);
+        let payloads = [r#"{"id":4,"source":"forged"}"#, r#"{"id":5,"twice":1}"#];
+        assert_rejected(post(&mut sink, &payloads).await, &[(1, "add -twice")]);
+        assert_eq!(post(&mut db.sink("columns=*,-twice").await, &payloads[1..]).await, []);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["4|web|8", "5||10"]);
     }
+}
+
+#[tokio::test]
+async fn a_field_with_a_minus_is_left_out_and_gets_no_column() {
+    for mut db in Db::each().await {
+        let mut sink = db.sink("initialize=true evolve=true unknown-fields=reject columns=*,-apiToken").await;
+        assert_eq!(post(&mut sink, &[r#"{"a":"1","apiToken":"t"}"#]).await, []);
+        assert_eq!(post(&mut sink, &[r#"{"a":"2","API_TOKEN":"t"}"#]).await, []);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY a").await, ["1", "2"]);
+        db.sql("ALTER TABLE t ADD COLUMN api_token text").await;
+        assert_eq!(post(&mut sink, &[r#"{"a":"3","api_token":"t"}"#]).await, []);
+        assert_eq!(db.sql("SELECT count(*), count(api_token) FROM t").await, ["3|0"]);
+    }
+}
+
+#[tokio::test]
+async fn fields_that_have_no_column_are_counted() {
+    let mut db = Db::new(Sqlite).await;
+    db.sql("CREATE TABLE t (id integer CHECK (id > 0))").await;
+    let mut sink = leat_conformance::build(&SPEC, &format!("url={} table-name=t", db.url)).unwrap();
+    let host = std::net::Ipv4Addr::LOCALHOST.into();
+    sink.open(&leat_core::app::Surroundings { label: db.name.clone(), host, stores_offsets: false }).await.unwrap();
+    assert_rejected(post(&mut sink, &[r#"{"id":1,"a":1,"b":2,"c":null}"#, r#"{"id":0,"a":1}"#]).await, &[(1, "")]);
+    assert_eq!(crate::metrics::ignored_fields(&db.name).unwrap().get(), 2);
 }
 
 #[tokio::test]

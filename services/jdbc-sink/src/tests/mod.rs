@@ -1,5 +1,7 @@
-//! The sink, driven through its trait against real databases. `tests/rig up postgres mariadb pgbouncer` starts them.
+//! The sink, driven through its trait against real databases. `tests/rig up postgres mariadb mysql pgbouncer` starts them.
 
+mod changes;
+mod conformance;
 mod filling;
 mod offsets;
 mod outages;
@@ -8,54 +10,76 @@ mod tables;
 mod types;
 mod upserts;
 
-use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use leat_core::app::{App, Batch, Claim, Entry, Partition, Sink, SinkError, Span, Standing, Surroundings};
+use leat_conformance::{assert_has, assert_rejected, batch_at, env, keyed, partition, retry_reason, standing};
+use leat_core::app::{Batch, Claim, Sink, SinkError, Standing};
 use leat_core::options::{FromOption, Options};
-use leat_core::{Message, Position, Record};
+use leat_core::{Message, Record};
 use tempfile::TempDir;
 
+use self::Server::{MariaDb, MySql, Postgres, Sqlite};
 use crate::SPEC;
-use crate::address::Product::{MySql, Postgres, Sqlite};
-use crate::address::{Address, Product};
+use crate::address::Address;
 use crate::database::Database;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Server {
+    Postgres,
+    MariaDb,
+    MySql,
+    Sqlite,
+}
 
 /// A schema, database or file that one test has to itself.
 struct Db {
-    product: Product,
+    server: Server,
     name: String,
     url: String,
     admin: Database,
-    _folder: TempDir,
+    folder: TempDir,
+}
+
+impl Server {
+    fn url(self) -> String {
+        env(match self {
+            Postgres => "POSTGRES_URL",
+            MariaDb => "MARIADB_URL",
+            MySql => "MYSQL_URL",
+            Sqlite => panic!("SQLite has no server"),
+        })
+    }
 }
 
 impl Db {
-    async fn new(product: Product) -> Self {
+    async fn new(server: Server) -> Self {
         let (name, folder) = (format!("t{:x}", fastrand::u64(..)), TempDir::new().unwrap());
-        let (server, url, setup) = match product {
+        let (admin_url, url, setup) = match server {
             Postgres => {
-                let (server, setup) = (env("POSTGRES_URL"), format!("CREATE SCHEMA {name}; SET search_path = {name}"));
-                (server.clone(), format!("jdbc:{server}?currentSchema={name}"), setup + "; SET timezone = 'UTC'")
+                let setup = format!("CREATE SCHEMA {name}; SET search_path = {name}; SET timezone = 'UTC'");
+                (server.url(), format!("jdbc:{}?currentSchema={name}", server.url()), setup)
             }
-            MySql => {
-                let server = env("MARIADB_URL");
-                let url = format!("jdbc:{}/{name}?", server.rsplit_once('/').unwrap().0);
-                (server, url, format!("CREATE DATABASE {name} CHARACTER SET utf8mb4; USE {name}"))
+            MariaDb | MySql => {
+                let url = format!("jdbc:{}/{name}?", server.url().rsplit_once('/').unwrap().0);
+                (server.url(), url, format!("CREATE DATABASE {name} CHARACTER SET utf8mb4; USE {name}"))
             }
             Sqlite => {
                 let url = format!("jdbc:sqlite:{}?", folder.path().join("test.db").display());
                 (url.clone(), url, "SELECT 1".into())
             }
         };
-        let admin = Database::connect(&Address::from_option(&server).unwrap(), true).await.unwrap();
-        let mut db = Self { product, name, url, admin, _folder: folder };
+        let admin = Database::connect(&Address::from_option(&admin_url).unwrap(), true).await.unwrap();
+        let mut db = Self { server, name, url, admin, folder };
         db.sql(&setup).await;
         db
     }
 
+    async fn mysql_family() -> Vec<Self> {
+        vec![Self::new(MariaDb).await, Self::new(MySql).await]
+    }
+
     async fn servers() -> Vec<Self> {
-        vec![Self::new(Postgres).await, Self::new(MySql).await]
+        [Self::new(Postgres).await].into_iter().chain(Self::mysql_family().await).collect()
     }
 
     async fn each() -> Vec<Self> {
@@ -64,7 +88,7 @@ impl Db {
 
     /// The rows, with `|` between their values.
     async fn sql(&mut self, sql: &str) -> Vec<String> {
-        println!("{:?}: {sql}", self.product);
+        println!("{:?}: {sql}", self.server);
         self.admin.run(vec![sql.into()]).await.unwrap().iter().map(|row| row.join("|")).collect()
     }
 
@@ -77,18 +101,25 @@ impl Db {
         }
     }
 
-    /// A sink for the table `t`, not yet opened. `options` are `name=value`, with spaces between.
-    fn build(&self, options: &str) -> Box<dyn Sink> {
-        let given = options.split_whitespace().map(|option| option.split_once('=').unwrap());
-        let options: Options = [("url", &*self.url), ("table-name", "t")].into_iter().chain(given).collect();
-        let Ok(App::Sink(sink)) = (SPEC.build)(&options).map_err(|error| panic!("{error}")) else { panic!() };
-        sink
+    /// Makes a trigger on `t` that runs a statement for each row that meets the condition.
+    async fn trigger(&mut self, name: &str, event: &str, condition: &str, statement: &str) {
+        let head = format!("CREATE TRIGGER {name} {event} ON t FOR EACH ROW");
+        let body = format!("IF {condition} THEN {statement}; END IF");
+        self.sql(&match self.server {
+            Postgres => format!(
+                "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SET search_path = {}
+                 AS $$ BEGIN {body}; RETURN coalesce(new, old); END $$; {head} EXECUTE FUNCTION {name}()",
+                self.name
+            ),
+            MariaDb | MySql => format!("{head} {body}"),
+            Sqlite => format!("{head} WHEN {condition} BEGIN {statement}; END"),
+        })
+        .await;
     }
 
+    /// A sink for the table `t`. `options` are `name=value`, with spaces between.
     async fn open(&self, options: &str, stores_offsets: bool) -> Result<Box<dyn Sink>, SinkError> {
-        let mut sink = self.build(options);
-        sink.open(&Surroundings { label: "jdbc".into(), host: Ipv4Addr::LOCALHOST.into(), stores_offsets }).await?;
-        Ok(sink)
+        leat_conformance::open(&SPEC, &format!("url={} table-name=t {options}", self.url), stores_offsets).await
     }
 
     async fn sink(&self, options: &str) -> Box<dyn Sink> {
@@ -106,14 +137,14 @@ impl Db {
     async fn refusal(&self, options: &str) -> String {
         match self.open(options, true).await.err() {
             Some(SinkError::Stop(reason)) => reason,
-            other => panic!("{:?} with {options}: {other:?}", self.product),
+            other => panic!("{:?} with {options}: {other:?}", self.server),
         }
     }
 
     /// Makes a user with the password `hunter2` and every right to `t`, and returns the options that use it.
     async fn user(&mut self) -> String {
         let name = self.name.clone();
-        let create = match self.product {
+        let create = match self.server {
             Postgres => format!(
                 "CREATE USER {name} PASSWORD 'hunter2' IN ROLE with_password; GRANT USAGE ON SCHEMA {name} TO {name}"
             ),
@@ -122,19 +153,6 @@ impl Db {
         self.sql(&format!("{create}; GRANT ALL ON t TO {name}")).await;
         format!("username={name} password=hunter2")
     }
-}
-
-fn env(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; see tests/rig"))
-}
-
-fn partition(number: i32) -> Partition {
-    Partition { group: "s.jdbc".into(), topic: "s.http".into(), number, topic_id: "first".into() }
-}
-
-async fn standing(sink: &mut Box<dyn Sink>) -> Standing {
-    let claim = Claim { partition: partition(0), start: 0, overwrite: None };
-    sink.claim(&[claim]).await.unwrap().unwrap().remove(0)
 }
 
 fn records(payloads: impl IntoIterator<Item = impl ToString>) -> Vec<Record> {
@@ -149,17 +167,6 @@ fn batch(records: Vec<Record>) -> Batch {
     Batch { entries: records.into_iter().map(|record| Message::from(record).into()).collect(), spans: Vec::new() }
 }
 
-/// The records at offsets `from..` of partition 0.
-fn batch_at(from: i64, records: Vec<Record>) -> Batch {
-    let partition = partition(0);
-    let entry = |(record, offset)| {
-        let origin = Some(Position { topic: partition.topic.clone(), partition: 0, offset });
-        Entry::from(Message { origin, ..Message::from(record) })
-    };
-    let entries: Vec<_> = records.into_iter().zip(from..).map(|pair: (Record, i64)| entry(pair)).collect();
-    Batch { spans: vec![Span { partition, from, to: from + entries.len() as i64 }], entries }
-}
-
 /// The entries that are rejected, and why.
 async fn write(sink: &mut Box<dyn Sink>, batch: Batch) -> Vec<(usize, String)> {
     let written = sink.write(&batch).await.unwrap();
@@ -168,25 +175,4 @@ async fn write(sink: &mut Box<dyn Sink>, batch: Batch) -> Vec<(usize, String)> {
 
 async fn post(sink: &mut Box<dyn Sink>, payloads: &[&str]) -> Vec<(usize, String)> {
     write(sink, batch(records(payloads))).await
-}
-
-#[track_caller]
-fn assert_rejected(rejected: Vec<(usize, String)>, expected: &[(usize, &str)]) {
-    let agrees = |((entry, reason), (expected, part)): (&(usize, String), &(usize, &str))| {
-        entry == expected && reason.contains(part)
-    };
-    assert!(rejected.len() == expected.len() && rejected.iter().zip(expected).all(agrees), "{rejected:#?}");
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in: {text}");
-}
-
-#[track_caller]
-fn retry_reason<T>(outcome: Result<T, SinkError>) -> String {
-    match outcome.err() {
-        Some(SinkError::Retry(reason)) => reason,
-        other => panic!("expected a retry, got {other:?}"),
-    }
 }

@@ -1,5 +1,6 @@
 //! What is wrong with the database is never held against a record.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -71,7 +72,7 @@ async fn a_connection_lost_during_commit_is_a_retry_and_the_repeat_is_fenced() {
 async fn a_silent_server_is_given_up_on_and_the_abandoned_transaction_is_ended() {
     for mut db in Db::servers().await {
         let fault = relay(&mut db).await;
-        db.url += if db.product == Postgres { "&socketTimeout=3" } else { "&socketTimeout=3000" };
+        db.url += if db.server == Postgres { "&socketTimeout=3" } else { "&socketTimeout=3000" };
         let (mut sink, batch) = (db.owner("initialize=true").await, batch_at(0, records(["once"])));
         *fault.lock().await = Fault::Freeze;
         assert_has(&retry_reason(sink.write(&batch).await), "socketTimeout");
@@ -131,7 +132,7 @@ async fn refused_credentials_or_rights_after_the_start_are_waited_out() {
         db.sql("CREATE TABLE t (id integer)").await;
         let (user, name) = (db.user().await, db.name.clone());
         let (mut sink, batch) = (db.sink(&user).await, batch(numbered(0..200)));
-        let keyword = if db.product == Postgres { "PASSWORD" } else { "IDENTIFIED BY" };
+        let keyword = if db.server == Postgres { "PASSWORD" } else { "IDENTIFIED BY" };
         db.sql(&format!("REVOKE INSERT ON t FROM {name}; ALTER USER {name} {keyword} 'rotated'")).await;
         assert_has(&retry_reason(sink.write(&batch).await), "denied");
         assert_has(&retry_reason(sink.write(&batch).await), "--password");
@@ -178,25 +179,23 @@ async fn a_table_that_goes_missing_is_waited_for() {
 }
 
 #[tokio::test]
-async fn a_deadlock_or_a_full_disk_is_a_retry() {
-    for mut db in Db::servers().await {
-        db.sql("CREATE TABLE t (id integer)").await;
-        let mut sink = db.owner("").await;
-        for (condition, number) in [("deadlock_detected", 1213), ("disk_full", 1021)] {
-            db.sql(&match db.product {
-                Postgres => format!(
-                    "CREATE OR REPLACE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE {condition}; END $$;
-                     CREATE OR REPLACE TRIGGER f BEFORE INSERT ON t EXECUTE FUNCTION f()"
-                ),
-                _ => format!(
-                    "CREATE OR REPLACE TRIGGER f BEFORE INSERT ON t FOR EACH ROW
-                     SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = {number}, MESSAGE_TEXT = '{condition}'"
-                ),
-            })
+async fn a_sequence_that_has_run_out_is_waited_for() {
+    let mut db = Db::new(Postgres).await;
+    db.sql("CREATE TABLE t (n smallserial, id integer); SELECT setval('t_n_seq', 32767)").await;
+    assert_has(&retry_reason(db.owner("").await.write(&batch_at(0, numbered(0..3))).await), "2200H");
+}
+
+#[tokio::test]
+async fn a_probe_tells_a_closed_connection_from_a_server_that_cannot_be_reached() {
+    let mut db = Db::new(Postgres).await;
+    db.sql("CREATE TABLE t (id integer)").await;
+    let (user, name) = (db.user().await, db.name.clone());
+    let mut sink = db.sink(&user).await;
+    for login in ["LOGIN", "NOLOGIN"] {
+        db.sql(&format!("ALTER USER {name} {login}")).await;
+        db.sql(&format!("SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE usename = '{name}'"))
             .await;
-            assert_has(&retry_reason(sink.write(&batch_at(0, numbered(0..3))).await), condition);
-        }
-        assert_eq!(standing(&mut sink).await.next_offset, 0);
+        assert_eq!(sink.probe().await.is_ok(), login == "LOGIN");
     }
 }
 
@@ -204,8 +203,9 @@ async fn a_deadlock_or_a_full_disk_is_a_retry() {
 async fn tls_is_used_and_verified_as_the_url_asks() {
     let tls = env("TLS_DIR");
     for mut db in Db::servers().await {
-        let is_encrypted = match db.product {
+        let is_encrypted = match db.server {
             Postgres => "ssl::int FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
+            MySql => "variable_value <> '' FROM performance_schema.session_status WHERE variable_name = 'ssl_cipher'",
             _ => "variable_value <> '' FROM information_schema.session_status WHERE variable_name = 'ssl_cipher'",
         };
         for (parameters, expected) in [

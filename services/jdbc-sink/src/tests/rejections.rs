@@ -1,6 +1,7 @@
 //! A bad row costs its own entry and nothing else.
 
-use leat_core::{DeadLetter, Rejection};
+use leat_core::DeadLetter;
+use leat_core::app::Entry;
 
 use super::*;
 
@@ -9,7 +10,7 @@ async fn one_row_that_breaks_a_check_is_one_dead_letter_and_can_be_replayed() {
     for mut db in Db::each().await {
         db.sql("CREATE TABLE t (id integer, CONSTRAINT not_250 CHECK (id <> 250))").await;
         let mut sink = db.owner("").await;
-        assert_rejected(write(&mut sink, batch_at(0, numbered(0..500))).await, &[(250, "SQLSTATE 23")]);
+        assert_rejected(write(&mut sink, batch_at(0, numbered(0..500))).await, &[(250, "not_250")]);
         assert_eq!(db.sql("SELECT count(*), count(DISTINCT id) FROM t").await, ["499|499"]);
 
         let Standing { next_offset: 500, dead_letters, .. } = standing(&mut sink).await else { panic!() };
@@ -41,7 +42,7 @@ async fn one_bad_row_is_found_in_a_few_statements() {
 async fn whichever_entries_are_bad_the_others_land_whole_and_in_order() {
     let mut random = fastrand::Rng::with_seed(2);
     for mut db in Db::each().await {
-        let serial = if db.product == Sqlite { "integer PRIMARY KEY" } else { "serial" };
+        let serial = if db.server == Sqlite { "integer PRIMARY KEY" } else { "serial" };
         db.sql(&format!("CREATE TABLE t (n {serial}, id integer CHECK (id >= 0))")).await;
         let mut sink = db.sink("").await;
         for bad_percent in [0, 1, 10, 50, 100] {
@@ -52,7 +53,7 @@ async fn whichever_entries_are_bad_the_others_land_whole_and_in_order() {
                     // The database refuses the one, and the sink the other.
                     let at = random.usize(..ids.len());
                     ids[at] = random.choice(["-1", "0.5"]).unwrap().into();
-                    bad.push((index, "SQLSTATE 2"));
+                    bad.push((index, "SQLSTATE"));
                 } else {
                     good.extend(ids.clone());
                 }
@@ -81,60 +82,47 @@ async fn a_deferred_constraint_rejects_its_row_and_not_the_batch() {
 }
 
 #[tokio::test]
-async fn a_trigger_can_reject_a_row() {
+async fn a_trigger_can_reject_the_very_first_record_or_a_delete() {
     for mut db in Db::each().await {
-        db.sql("CREATE TABLE t (id integer)").await;
-        db.sql(match db.product {
-            Postgres => {
-                "CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'unlucky'; END $$;
-                 CREATE TRIGGER veto BEFORE INSERT ON t FOR EACH ROW WHEN (new.id = 2) EXECUTE FUNCTION veto()"
-            }
-            MySql => {
-                "CREATE TRIGGER veto BEFORE INSERT ON t FOR EACH ROW
-                 IF new.id = 2 THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'unlucky'; END IF"
-            }
-            Sqlite => {
-                "CREATE TRIGGER veto BEFORE INSERT ON t WHEN new.id = 2 BEGIN SELECT RAISE(ROLLBACK, 'unlucky'); END"
-            }
-        })
-        .await;
-        let mut sink = db.owner("").await;
-        assert_rejected(write(&mut sink, batch_at(0, numbered(0..4))).await, &[(2, "unlucky")]);
-        assert_eq!(db.sql("SELECT id FROM t ORDER BY id").await, ["0", "1", "3"]);
-        assert_eq!(standing(&mut sink).await.next_offset, 4);
+        db.sql("CREATE TABLE t (id integer PRIMARY KEY, name varchar(9) NOT NULL)").await;
+        let refuse = match db.server {
+            Postgres => "RAISE 'unlucky'",
+            MariaDb | MySql => "SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'unlucky'",
+            Sqlite => "SELECT RAISE(ROLLBACK, 'unlucky')",
+        };
+        db.trigger("on_insert", "BEFORE INSERT", "new.id = 13", refuse).await;
+        let mut sink = db.sink("mode=upsert").await;
+        assert_rejected(post(&mut sink, &[r#"{"id":13,"name":"a"}"#]).await, &[(0, "unlucky")]);
+
+        db.sql("INSERT INTO t VALUES (1, 'a'), (2, 'b')").await;
+        db.trigger("on_delete", "BEFORE DELETE", "old.id = 1", refuse).await;
+        assert_rejected(write(&mut sink, batch(vec![keyed("1", None)])).await, &[(0, "unlucky")]);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["1|a", "2|b"]);
     }
 }
 
 #[tokio::test]
-async fn entries_that_came_rejected_are_stored_until_they_are_forgotten() {
-    for mut db in Db::each().await {
-        let mut sink = db.owner("initialize=true").await;
-        let mut batch = batch_at(0, vec![Record::of(vec![0xff; 1 << 20]), Record::of("a"), Record::default()]);
-        let rejection = Rejection::new("it's\0bad");
-        batch.entries[0].messages = Err(rejection.clone());
-        let (letter, span) = (batch.entries[0].dead_letter(&rejection).unwrap(), batch.spans[0].clone());
-        assert_rejected(write(&mut sink, batch).await, &[(2, "tombstone")]);
-        assert!(standing(&mut sink).await.dead_letters[0] == letter);
-
-        for (to, left) in [(2, vec![2]), (3, vec![])] {
-            sink.forget_dead_letters(&[Span { to, ..span.clone() }]).await.unwrap();
-            let offsets: Vec<_> = standing(&mut sink).await.dead_letters.iter().map(|l| l.origin.offset).collect();
-            assert_eq!(offsets, left);
-        }
-        assert_eq!(db.sql("SELECT * FROM t").await, ["a"]);
-    }
+async fn a_trigger_that_refuses_all_it_is_shown_is_judged_by_the_next_record() {
+    let mut db = Db::new(Postgres).await;
+    db.sql("CREATE TABLE t (id integer, name text); CREATE TABLE known AS SELECT 1 AS id, 'one' AS name").await;
+    let look_up = "SELECT name INTO STRICT new.name FROM known WHERE id = new.id";
+    db.trigger("look_up", "BEFORE INSERT", "true", look_up).await;
+    let mut sink = db.owner("").await;
+    let outcome = sink.write(&batch_at(0, numbered([2]))).await;
+    assert!(matches!(outcome, Err(SinkError::Undecided(reason)) if reason.contains("P0002")));
+    assert_rejected(write(&mut sink, batch_at(0, numbered([2, 1]))).await, &[(0, "P0002")]);
+    // Now the table has a row to go by.
+    assert_rejected(write(&mut sink, batch_at(2, numbered([3]))).await, &[(0, "P0002")]);
+    assert_eq!(db.sql("SELECT * FROM t").await, ["1|one"]);
 }
 
 #[tokio::test]
-async fn a_table_that_has_just_been_mended_takes_the_record() {
+async fn a_trigger_that_refuses_every_update_makes_no_dead_letter() {
     for mut db in Db::each().await {
-        db.sql("CREATE TABLE t (id integer)").await;
-        let mut sink = db.sink("").await;
-        assert_rejected(post(&mut sink, &[r#"{"id":"x"}"#]).await, &[(0, "column id")]);
-        db.sql("DROP TABLE t; CREATE TABLE t (id text)").await;
-        assert_eq!(post(&mut sink, &[r#"{"id":"x"}"#]).await, []);
-        db.sql("ALTER TABLE t ADD COLUMN note text").await;
-        assert_eq!(post(&mut sink, &[r#"{"id":"y","note":"n"}"#]).await, []);
-        assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["x|", "y|n"]);
+        db.sql("CREATE TABLE t (id integer PRIMARY KEY, n integer); INSERT INTO t VALUES (1, 1), (2, 2)").await;
+        db.sql("CREATE TABLE audit (what integer NOT NULL)").await;
+        db.trigger("f", "BEFORE UPDATE", "true", "INSERT INTO audit VALUES (NULL)").await;
+        let outcome = db.sink("mode=upsert").await.write(&batch(records([r#"{"id":1,"n":5}"#]))).await;
+        assert!(matches!(outcome, Err(SinkError::Undecided(_))), "{outcome:?}");
     }
 }

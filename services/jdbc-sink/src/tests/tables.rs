@@ -1,18 +1,21 @@
 //! Finding, creating and widening the table.
 
+use std::os::unix::fs::PermissionsExt;
+
 use futures_util::future::join_all;
 
 use super::*;
 
 #[tokio::test]
 async fn the_trial_defaults_make_real_columns_in_an_empty_folder() {
-    let folder = TempDir::new().unwrap();
     let mut db = Db::new(Sqlite).await;
-    db.url = format!("jdbc:sqlite:{}", folder.path().join("leat.db").display());
+    let file = db.folder.path().join("leat.db");
+    db.url = format!("jdbc:sqlite:{}", file.display());
     assert_has(&db.refusal("").await, "--initialize");
     let options: String = SPEC.trial_defaults[1..].iter().map(|(name, value)| format!("{name}={value} ")).collect();
     assert_eq!(post(&mut db.sink(&options).await, &[r#"{"user":"a","amount":100}"#]).await, []);
-    db.sql(&format!("ATTACH '{}' AS trial", folder.path().join("leat.db").display())).await;
+    db.sql(&format!("ATTACH '{}' AS trial", file.display())).await;
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(db.sql("SELECT user, typeof(amount) FROM trial.t").await, ["a|integer"]);
     assert_eq!(db.sql("SELECT name FROM trial.sqlite_master").await, ["t"]);
 }
@@ -119,7 +122,7 @@ async fn a_table_name_means_what_it_would_in_sql() {
     assert_eq!(db.sql(r#"TABLE names; TABLE "Names"; TABLE "My-Log""#).await, ["0", "1", "2"]);
 
     for mut db in Db::servers().await {
-        db.url = env(if db.product == Postgres { "POSTGRES_URL" } else { "MARIADB_URL" });
+        db.url = db.server.url();
         let mut sink = db.owner(&format!("table-name={}.t initialize=true", db.name)).await;
         assert_eq!(write(&mut sink, batch_at(0, records(["x"]))).await, []);
         assert_eq!(db.sql("SELECT payload, next_offset FROM t, leat_offsets").await, ["x|1"]);
@@ -127,7 +130,7 @@ async fn a_table_name_means_what_it_would_in_sql() {
 }
 
 #[tokio::test]
-async fn a_missing_table_or_column_stops_the_start_with_the_mend() {
+async fn a_missing_table_or_column_stops_the_start_with_the_fix() {
     for mut db in Db::each().await {
         assert_has(&db.refusal("").await, "--initialize");
         assert_has(&db.refusal("initialize=true mode=upsert").await, "--key-columns");
@@ -136,20 +139,20 @@ async fn a_missing_table_or_column_stops_the_start_with_the_mend() {
         assert_eq!(post(&mut db.sink("columns=name,age evolve=true").await, &[r#"{"name":"a","age":3}"#]).await, []);
         assert_eq!(db.sql("SELECT * FROM t").await, ["a|3"]);
     }
-    let mut db = Db::new(MySql).await;
+    let mut db = Db::new(MariaDb).await;
     db.sql("CREATE TABLE t (id integer) ENGINE=MyISAM").await;
     assert_has(&db.refusal("").await, "ENGINE=InnoDB");
 }
 
 #[test]
 fn options_that_contradict_each_other_are_refused_without_a_server() {
-    for (name, value, mend) in [
+    for (name, value, fix) in [
         ("key-columns", "a", "--mode=upsert"),
         ("version-column", "a", "--mode=upsert"),
         ("initialize", "classpath:ddl.sql", "no SQL scripts"),
         ("table-name", "a.b.c", "SCHEMA.TABLE"),
     ] {
         let options: Options = [("url", "jdbc:postgresql://nowhere/db"), (name, value)].into_iter().collect();
-        assert_has(&(SPEC.build)(&options).err().unwrap().to_string(), mend);
+        assert_has(&(SPEC.build)(&options).err().unwrap().to_string(), fix);
     }
 }

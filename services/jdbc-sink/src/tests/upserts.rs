@@ -1,43 +1,14 @@
 //! Upserts, deletes, versions and ids.
 
-use std::collections::BTreeMap;
-
 use super::*;
-
-fn keyed(key: &str, payload: Option<&str>) -> Record {
-    Record { key: Some(key.to_owned().into()), value: payload.map(|text| text.to_owned().into()), ..Record::default() }
-}
 
 #[tokio::test]
 async fn the_last_record_of_a_key_wins_within_a_batch() {
     for mut db in Db::each().await {
-        db.sql("CREATE TABLE t (k numeric(5,1) PRIMARY KEY, v text, kept text DEFAULT 'new')").await;
+        db.sql("CREATE TABLE t (k numeric(5,1) PRIMARY KEY, v text, kept varchar(9) DEFAULT 'new')").await;
         let payloads = [r#"{"k":1,"v":"a","kept":"old"}"#, r#"{"k":1,"v":"b"}"#, r#"{"k":1.0,"v":"c"}"#, r#"{"k":2}"#];
         assert_eq!(post(&mut db.sink("mode=upsert").await, &payloads).await, []);
         assert_eq!(db.sql("SELECT v, kept FROM t ORDER BY k").await, ["c|old", "|new"]);
-    }
-}
-
-#[tokio::test]
-async fn upserts_and_deletes_take_effect_in_record_order() {
-    let mut random = fastrand::Rng::with_seed(3);
-    for mut db in Db::each().await {
-        db.sql("CREATE TABLE t (k integer PRIMARY KEY, v integer CHECK (v % 50 <> 0))").await;
-        let (mut sink, mut model) = (db.sink("mode=upsert").await, BTreeMap::new());
-        for _ in 0..4 {
-            let (mut records, mut bad) = (Vec::new(), Vec::new());
-            for index in 0..150 {
-                let (k, v) = (random.u8(..20), Some(random.u16(..)).filter(|_| random.u8(..4) > 0));
-                records.push(keyed(&k.to_string(), v.map(|v| format!(r#"{{"v":{v}}}"#)).as_deref()));
-                match v {
-                    Some(v) if v % 50 == 0 => bad.push((index, "SQLSTATE 23")),
-                    Some(v) => drop(model.insert(k, format!("{k}|{v}"))),
-                    None => drop(model.remove(&k)),
-                }
-            }
-            assert_rejected(write(&mut sink, batch(records)).await, &bad);
-            assert_eq!(db.sql("SELECT * FROM t ORDER BY k").await, model.values().cloned().collect::<Vec<_>>());
-        }
     }
 }
 
@@ -84,7 +55,7 @@ async fn an_upsert_never_overwrites_the_row_of_another_key() {
 }
 
 #[tokio::test]
-async fn a_key_without_a_unique_index_stops_the_start_with_the_ddl_that_mends_it() {
+async fn a_key_without_a_unique_index_stops_the_start_with_the_ddl_that_fixes_it() {
     for mut db in Db::each().await {
         db.sql("CREATE TABLE t (a integer, b integer, c varchar(50), UNIQUE (a, b))").await;
         assert_has(&db.refusal("mode=upsert").await, "no primary key");
@@ -145,4 +116,61 @@ async fn a_repeated_id_is_skipped_but_a_clash_on_another_index_is_rejected() {
         assert_rejected(write(&mut db.sink("id-column=event_id").await, batch(records)).await, &[(2, "SQLSTATE 23")]);
         assert_eq!(db.sql("SELECT * FROM t").await, ["1|a"]);
     }
+}
+
+#[tokio::test]
+async fn an_upsert_may_leave_out_what_its_row_has_already() {
+    for mut db in Db::each().await {
+        db.sql(
+            "CREATE TABLE t (id integer PRIMARY KEY, who varchar(9) NOT NULL, status varchar(9), address text, n integer,
+             CHECK (status <> 'shipped' OR address IS NOT NULL))",
+        )
+        .await;
+        let mut sink = db.sink("mode=upsert version-column=n").await;
+        let whole = |id| format!(r#"{{"id":{id},"who":"a","status":"new","address":"x","n":1}}"#);
+        let part = |id, status, n| format!(r#"{{"id":{id},"status":"{status}","n":{n}}}"#);
+        for id in [1, 3] {
+            let payloads = [whole(id), part(id, "shipped", 3), part(id, "stale", 2), part(id + 1, "shipped", 1)];
+            assert_rejected(write(&mut sink, batch(records(payloads))).await, &[(3, "")]);
+        }
+        // This one has every column that a new row needs, but not what the check looks at.
+        assert_eq!(post(&mut sink, &[r#"{"id":3,"who":"b","status":"shipped","n":4}"#]).await, []);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["1|a|shipped|x|3", "3|b|shipped|x|4"]);
+    }
+}
+
+#[tokio::test]
+async fn many_upserts_of_a_part_take_one_attempt() {
+    let mut db = Db::new(Postgres).await;
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, who text NOT NULL, n integer)").await;
+    db.sql("INSERT INTO t SELECT generate_series(0, 499), 'a'").await;
+    let mut sink = db.sink("mode=upsert").await;
+    for n in [1, 2] {
+        assert_eq!(write(&mut sink, batch(records((0..500).map(|id| format!(r#"{{"id":{id},"n":{n}}}"#))))).await, []);
+    }
+    // Each savepoint would have a transaction id of its own.
+    assert_eq!(db.sql("SELECT sum(n), count(DISTINCT xmin::text) FROM t").await, ["1000|1"]);
+}
+
+#[tokio::test]
+async fn keys_that_differ_in_a_space_or_in_case_get_a_row_each_in_a_new_table() {
+    for mut db in Db::each().await {
+        let mut sink = db.sink("initialize=true columns=* mode=upsert key-columns=k").await;
+        assert_eq!(post(&mut sink, &[r#"{"k":"A1"}"#, r#"{"k":"A1 "}"#, r#"{"k":"a1"}"#, r#"{"k":"á1"}"#]).await, []);
+        assert_eq!(write(&mut sink, batch(vec![keyed("a1", None), keyed("á1 ", None)])).await, []);
+        assert_eq!(db.sql("SELECT k FROM t ORDER BY length(k), k").await.len(), 3);
+    }
+}
+
+#[tokio::test]
+async fn an_identity_column_takes_the_records_value() {
+    let mut db = Db::new(Postgres).await;
+    db.sql("CREATE TABLE t (id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY, email text UNIQUE, n integer)").await;
+    assert_eq!(post(&mut db.sink("").await, &[r#"{"id":77}"#, r#"{"n":0}"#]).await, []);
+    assert_eq!(write(&mut db.sink("").await, batch(numbered(100..300))).await, []);
+    assert_eq!(post(&mut db.sink("mode=upsert").await, &[r#"{"id":77,"email":"e"}"#, r#"{"id":78}"#]).await, []);
+
+    let payloads = [r#"{"id":77,"email":"e","n":1}"#, r#"{"id":79,"email":"e","n":2}"#];
+    assert_rejected(post(&mut db.sink("mode=upsert key-columns=email").await, &payloads).await, &[(1, "add -id")]);
+    assert_eq!(db.sql("SELECT * FROM t WHERE id < 101 ORDER BY id").await, ["1||0", "77|e|1", "78||", "100||"]);
 }

@@ -3,7 +3,7 @@
 use leat_core::Decimal;
 use mongodb::bson::oid::ObjectId;
 use mongodb::bson::spec::BinarySubtype;
-use mongodb::bson::{Binary, Bson, DateTime, RawBson, Uuid, bson};
+use mongodb::bson::{Binary, Bson, DateTime, RawBson, Timestamp, Uuid, bson};
 
 use super::*;
 use crate::document;
@@ -86,11 +86,22 @@ async fn extended_json_gives_mongodbs_own_types() {
             r#"{"$binary":{"base64":"AP8=","subType":"00"}}"#,
             Ok(Binary { subtype: BinarySubtype::Generic, bytes: vec![0, 255] }.into()),
         ),
-        (r#"{"$date":"2025-06-01T12:00:00.123456Z"}"#, Err("$date needs")),
+        (r#"{"$date":"2025-06-01T12:00:00.123456Z"}"#, Err("--round-times")),
         (r#"{"$date":"2025-06-01T12:00:00"}"#, Err("$date needs")),
         (r#"{"$numberDouble":"9007199254740993"}"#, Err("$numberDouble needs")),
         (r#"{"$numberDecimal":"ééééééééééééééééééééé1"}"#, Err("$numberDecimal needs")),
-        (r#"{"$binary":{"base64":"AP8=","subType":"07"}}"#, Err("$binary needs")),
+        (r#"{"$binary":{"base64":"AP8=","subType":"07"}}"#, Err("MongoDB error")),
+        (
+            r#"{"$binary":{"base64":"AP8=","subType":"01"}}"#,
+            Ok(Binary { subtype: 1.into(), bytes: vec![0, 255] }.into()),
+        ),
+        (
+            r#"{"$binary":{"base64":"AP8=","subType":"02"}}"#,
+            Ok(Binary { subtype: 2.into(), bytes: vec![0, 255] }.into()),
+        ),
+        (r#"{"$timestamp":{"t":1748772000,"i":2}}"#, Ok(Timestamp { time: 1_748_772_000, increment: 2 }.into())),
+        (r#"{"$timestamp":"soon"}"#, Err("$timestamp needs")),
+        (r#"{"$minKey":1}"#, Ok(Bson::MinKey)),
         (r#"{"$oid":7}"#, Err("$oid needs")),
     ])
     .await;
@@ -120,11 +131,34 @@ async fn text_and_structure_arrive_unchanged() {
 #[tokio::test]
 async fn a_payload_must_be_one_json_object() {
     let db = Db::new().await;
-    let payloads = ["\u{feff} {\"a\":1}\r\n", "hello", "[{}]", "{\"a\":1} {}", "", r#"{"_id":1,"$set":{"a":2}}"#];
+    let payloads = ["\u{feff} {\"a\":1}\r\n", "hello", "[{}]", "{\"a\":1} {}", ""];
     let not_json = "not a JSON object";
-    let expected = [(1, not_json), (2, not_json), (3, not_json), (4, not_json), (5, "starts with $")];
+    let expected = [(1, not_json), (2, not_json), (3, not_json), (4, not_json)];
     assert_rejected(db.sink("").await.feed(payloads).await, &expected);
     assert_eq!(db.documents("c").await, [doc! { "a": 1 }]);
+}
+
+#[tokio::test]
+async fn a_field_that_starts_with_a_dollar_is_stored_and_is_no_operator() {
+    for db in Db::each().await {
+        for (collection, mode) in [("a", ""), ("b", "mode=upsert"), ("c", "mode=upsert version-field=v")] {
+            let payloads = [r#"{"_id":1,"v":1,"$schema":"old"}"#, r#"{"$set":{"a":"$v"},"_id":1,"v":2,"$schema":"s"}"#];
+            assert_eq!(db.sink(&format!("collection={collection} {mode}")).await.feed(payloads).await, []);
+            assert_eq!(
+                db.documents(collection).await,
+                [doc! { "_id": 1, "$set": { "a": "$v" }, "v": 2, "$schema": "s" }]
+            );
+        }
+        assert_eq!(db.sink("collection=d").await.feed([r#"{"$schema":"s"}"#]).await, []);
+        assert_eq!(db.documents("d").await, [doc! { "$schema": "s" }]);
+    }
+}
+
+#[tokio::test]
+async fn a_time_is_rounded_when_that_is_asked_for() {
+    let db = Db::new().await;
+    assert_eq!(db.sink("round-times=true").await.feed([r#"{"at":{"$date":"1970-01-01T00:00:00.0016Z"}}"#]).await, []);
+    assert_eq!(db.documents("c").await, [doc! { "at": DateTime::from_millis(2) }]);
 }
 
 #[test]
@@ -136,7 +170,7 @@ fn no_damage_to_a_payload_causes_a_panic() {
         for _ in 0..random.usize(1..4) {
             damaged[random.usize(..whole.len())] = whole.as_bytes()[random.usize(..whole.len())];
         }
-        if let Ok(raw) = document::read(&damaged) {
+        if let Ok(raw) = document::read(&damaged, document::Fraction::Refuse) {
             Document::try_from(&*raw).unwrap();
         }
     }

@@ -4,10 +4,6 @@ use std::collections::BTreeMap;
 
 use super::*;
 
-fn keyed(key: &str, payload: Option<&str>) -> Record {
-    Record { key: Some(key.to_owned().into()), value: payload.map(|text| text.to_owned().into()), ..Record::default() }
-}
-
 #[tokio::test]
 async fn without_a_mode_the_same_id_replaces_and_under_insert_it_is_rejected() {
     for db in Db::each().await {
@@ -93,7 +89,7 @@ async fn an_upsert_never_overwrites_the_document_of_another_key() {
 }
 
 #[tokio::test]
-async fn a_key_without_a_unique_index_stops_the_start_with_the_command_that_mends_it() {
+async fn a_key_without_a_unique_index_stops_the_start_with_the_command_that_fixes_it() {
     let db = Db::new().await;
     db.run(doc! { "createIndexes": "c", "indexes": [{ "name": "plain", "key": { "k": -1 } }] }).await;
     for options in ["mode=upsert key-fields=k", "id-field=k"] {
@@ -176,7 +172,7 @@ fn wrong_options_are_refused_without_a_server_and_quote_no_password() {
         ("uri=mongodb://u:hunter2%zz@h/d", "--uri"),
         ("uri=mongodb://u:hunter2", "--uri"),
     ] {
-        let error = build(&format!("collection=c {options}")).err().unwrap();
+        let error = leat_conformance::build(&SPEC, &format!("collection=c {options}")).err().unwrap();
         assert!(error.contains(cause) && !error.contains("hunter"), "{options}: {error}");
     }
 }

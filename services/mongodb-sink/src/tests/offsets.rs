@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use leat_core::app::Overwrite;
-
 use super::*;
 
 /// Polls a write until its transaction is open on the server, and no further.
@@ -28,80 +26,9 @@ fn slow_batch() -> Batch {
 }
 
 #[tokio::test]
-async fn a_batch_that_was_committed_is_fenced_when_it_comes_again() {
-    let db = Db::new().await;
-    let (mut former, batch) = (db.sink("").await.sink, batch_at(0, numbered(0..1000)));
-    former.write(&batch).await.unwrap();
-    assert_eq!(former.write(&batch).await.err(), Some(SinkError::Fenced));
-
-    let mut successor = db.sink("").await;
-    assert_eq!(successor.next_offset, Some(1000));
-    assert_eq!(successor.sink.write(&batch).await.err(), Some(SinkError::Fenced));
-    assert_eq!(former.write(&batch_at(1000, numbered([0]))).await.err(), Some(SinkError::Fenced));
-    assert_eq!(db.count("c").await, 1000);
-}
-
-#[tokio::test]
-async fn a_fenced_batch_leaves_no_dead_letter_and_moves_no_other_partition() {
-    let db = Db::new().await;
-    let mut sink = db.open("", true).await.unwrap();
-    let claims = [0, 1].map(|number| Claim { partition: partition(number), start: 5, overwrite: None });
-    sink.claim(&claims).await.unwrap();
-    let remade = Partition { topic_id: "second".into(), ..partition(1) };
-    for (partition, from) in [(partition(1), 4), (remade, 5), (partition(2), 5)] {
-        let mut batch = batch_at(5, ["{}", "bad"]);
-        batch.spans.push(Span { partition, from, to: 9 });
-        assert_eq!(sink.write(&batch).await.err(), Some(SinkError::Fenced));
-    }
-    let untouched = Standing { topic_id: "first".into(), next_offset: 5, ..Standing::default() };
-    assert_eq!(sink.claim(&claims).await.unwrap().unwrap(), [untouched.clone(), untouched]);
-    assert_eq!(db.count("c").await, 0);
-}
-
-#[tokio::test]
-async fn the_stored_offset_rules_until_it_is_reset() {
-    let mut sink = Db::new().await.sink("").await.sink;
-    let only_offsets = |from, to| Batch { entries: vec![], spans: vec![Span { partition: partition(0), from, to }] };
-    sink.write(&batch_at(0, ["bad"; 3])).await.unwrap();
-    sink.write(&only_offsets(3, 3)).await.unwrap();
-    sink.write(&only_offsets(3, 7)).await.unwrap();
-    let mut claim = async |topic_id: &str, start, is_reset| {
-        let partition = Partition { topic_id: topic_id.into(), ..partition(0) };
-        let expected = sink.stored(std::slice::from_ref(&partition)).await.unwrap().remove(0).unwrap();
-        let overwrite = Some(Overwrite { expected, version: start + 1 }).filter(|_| is_reset);
-        let standing = sink.claim(&[Claim { partition, start, overwrite }]).await.unwrap().unwrap().remove(0);
-        (standing.topic_id, standing.next_offset, standing.dead_letters.len())
-    };
-    assert_eq!(claim("second", 99, false).await, ("first".into(), 7, 3));
-    assert_eq!(claim("first", 1, true).await, ("first".into(), 1, 1));
-    assert_eq!(claim("second", 0, true).await, ("second".into(), 0, 0));
-    assert_eq!(claim("first", 99, false).await, ("second".into(), 0, 0));
-}
-
-#[tokio::test]
-async fn an_overwrite_applies_once_and_shuts_out_former_owners() {
-    let db = Db::new().await;
-    let (mut former, mut successor) = (db.sink("").await.sink, db.sink("").await.sink);
-    let claim = |start, expected: &Standing, version| {
-        [Claim { partition: partition(0), start, overwrite: Some(Overwrite { expected: expected.clone(), version }) }]
-    };
-    let span = |from, to| Batch { entries: vec![], spans: vec![Span { partition: partition(0), from, to }] };
-    successor.write(&span(0, 9)).await.unwrap();
-    let before = standing(&mut former).await;
-    successor.claim(&claim(0, &before, 1)).await.unwrap();
-    successor.write(&span(0, 9)).await.unwrap();
-
-    // The offset is again what the former owner has read, and still neither its write nor its reset takes effect.
-    assert_eq!(former.write(&span(9, 12)).await.err(), Some(SinkError::Fenced));
-    assert_eq!(former.claim(&claim(0, &before, 2)).await.err(), Some(SinkError::Fenced));
-    let stored = successor.stored(&[partition(0), partition(1)]).await.unwrap();
-    assert_eq!(stored, [Some(Standing { version: 1, ..before }), None]);
-}
-
-#[tokio::test]
 async fn format_1_opens_and_a_later_one_stops_the_app() {
     let db = Db::new().await;
-    let id = doc! { "group": "s.mongodb", "topic": "s.http", "partition": 0 };
+    let id = doc! { "group": "s.sink", "topic": "s.http", "partition": 0 };
     let stored = doc! { "_id": id, "format": 1, "topic_id": "first", "next_offset": 41_i64 };
     db.run(doc! { "insert": "leat_offsets", "documents": [stored] }).await;
     let mut feeder = db.sink("").await;

@@ -1,24 +1,23 @@
 //! What is wrong with the server is never held against a record.
 
+use std::net::Ipv4Addr;
+
+use mongodb::bson::Bson;
 use tokio::sync::Mutex;
 
 use super::*;
 
 /// The server has one `failCommand` for all tests.
-static FAIL_POINT: Mutex<()> = Mutex::const_new(());
+pub static FAIL_POINT: Mutex<()> = Mutex::const_new(());
 
-/// Makes the server answer this database's sinks with `fault`, whenever they send `command`.
-async fn fail(db: &Db, command: &str, mode: Document, mut fault: Document) {
-    fault.extend(doc! { "failCommands": [command], "appName": db.admin.name() });
-    db.run_as_admin(doc! { "configureFailPoint": "failCommand", "mode": mode, "data": fault }).await;
+/// Makes the server answer this database's sinks with `fault`, whenever they send one of `commands`.
+pub async fn fail(db: &Db, commands: &[&str], mode: impl Into<Bson>, mut fault: Document) {
+    fault.extend(doc! { "failCommands": commands, "appName": db.admin.name() });
+    db.run_as_admin(doc! { "configureFailPoint": "failCommand", "mode": mode.into(), "data": fault }).await;
 }
 
-async fn mend(db: &Db) {
+async fn recover(db: &Db) {
     db.run_as_admin(doc! { "configureFailPoint": "failCommand", "mode": "off" }).await;
-}
-
-fn always() -> Document {
-    doc! { "skip": 0 }
 }
 
 #[tokio::test]
@@ -29,9 +28,9 @@ async fn a_failing_server_is_waited_out_and_makes_no_dead_letter() {
     let faults = [not_primary, write_conflict, disk_full, bad_value].map(|code| doc! { "errorCode": code });
     for (fault, from) in faults.into_iter().chain([doc! { "closeConnection": true }]).zip((0..).step_by(3)) {
         let batch = batch_at(from, numbered(0..3));
-        fail(&db, "insert", always(), fault).await;
+        fail(&db, &["insert"], "alwaysOn", fault).await;
         retry_reason(sink.write(&batch).await);
-        mend(&db).await;
+        recover(&db).await;
         assert_eq!(sink.write(&batch).await.unwrap().rejected, []);
     }
     assert_eq!([db.count("c").await, db.count("leat_dead_letters").await], [15, 0]);
@@ -41,9 +40,10 @@ async fn a_failing_server_is_waited_out_and_makes_no_dead_letter() {
 async fn a_commit_of_unknown_outcome_is_a_retry_and_the_repeat_is_fenced() {
     let (db, _only_user) = (Db::new().await, FAIL_POINT.lock().await);
     let (mut sink, batch) = (db.sink("").await.sink, batch_at(0, numbered(0..3)));
-    fail(&db, "commitTransaction", always(), doc! { "writeConcernError": { "code": 64, "errmsg": "timed out" } }).await;
+    fail(&db, &["commitTransaction"], "alwaysOn", doc! { "writeConcernError": { "code": 64, "errmsg": "timed out" } })
+        .await;
     retry_reason(sink.write(&batch).await);
-    mend(&db).await;
+    recover(&db).await;
     assert_eq!(sink.write(&batch).await.err(), Some(SinkError::Fenced));
     assert_eq!((standing(&mut sink).await.next_offset, db.count("c").await), (3, 3));
 }
@@ -55,9 +55,9 @@ async fn without_offsets_a_write_is_awaited_and_says_how_far_it_got() {
     let mut sink = db.open("", false).await.unwrap();
     assert_eq!(sink.claim(&[]).await, Ok(None));
     let batch = Batch { spans: Vec::new(), ..batch_at(0, ["{}", "bad", r#"{"_id":1}"#, "bad"]) };
-    fail(&db, "update", always(), doc! { "writeConcernError": { "code": 64, "errmsg": "timed out" } }).await;
+    fail(&db, &["update"], "alwaysOn", doc! { "writeConcernError": { "code": 64, "errmsg": "timed out" } }).await;
     let written = sink.write(&batch).await.unwrap();
-    mend(&db).await;
+    recover(&db).await;
     let unfinished = written.unfinished.unwrap();
     assert_has(&unfinished.reason, "timed out");
     assert_eq!((unfinished.from, written.rejected.len()), (2, 1));
@@ -68,7 +68,7 @@ async fn a_silent_server_is_given_up_on() {
     let (mut db, _only_user) = (Db::new().await, FAIL_POINT.lock().await);
     db.uri += "&socketTimeoutMS=3000";
     let (mut sink, batch) = (db.sink("").await.sink, batch_at(0, numbered(0..3)));
-    fail(&db, "insert", doc! { "times": 1 }, doc! { "blockConnection": true, "blockTimeMS": 7000 }).await;
+    fail(&db, &["insert"], doc! { "times": 1 }, doc! { "blockConnection": true, "blockTimeMS": 7000 }).await;
     assert_has(&retry_reason(sink.write(&batch).await), "socketTimeoutMS");
     while let Err(error) = sink.write(&batch).await {
         assert_has(&error.to_string(), "socketTimeoutMS");

@@ -60,6 +60,10 @@ impl SinkHandle {
         })
     }
 
+    pub fn probe(&self) -> Call<Result<(), SinkError>> {
+        self.call(async move |mut sink| sink.probe().await)
+    }
+
     pub fn forget_dead_letters(&self, published: Vec<Span>) -> Call<Result<(), SinkError>> {
         self.call(async move |mut sink| sink.forget_dead_letters(&published).await)
     }
@@ -114,7 +118,7 @@ impl<T> Call<T> {
         }
     }
 
-    fn answer_within(&self, wait: Duration) -> Result<Option<T>, Failure> {
+    pub fn answer_within(&self, wait: Duration) -> Result<Option<T>, Failure> {
         match self.answer.recv_timeout(wait) {
             Ok(answer) => Ok(Some(answer)),
             Err(RecvTimeoutError::Timeout) => Ok(None),

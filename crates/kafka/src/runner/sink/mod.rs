@@ -10,7 +10,7 @@ mod start;
 
 use std::time::{Duration, Instant};
 
-use leat_core::app::{Batch, Sink, SinkError, Span, Unfinished, Written};
+use leat_core::app::{Batch, Entry, Sink, SinkError, Span, Unfinished, Written};
 use leat_core::now_ms;
 use leat_runtime::{Backoff, Guarantee};
 
@@ -28,6 +28,8 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Under `--max-dead-letters` a batch is no larger than what is left of the rate, or than this.
 const LEAST_BATCH_LIMIT: usize = 100;
 const PART: &str = "sink";
+/// How long a sink stays idle before it is asked whether it could write, and how long it may take to answer.
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 type Write = Call<(Batch, Result<Written, SinkError>)>;
 
@@ -49,6 +51,9 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
             next: Batch::default(),
             bytes: 0,
             is_waiting: false,
+            undecided: Backoff::default(),
+            last_contact: Instant::now(),
+            probe: None,
         };
         let outcome = feeder.work().and(feeder.merge.resume_all(feeder.tenure));
         // Trouble with a batch ends with the batch, which may now be another instance's.
@@ -73,13 +78,18 @@ struct Feeder<'t, 'a> {
     bytes: usize,
     /// Whether a batch is with the sink, and nothing has been written for it in Kafka.
     is_waiting: bool,
+    /// The waits before a batch that the sink could not judge is offered again.
+    undecided: Backoff,
+    /// When the sink last wrote, or was probed.
+    last_contact: Instant,
+    probe: Option<Call<Result<(), SinkError>>>,
 }
 
 impl Feeder<'_, '_> {
     fn work(&mut self) -> Result<(), Failure> {
         self.tenure.open(self.sink.destination.as_ref().filter(|_| self.stores_offsets))?;
         while !self.tenure.is_over() {
-            self.gather(TICK)?;
+            self.gather(if self.next.entries.is_empty() { TICK } else { Duration::ZERO })?;
             if self.next.entries.is_empty() {
                 self.tenure.step_over_markers()?;
             }
@@ -92,20 +102,43 @@ impl Feeder<'_, '_> {
             if let Some((write, ends)) = write {
                 self.gather(Duration::ZERO)?;
                 self.see_through(write, &ends)?;
+                self.last_contact = Instant::now();
+            } else {
+                self.probe_if_due()?;
             }
         }
         self.tenure.commit()
     }
 
-    /// Adds the records that are waiting to the next batch. It waits only if that is empty.
-    fn gather(&mut self, wait: Duration) -> Result<(), Failure> {
+    /// It never waits, so that a record is not held up, nor a rebalance.
+    fn probe_if_due(&mut self) -> Result<(), Failure> {
+        let (health, is_due) = (&self.tenure.app.health, self.last_contact.elapsed() >= PROBE_INTERVAL);
+        match self.probe.as_ref().map(|probe| probe.answer_within(Duration::ZERO)).transpose()? {
+            None if is_due => (self.probe, self.last_contact) = (Some(self.sink.probe()), Instant::now()),
+            Some(None) if is_due => health.trouble(PART, "the database does not answer"),
+            Some(Some(outcome)) => {
+                outcome.map_or_else(|error| health.trouble(PART, &error.to_string()), |()| health.fine(PART));
+                self.probe = None;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// How many more entries the next batch may take.
+    fn room(&self) -> usize {
         let memory = &self.tenure.memory;
         let allowed =
             memory.dead_letters.as_ref().map_or(usize::MAX, |rate| rate.left(Instant::now()).max(LEAST_BATCH_LIMIT));
-        let (limit, now) = (self.batch_limit.min(allowed).min(memory.suspects.limit()), now_ms());
+        let limit = self.batch_limit.min(allowed).min(memory.suspects.limit());
+        if self.bytes < MAX_BATCH_BYTES { limit.saturating_sub(self.next.entries.len()) } else { 0 }
+    }
+
+    /// Adds the records that are waiting to the next batch. It waits only for the first of them.
+    fn gather(&mut self, mut wait: Duration) -> Result<(), Failure> {
+        let (limit, now) = (self.next.entries.len() + self.room(), now_ms());
         while self.next.entries.len() < limit && self.bytes < MAX_BATCH_BYTES {
-            let wait = if self.next.entries.is_empty() { wait } else { Duration::ZERO };
-            let Some((lane, message)) = self.merge.next(self.tenure, None, wait)? else { break };
+            let Some((lane, message)) = self.merge.next(self.tenure, None, std::mem::take(&mut wait))? else { break };
             let Some(task) = self.tenure.tasks.get_mut(&self.tenure.lanes[lane].partition.number) else { continue };
             let mut entry = task.entry(message, now);
             if let Some(rejection) =
@@ -113,7 +146,7 @@ impl Feeder<'_, '_> {
             {
                 entry.messages = Err(rejection.clone());
             }
-            self.bytes += entry.original.size().max(entry.to_write().iter().map(|part| part.record.size()).sum());
+            self.bytes += size_of_entry(&entry);
             self.next.entries.push(entry);
         }
         Ok(())
@@ -129,7 +162,7 @@ impl Feeder<'_, '_> {
             self.next.spans =
                 moved.map(|(lane, &to)| Span { partition: lane.partition.clone(), from: lane.done, to }).collect();
         }
-        self.bytes = 0;
+        (self.bytes, self.probe) = (0, None);
         if !self.next.entries.is_empty() {
             fault::boundary("before-write");
         }
@@ -149,10 +182,12 @@ impl Feeder<'_, '_> {
                     unfinished: Some(Unfinished { from: 0, reason, retry_after: None }),
                     ..Written::default()
                 },
+                Err(SinkError::Undecided(reason)) => return self.take_back(batch, &reason),
                 Err(error) => return Err(error.into()),
             };
             let Some(Unfinished { from, reason, retry_after }) = written.unfinished.take() else {
                 self.tenure.app.health.fine(PART);
+                self.undecided.reset();
                 return self.finish(batch, written, ends);
             };
             let rest = batch.entries.split_off(from.min(batch.entries.len()));
@@ -166,6 +201,18 @@ impl Feeder<'_, '_> {
             self.hold_off(backoff.next_wait().max(retry_after.unwrap_or_default()))?;
             write = self.sink.write(Batch { entries: rest, spans: batch.spans });
         }
+    }
+
+    /// Puts a batch back before the next one, and gathers further records while it waits.
+    fn take_back(&mut self, batch: Batch, reason: &str) -> Result<(), Failure> {
+        self.tenure.app.health.trouble(PART, reason);
+        self.bytes += batch.entries.iter().map(size_of_entry).sum::<usize>();
+        self.next.entries.splice(..0, batch.entries);
+        let (began, wait) = (Instant::now(), self.undecided.next_wait());
+        while began.elapsed() < wait && !self.tenure.is_over() {
+            if self.room() == 0 { self.tenure.rest(TICK)? } else { self.gather(TICK)? }
+        }
+        Ok(())
     }
 
     fn finish(&mut self, batch: Batch, written: Written, ends: &[i64]) -> Result<(), Failure> {
@@ -218,4 +265,8 @@ impl Feeder<'_, '_> {
         }
         Ok(())
     }
+}
+
+fn size_of_entry(entry: &Entry) -> usize {
+    entry.original.size().max(entry.to_write().iter().map(|part| part.record.size()).sum())
 }
