@@ -83,6 +83,9 @@ defaults:
 
 # What `aggregate`, `dedupe`, `join` and `table` get over those defaults.
 stateful:
+  # Their state is served only with a token. Unless `state-token` is set here, it is the key `token` of the Secret
+  # <release>-state-token, if there is one.
+  secrets: {}
   storage:
     # With false, the volume is an emptyDir of this size, and each new pod restores its state from Kafka.
     persistent: true

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use leat_core::app::AppSpec;
 use leat_core::options::OptionSpec;
+use leat_core::secret;
 use leat_runtime::options::{common, listening_port, translate};
 use leat_topology::Translation;
 use serde::Serialize;
@@ -11,6 +12,8 @@ use serde::Serialize;
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Catalog {
+    secret_words: &'static [&'static str],
+    public_endings: &'static [&'static str],
     every_app: Vec<String>,
     apps: BTreeMap<&'static str, App>,
 }
@@ -46,6 +49,8 @@ pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
         }
     };
     let catalog = Catalog {
+        secret_words: secret::SECRET_WORDS,
+        public_endings: secret::PUBLIC_ENDINGS,
         every_app: common::ALL.iter().map(|option| option.name.to_owned()).chain(of_built_in_functions()).collect(),
         apps: apps.iter().map(|app| (app.name, describe(app))).collect(),
     };

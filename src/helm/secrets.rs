@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use leat_runtime::options::{common, is_secret};
+use leat_core::placeholder;
+use leat_runtime::options::{common, holds_secret};
 use leat_topology::{Arguments, PlannedApp};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -27,8 +28,9 @@ impl Secret<'_> {
     pub fn take_from(&mut self, app: &PlannedApp, options: &mut Arguments) -> References {
         let mut references = References::default();
         let mut variables = BTreeMap::new();
-        for (variable, has_default) in options.values().flat_map(|value| placeholders(value)) {
-            *variables.entry(variable).or_insert(true) &= has_default;
+        let placeholders = options.values().flat_map(|value| placeholder::all(value));
+        for placeholder in placeholders.filter(|placeholder| is_variable(placeholder.name)) {
+            *variables.entry(placeholder.variable()).or_insert(true) &= placeholder.default.is_some();
         }
         for (variable, is_optional) in variables {
             let mut reference = json!({"name": self.name, "key": variable});
@@ -40,7 +42,9 @@ impl Secret<'_> {
             references.env.push(json!({"name": variable, "valueFrom": {"secretKeyRef": reference}}));
         }
 
-        let is_exposed = |(option, value): &(&String, &String)| is_secret(app.spec, option) && !is_placeholder(value);
+        let is_exposed = |(option, value): &(&String, &String)| {
+            holds_secret(app.spec, option, value) && !placeholder::is_only_a_name(value)
+        };
         let exposed = options.iter().filter(is_exposed).map(|(option, _)| option.clone());
         // What `leat run` would make up, such as a SQLite file, has no place in a pod.
         let made_up = app.spec.trial_defaults.first().map(|(option, _)| (*option).to_owned());
@@ -56,27 +60,8 @@ impl Secret<'_> {
     }
 }
 
-/// Whether a value is one `${VARIABLE}` and no more. A default may itself be the secret.
-fn is_placeholder(value: &str) -> bool {
-    value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).is_some_and(is_variable)
-}
-
+/// Whether a container can have a variable of that name.
 fn is_variable(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
-}
-
-/// The variable of each placeholder, in the spelling that an app finds for all of them, and whether it has a default.
-fn placeholders(mut rest: &str) -> Vec<(String, bool)> {
-    let mut found = Vec::new();
-    while let Some((before, (inside, after))) =
-        rest.split_once("${").and_then(|(before, after)| Some((before, after.split_once('}')?)))
-    {
-        let (name, has_default) = inside.split_once(':').map_or((inside, false), |(name, _)| (name, true));
-        if !before.ends_with('\\') && is_variable(name) {
-            found.push((name.to_ascii_uppercase().replace(['.', '-'], "_"), has_default));
-        }
-        rest = after;
-    }
-    found
 }

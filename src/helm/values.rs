@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU16;
 
 use leat_core::options::{FromOption, Kind};
+use leat_core::placeholder;
 use leat_runtime::options::common::{self, *};
 use leat_runtime::options::listening_port;
 use leat_topology::{Arguments, Plan, PlannedApp, Report};
@@ -66,7 +67,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn stream<'a>(&mut self, apps: &'a [PlannedApp]) -> Stream<'a> {
         let is_wired = apps.windows(2).all(|pair| pair[0].output().is_some() && pair[1].inputs().next().is_some());
-        let is_plain = |topics: &&str| is_wired && !topics.contains("${");
+        let is_plain = |topics: &&str| is_wired && !placeholder::is_in(topics);
         let from = apps.first().and_then(|app| app.argument(INPUT.name)).filter(is_plain);
         let to = apps.last().and_then(PlannedApp::output).filter(is_plain);
         let mut input = from;
@@ -90,7 +91,7 @@ impl Writer<'_> {
         }
         // Only another app can have asked for these partitions. Written here, they would apply to the input too.
         if app.inputs().next().is_some() && app.argument(INPUT_PARTITIONS.name).is_none() && app.output().is_some() {
-            derived.push((PARTITIONS, app.argument(PARTITIONS.name).filter(|count| !count.contains("${"))));
+            derived.push((PARTITIONS, app.argument(PARTITIONS.name).filter(|count| !placeholder::is_in(count))));
         }
         let mut options = app.arguments.clone();
         options.retain(|option, value| {

@@ -19,6 +19,7 @@ mod recovery;
 mod released;
 mod secure;
 mod server;
+mod sinks;
 mod spring;
 mod state;
 mod support;

@@ -1,4 +1,32 @@
 # Written by `leat helm-values --catalog`.
+secretWords:
+  - password
+  - passwd
+  - passphrase
+  - pwd
+  - secret
+  - token
+  - credential
+  - authorization
+  - basicauth
+  - apikey
+  - accesskey
+  - privatekey
+  - keypem
+  - jaasconfig
+  - jaasoptions
+  - oauthbearerconfig
+publicEndings:
+  - file
+  - path
+  - location
+  - endpoint
+  - endpointurl
+  - tokenurl
+  - tokenuri
+  - source
+  - provider
+  - type
 everyApp:
   - brokers
   - input
@@ -195,6 +223,8 @@ apps:
       - key-columns
       - version-column
       - id-column
+      - compare-keys
+      - round-times
     required:
       - url
     secrets:
@@ -255,6 +285,8 @@ apps:
       - key-fields
       - version-field
       - id-field
+      - compare-keys
+      - round-times
     secrets:
       - uri
       - password

@@ -42,6 +42,10 @@
       {{- $_ := include "leat.takeOptions" (dict "app" $app "layer" $layer "known" $known "isOwn" (eq $index 2)) }}
     {{- end }}
   {{- end }}
+  {{- /* Without a token a pod serves no state, so it is optional. */}}
+  {{- if and (has "state-token" $known) (not (hasKey (merge dict $app.options $app.secrets) "state-token")) }}
+    {{- $_ := set $app.secrets "state-token" (dict "name" (include "leat.stateTokenName" .root) "key" "token" "optional" true) }}
+  {{- end }}
   {{- $others := list }}
   {{- range $spec.alsoReads }}{{ $others = append $others (get $app.options . | trim) }}{{ end }}
   {{- $_ := set $app "others" (compact $others) }}
@@ -57,7 +61,7 @@
       {{- $_ := unset $app.options "drain-delay" }}
     {{- end }}
   {{- end }}
-  {{- $_ := include "leat.check" (dict "app" $app "given" $given "spec" $spec) }}
+  {{- $_ := include "leat.check" (dict "app" $app "given" $given "spec" $spec "catalog" .catalog) }}
 {{- end }}
 
 {{- /* An option is either text or a reference to a Secret, whichever the later layer says. Null takes it away. */}}

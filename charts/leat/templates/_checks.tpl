@@ -33,17 +33,13 @@
     {{- end }}
   {{- end }}
   {{- range $option, $value := $app.options }}
+    {{- $literal := regexReplaceAll "\\$\\{[^}:]*\\}" $value "" }}
     {{- $isOpenEnded := or (hasPrefix "kafka." $option) (eq $app.kind "outside") }}
-    {{- $looksSecret := regexMatch "password|secret|jaas\\.(config|options)|key\\.pem|oauthbearer\\.config" $option }}
-    {{- if or (has $option $secret) (and $isOpenEnded $looksSecret) }}
-      {{- $literal := regexReplaceAll "\\$\\{[^}:]*\\}" $value "" }}
-      {{- $isExposed := and $value (eq $literal $value) }}
-      {{- if has $option (list "url" "uri") }}
-        {{- $isExposed = regexMatch "(?i)://[^/:@]*:[^/@]+@|(password|pwd|token|secret)=[^&;]" $literal }}
-      {{- end }}
-      {{- if $isExposed }}
-        {{- fail (printf "%s: `%s` would show in the pod's arguments; put it in a Secret, and refer to that under `secrets`" $app.id $option) }}
-      {{- end }}
+    {{- $isSecret := or (has $option $secret) (and $isOpenEnded (include "leat.isSecretName" (list $.catalog $option))) }}
+    {{- /* Of a URL, only the password and some parameters are secret. */}}
+    {{- $isExposed := and $isSecret $value (eq $literal $value) (not (has $option (list "url" "uri"))) }}
+    {{- if or $isExposed (include "leat.hasUrlSecret" (list $.catalog $literal)) }}
+      {{- fail (printf "%s: `%s` would show in the pod's arguments; put it in a Secret, and refer to that under `secrets`" $app.id $option) }}
     {{- end }}
   {{- end }}
   {{- if and $app.port (eq (int $app.adminPort) (int $app.port)) }}

@@ -35,7 +35,7 @@ impl Rejection {
     }
 
     pub fn of_kind(kind: RejectionKind, reason: impl Into<String>) -> Self {
-        Self { kind, reason: secret::excerpt(&reason.into(), Self::MAX_REASON_BYTES) }
+        Self { kind, reason: secret::shorten(&secret::conceal_in_message(&reason.into()), Self::MAX_REASON_BYTES) }
     }
 }
 

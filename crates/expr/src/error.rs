@@ -56,7 +56,7 @@ pub fn excerpt(text: &str) -> String {
 
 impl fmt::Display for EvalError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&secret::conceal(&self.0.reason).replace(char::is_control, " "))
+        f.write_str(&secret::conceal_in_message(&self.0.reason).replace(char::is_control, " "))
     }
 }
 

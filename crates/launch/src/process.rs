@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use leat_core::app::Role;
 use leat_runtime::options::common::{ADMIN_PORT, INSTANCE_ID, STREAM_APPS};
-use leat_runtime::options::{is_secret, listening_port, variable_for};
+use leat_runtime::options::{holds_secret, listening_port, variable_for};
 use leat_topology::{Arguments, Plan, PlannedApp, StreamApps};
 
 /// One instance of an app. It has no `Debug`, as it holds secrets.
@@ -74,7 +74,7 @@ fn spread(options: &mut Arguments, option: &str, default: Option<&str>, taken: &
 /// The command line of one of Leat's own apps, with these options in place of the planned ones.
 pub fn process(app: &PlannedApp, name: String, options: Arguments, stream_apps: Option<&StreamApps>) -> Process {
     let (mut hidden, plain): (Vec<_>, Vec<_>) =
-        options.into_iter().partition(|(option, _)| is_secret(app.spec, option));
+        options.into_iter().partition(|(option, value)| holds_secret(app.spec, option, value));
     // It is no secret, but would make the command line hard to read.
     hidden.extend(stream_apps.map(|listed| (STREAM_APPS.name.to_owned(), listed.to_json())));
     let flags = plain.into_iter().map(|(option, value)| format!("--{option}={value}"));

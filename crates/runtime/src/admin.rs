@@ -38,7 +38,7 @@ pub async fn serve(
             get(async |State(apps): Apps| ([("content-type", prometheus::TEXT_FORMAT)], metrics::render(&apps))),
         )
         .with_state(apps)
-        .merge(queries::routes(states));
+        .merge(queries::routes(states, host.to_canonical().is_loopback()));
     tokio::spawn(accept(listener, routes));
     Ok(url)
 }

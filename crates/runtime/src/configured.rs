@@ -3,7 +3,7 @@ use leat_core::options::{OptionError, Options};
 use leat_topology::{Arguments, Report};
 
 use crate::Instance;
-use crate::options::{Environment, Placeholders, gather};
+use crate::options::{Environment, Placeholders, gather, slips};
 
 /// An app with all of its options read: flags, the environment, the file and placeholders.
 pub struct Configured {
@@ -26,6 +26,9 @@ impl Configured {
     ) -> Self {
         let (mut options, placeholders) =
             Placeholders::resolve(&gather(spec, flags, environment, place, report), environment);
+        placeholders.conceal_values(spec);
+        let slips = slips(spec, &options).into_iter().filter_map(|slip| placeholders.conceal(slip));
+        slips.for_each(|slip| report.warn(place, slip));
         if is_trial {
             Instance::supply_trial_defaults(spec, &mut options);
         }

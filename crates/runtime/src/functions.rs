@@ -6,7 +6,7 @@ use leat_core::options::{OptionError, Options};
 use leat_topology::{AppNode, Translation};
 
 use crate::options::common::{FUNCTION, FUNCTION_DEFINITION};
-use crate::options::translate;
+use crate::options::{translate, variable_for};
 
 /// The functions that Data Flow's apps have built in.
 pub(crate) static BUILT_IN: [(&str, &AppSpec); 4] = [
@@ -26,8 +26,9 @@ pub(crate) fn chain(
     let mut chain = Vec::new();
     for name in definition.split(['|', ',']).map(str::trim).filter(|name| !name.is_empty()) {
         let defined = options.family(FUNCTION).find(|(defined, _)| *defined == name);
-        let defined =
-            defined.or_else(|| options.family(FUNCTION).find(|(defined, _)| defined.eq_ignore_ascii_case(name)));
+        // One that is defined by an environment variable has lost its letter case and its dashes.
+        let is_its_variable = |(defined, _): &(&str, &str)| variable_for(defined) == variable_for(name);
+        let defined = defined.or_else(|| options.family(FUNCTION).find(is_its_variable));
         match (defined, BUILT_IN.iter().find(|(built_in, _)| *built_in == name)) {
             (Some((name, steps)), _) => {
                 chain.extend(

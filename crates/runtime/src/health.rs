@@ -99,6 +99,7 @@ impl Health {
     }
 
     fn set(&self, part: &'static str, reason: &str) -> bool {
+        let reason = &*leat_core::secret::conceal_in_message(reason);
         self.0.troubles.send_if_modified(|troubles| troubles.insert(part, reason.to_owned()).as_deref() != Some(reason))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use leat_core::secret::conceal_in_message;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
@@ -71,7 +72,10 @@ impl Fields {
 
 impl Visit for Fields {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.insert(field.name().to_owned(), value.into());
+        self.0.insert(
+            field.name().to_owned(),
+            if field.name() == "app" { value.into() } else { conceal_in_message(value).into() },
+        );
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {

@@ -13,7 +13,7 @@ const SHORTEST: usize = 4;
 
 /// By the option's name alone, so that one rule serves definitions, `app.*` properties and outside apps.
 pub fn is_secret(catalog: &Catalog, name: &str) -> bool {
-    secrets::is_secret_name(name)
+    leat_core::secret::is_secret_name(name)
         || catalog.apps.iter().any(|app| {
             matches!((catalog.translate)(app, name, ""), Ok(Translation::Set(name, _)) if options::is_secret(app, &name))
         })
@@ -23,7 +23,7 @@ pub fn is_secret(catalog: &Catalog, name: &str) -> bool {
 pub fn shown(catalog: &Catalog, name: &str, value: &str) -> String {
     let variable = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
     let is_variable = variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)));
-    if !is_variable && is_secret(catalog, name) { MASK.to_owned() } else { secrets::without_url_secrets(value) }
+    if !is_variable && is_secret(catalog, name) { MASK.to_owned() } else { leat_core::secret::mask_urls(value) }
 }
 
 pub fn shown_options(catalog: &Catalog, options: &Arguments) -> Arguments {
@@ -100,7 +100,7 @@ impl Values {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        secrets::without_url_secrets(&self.0.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK)))
+        leat_core::secret::mask_urls(&self.0.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK)))
     }
 }
 

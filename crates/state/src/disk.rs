@@ -5,7 +5,9 @@
 //! of batches, each with its checkpoint.
 
 use std::fmt::Display;
+use std::fs::Permissions;
 use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -44,13 +46,23 @@ pub struct Section {
     checkpoint_key: Vec<u8>,
 }
 
+/// Only its owner can do that. A volume that is shared through a group may hold a folder of another user.
+fn keep_others_out(folder: &Path) -> std::io::Result<()> {
+    match std::fs::set_permissions(folder, Permissions::from_mode(0o700)) {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(()),
+        outcome => outcome,
+    }
+}
+
 impl Disk {
     /// What it takes beside its cache of blocks.
     pub const WRITE_BYTES: usize = MEMTABLES * MEMTABLE_BYTES;
 
     pub fn open(parent: &Path, cache_bytes: usize) -> Result<Self, String> {
         for folder in (0..MAX_FOLDERS).map(|number| parent.join(format!("v{FORMAT_VERSION}-{number}"))) {
+            // The engine makes its files readable by all, so their folder keeps others out, even one that was there.
             std::fs::create_dir_all(&folder)
+                .and_then(|()| keep_others_out(&folder))
                 .map_err(|error| format!("cannot create {}: {error}; choose another --state-dir", folder.display()))?;
             let builder = Database::builder(&folder)
                 .cache_size(cache_bytes as u64)

@@ -126,3 +126,15 @@ fn a_folder_that_cannot_be_made_names_the_option() {
     let file = tempfile::NamedTempFile::new().unwrap();
     assert!(stores(file.path()).on_disk("0", 10).err().unwrap().contains("--state-dir"));
 }
+
+#[test]
+fn only_its_owner_can_read_state_even_in_a_folder_that_was_there() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("v1-0");
+    std::fs::create_dir(&folder).unwrap();
+    stores(parent.path()).on_disk("0", 1000).unwrap();
+    assert!(folder.read_dir().unwrap().next().is_some());
+    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+}

@@ -20,3 +20,4 @@ pub use plan::{Catalog, Plan, PlannedApp, Translation, topic_settings};
 pub use problem::{Problem, Report};
 pub use stream_apps::{StreamApp, StreamApps};
 pub use syntax::{AppNode, Arguments, Stream, Topology};
+pub use value::quote;

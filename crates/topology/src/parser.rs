@@ -332,7 +332,7 @@ mod tests {
 
     #[test]
     fn a_syntax_error_shows_no_secret() {
-        let definition = "http | jdbc --url=postgresql://me:hunter2@db/x --password=open sesame --table-name=t";
+        let definition = "http | jdbc --url=postgresql://me:hunter2/x@db/x --password=open sesame --table-name=t";
         let shown = parse(definition).unwrap_err().to_string();
         assert!(!shown.contains("hunter2") && !shown.contains("open") && !shown.contains("sesame"), "{shown}");
         assert!(shown.contains("--table-name=t"), "{shown}");

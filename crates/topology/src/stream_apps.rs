@@ -43,7 +43,7 @@ impl StreamApps {
             |app: &&PlannedApp| app.outside.is_none() && app.group().is_some() && app.inputs().count() == 0;
         let apps = planned.iter().map(|app| StreamApp::of(app)).collect();
         let listed = Self { stream: planned.first()?.stream.clone(), apps };
-        (!planned.iter().any(is_unwired) && !listed.to_json().contains("${")).then_some(listed)
+        (!planned.iter().any(is_unwired) && !leat_core::placeholder::is_in(&listed.to_json())).then_some(listed)
     }
 
     pub fn to_json(&self) -> String {

@@ -37,8 +37,8 @@ pub(crate) fn write(value: &str) -> String {
     if is_plain { value.to_owned() } else { quote(value) }
 }
 
-/// Writes a value so that [`read`] gives it back.
-pub(crate) fn quote(value: &str) -> String {
+/// Writes a value so that a definition gives it back.
+pub fn quote(value: &str) -> String {
     if value.contains('\'') && !value.contains('"') {
         format!("\"{value}\"")
     } else {

@@ -5,7 +5,7 @@ use std::mem;
 use leat_core::Rejection;
 use leat_core::app::{Batch, Partition};
 
-use crate::database::{Answer, Database, Failure};
+use crate::database::{Answer, Blame, Database, Failure, Refusal};
 use crate::ledger::{self, Ledger};
 use crate::rows::Row;
 use crate::sifting::Sifting;
@@ -120,9 +120,11 @@ impl<'t> Transaction<'t> {
         if self.statements.mapping.key.is_empty() {
             return self.send_rows(rows).await;
         }
-        for row in rows {
-            self.extend((!row.is_delete).then(|| self.statements.find(row)));
-            let found = self.flush().await?.into_iter().find(|answer| answer.first().is_some_and(|tag| tag == FOUND));
+        for (index, row) in rows.iter().enumerate() {
+            if index > 0 {
+                self.flush().await?;
+            }
+            let found = if row.is_delete { None } else { self.find(row).await? };
             let is_incomplete = self.statements.is_incomplete(row);
             match found.as_deref() {
                 Some([_, column]) if !column.is_empty() => return Err(self.statements.mapping.mismatch(column)),
@@ -144,6 +146,17 @@ impl<'t> Transaction<'t> {
             }
         }
         Ok(())
+    }
+
+    async fn find(&mut self, row: &Row<'_>) -> Result<Option<Answer>, Failure> {
+        self.push(self.statements.find(row));
+        match self.flush().await {
+            // A query runs no trigger, and has nothing of the record in it but the key.
+            Err(Failure::Refused(refusal)) if refusal.blame == Blame::Unknown => {
+                Err(Failure::Refused(Refusal { blame: Blame::Row, ..refusal }))
+            }
+            answers => Ok(answers?.into_iter().find(|answer| answer.first().is_some_and(|tag| tag == FOUND))),
+        }
     }
 
     /// `rejected` is in order.

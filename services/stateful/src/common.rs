@@ -21,8 +21,12 @@ pub const STATE_DIR: OptionSpec =
 pub const STATE_MEMORY: OptionSpec =
     OptionSpec::new("state-memory", Kind::Size, "On Kafka, the cache and write buffers of all partitions together.")
         .default("128MiB");
-pub const STATE_TOKEN: OptionSpec =
-    OptionSpec::new("state-token", Kind::Text, "The bearer token that `GET /state` requires.").secret();
+pub const STATE_TOKEN: OptionSpec = OptionSpec::new(
+    "state-token",
+    Kind::Text,
+    "The bearer token that `GET /state` requires. Without one, state is served only if `--host` is loopback.",
+)
+.secret();
 pub const ADVERTISED_ADDRESS: OptionSpec = OptionSpec::new(
     "advertised-address",
     Kind::Text,
@@ -55,9 +59,9 @@ pub fn queries(
     answer: fn(&dyn View, &Query) -> Vec<Row>,
     is_windowed: bool,
 ) -> Result<Option<Queries>, OptionError> {
-    let token = options.given(STATE_TOKEN.name).map(|token| token.trim().to_owned());
-    if token.as_deref() == Some("") {
-        return Err(STATE_TOKEN.error("it is empty; leave it out if queries need no token"));
+    let token = options.secret::<String>(&STATE_TOKEN)?.map(|token| token.map(|text| text.trim().to_owned()));
+    if token.as_ref().is_some_and(|token| token.expose().is_empty()) {
+        return Err(STATE_TOKEN.error("it is empty; give a token, or leave it out"));
     }
     let address = options.given(ADVERTISED_ADDRESS.name).map(|address| address.trim().to_owned());
     let port_of = |address: &str| address.rsplit_once(':')?.1.parse::<u16>().ok();

@@ -1,5 +1,6 @@
 //! What the chart renders, and what it refuses.
 
+use leat_core::secret::{is_secret_name, url_secrets};
 use leat_harness::{Process, leat};
 use serde_json::json;
 
@@ -81,11 +82,28 @@ fn wrong_values_are_refused_with_the_mend() {
         ("{app: http}, {app: jdbc, options: {url: 'postgresql://u:hunter2@db/x'}}", "put it in a Secret"),
         ("{app: http, options: {kafka.sasl.password: hunter2}}, {app: log}", "put it in a Secret"),
         ("{app: http}, {app: x, image: x, options: {spring.datasource.password: hunter2}}", "put it in a Secret"),
+        ("{app: http}, {app: x, image: x, options: {site: 'https://u:hunter2/x@h'}}", "put it in a Secret"),
+        ("{app: http}, {app: x, image: x, options: {site: 'https://h:1/?api_key=hunter2'}}", "put it in a Secret"),
     ] {
         let refusal = refusal(&format!("{{brokers: 'k:1', streams: {{s: {{apps: [{apps}]}}}}}}"));
         assert!(refusal.contains(mend) && !refusal.contains("hunter2"), "{apps}: {refusal}");
     }
     assert!(refusal("streams: {s: {apps: [{app: http}, {app: log}]}}").contains("--set brokers="));
+}
+
+#[test]
+fn the_chart_and_leat_take_the_same_names_and_urls_for_secrets() {
+    let values = |name: &str, value: &str| {
+        let apps = json!([{"app": "http"}, {"app": "x", "image": "x", "options": {name: value}}]);
+        json!({"brokers": "k:1", "streams": {"s": {"apps": apps}}}).to_string()
+    };
+    for name in ["api-key", "auth-token", "dbPassword"] {
+        assert!(is_secret_name(name) && refusal(&values(name, "v")).contains("put it in a Secret"), "{name}");
+    }
+    for (name, value) in [("oauth.token.endpoint.url", "https://h:8443/users/@me?key=1"), ("db", "pg://u:${PW}@h/d")] {
+        assert!(!is_secret_name(name) && url_secrets(value).is_empty());
+        render(&values(name, value), &[]);
+    }
 }
 
 #[test]

@@ -95,7 +95,9 @@ fn stateful_pods_keep_state_on_their_volumes_and_answer_for_each_other() {
     (0..30).for_each(|n| http::send(&url, JSON, json!({"n": n}).to_string()));
     for pod in &pods[&name] {
         let url = pod.behind(objects.one("Service", &name));
-        let has_count = |key| http::get(&format!("{url}/state/{key}")).body.contains(r#""value":3,"#);
+        assert_eq!(http::get(&format!("{url}/state")).status, 401);
+        let token = &[("authorization", "Bearer token")];
+        let has_count = |key| http::get_with(&format!("{url}/state/{key}"), token).body.contains(r#""value":3,"#);
         until("each pod to answer for every key", || (0..10).all(has_count));
     }
     assert!(pods[&name].iter().any(|pod| pod.stored() == ["state"]));

@@ -78,7 +78,7 @@ pub struct Queries {
     /// Whether a key can have several rows.
     pub is_windowed: bool,
     /// The bearer token that a client must show.
-    pub token: Option<String>,
+    pub token: Option<crate::secret::Secret>,
     /// `HOST:PORT`, where other instances reach this one's admin port.
     pub address: Option<String>,
 }

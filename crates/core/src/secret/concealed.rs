@@ -10,7 +10,7 @@ use std::sync::{PoisonError, RwLock};
 
 /// A shorter value is no secret, and would be found in every message.
 const SHORTEST: usize = 4;
-/// A value of this length is replaced even where it is part of a longer word.
+/// A value of this length is replaced wherever it stands, even as part of a longer word.
 const UNMISTAKABLE: usize = 10;
 
 /// Each value in lower case, with what is shown in its place.
@@ -27,8 +27,33 @@ pub fn conceal_as(value: &str, shown: &str) {
     }
 }
 
-/// Where a text has concealed values, in order and apart, each with what is shown in its place.
+/// Where quoted text, such as an expression, has concealed values. They are in order and apart, each with what is
+/// shown in its place.
 pub fn concealed_in(text: &str) -> Vec<(Range<usize>, String)> {
+    find(text, SHORTEST)
+}
+
+/// For text that a message quotes.
+pub fn conceal(text: &str) -> Cow<'_, str> {
+    replace(text, concealed_in(text))
+}
+
+/// For a whole message. A short value is left alone, since it may well be one of the message's own words.
+pub fn conceal_in_message(message: &str) -> Cow<'_, str> {
+    replace(message, find(message, UNMISTAKABLE))
+}
+
+/// The start of a text, for a message to quote. It is concealed first, as half a value could no longer be found.
+pub fn excerpt(text: &str, max_bytes: usize) -> String {
+    shorten(&conceal(text), max_bytes)
+}
+
+pub(crate) fn shorten(text: &str, max_bytes: usize) -> String {
+    let shown = &text[..text.floor_char_boundary(max_bytes)];
+    if shown.len() < text.len() { format!("{shown}…") } else { text.to_owned() }
+}
+
+fn find(text: &str, shortest: usize) -> Vec<(Range<usize>, String)> {
     let concealed = CONCEALED.read().unwrap_or_else(PoisonError::into_inner);
     if concealed.is_empty() {
         return Vec::new();
@@ -41,7 +66,7 @@ pub fn concealed_in(text: &str) -> Vec<(Range<usize>, String)> {
     let is_its_name =
         |range: &Range<usize>| lower[..range.start].ends_with("${") && lower[range.end..].starts_with('}');
     let mut found = Vec::new();
-    for (value, shown) in concealed.iter() {
+    for (value, shown) in concealed.iter().filter(|(value, _)| value.len() >= shortest) {
         let ranges = lower.match_indices(value).map(|(start, _)| start..start + value.len());
         let ranges =
             ranges.filter(|range| (value.len() >= UNMISTAKABLE || is_whole_word(range)) && !is_its_name(range));
@@ -56,20 +81,13 @@ pub fn concealed_in(text: &str) -> Vec<(Range<usize>, String)> {
     found
 }
 
-pub fn conceal(text: &str) -> Cow<'_, str> {
+fn replace(text: &str, found: Vec<(Range<usize>, String)>) -> Cow<'_, str> {
     let (mut concealed, mut copied) = (String::new(), 0);
-    for (range, shown) in concealed_in(text) {
+    for (range, shown) in found {
         concealed.extend([&text[copied..range.start], &shown]);
         copied = range.end;
     }
     if copied == 0 { text.into() } else { (concealed + &text[copied..]).into() }
-}
-
-/// The start of a text, for a message. It is concealed first, as the half of a value could no longer be found.
-pub fn excerpt(text: &str, max_bytes: usize) -> String {
-    let text = conceal(text);
-    let shown = &text[..text.floor_char_boundary(max_bytes)];
-    if shown.len() < text.len() { format!("{shown}…") } else { text.into_owned() }
 }
 
 #[cfg(test)]
@@ -83,6 +101,7 @@ mod tests {
         conceal_as("zq7", "${TOO_SHORT}");
         assert_eq!(conceal(r#"xZQ7"KX-91-UNIQUEx "Zq7\"kx-91-unique""#), r#"x${LONG}x "${LONG}""#);
         assert_eq!(conceal(&conceal("zq7k.t zq7kk zq7")), "${ZQ7K}.t zq7kk zq7");
+        assert_eq!(conceal_in_message("zq7k: zq7\"kx-91-unique"), "zq7k: ${LONG}");
         assert_eq!(excerpt("Bearer Zq7\"kx-91-unique and more", 16), "Bearer ${LONG} a…");
     }
 }

@@ -10,7 +10,8 @@ mod urls;
 
 use std::fmt;
 
-pub use concealed::{conceal, conceal_as, concealed_in, excerpt};
+pub(crate) use concealed::shorten;
+pub use concealed::{conceal, conceal_as, conceal_in_message, concealed_in, excerpt};
 pub use names::{PUBLIC_ENDINGS, SECRET_WORDS, is_secret_name, is_secret_parameter};
 pub use urls::{mask_urls, url_secrets};
 

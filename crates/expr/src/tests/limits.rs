@@ -53,7 +53,7 @@ fn huge_results_are_refused() {
     let message = message("a".repeat(100_000));
     for source in [
         "payload.repeat(2000000000)",
-        "payload * 1000",
+        "payload.repeat(1000)",
         "payload * 400 + payload * 400",
         "payload.replace('a', payload)",
         "payload.replaceAll('a', payload)",

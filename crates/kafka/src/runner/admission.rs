@@ -85,7 +85,7 @@ fn prove(app: &App, sink: Option<&SinkHandle>, topics: &Topics, handover: &Hando
                 "the state of {group} was made under other options, and means nothing to `{}`; put the options back, \
                  or discard the state and read the input again with `leat offsets reset {group} --to-earliest`. If \
                  no option has changed, an upgrade has changed what one means: see CHANGELOG.md",
-                declared.fingerprint
+                leat_core::secret::conceal(&declared.fingerprint)
             )));
         }
     }

@@ -164,7 +164,7 @@ impl Round<'_> {
                 *fate = Fate::Rejected { index, rejection: Rejection::of_kind(*kind, format!("{label}: {reason}")) };
             }
             Event::Failed(error) => {
-                let reason = format!("{label}: {error}");
+                let reason = format!("{label}: {}", leat_core::secret::conceal_in_message(&error.to_string()));
                 self.stop_reason =
                     self.stop_reason.take().or(matches!(error, SinkError::Stop(_)).then(|| reason.clone()));
                 *fate = Fate::Unknown(reason);

@@ -5,11 +5,13 @@ pub mod help;
 mod layers;
 mod names;
 mod placeholders;
+mod slips;
 mod spring;
 
 pub use layers::{Environment, environment, flags, gather, read_file, variable_for};
-pub use names::{is_secret, listening_port, translate};
+pub use names::{holds_secret, is_secret, listening_port, translate};
 pub use placeholders::Placeholders;
+pub use slips::slips;
 
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,8 @@
 //! Finds the declared option behind any spelling of its name.
 
 use leat_core::app::{AppSpec, Role};
-use leat_core::did_you_mean;
 use leat_core::options::{OptionError, OptionSpec};
+use leat_core::{did_you_mean, secret};
 use leat_topology::Translation;
 
 use super::{common, spring};
@@ -27,22 +27,32 @@ pub fn translate(app: &AppSpec, name: &str, value: &str) -> Result<Translation, 
     }
     // Data Flow's apps carry the steps as functions, each with options under its own prefix.
     for (_, step) in functions::BUILT_IN {
-        let step_name = without_prefix(step, name);
-        if let Some(option) = find(step.options, step_name).filter(|_| step_name != name) {
-            return set(&format!("{}{}", step.prefixes[0], option.name));
+        let (step_name, full_name) = (without_prefix(step, name), |own: &str| format!("{}{own}", step.prefixes[0]));
+        // An environment variable has no dots to end the prefix at.
+        let by_letters = || step.options.iter().find(|option| matches(&full_name(option.name), name));
+        if let Some(option) = find(step.options, step_name).filter(|_| step_name != name).or_else(by_letters) {
+            return set(&full_name(option.name));
         }
     }
     Err(OptionError::new(name, unknown(app, own_name)))
 }
 
-/// Whether the value of an option, by its declared name, has to stay out of all output.
+/// Whether the value of an option, by its declared name, has to stay out of all output. Where nothing is declared, as
+/// for Kafka's properties and an outside app, the name decides.
 pub fn is_secret(app: &AppSpec, name: &str) -> bool {
-    match name.strip_prefix(common::KAFKA) {
-        Some(property) => {
-            ["password", "secret", "jaas", "key.pem", "oauthbearer.config"].iter().any(|word| property.contains(word))
-        }
-        None => app.options.iter().any(|option| option.name == name && option.is_secret),
+    match declared(app, name) {
+        Some(option) => option.is_secret,
+        None => !name.starts_with(common::FUNCTION) && secret::is_secret_name(name),
     }
+}
+
+/// Whether an option must stay off a command line: it is secret, or has a URL with a secret in it.
+pub fn holds_secret(app: &AppSpec, name: &str, value: &str) -> bool {
+    is_secret(app, name) || !secret::url_secrets(value).is_empty()
+}
+
+pub(super) fn declared<'a>(app: &'a AppSpec, name: &str) -> Option<&'a OptionSpec> {
+    app.options.iter().chain(common::ALL).find(|option| option.name == name)
 }
 
 /// The option that gives the port on which an app takes requests. A sink's `--port` is its server's.

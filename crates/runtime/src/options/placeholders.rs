@@ -1,14 +1,18 @@
 //! `${VAR}` and `${VAR:default}` in option values.
 
-use leat_core::options::{OptionError, Options};
+use leat_core::app::AppSpec;
+use leat_core::options::{Kind, OptionError, Options};
+use leat_core::placeholder::{self, Part};
+use leat_core::secret;
 use leat_topology::Arguments;
 
-use super::Environment;
+use super::names::declared;
+use super::{Environment, common, is_secret};
 
 /// Remembers what was filled in, since it may be secret, and what could not be.
 #[derive(Default)]
 pub struct Placeholders {
-    /// The option, the placeholder as written, and its value.
+    /// The option, the placeholder, and its value.
     filled: Vec<(String, String, String)>,
     pub unresolved: Vec<OptionError>,
 }
@@ -33,32 +37,50 @@ impl Placeholders {
         self.unresolved.iter().all(|unresolved| unresolved.option != error.option).then_some(error)
     }
 
-    fn fill(&mut self, option: &str, mut rest: &str, environment: &Environment) -> String {
-        let mut filled = String::new();
-        while let Some((before, from_brace)) = rest.find("${").map(|start| rest.split_at(start))
-            && let Some(end) = from_brace.find('}')
-        {
-            let (written, after) = from_brace.split_at(end + 1);
-            rest = after;
-            if let Some(before) = before.strip_suffix('\\') {
-                filled.extend([before, written]);
-                continue;
+    /// Keeps what the placeholders gave out of every later message of this process.
+    pub fn conceal_values(&self, app: &AppSpec) {
+        for (option, written, value) in &self.filled {
+            // Topics, groups, addresses and numbers are public in Kafka anyway, and messages would be useless without.
+            let names_a_topic = app.also_reads.iter().chain(app.also_writes).any(|topic| topic == option);
+            let is_common = common::ALL.iter().any(|common| common.name == option);
+            let is_public = match declared(app, option).map(|spec| spec.kind) {
+                Some(Kind::Expression) => false,
+                Some(Kind::Text | Kind::List) => is_common || names_a_topic,
+                Some(_) => true,
+                None => {
+                    [common::KAFKA, common::TOPIC].iter().any(|family| option.starts_with(family))
+                        && !is_secret(app, option)
+                }
+            };
+            if !is_public {
+                secret::conceal_as(value, written);
             }
-            let inside = &written[2..end];
-            let (name, default) =
-                inside.split_once(':').map_or((inside, None), |(name, default)| (name, Some(default)));
-            let relaxed = name.to_ascii_uppercase().replace(['.', '-'], "_");
-            let value = environment.get(name).or_else(|| environment.get(&relaxed));
-            self.filled.extend(value.map(|value| (option.to_owned(), written.to_owned(), value.clone())));
-            let value = value.map(String::as_str).or(default);
+        }
+    }
+
+    fn fill(&mut self, option: &str, text: &str, environment: &Environment) -> String {
+        let mut filled = String::new();
+        for part in placeholder::parts(text) {
+            let placeholder = match part {
+                Part::Text(text) => {
+                    filled += text;
+                    continue;
+                }
+                Part::Placeholder(placeholder) => placeholder,
+            };
+            let (name, variable) = (placeholder.name, placeholder.variable());
+            let value = environment.get(name).or_else(|| environment.get(&variable));
+            // A default may be a secret itself, so it is left out of what stands for the value.
+            self.filled.extend(value.map(|value| (option.to_owned(), format!("${{{name}}}"), value.clone())));
+            let value = value.map(String::as_str).or(placeholder.default);
             if value.is_none() {
                 let message = format!(
-                    "{relaxed} is not set; set it, give a default as ${{{name}:default}}, or write \\${{ for the text itself"
+                    "{variable} is not set; set it, give a default as ${{{name}:default}}, or write \\${{ for the text itself"
                 );
                 self.unresolved.push(OptionError::new(option, message));
             }
-            filled.extend([before, value.unwrap_or(written)]);
+            filled += value.unwrap_or(placeholder.written);
         }
-        filled + rest
+        filled
     }
 }

@@ -75,7 +75,7 @@ impl Queryable {
     }
 
     fn admits(&self, headers: &HeaderMap) -> bool {
-        self.queries.token.as_ref().is_none_or(|token| bearer::is_offered(token, headers))
+        self.queries.token.as_ref().is_none_or(|token| bearer::is_offered(token.expose(), headers))
     }
 
     async fn page(&self, request: &Request) -> Result<Page, String> {
@@ -113,7 +113,8 @@ impl Queryable {
             }
             (None, Some(owners)) => {
                 let target = request.target_for(&self.group, partition);
-                let body = owners.ask(partition, &target, self.queries.token.as_deref()).await?;
+                let token = self.queries.token.as_ref().map(|token| token.expose().as_str());
+                let body = owners.ask(partition, &target, token).await?;
                 serde_json::from_slice(&body).map_err(|error| format!("the owner of partition {partition}: {error}"))
             }
             (None, None) => Err(format!("partition {partition} is not on this instance, or is being restored")),
@@ -123,14 +124,22 @@ impl Queryable {
 
 type Apps = State<Arc<[Arc<Queryable>]>>;
 
-pub(crate) fn routes(apps: Vec<Arc<Queryable>>) -> Router {
-    let handler =
-        get(async |State(apps): Apps, uri: Uri, headers: HeaderMap| respond(answer(&apps, &uri, &headers).await));
+/// The listener's address decides whether a token is needed. The client's would not do, since a proxy beside the app
+/// makes every client look local.
+pub(crate) fn routes(apps: Vec<Arc<Queryable>>, is_on_loopback: bool) -> Router {
+    let handler = get(move |State(apps): Apps, uri: Uri, headers: HeaderMap| async move {
+        respond(answer(&apps, is_on_loopback, &uri, &headers).await)
+    });
     let routes = ["/state", "/state/", "/state/{*key}"].into_iter();
     routes.fold(Router::new(), |router, path| router.route(path, handler.clone())).with_state(apps.into())
 }
 
-async fn answer(apps: &[Arc<Queryable>], uri: &Uri, headers: &HeaderMap) -> Result<String, Refusal> {
+async fn answer(
+    apps: &[Arc<Queryable>],
+    is_on_loopback: bool,
+    uri: &Uri,
+    headers: &HeaderMap,
+) -> Result<String, Refusal> {
     let request = Request::parse(uri).map_err(|reason| (StatusCode::BAD_REQUEST, reason))?;
     let app = apps
         .iter()
@@ -140,7 +149,11 @@ async fn answer(apps: &[Arc<Queryable>], uri: &Uri, headers: &HeaderMap) -> Resu
             let known = if labels.is_empty() { "none".to_owned() } else { labels.join(", ") };
             (StatusCode::NOT_FOUND, format!("no such app has state to query here; those that have: {known}"))
         })?;
-    if !app.admits(headers) {
+    if app.queries.token.is_none() && !is_on_loopback {
+        let reason =
+            "other hosts can reach this port, so state is served only with a token; start the app with --state-token";
+        return Err((StatusCode::FORBIDDEN, reason.to_owned()));
+    } else if !app.admits(headers) {
         return Err((StatusCode::UNAUTHORIZED, "send the --state-token as `Authorization: Bearer …`".to_owned()));
     } else if request.picks_windows() && !app.queries.is_windowed {
         return Err((StatusCode::BAD_REQUEST, "`since` and `until` pick windows, and this app has none".to_owned()));

@@ -3,10 +3,13 @@
 mod headers;
 mod task;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use leat_core::app::{CaughtUp, Input, OtherInput, SharedView, Stateful, Store, View, repartition_topic};
 use leat_core::options::FromOption;
+use leat_core::secret;
 use leat_core::{Message, Rejection};
 
 use self::headers::Upstream;
@@ -74,11 +77,13 @@ impl Stage {
 
     /// Whether state is empty, or was made under options that give it the same meaning.
     pub fn agrees_with(&self, state: &dyn View) -> bool {
-        self.stateful().zip(state.get(FINGERPRINT_KEY)).is_none_or(|(declared, before)| before == declared.fingerprint)
+        self.stateful()
+            .zip(state.get(FINGERPRINT_KEY))
+            .is_none_or(|(declared, before)| is_same_fingerprint(&before, &declared.fingerprint))
     }
 
     /// A task on a store that has been restored. `global` is the committed state of the task that reads the global
-    /// table. It fails, with the mend, if the state was made under options that gave it another meaning.
+    /// table. It fails, with the fix, if the state was made under options that gave it another meaning.
     pub fn task_with_store(
         self: &Arc<Self>,
         mut store: Box<dyn Store>,
@@ -89,19 +94,36 @@ impl Stage {
         let before = store.get(FINGERPRINT_KEY);
         store.check()?;
         match before {
-            None => store.put(FINGERPRINT_KEY, now.clone().into()).map_err(|refusal| refusal.reason)?,
-            Some(before) if before == now => {}
-            Some(before) => {
+            Some(before) if !is_same_fingerprint(&before, now) => {
                 return Err(format!(
-                    "the state of {group} was made by `{}`, and means nothing to `{now}`; put the options back, or \
+                    "the state of {group} was made by `{}`, and means nothing to `{}`; put the options back, or \
                      discard the state and read the input again with `leat offsets reset {group} --to-earliest`",
-                    String::from_utf8_lossy(&before)
+                    secret::conceal(&String::from_utf8_lossy(&before)),
+                    stored_fingerprint(now)
                 ));
             }
+            Some(before) if before == stored_fingerprint(now) => {}
+            _ => store.put(FINGERPRINT_KEY, stored_fingerprint(now).into()).map_err(|refusal| refusal.reason)?,
         }
         let task = StatefulTask::durable(stage, store, global, self.repartition_topic().map(Arc::from));
         Ok(self.task_of(Some(task)))
     }
+}
+
+/// The changelog must not hold what placeholders gave. A digest of the whole then tells whether that has changed.
+fn stored_fingerprint(fingerprint: &str) -> String {
+    match secret::conceal(fingerprint) {
+        Cow::Borrowed(plain) => plain.to_owned(),
+        Cow::Owned(concealed) => concealed + &digest_of(fingerprint),
+    }
+}
+
+fn is_same_fingerprint(stored: &[u8], fingerprint: &str) -> bool {
+    stored == fingerprint.as_bytes() || stored.ends_with(digest_of(fingerprint).as_bytes())
+}
+
+fn digest_of(fingerprint: &str) -> String {
+    format!(" (SHA-256 {})", BASE64_STANDARD.encode(openssl::sha::sha256(fingerprint.as_bytes())))
 }
 
 impl Task {

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use leat_core::placeholder;
+
 use super::{Plan, PlannedApp};
 
 /// `--topic.<property>` is a setting of the topics that an app creates.
@@ -35,8 +37,8 @@ pub(super) fn agree(plan: &mut Plan) {
         wishes(app).for_each(|setting| wish(topic, setting));
     }
     // Another app may lack the variable that a placeholder names.
-    agreed.values_mut().for_each(|settings| settings.retain(|_, value| !value.contains("${")));
-    agreed.retain(|topic, settings| !topic.contains("${") && !settings.is_empty());
+    agreed.values_mut().for_each(|settings| settings.retain(|_, value| !placeholder::is_in(value)));
+    agreed.retain(|topic, settings| !placeholder::is_in(topic) && !settings.is_empty());
     for app in &mut plan.apps {
         let topics = app.all_inputs().chain(app.output());
         let own: BTreeMap<_, _> = topics.filter_map(|topic| agreed.get_key_value(topic)).collect();

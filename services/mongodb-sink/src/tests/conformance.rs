@@ -54,14 +54,7 @@ impl Store for Collection {
         if self.fail_points.is_none() {
             self.fail_points = Some(FAIL_POINT.lock().await);
         }
-        let (db, mode) = (
-            &self.db,
-            if is_on {
-                always()
-            } else {
-                doc! { "times": 0 }
-            },
-        );
+        let (db, mode) = (&self.db, if is_on { "alwaysOn" } else { "off" });
         match outage {
             "missing right" => {
                 db.run(doc! { "updateUser": "readWrite", "roles": [if is_on { "read" } else { "readWrite" }] }).await;

@@ -142,11 +142,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
         }
     };
     let rekey = on.filter(|_| other.kind != OtherKind::GlobalTable);
-    let queries = if other.kind == OtherKind::Table {
-        common::queries(options, table::answer, false)?
-    } else {
-        common::refuse(options, &[STATE_TOKEN], "only a join with a --table answers queries").map(|()| None)?
-    };
+    let queries = common::queries(options, table::answer, false)?.filter(|_| other.kind == OtherKind::Table);
     Ok(App::Stateful(Box::new(Stateful {
         rekey: rekey.map(|on| clones_of(Rekey { on, time, keeps_unmatched })),
         has_windows: other.kind == OtherKind::Stream,

@@ -82,7 +82,7 @@ fn records_of_two_streams_leave_the_state() {
 
 #[test]
 fn each_side_has_a_format_of_its_own() {
-    let mut rig = Rig::new(&JOIN, "--table=t --other-format=int --expression=payload * #other");
+    let mut rig = Rig::new(&JOIN, "--table=t --other-format=int --expression=payload.repeat(#other)");
     assert_eq!(rig.other("k \0\0\0\x03 1; k 3 2") + &rig.main("k ab 3"), "k ababab 3");
     assert!(rig.dead[0].1.starts_with("--other-format=int needs"));
 }

@@ -65,6 +65,17 @@ async fn a_stream_and_a_table_each_show_their_value() {
 }
 
 #[tokio::test]
+async fn a_port_that_other_hosts_can_reach_serves_state_only_with_a_token() {
+    for (options, status) in [("", 403), ("--state-token=secret", 200)] {
+        let mut rig = Rig::new(&TABLE, options);
+        let (_, state) = serve_rig(&mut rig, 0, None).await;
+        let url = admin::serve([0, 0, 0, 0].into(), 0, Arc::new([]), vec![state]).await.unwrap();
+        let (answered, body) = get(&url.replace("http://0.0.0.0", "127.0.0.1"), "/state").await;
+        assert!(answered == status && body.to_string().contains("--state-token") == (status == 403), "{body}");
+    }
+}
+
+#[tokio::test]
 async fn only_committed_state_is_shown_and_only_with_the_token() {
     let mut rig = Rig::new(&TABLE, "--state-token=secret");
     let (address, _) = serve_rig(&mut rig, 0, None).await;
