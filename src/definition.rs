@@ -10,7 +10,7 @@ use leat_runtime::options::{self, common};
 use leat_topology::{Arguments, FileKind, Plan, PlannedApp, Report, Topology, properties};
 
 use crate::apps::CATALOG;
-use crate::error::Error;
+use crate::error::{Error, heed};
 
 #[derive(clap::Args)]
 pub struct Definition {
@@ -105,17 +105,21 @@ pub fn configure(app: &PlannedApp, arguments: &Arguments, report: &mut Report) -
 }
 
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let read = match path.to_str() {
-        Some("-") => std::io::stdin().read_to_string(&mut text),
-        _ => std::fs::File::open(path).and_then(|mut file| file.read_to_string(&mut text)),
+        Some("-") => std::io::stdin().read_to_end(&mut bytes),
+        _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
-    read.map(|_| text).map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))
+    let text = read.map_err(|error| error.to_string()).and_then(|_| leat_core::text::decode(&bytes));
+    text.map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))
 }
 
 /// Those of `--properties-file`, under those of `--properties`.
 pub fn read_properties(file: Option<&Path>, text: Option<&str>) -> Result<Arguments, Error> {
-    let layers = [file.map(options::read_file), text.map(properties::split)].into_iter().flatten();
+    let mut report = Report::default();
+    let from_file = file.map(|path| options::read_file(path, &mut report));
+    heed(&report)?;
+    let layers = [from_file, text.map(properties::split)].into_iter().flatten();
     Ok(layers.collect::<Result<Vec<_>, _>>().map_err(Error::Usage)?.into_iter().flatten().collect())
 }
 

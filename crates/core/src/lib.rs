@@ -11,6 +11,7 @@ pub mod options;
 pub mod placeholder;
 mod record;
 pub mod secret;
+pub mod text;
 pub mod topic;
 pub mod wire;
 

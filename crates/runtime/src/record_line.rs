@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use indexmap::IndexMap;
 use leat_core::wire::{self, HeaderValue};
-use leat_core::{Position, Record, without_bom};
+use leat_core::{Position, Record, text};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -64,10 +64,16 @@ impl RecordLine {
 
     /// Each line that is not blank, with its number. An error names the line.
     pub fn read_all(text: &str) -> impl Iterator<Item = Result<(usize, Self, Record), String>> {
-        let lines = without_bom(text).lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+        let lines = text::lines(text).zip(1..).filter(|(line, _)| !line.trim().is_empty());
         lines.map(|(line, number)| {
-            let parsed = serde_json::from_str::<Self>(line).map_err(|error| {
-                let cause = error.to_string().replace(" at line 1 ", " at ");
+            // serde would take an array for the fields in their order.
+            let parsed = match line.trim_start().starts_with('{') {
+                true => {
+                    serde_json::from_str::<Self>(line).map_err(|error| error.to_string().replace(" at line 1 ", " at "))
+                }
+                false => Err("it is not a JSON object".to_owned()),
+            };
+            let parsed = parsed.map_err(|cause| {
                 format!(r#"{cause}; a line is a record such as {{"topic": "t", "key": "k", "value": {{"id": 1}}}}"#)
             });
             let read = parsed.and_then(|line| line.record().map(|record| (number, line, record)));
@@ -258,6 +264,8 @@ mod tests {
     #[test]
     fn a_wrong_line_is_named_with_the_mend() {
         assert!(read("\u{feff}\r\n{\"id\": 1}\r\n").unwrap_err().starts_with("line 2: unknown field `id`"));
+        assert!(read("{\"value\": 1}\r{\"value\": 2}\r").is_ok());
+        assert!(read(r#"[{"value": 1}]"#).unwrap_err().starts_with("line 1: it is not a JSON object"));
         assert!(read(r#"{"value": 1, "timestamp": "01/02/2025"}"#).unwrap_err().contains("milliseconds"));
         assert_eq!(read(r#"{"value": 1, "timestamp": "1970-01-01 01:00:01+01:00"}"#).unwrap().1.timestamp, Some(1000));
     }

@@ -13,6 +13,7 @@ pub mod secrets;
 mod stream_apps;
 mod syntax;
 mod value;
+pub mod yaml;
 
 pub use file::FileKind;
 pub use parser::parse;

@@ -1,14 +1,11 @@
 //! Flags win over the environment, which wins over the file.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use config::{Source, ValueKind};
 use leat_core::app::AppSpec;
-use leat_core::without_bom;
 use leat_topology::{Arguments, Report, Translation};
 
-use super::{common, translate};
+use super::{common, read_file, translate};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -57,7 +54,7 @@ pub fn gather(
     let mut upper = from_environment(app, environment);
     upper.extend(declared(app, flags, place, report));
     let Some(path) = upper.get(common::CONFIG.name) else { return upper };
-    let file = read_file(path.as_ref()).map_err(|error| report.error(place, common::CONFIG.error(error)));
+    let file = read_file(path.as_ref(), report).map_err(|error| report.error(place, common::CONFIG.error(error)));
     let mut all = declared(app, &file.unwrap_or_default(), place, report);
     all.extend(upper);
     all
@@ -100,40 +97,4 @@ fn from_environment(app: &AppSpec, environment: &Environment) -> Arguments {
     // With a Service called `kafka` or `leat-kafka`, KAFKA_SERVICE_HOST and the like appear too.
     let is_service_link = |name: &str| ["kafka.service.", "kafka.port"].iter().any(|start| name.starts_with(start));
     spring.chain(own).filter(|(name, _)| !is_service_link(name)).filter_map(set).collect()
-}
-
-/// Reads a file of options or deployment properties. Nested keys are joined with dots, and lists with commas.
-pub fn read_file(path: &Path) -> Result<Arguments, String> {
-    let failed = |error: &dyn std::fmt::Display| format!("cannot read {}: {error}", path.display());
-    let text = std::fs::read_to_string(path).map_err(|error| failed(&error))?;
-    let text = without_bom(&text);
-    let format = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("yaml" | "yml") => config::FileFormat::Yaml,
-        Some("json") => config::FileFormat::Json,
-        Some("toml") => config::FileFormat::Toml,
-        Some("properties") => {
-            return Ok(leat_steps::properties::parse(text).map_err(|error| failed(&error))?.into_iter().collect());
-        }
-        _ => return Err(failed(&"its name must end in .yaml, .yml, .json, .toml or .properties")),
-    };
-    // Only the first line of the error is shown: the others quote the file, which may hold secrets.
-    let table = config::File::from_str(text, format).collect();
-    let table = table.map_err(|error| failed(&error.to_string().lines().next().unwrap_or_default()))?;
-    let mut arguments = Arguments::new();
-    table.into_iter().for_each(|(name, value)| flatten(name, value.kind, &mut arguments));
-    arguments.sort_keys();
-    Ok(arguments)
-}
-
-fn flatten(name: String, value: ValueKind, arguments: &mut Arguments) {
-    match value {
-        ValueKind::Nil => {}
-        ValueKind::Table(table) => {
-            table.into_iter().for_each(|(key, value)| flatten(format!("{name}.{key}"), value.kind, arguments))
-        }
-        ValueKind::Array(items) => {
-            drop(arguments.insert(name, items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")))
-        }
-        scalar => drop(arguments.insert(name, scalar.to_string())),
-    }
 }
