@@ -1,6 +1,6 @@
 //! HTTP into Kafka. What needs no broker is tested in the service itself.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use leat_harness::{Kafka, Process, Signal, http, unique, until};
@@ -112,6 +112,35 @@ fn twenty_thousand_short_connections_leave_nothing_behind() {
         "{memory} MiB, then {}",
         app.memory("VmRSS")
     );
+}
+
+#[test]
+fn a_kept_connection_holds_little_memory_however_large_its_last_body_was() {
+    // Few enough for the usual limit of 1,024 open files.
+    const CONNECTIONS: usize = 400;
+    let (_, _, app) = ingest(&[], &[]);
+    let address = app.url().replace("http://", "").replace('/', "");
+    let request = format!("POST / HTTP/1.1\r\nhost: x\r\ncontent-length: 100000\r\n\r\n{}", text_of(100_000));
+    let send = |_| {
+        let mut connection = TcpStream::connect(&address).unwrap();
+        connection.write_all(request.as_bytes()).unwrap();
+        connection
+    };
+    let ten_answered = |_| {
+        let connections: Vec<_> = (0..10).map(send).collect();
+        for mut connection in &connections {
+            let mut status = [0; 12];
+            connection.read_exact(&mut status).unwrap();
+            assert_eq!(&status, b"HTTP/1.1 202");
+        }
+        connections
+    };
+    // The first connections may have large buffers, and the producer's have yet to grow.
+    let _first: Vec<_> = (0..10).map(ten_answered).collect();
+    let before = app.memory("VmRSS");
+    let _kept: Vec<_> = (0..CONNECTIONS / 10).map(ten_answered).collect();
+    let kib_each = (app.memory("VmRSS") - before) * 1024.0 / CONNECTIONS as f64;
+    assert!(kib_each < 36.0, "{kib_each} KiB");
 }
 
 #[test]

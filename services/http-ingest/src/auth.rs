@@ -20,12 +20,13 @@ impl Credentials {
     pub fn from_options(given: &Options) -> Result<Option<Self>, OptionError> {
         let tokens = options::secrets(given, &options::BEARER_TOKENS)?;
         let logins = options::secrets(given, &options::BASIC_AUTH)?;
+        let (tokens, logins) = (tokens.expose(), logins.expose());
         if !logins.iter().all(|login| login.split_once(':').is_some_and(|(_, password)| !password.is_empty())) {
             return Err(options::BASIC_AUTH.error("each item must be USER:PASSWORD, and can hold no comma"));
         }
         let digests = |secrets: &[String]| secrets.iter().map(|secret| sha256(secret.as_bytes())).collect();
         let is_open = tokens.is_empty() && logins.is_empty();
-        Ok((!is_open).then(|| Self { tokens: digests(&tokens), logins: digests(&logins) }))
+        Ok((!is_open).then(|| Self { tokens: digests(tokens), logins: digests(logins) }))
     }
 
     pub fn check(&self, headers: &HeaderMap) -> Result<(), Refusal> {

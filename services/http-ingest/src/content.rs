@@ -27,6 +27,15 @@ pub struct Payload<'a> {
     pub content_type: Option<Cow<'a, str>>,
 }
 
+/// What becomes of a URL-encoded form.
+#[derive(Clone, Copy)]
+pub enum Forms {
+    Kept,
+    AsJson,
+    /// The form only wraps a JSON document, which is in this field.
+    JsonInField(&'static str),
+}
+
 /// What a request says of its body.
 pub struct ContentType<'a> {
     declared: Option<&'a str>,
@@ -48,9 +57,12 @@ impl<'a> ContentType<'a> {
         BATCHES.iter().any(|batch| self.essence.eq_ignore_ascii_case(batch))
     }
 
-    pub fn decode(&self, bytes: Vec<u8>, converts_forms: bool) -> Result<Payload<'a>, Refusal> {
-        if converts_forms && self.essence.eq_ignore_ascii_case(FORM) && !looks_like_json(&bytes) {
-            return form_as_json(&bytes, self.charset);
+    pub fn decode(&self, bytes: Vec<u8>, forms: Forms) -> Result<Payload<'a>, Refusal> {
+        let is_form = || self.essence.eq_ignore_ascii_case(FORM) && !looks_like_json(&bytes);
+        match forms {
+            Forms::AsJson if is_form() => return form_as_json(&bytes, self.charset),
+            Forms::JsonInField(name) if is_form() => return json_in_field(&bytes, self.charset, name),
+            _ => {}
         }
         if self.charset == UTF_8 {
             return Ok(Payload { bytes, content_type: self.declared.map(Cow::Borrowed) });
@@ -87,7 +99,7 @@ fn looks_like_json(bytes: &[u8]) -> bool {
     matches!(without_bom(bytes).trim_ascii_start().first(), Some(b'{' | b'['))
 }
 
-pub fn without_bom(bytes: &[u8]) -> &[u8] {
+fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
@@ -97,6 +109,20 @@ pub fn query_as_json(query: Option<&str>) -> Result<Payload<'static>, Refusal> {
 
 /// A JSON object with a list of values for each field, as Data Flow writes it.
 fn form_as_json(form: &[u8], charset: &'static Encoding) -> Result<Payload<'static>, Refusal> {
+    let bytes = serde_json::to_vec(&fields(form, charset)?).map_err(|error| Refusal::bad_request(error.to_string()))?;
+    Ok(Payload { bytes, content_type: Some(JSON.into()) })
+}
+
+fn json_in_field(form: &[u8], charset: &'static Encoding, name: &str) -> Result<Payload<'static>, Refusal> {
+    match fields(form, charset)?.swap_remove(name).unwrap_or_default().try_into() {
+        Ok::<[String; 1], _>([json]) => Ok(Payload { bytes: json.into_bytes(), content_type: Some(JSON.into()) }),
+        Err(_) => {
+            Err(Refusal::bad_request(format!("the form must have one field `{name}`; or send the body as {JSON}")))
+        }
+    }
+}
+
+fn fields(form: &[u8], charset: &'static Encoding) -> Result<IndexMap<String, Vec<String>>, Refusal> {
     let decode = |escaped: &[u8]| {
         let spaced: Vec<u8> = escaped.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
         let bytes = Cow::from(percent_decode(&spaced));
@@ -110,6 +136,5 @@ fn form_as_json(form: &[u8], charset: &'static Encoding) -> Result<Payload<'stat
         let (name, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         fields.entry(decode(name)?).or_default().push(decode(value)?);
     }
-    let bytes = serde_json::to_vec(&fields).map_err(|error| Refusal::bad_request(error.to_string()))?;
-    Ok(Payload { bytes, content_type: Some(JSON.into()) })
+    Ok(fields)
 }

@@ -1,7 +1,7 @@
 use axum::http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
     ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
-    ORIGIN, VARY,
+    ORIGIN, REFERER, VARY,
 };
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use leat_core::options::{OptionError, OptionSpec, Options};
@@ -20,7 +20,7 @@ pub struct Cors {
 impl Cors {
     pub fn from_options(given: &Options) -> Result<Self, OptionError> {
         let patterns = |spec: &OptionSpec| -> Result<Vec<WildMatch>, OptionError> {
-            let items: Vec<String> = given.require(spec)?;
+            let items: Vec<String> = given.get(spec)?.unwrap_or_default();
             Ok(items.iter().map(|item| WildMatch::new(&item.trim_end_matches('/').to_ascii_lowercase())).collect())
         };
         let origins = patterns(&options::CORS_ORIGINS)?;
@@ -32,13 +32,14 @@ impl Cors {
         Ok(Self { origins, headers: patterns(&options::CORS_HEADERS)?, allows_credentials })
     }
 
-    /// The origin of the page that sent the request, if one did.
+    /// Refuses a request from a page that is not allowed. Returns its `Origin` header, if it has one.
     pub fn check<'a>(&self, request: &'a HeaderMap) -> Result<Option<&'a HeaderValue>, Refusal> {
-        match request.get(ORIGIN) {
-            Some(origin) if !is_among(&self.origins, origin.as_bytes()) => {
-                Err(forbid(format!("the origin {origin:?} is not in --cors.allowed-origins")))
+        let origin = request.get(ORIGIN);
+        match origin.map(HeaderValue::as_bytes).or_else(|| origin_of_plain_get(request)) {
+            Some(page) if !is_among(&self.origins, page) => {
+                Err(forbid(format!("the origin \"{}\" is not in --cors.allowed-origins", page.escape_ascii())))
             }
-            origin => Ok(origin),
+            _ => Ok(origin),
         }
     }
 
@@ -66,6 +67,15 @@ impl Cors {
             response.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
         }
     }
+}
+
+/// A page's images, links and GET forms send no `Origin`. Browsers mark them with `Sec-Fetch-Site`, which is `none`
+/// only for an address that the user typed, and name the page in `Referer` unless it hides itself.
+fn origin_of_plain_get(request: &HeaderMap) -> Option<&[u8]> {
+    request.get("sec-fetch-site").filter(|site| *site != "none")?;
+    let referer = request.get(REFERER).map_or(&b"null"[..], HeaderValue::as_bytes);
+    let path = referer.iter().enumerate().filter(|(_, byte)| **byte == b'/').nth(2);
+    Some(path.map_or(referer, |(start, _)| &referer[..start]))
 }
 
 fn is_among(patterns: &[WildMatch], name: &[u8]) -> bool {

@@ -16,16 +16,15 @@ use tokio::time::timeout;
 
 use crate::auth::Credentials;
 use crate::batch::{self, Records};
-use crate::body::{self, Compression};
-use crate::content::{self, ContentType};
+use crate::content::{self, ContentType, Forms};
 use crate::cors::Cors;
 use crate::limits::{InFlight, Limits, RateLimit, Share};
 use crate::mapping::{self, Mapping};
-use crate::options;
 use crate::path::PathPattern;
 use crate::pending::Pending;
 use crate::refusal::Refusal;
 use crate::signature::{self, IdSource, Verifier};
+use crate::{body, cloud_events, options};
 
 pub struct Endpoint {
     pub path: PathPattern,
@@ -38,13 +37,13 @@ pub struct Endpoint {
     verifier: Option<Verifier>,
     rate_limit: Option<RateLimit>,
     in_flight: Arc<InFlight>,
-    converts_forms: bool,
+    forms: Forms,
     id_source: Option<IdSource>,
     mapping: Mapping,
 }
 
 impl Endpoint {
-    pub fn from_options(given: &Options, mapping: Mapping) -> Result<Self, OptionError> {
+    pub fn from_options(given: &Options, mut mapping: Mapping) -> Result<Self, OptionError> {
         let limits = Limits::from_options(given)?;
         let verifier = Verifier::from_options(given)?;
         let methods = methods(given, verifier.is_some())?;
@@ -53,6 +52,12 @@ impl Endpoint {
             Some(verifier) if given.given(options::ID_HEADER.name).is_none() => Some(verifier.id_source()),
             _ => options::header(given, &options::ID_HEADER)?.map(IdSource::Header),
         };
+        mapping.also_keep(verifier.as_ref().map_or(&[], Verifier::event_headers));
+        let forms = match verifier.as_ref().and_then(Verifier::form_field) {
+            Some(field) => Forms::JsonInField(field),
+            None if given.require::<String>(&options::FORM)? == "json" => Forms::AsJson,
+            None => Forms::Kept,
+        };
         Ok(Self {
             path: given.require(&options::PATH_PATTERN)?,
             allow: allow.parse().map_err(|error| options::METHODS.error(error))?,
@@ -60,7 +65,7 @@ impl Endpoint {
             credentials: Credentials::from_options(given)?,
             rate_limit: given.get(&options::RATE_LIMIT)?,
             in_flight: Arc::new(InFlight::from_options(given, &limits)?),
-            converts_forms: given.require::<String>(&options::FORM)? == "json",
+            forms,
             limits,
             methods,
             verifier,
@@ -104,6 +109,13 @@ impl Endpoint {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, reason).with_header(ALLOW, self.allow.clone()));
         }
         self.credentials.iter().try_for_each(|credentials| credentials.check(&head.headers))?;
+        if head.method == Method::GET {
+            body::expect_none(body, self.limits.read_timeout).await?;
+            // Health probes, crawlers and browsers send these. Many probes take only 200 for healthy.
+            if head.uri.query().is_none_or(|query| query.bytes().all(|byte| byte == b'&')) {
+                return Ok("no record was made; POST a body, or give a query\n".into_response());
+            }
+        }
 
         let mut share = self.in_flight.admit()?;
         let content_type = ContentType::of(&head.headers)?;
@@ -124,15 +136,15 @@ impl Endpoint {
         share: &mut Share,
     ) -> Result<Vec<u8>, Refusal> {
         let claim = self.verifier.as_ref().map(|verifier| verifier.claim(&head.headers)).transpose()?;
-        let compression = Compression::of(&head.headers)?;
+        let compression = body::compression(&head.headers)?;
         let limit = if content_type.is_batch() { self.limits.for_batch() } else { self.limits.for_body() };
-        let sent = body::read(body, limit, compression.overhead(limit), share, self.limits.read_timeout).await?;
+        let sent = body::read(body, limit, compression.overhead(limit.bytes), share, self.limits.read_timeout).await?;
         if let Some((verifier, claim)) = self.verifier.as_ref().zip(claim) {
             verifier.verify(&claim, &sent, now_ms())?;
         }
         // Only now, so that strangers cannot use up the rate.
         self.rate_limit.iter().try_for_each(|limit| limit.take(Instant::now()))?;
-        compression.undo(sent, limit)
+        body::decompress(sent, compression, limit)
     }
 
     fn records(
@@ -143,11 +155,12 @@ impl Endpoint {
         share: &mut Share,
     ) -> Result<Records, Refusal> {
         let is_batch = content_type.is_batch() && head.method != Method::GET;
-        // A signature does not cover the query.
-        let is_query = (head.method == Method::GET || bytes.is_empty()) && !is_batch && self.verifier.is_none();
+        // A signature does not cover the query, and the data of a CloudEvent is its body even if that is empty.
+        let is_query = head.method == Method::GET
+            || (bytes.is_empty() && !is_batch && self.verifier.is_none() && !cloud_events::is_binary(&head.headers));
         let payload = match is_query {
             true => content::query_as_json(head.uri.query())?,
-            false => content_type.decode(bytes, self.converts_forms)?,
+            false => content_type.decode(bytes, self.forms)?,
         };
         let event_id;
         let id = match &self.id_source {

@@ -3,6 +3,7 @@
 mod auth;
 mod batch;
 mod body;
+mod cloud_events;
 mod content;
 mod cors;
 mod endpoint;
@@ -13,6 +14,7 @@ mod metrics;
 mod options;
 mod path;
 mod pending;
+mod read_size;
 mod refusal;
 mod server;
 mod signature;

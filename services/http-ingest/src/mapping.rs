@@ -1,17 +1,20 @@
 //! Which parts of a request become a record's key and headers.
 
+use std::borrow::Cow;
+
 use axum::http::header::{self, HOST};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName};
 use bytes::Bytes;
 use leat_core::options::{OptionError, OptionSpec, Options};
+use leat_core::secret::{MASK, is_secret_name, mask_urls};
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Record, id};
 use smallvec::SmallVec;
 use wildmatch::WildMatch;
 
-use crate::options;
 use crate::refusal::Refusal;
+use crate::{cloud_events, options};
 
 /// Spring's standard request headers, less credentials and those that only describe the transfer.
 const STANDARD: [&str; 21] = [
@@ -59,35 +62,59 @@ const MAX_ID_BYTES: usize = 255;
 pub struct Mapping {
     pub key_header: Option<HeaderName>,
     /// Each with the spelling to write, since Spring's expressions mind letter case.
-    named: HeaderMap<String>,
+    named: HeaderMap<(String, Credentials)>,
     patterns: Vec<WildMatch>,
+    credentials_in_url: Credentials,
     scheme: &'static str,
+}
+
+/// What becomes of credentials in a header. They are kept only if the user named that very header.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Credentials {
+    Kept,
+    Masked,
 }
 
 impl Mapping {
     pub fn from_options(given: &Options, key_header: &OptionSpec, mapped: &OptionSpec) -> Result<Self, OptionError> {
-        let (mut named, mut patterns) = (HeaderMap::default(), Vec::new());
-        let items: Vec<String> = given.require(mapped)?;
-        let names = items.iter().flat_map(|item| match item.eq_ignore_ascii_case("HTTP_REQUEST_HEADERS") {
-            true => STANDARD.to_vec(),
-            false => vec![item.as_str()],
-        });
-        for spelling in names.chain(["traceparent", "tracestate"]) {
-            let name = options::header_name(spelling, mapped)?;
-            if spelling.starts_with('!') {
+        let mut mapping = Self {
+            key_header: options::header(given, key_header)?,
+            named: HeaderMap::default(),
+            patterns: Vec::new(),
+            credentials_in_url: Credentials::Masked,
+            scheme: if given.given(options::TLS_CERT.name).is_some() { "https" } else { "http" },
+        };
+        for spelling in given.require::<Vec<String>>(mapped)? {
+            let name = options::header_name(&spelling, mapped)?;
+            if spelling.eq_ignore_ascii_case("HTTP_REQUEST_HEADERS") {
+                mapping.also_keep(&STANDARD);
+            } else if spelling.eq_ignore_ascii_case(REQUEST_URL) {
+                mapping.credentials_in_url = Credentials::Kept;
+            } else if spelling.starts_with('!') {
                 return Err(mapped.error(format!("{spelling:?} cannot exclude a header; list those to keep")));
             } else if spelling.contains('*') {
-                patterns.push(WildMatch::new(name.as_str()));
+                mapping.patterns.push(WildMatch::new(name.as_str()));
             } else if name == header::CONTENT_TYPE || spelling.eq_ignore_ascii_case(wire::CONTENT_TYPE) {
                 // It is kept anyway, and Data Flow definitions have to name it.
             } else if is_reserved(name.as_str()) {
                 return Err(mapped.error(format!("{spelling:?} is a header that only apps may set")));
             } else {
-                named.insert(name, spelling.to_owned());
+                mapping.named.insert(name, (spelling, Credentials::Kept));
             }
         }
-        let scheme = if given.given(options::TLS_CERT.name).is_some() { "https" } else { "http" };
-        Ok(Self { key_header: options::header(given, key_header)?, named, patterns, scheme })
+        // Tracing libraries look for these in lower case, however the option spells them.
+        for name in ["traceparent", "tracestate"] {
+            mapping.named.insert(name, (name.to_owned(), Credentials::Kept));
+        }
+        Ok(mapping)
+    }
+
+    /// Adds headers that the user did not name. Of these only `Referer` can hold a credential, so only it is searched.
+    pub fn also_keep(&mut self, spellings: &[&str]) {
+        for (&spelling, name) in spellings.iter().filter_map(|text| Some((text, text.parse::<HeaderName>().ok()?))) {
+            let credentials = if name == header::REFERER { Credentials::Masked } else { Credentials::Kept };
+            self.named.entry(name).or_insert_with(|| (spelling.to_owned(), credentials));
+        }
     }
 
     /// A record with all but its value.
@@ -101,28 +128,46 @@ impl Mapping {
             id::set_chosen(&mut record, id);
         }
 
+        let attributes = cloud_events::attributes(&head.headers)?;
         let mut values = SmallVec::<[(&str, HeaderValue<'_>); 12]>::new();
         for name in head.headers.keys() {
-            values.extend(self.spelling(name).map(|spelling| (spelling, value(&head.headers, name))));
+            if let Some((spelling, credentials)) = self.rule(name)
+                && !attributes.iter().any(|(attribute, _)| attribute == spelling)
+            {
+                values.push((spelling, value(&head.headers, name, credentials)));
+            }
         }
-        values.extend(content_type.map(|content_type| (wire::CONTENT_TYPE, HeaderValue::text(content_type))));
+        values.extend(attributes.iter().map(|(name, value)| (name.as_str(), HeaderValue::text(value))));
+        if let Some(content_type) = content_type {
+            values.push((wire::CONTENT_TYPE, HeaderValue::text(content_type)));
+            if !attributes.is_empty() || cloud_events::is_structured(content_type) {
+                values.push((cloud_events::CONTENT_TYPE, HeaderValue::text(content_type)));
+            }
+        }
         values.push((REQUEST_URL, HeaderValue::text(self.url(head))));
         values.push((REQUEST_METHOD, HeaderValue::text(head.method.as_str())));
         wire::set(&mut record.headers, &values);
         Ok(record)
     }
 
-    fn spelling<'a>(&'a self, name: &'a HeaderName) -> Option<&'a str> {
-        self.named.get(name).map(String::as_str).or_else(|| {
+    /// The spelling under which a header is kept, if it is.
+    fn rule<'a>(&'a self, name: &'a HeaderName) -> Option<(&'a str, Credentials)> {
+        self.named.get(name).map(|(spelling, credentials)| (spelling.as_str(), *credentials)).or_else(|| {
             let is_matched = self.patterns.iter().any(|pattern| pattern.matches(name.as_str()));
-            (is_matched && !ONLY_BY_NAME.contains(name) && !is_reserved(name.as_str())).then(|| name.as_str())
+            let is_kept = is_matched && !ONLY_BY_NAME.contains(name) && !is_reserved(name.as_str());
+            is_kept.then_some((name.as_str(), Credentials::Masked))
         })
     }
 
     fn url(&self, head: &Parts) -> String {
         let host = head.uri.authority().map(|authority| authority.as_str().rsplit('@').next().unwrap_or_default());
         let host = host.or_else(|| head.headers.get(HOST)?.to_str().ok()).unwrap_or_default();
-        [self.scheme, "://", host, head.uri.path_and_query().map_or("/", |url| url.as_str())].concat()
+        let url = [self.scheme, "://", host, head.uri.path_and_query().map_or("/", |url| url.as_str())].concat();
+        if self.credentials_in_url == Credentials::Masked && may_hold_credential(url.as_bytes()) {
+            mask_urls(&url)
+        } else {
+            url
+        }
     }
 }
 
@@ -143,10 +188,30 @@ pub fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Optio
 }
 
 /// Text, or a list for a repeated header.
-fn value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> HeaderValue<'a> {
-    let values: SmallVec<[&[u8]; 1]> = headers.get_all(name).iter().map(|value| value.as_bytes()).collect();
-    match values[..] {
-        [bytes] => str::from_utf8(bytes).map_or(HeaderValue::Bytes(bytes.into()), HeaderValue::text),
-        _ => HeaderValue::texts(values),
+fn value<'a>(headers: &'a HeaderMap, name: &HeaderName, credentials: Credentials) -> HeaderValue<'a> {
+    let shown = |bytes: &'a [u8]| match credentials {
+        Credentials::Masked if is_secret_name(name.as_str()) => Cow::Borrowed(MASK.as_bytes()),
+        Credentials::Masked if may_hold_credential(bytes) => mask_urls_in(bytes),
+        _ => Cow::Borrowed(bytes),
+    };
+    let mut values: SmallVec<[_; 1]> = headers.get_all(name).iter().map(|value| shown(value.as_bytes())).collect();
+    match &mut values[..] {
+        [only] => match std::mem::take(only) {
+            Cow::Borrowed(bytes) => str::from_utf8(bytes).map_or(HeaderValue::Bytes(bytes.into()), HeaderValue::text),
+            Cow::Owned(masked) => HeaderValue::text(String::from_utf8_lossy(&masked).into_owned()),
+        },
+        several => HeaderValue::texts(several.iter().map(|value| &value[..])),
     }
+}
+
+/// A quick test that spares most requests the search: a parameter has a `=`, and a password is followed by a `@`.
+fn may_hold_credential(text: &[u8]) -> bool {
+    text.contains(&b'=') || text.contains(&b'@')
+}
+
+/// A value with nothing to mask stays as it is, even if it is not UTF-8.
+fn mask_urls_in(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let text = String::from_utf8_lossy(bytes);
+    let masked = mask_urls(&text);
+    if masked == text { bytes.into() } else { masked.into_bytes().into() }
 }

@@ -1,5 +1,6 @@
 use axum::http::HeaderName;
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
+use leat_core::secret::Secret;
 
 pub const PREFIXES: &[&str] = &["http.", "http.supplier."];
 pub const IGNORED: &[&str] = &["server.tomcat.*", "server.netty.*", "server.shutdown", "server.http2.enabled"];
@@ -63,7 +64,8 @@ pub const PATH_PATTERN: OptionSpec = OptionSpec::new(
 pub const METHODS: OptionSpec = OptionSpec::new(
     "methods",
     Kind::List,
-    "The methods to take, of GET, POST, PUT and PATCH. The query parameters of a GET become its payload.",
+    "The methods to take, of GET, POST, PUT and PATCH. The query parameters of a GET become its payload, \
+     and without any it makes no record.",
 )
 .default("GET,POST");
 pub const KEY_HEADER: OptionSpec =
@@ -79,7 +81,8 @@ pub const MAPPED_HEADERS: OptionSpec = OptionSpec::new(
     "mapped-request-headers",
     Kind::List,
     "The request headers to keep, as names or `*` patterns; HTTP_REQUEST_HEADERS stands for the standard ones. \
-     The content type and trace headers are always kept, and credentials only if named outright.",
+     The content type, trace headers and CloudEvents attributes are always kept. Credentials, also those in `Referer` \
+     and `http_requestUrl`, are kept only in a header that is named outright.",
 )
 .default("HTTP_REQUEST_HEADERS");
 pub const USERNAME_MAPPED: OptionSpec = MAPPED_HEADERS.default("username");
@@ -166,9 +169,8 @@ pub const TLS_KEY: OptionSpec =
 pub const CORS_ORIGINS: OptionSpec = OptionSpec::new(
     "cors.allowed-origins",
     Kind::List,
-    "The origins whose pages may send requests, as names or `*` patterns. Leave it empty to allow none.",
-)
-.default("*");
+    "The origins whose pages may send requests, as names or `*` patterns. By default no page may.",
+);
 pub const CORS_HEADERS: OptionSpec =
     OptionSpec::new("cors.allowed-headers", Kind::List, "The headers that such pages may set.").default("*");
 pub const CORS_CREDENTIALS: OptionSpec =
@@ -186,9 +188,11 @@ pub fn header_name(name: &str, spec: &OptionSpec) -> Result<HeaderName, OptionEr
 }
 
 /// An empty list is refused: an unset variable must not leave the door open.
-pub fn secrets(given: &Options, spec: &OptionSpec) -> Result<Vec<String>, OptionError> {
-    match given.get::<Vec<String>>(spec)? {
-        Some(secrets) if secrets.is_empty() => Err(spec.error("is empty; give a value or leave the option out")),
+pub fn secrets(given: &Options, spec: &OptionSpec) -> Result<Secret<Vec<String>>, OptionError> {
+    match given.secret::<Vec<String>>(spec)? {
+        Some(secrets) if secrets.expose().is_empty() => {
+            Err(spec.error("is empty; give a value or leave the option out"))
+        }
         secrets => Ok(secrets.unwrap_or_default()),
     }
 }

@@ -18,6 +18,7 @@ use leat_core::app::Outlet;
 use openssl::ssl::SslAcceptor;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +27,7 @@ use crate::endpoint::Endpoint;
 use crate::handover::Handover;
 use crate::limits::Limits;
 use crate::metrics::Metrics;
+use crate::read_size::{LARGE_READERS, SmallReads};
 use crate::tls;
 
 /// How long a closing connection gets to send its last response.
@@ -49,6 +51,7 @@ struct Shared {
     metrics: Metrics,
     tls: Option<SslAcceptor>,
     protocols: Builder<TokioExecutor>,
+    large_readers: Arc<Semaphore>,
     is_leaving: AtomicBool,
 }
 
@@ -82,9 +85,15 @@ impl Server {
 
     pub async fn serve(self, endpoint: Endpoint, outlet: Outlet, stop: CancellationToken) {
         let Self { listener, handover, tls, metrics, .. } = self;
-        let limits = endpoint.limits;
-        let is_leaving = AtomicBool::new(false);
-        let shared = Arc::new(Shared { protocols: protocols(&limits), endpoint, outlet, metrics, tls, is_leaving });
+        let shared = Arc::new(Shared {
+            protocols: protocols(&endpoint.limits),
+            large_readers: Arc::new(Semaphore::new(LARGE_READERS)),
+            is_leaving: AtomicBool::new(false),
+            endpoint,
+            outlet,
+            metrics,
+            tls,
+        });
         let (mut connections, close) = (JoinSet::new(), CancellationToken::new());
         let offering = async {
             if let Some(handover) = &handover {
@@ -142,7 +151,8 @@ async fn accept(
 
 fn protocols(limits: &Limits) -> Builder<TokioExecutor> {
     // Above the stated limit, so that a request just past it is told why. hyper's own 431 has no body.
-    let head_size = (2 * limits.max_header_size).max(64 * 1024);
+    // Not far above, since every connection can make its read buffer this large by sending long headers.
+    let head_size = (2 * limits.max_header_size).max(32 * 1024);
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(head_size);
     builder.http2().max_header_list_size(head_size as u32).max_concurrent_streams(256);
@@ -181,7 +191,8 @@ struct Activity {
 impl Connection {
     async fn serve(self: &Arc<Self>, io: impl AsyncRead + AsyncWrite + Unpin + 'static, stop: &CancellationToken) {
         let service = TowerToHyperService::new(respond.with_state(Arc::clone(self)));
-        let mut serving = pin!(self.shared.protocols.serve_connection(TokioIo::new(io), service));
+        let io = TokioIo::new(SmallReads::new(io, Arc::clone(&self.shared.large_readers)));
+        let mut serving = pin!(self.shared.protocols.serve_connection(io, service));
         tokio::select! {
             biased;
             _ = &mut serving => return,

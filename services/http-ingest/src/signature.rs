@@ -48,6 +48,7 @@ impl Verifier {
     pub fn from_options(given: &Options) -> Result<Option<Self>, OptionError> {
         let spec = &options::SIGNATURE_SECRETS;
         let secrets = options::secrets(given, spec)?;
+        let secrets = secrets.expose();
         let provider = match given.get::<String>(&options::SIGNATURE)?.as_deref() {
             None if secrets.is_empty() => return Ok(None),
             None => return Err(spec.error("needs --signature to say which kind of signature to check")),
@@ -68,6 +69,26 @@ impl Verifier {
             Provider::Stripe => IdSource::EventInBody,
             Provider::StandardWebhooks => IdSource::Header(HeaderName::from_static("webhook-id")),
         }
+    }
+
+    /// The headers that say what a delivery is. Stripe has all of that in the body.
+    pub fn event_headers(&self) -> &'static [&'static str] {
+        match self.provider {
+            Provider::GitHub => &[
+                "X-GitHub-Event",
+                "X-GitHub-Delivery",
+                "X-GitHub-Hook-ID",
+                "X-GitHub-Hook-Installation-Target-Type",
+                "X-GitHub-Hook-Installation-Target-ID",
+            ],
+            Provider::Stripe => &[],
+            Provider::StandardWebhooks => &["webhook-id", "webhook-timestamp"],
+        }
+    }
+
+    /// The field that holds the event's JSON when a delivery is a form, as GitHub's are by default.
+    pub fn form_field(&self) -> Option<&'static str> {
+        (self.provider == Provider::GitHub).then_some("payload")
     }
 
     /// Needs no body, so an unsigned request is refused before it is read.

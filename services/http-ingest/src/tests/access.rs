@@ -38,8 +38,56 @@ async fn any_of_the_tokens_or_logins_is_let_in_and_reaches_no_record() {
 }
 
 #[tokio::test]
-async fn by_default_any_page_may_send_and_read_the_answer() {
-    let app = start(&[("bearer-tokens", "t")]).await;
+async fn by_default_no_page_may_send() {
+    let app = start(&[]).await;
+    // The app serves no pages, so one of its own origin has had its name pointed at the app's address.
+    for origin in ["https://shop.test", "http://leat.test", "null"] {
+        app.post(&[("origin", origin)], "x").await.refused(403, "is not in --cors.allowed-origins");
+        app.send("OPTIONS", "/", &[("origin", origin)]).await.refused(403, "--cors.allowed-origins");
+    }
+    assert!(app.submissions().is_empty());
+}
+
+#[tokio::test]
+async fn a_pages_image_or_link_makes_a_record_only_if_its_origin_is_allowed() {
+    let app = start(&[("cors.allowed-origins", "https://shop.test")]).await;
+    let from = |page| [("sec-fetch-site", "cross-site"), ("referer", page)];
+    app.send("GET", "/?a=1", &from("https://other.test/shop.test")).await.refused(403, "\"https://other.test\"");
+    app.send("GET", "/?a=1", &from("")[..1]).await.refused(403, "--cors.allowed-origins");
+    assert!(app.submissions().is_empty());
+    app.send("GET", "/?a=1", &from("https://shop.test/cart")).await.accepted();
+    app.send("GET", "/?typed=1", &[("sec-fetch-site", "none")]).await.accepted();
+}
+
+#[tokio::test]
+async fn a_credential_in_a_url_or_header_is_masked_unless_that_header_is_named() {
+    let sent = [
+        ("referer", "https://ana:hunter2@shop.test/?access_token=hunter2&page=2"),
+        ("x-api-key", "hunter2"),
+        ("x-original-uri", "/a?sig=hunter2"),
+        ("x-original-uri", "/b"),
+    ];
+    let post = async |mapped| {
+        let app = start(&[("mapped-request-headers", mapped)]).await;
+        send(app.address, request("POST", "/?a=1&token=hunter2", &sent, "x")).await.accepted();
+        app.record()
+    };
+    let record = post("HTTP_REQUEST_HEADERS,X-*").await;
+    assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?a=1&token=******"));
+    assert_eq!(header(&record, "Referer"), Some("https://ana:******@shop.test/?access_token=******&page=2"));
+    assert_eq!(header(&record, "x-api-key"), Some("******"));
+    assert_eq!(header(&record, "x-original-uri"), Some(r#"["/a?sig=******","/b"]"#));
+    let record = post("*").await;
+    assert!(record.headers.iter().all(|header| !String::from_utf8_lossy(header.value.unwrap()).contains("hunter2")));
+
+    let record = post("Referer,HTTP_REQUEST_HEADERS,X-Api-Key,http_requestUrl").await;
+    assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?a=1&token=hunter2"));
+    assert_eq!((header(&record, "Referer"), header(&record, "X-Api-Key")), (Some(sent[0].1), Some("hunter2")));
+}
+
+#[tokio::test]
+async fn with_a_star_any_page_may_send_and_read_the_answer() {
+    let app = start(&[("bearer-tokens", "t"), ("cors.allowed-origins", "*")]).await;
     let origin = ("origin", "https://shop.test");
     let asked =
         [origin, ("access-control-request-method", "POST"), ("access-control-request-headers", "authorization")];

@@ -31,7 +31,7 @@ async fn line_ends_blank_lines_a_bom_and_compression_change_nothing() {
         let mut body = random.choice(["", "\u{feff}", "\n", "\u{feff}\r\n"]).unwrap().to_owned();
         for line in lines {
             body += line;
-            body += random.choice(["\n", "\r\n", " \n\n", "\r\n\t\r\n"]).unwrap();
+            body += random.choice(["\n", "\r\n", "\r", " \n\n", "\r\n\t\r\n"]).unwrap();
         }
         let utf16: Vec<u8> = body.encode_utf16().flat_map(u16::to_le_bytes).collect();
         match random.u8(..3) {
@@ -58,7 +58,9 @@ async fn a_bad_or_oversized_line_refuses_the_batch_by_its_number() {
     let app = start(&[("max-body", "10")]).await;
     app.post(&[NDJSON], "1\n\"123456789\"\n3").await.refused(413, "line 2: the record is over the limit of 10 bytes");
     app.post(&[NDJSON], "1\n\n{\"a\":}\n").await.refused(400, "line 3: not one JSON value: expected value at column 6");
-    app.post(&[NDJSON], "{} {}").await.refused(400, "line 1: not one JSON value");
+    app.post(&[NDJSON], "{}{}").await.refused(400, "use --data-binary");
+    app.post(&[NDJSON], "[\n{},\n{}\n]").await.refused(400, "with no array around them");
+    app.post(&[NDJSON], &b"1\r\n\xe9"[..]).await.refused(400, "line 2: not UTF-8");
     app.post(&[NDJSON], &b"1\n\"\xe9\""[..]).await.refused(400, "line 2: not UTF-8");
     assert!(app.submissions().is_empty());
     app.post(&[NDJSON], "1\n\"12345678\"\r\n3").await.accepted();

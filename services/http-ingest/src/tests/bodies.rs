@@ -115,8 +115,8 @@ async fn a_compressed_body_cut_at_any_byte_or_with_a_tail_is_400() {
 async fn an_unknown_encoding_is_415() {
     let app = start(&[]).await;
     for headers in [&[("content-encoding", "br")][..], &[("content-encoding", "gzip"), ("content-encoding", "gzip")]] {
-        let answer = app.post(headers, gzip(b"x")).await.refused(415, "use gzip or zstd");
-        assert_eq!(answer.headers["accept-encoding"], "gzip, zstd");
+        let answer = app.post(headers, gzip(b"x")).await.refused(415, "use one of gzip, deflate, zstd");
+        assert_eq!(answer.headers["accept-encoding"], "gzip, deflate, zstd");
     }
 }
 

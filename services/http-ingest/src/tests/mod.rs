@@ -3,6 +3,7 @@
 mod access;
 mod batches;
 mod bodies;
+mod cloud_events;
 mod pressure;
 mod requests;
 mod rig;

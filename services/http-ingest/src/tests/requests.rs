@@ -111,6 +111,26 @@ async fn a_get_or_an_empty_body_makes_the_query_the_payload() {
 }
 
 #[tokio::test]
+async fn a_get_with_no_query_is_answered_200_and_makes_no_record() {
+    let app = start(&[("rate-limit", "1/1h")]).await;
+    for path in ["/", "/?", "/?&"] {
+        let answer = app.send("GET", path, &[]).await;
+        assert!(answer.status == 200 && answer.body.starts_with("no record was made"), "{answer:?}");
+    }
+    assert!(app.submissions().is_empty());
+    app.send("GET", "/?a", &[]).await.accepted();
+}
+
+#[tokio::test]
+async fn a_get_with_a_body_is_refused_rather_than_stored_without_it() {
+    let app = start(&[]).await;
+    for (path, framing) in [("/", &[][..]), ("/?a=1", &[]), ("/?a=1", &[("transfer-encoding", "chunked")])] {
+        send(app.address, request("GET", path, framing, "data")).await.refused(400, "send it with POST");
+    }
+    assert!(app.submissions().is_empty());
+}
+
+#[tokio::test]
 async fn other_paths_and_methods_make_no_record() {
     let app = start(&[("path-pattern", "orders"), ("methods", "post, put")]).await;
     assert_eq!(app.url, format!("http://{}/orders", app.address));
@@ -175,7 +195,10 @@ fn wrong_options_are_refused_by_name_and_quote_no_secret() {
         (&[("signature-secrets", "hunter2")], "--signature-secrets: needs --signature"),
         (&[("signature", "standard-webhooks"), ("signature-secrets", "hunter2!")], "--signature-secrets: a Standard"),
         (&[("tls-cert", "cert.pem")], "--tls-key: is required"),
-        (&[("cors.allow-credentials", "true")], "--cors.allow-credentials: would let any site"),
+        (
+            &[("cors.allow-credentials", "true"), ("cors.allowed-origins", "*")],
+            "--cors.allow-credentials: would let any site",
+        ),
     ] {
         let error = build(&HTTP, options).err().unwrap().to_string();
         assert!(error.starts_with(start) && !error.contains("hunter2"), "{error}");

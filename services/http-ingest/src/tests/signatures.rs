@@ -133,3 +133,38 @@ async fn the_unsigned_query_never_becomes_the_payload() {
     app.send("POST", "/?paid=true", &[("x-hub-signature-256", of_nothing)]).await.accepted();
     assert_eq!(value(&app.record()), "");
 }
+
+#[tokio::test]
+async fn the_json_in_githubs_form_is_the_payload_and_the_events_type_is_kept() {
+    let form = "payload=%7B%22action%22%3A%22opened%22%2C%22title%22%3A%22a+%2B+%C3%A9%22%7D";
+    let headers = |signature| {
+        [
+            ("content-type", "application/x-www-form-urlencoded"),
+            ("x-github-event", "issues"),
+            ("x-hub-signature-256", signature),
+        ]
+    };
+    for options in [&[][..], &[("form", "json"), ("mapped-request-headers", "Host")]] {
+        let app = start(&[&[("signature", "github"), ("signature-secrets", "s")], options].concat()).await;
+        app.post(&headers("sha256=249226c30d8db9248f58ce7476612b5965aef8d659ce60e33d931a22f55cae59"), form)
+            .await
+            .accepted();
+        let record = app.record();
+        assert_eq!(value(&record), r#"{"action":"opened","title":"a + é"}"#);
+        assert_eq!(mapped(&record), ["Host", "X-GitHub-Event", "contentType"]);
+        assert_eq!(
+            (header(&record, "X-GitHub-Event"), header(&record, "contentType")),
+            (Some("issues"), Some("application/json"))
+        );
+        app.post(&headers("sha256=f2a05e366d0e51c1d8f6505867dce55efc4741a81ab1813eaf656f740bcdf5e0"), "a=1")
+            .await
+            .refused(400, "one field `payload`");
+    }
+}
+
+#[tokio::test]
+async fn a_standard_webhook_keeps_its_id_and_time_but_not_its_signature() {
+    let app = start_timeless(STANDARD.provider, STANDARD.secret).await;
+    app.post(STANDARD.headers, STANDARD.body).await.accepted();
+    assert_eq!(mapped(&app.record()), ["leat_id", "Host", "webhook-id", "webhook-timestamp"]);
+}
