@@ -35,6 +35,10 @@ pub trait Sink: Send {
         Ok(vec![None; partitions.len()])
     }
 
+    /// Called before the first write after each start and rebalance, with the end of each partition. A former owner
+    /// may have begun work on the records before these offsets.
+    fn partitions_assigned(&mut self, _ends: Vec<Position>) {}
+
     /// Takes partitions over, ending any transaction that a former owner has open, and says where each stands,
     /// in the order of `claims`. `None` means that this sink stores no offsets.
     async fn claim(&mut self, _claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {

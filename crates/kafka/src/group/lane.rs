@@ -18,6 +18,8 @@ pub struct Lane {
     /// The next commit will cover the records before this.
     pub done: i64,
     pub committed: i64,
+    /// The partition's end when the tenure began. No former owner has read a record from here on.
+    pub end_at_start: i64,
 }
 
 impl Lane {

@@ -96,7 +96,16 @@ pub fn lanes(
                 };
                 new.extend(start.is_none().then_some(lanes.len()));
                 let (partition, at) = (partition(group, topic, *number), start.unwrap_or(0));
-                lanes.push(Lane { partition, input: index, bookmark, progress, read: at, done: at, committed: at });
+                lanes.push(Lane {
+                    partition,
+                    input: index,
+                    bookmark,
+                    progress,
+                    read: at,
+                    done: at,
+                    committed: at,
+                    end_at_start: 0,
+                });
             }
         }
     }
@@ -176,14 +185,15 @@ fn check_never_ran(cluster: &Cluster, binding: &Binding, topics: &Topics, journa
     Ok(())
 }
 
-/// Fails if a lane would start at an offset that its partition does not have.
-pub fn check_range(cluster: &Cluster, lanes: &[Lane]) -> Result<(), Failure> {
-    for lanes in lanes.chunk_by(|a, b| a.partition.topic == b.partition.topic) {
-        let Partition { group, topic, .. } = &lanes[0].partition;
+/// Fails if a lane would start at an offset that its partition does not have. Notes where each ends.
+pub fn check_range(cluster: &Cluster, lanes: &mut [Lane]) -> Result<(), Failure> {
+    for lanes in lanes.chunk_by_mut(|a, b| a.partition.topic == b.partition.topic) {
+        let Partition { group, topic, .. } = &lanes[0].partition.clone();
         let numbers: Vec<_> = lanes.iter().map(|lane| lane.partition.number).collect();
         let (firsts, ends) =
             (cluster.locate(topic, &numbers, Mark::Beginning)?, cluster.locate(topic, &numbers, Mark::End)?);
-        for (((lane, number), first), end) in lanes.iter().zip(numbers).zip(firsts).zip(ends) {
+        for (((lane, number), first), end) in lanes.iter_mut().zip(numbers).zip(firsts).zip(ends) {
+            lane.end_at_start = end;
             let next = lane.read;
             if next < first {
                 return Err(Failure::Stop(format!(

@@ -116,7 +116,7 @@ impl<'a> Tenure<'a> {
     /// Starts reading where the lanes stand. `destination` is that of a sink which stores offsets.
     pub fn open(&mut self, destination: Option<&Destination>) -> Result<(), Failure> {
         self.lanes.iter_mut().for_each(|lane| lane.bookmark.reset = None);
-        group::check_range(&self.app.cluster, &self.lanes)?;
+        group::check_range(&self.app.cluster, &mut self.lanes)?;
         self.journal_start(destination)?;
         if destination.is_some() {
             // A database does not check the group's generation, as Kafka does, so a write there needs this first.

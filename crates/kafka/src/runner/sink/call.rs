@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
+use leat_core::Position;
 use leat_core::app::{Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Written};
 use leat_runtime::Health;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::AbortHandle;
 
 use crate::failure::Failure;
+use crate::group::Lane;
 use crate::runner::tenure::Tenure;
 use crate::runner::{App, TICK};
 
@@ -47,6 +49,16 @@ impl SinkHandle {
 
     pub fn stored(&self, partitions: Vec<Partition>) -> Call<Result<Vec<Option<Standing>>, SinkError>> {
         self.call(async move |mut sink| sink.stored(&partitions).await)
+    }
+
+    pub fn partitions_assigned(&self, lanes: &[Lane]) -> Call<()> {
+        let end = |Lane { partition, end_at_start, .. }: &Lane| Position {
+            topic: partition.topic.clone(),
+            partition: partition.number,
+            offset: *end_at_start,
+        };
+        let ends = lanes.iter().map(end).collect();
+        self.call(async move |mut sink| sink.partitions_assigned(ends))
     }
 
     pub fn claim(&self, claims: Vec<Claim>) -> Call<Result<Option<Vec<Standing>>, SinkError>> {

@@ -88,6 +88,7 @@ struct Feeder<'t, 'a> {
 impl Feeder<'_, '_> {
     fn work(&mut self) -> Result<(), Failure> {
         self.tenure.open(self.sink.destination.as_ref().filter(|_| self.stores_offsets))?;
+        self.sink.partitions_assigned(&self.tenure.lanes).wait_in(self.tenure)?;
         while !self.tenure.is_over() {
             self.gather(if self.next.entries.is_empty() { TICK } else { Duration::ZERO })?;
             if self.next.entries.is_empty() {
