@@ -50,6 +50,11 @@ impl Expression {
         Self::parse_for(Root::Value, text)
     }
 
+    /// As [`Self::parse_on_value`], for a root that is a map of these fields. Any other bare name is refused.
+    pub fn parse_on_fields(text: &str, fields: &'static [&'static str]) -> Result<Self, Diagnostic> {
+        Self::parse_for(Root::Fields(fields), text)
+    }
+
     /// As [`Self::parse`], but a bare name that the message lacks (`address.city`) is a field of the payload.
     pub fn parse_with_bare_fields(text: &str) -> Result<Self, Diagnostic> {
         Self::parse_for(Root::MessageOrPayload, text)

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
 use super::{Call, Class, Receiver, def};
@@ -102,6 +103,12 @@ pub fn last_character_of(name: &str) -> Result<Option<u8>> {
         "USASCII" | "ASCII" => Ok(Some(0x7f)),
         _ => fail!("the charset {} is not supported; there are UTF-8, ISO-8859-1 and US-ASCII", excerpt(name)),
     }
+}
+
+/// `#urlEncode`. It leaves only what RFC 3986 calls unreserved, so the result is safe in any part of a URL.
+pub fn url_encode<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    Ok(utf8_percent_encode(&call.text(0)?, RESERVED).to_string().into())
 }
 
 /// `getBytes`.

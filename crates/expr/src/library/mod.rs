@@ -86,6 +86,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     def("epochMillis(n)", |call| time::since_epoch(call, MILLI)),
     def("epochSeconds(n)", |call| time::since_epoch(call, SECOND)),
+    def("urlEncode(value)", bytes::url_encode),
 ];
 
 pub const CLASSES: &[&[Class]] =

@@ -21,6 +21,8 @@ pub enum Root {
     Message,
     MessageOrPayload,
     Value,
+    /// A map that has exactly these names.
+    Fields(&'static [&'static str]),
 }
 
 pub struct Tree {

@@ -35,6 +35,13 @@ impl Parser<'_> {
                 Err(self.fault("a group of records has no one payload", name.span.clone(), help))
             }
             (Root::Value, _) => Ok(Kind::Root),
+            (Root::Fields(fields), text) if fields.contains(&text) && !is_call => Ok(Kind::Root),
+            (Root::Fields(fields), text) => {
+                let known = format!("there are {}", fields.join(", "));
+                let meant = did_you_mean(text, fields.iter().copied()).map(|meant| format!("did you mean {meant}? "));
+                let help = meant.unwrap_or_default() + &known;
+                Err(self.fault(format!("there is no `{text}` here"), name.span.clone(), &*help))
+            }
             (_, "payload") if !is_call => Ok(Kind::Payload),
             (_, "headers") if !is_call => Ok(Kind::Root),
             (_, "getPayload" | "getHeaders" | "toString") if is_call => Ok(Kind::Root),
