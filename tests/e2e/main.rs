@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod apps;
+mod calls;
 mod catching_up;
 mod commands;
 mod consumers;

@@ -1,11 +1,11 @@
 //! One call: sent, redirected if need be, and judged by its status.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION, RETRY_AFTER, USER_AGENT};
+use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION, RETRY_AFTER, USER_AGENT};
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use leat_core::options::{OptionError, Options, Size};
 use leat_core::{Message, Rejection, error_chain};
@@ -14,14 +14,14 @@ use url::{Origin, Position};
 
 use crate::client::Client;
 use crate::hosts::{Hosts, http_url};
-use crate::options;
+use crate::idempotency::{IDEMPOTENCY_KEY, UnansweredCalls};
 use crate::reply::ReplyMaker;
-use crate::request::{IDEMPOTENCY_KEY, Request, RequestMaker};
+use crate::request::{Request, RequestMaker};
+use crate::{body, options};
 
 const MAX_REDIRECTS: usize = 5;
 /// A slip on the server's side must not stop a stream for days.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-const MAX_EXCERPT_BYTES: usize = 300;
 
 pub type Outcome = Result<Success, Failure>;
 
@@ -49,8 +49,10 @@ impl From<Rejection> for Failure {
 
 pub struct Caller {
     pub client: Client,
+    pub unanswered: UnansweredCalls,
     requests: RequestMaker,
-    replies: ReplyMaker,
+    /// `None` at the end of a stream, where nothing would read a reply.
+    replies: Option<ReplyMaker>,
     hosts: Hosts,
     timeout: Duration,
     max_response: usize,
@@ -71,9 +73,12 @@ impl Caller {
         if timeout.is_zero() {
             return Err(options::TIMEOUT.error("must be more than 0"));
         }
+        let replies = ReplyMaker::from_options(given)?;
+        let wants_replies = ["output", options::REPLY_EXPRESSION.name].iter().any(|name| given.given(name).is_some());
         Ok(Self {
+            unanswered: UnansweredCalls::new(given.require(&options::CONFLICT_TIMEOUT)?),
             client: Client::new(given.get(&options::TLS_CA)?),
-            replies: ReplyMaker::from_options(given)?,
+            replies: wants_replies.then_some(replies),
             max_response: given.require::<Size>(&options::MAX_RESPONSE)?.0,
             requests,
             hosts,
@@ -89,47 +94,109 @@ impl Caller {
         self.hosts.check(&request.url).map_err(Rejection::new)?;
         let response = match timeout(self.timeout, self.follow(&mut request)).await {
             Ok(response) => response?,
-            Err(_) => return Err(outage(&request, &format!("no answer within {:?} (--timeout)", self.timeout))),
+            Err(_) => return Err(self.no_answer(&request, &format!("no answer within {:?} (--timeout)", self.timeout))),
         };
-        Ok(Success { server: Some(request.url.origin()), reply: self.replies.make(message, response)? })
+        let reply = self.replies.as_ref().map(|replies| self.reply(replies, message, response)).transpose();
+        let reply = reply.map_err(|cause| reject(&request, &format!("the call succeeded, but {cause}")))?;
+        Ok(Success { server: Some(request.url.origin()), reply: reply.flatten() })
     }
 
-    async fn follow(&self, request: &mut Request) -> Result<Response<Bytes>, Failure> {
+    fn reply(
+        &self,
+        replies: &ReplyMaker,
+        message: &Message,
+        response: Response<Vec<u8>>,
+    ) -> Result<Option<Message>, String> {
+        let (head, sent) = response.into_parts();
+        let body = body::decode(&head.headers, sent, self.max_response)?;
+        let reply = replies.make(message, Response::from_parts(head, body.into()));
+        reply.map_err(|rejection| format!("no reply can be made of its response: {}", rejection.reason))
+    }
+
+    async fn follow(&self, request: &mut Request) -> Result<Response<Vec<u8>>, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let (head, body) = self.send(request).await?.into_parts();
+            let (head, incoming) = self.send(request).await?.into_parts();
             if head.status.is_success() || head.status == StatusCode::NOT_MODIFIED {
-                let body = read_past(self.max_response, body).await.map_err(|error| broken(request, &error))?;
-                if body.len() > self.max_response {
-                    let limit = self.max_response;
-                    let what = format!("the call succeeded, but its response is over {limit} bytes (--max-response)");
-                    return Err(reject(request, &what));
-                }
-                return Ok(Response::from_parts(head, body.into()));
+                let sent = body::read(&head.headers, incoming, self.max_response).await;
+                let sent = sent.map_err(|error| self.no_answer(request, &error_chain(&error)))?;
+                return Ok(Response::from_parts(head, sent));
             } else if head.status.is_redirection() {
                 let followed = self.redirect(request, head.status, &head.headers);
                 followed.map_err(|why| reject(request, &format!("{}, not followed: {why}", head.status)))?;
             } else {
-                let body = read_past(MAX_EXCERPT_BYTES, body).await.unwrap_or_default();
-                return Err(judge(request, head.status, &head.headers, &body));
+                let excerpt = body::excerpt(&head.headers, incoming).await;
+                return Err(self.judge(request, head.status, &head.headers, &excerpt));
             }
         }
         Err(reject(request, &format!("more than {MAX_REDIRECTS} redirects")))
     }
 
     async fn send(&self, request: &Request) -> Result<Response<Incoming>, Failure> {
-        let Request { method, url, headers, body } = request;
+        let Request { method, url, headers, body, .. } = request;
         let mut outgoing = hyper::Request::new(Full::new(body.clone()));
         let uri = [url.scheme(), "://", &url[Position::BeforeHost..Position::AfterQuery]].concat();
         *outgoing.uri_mut() =
             uri.parse().map_err(|error| reject(request, &format!("the URL is not valid: {error}")))?;
         *outgoing.method_mut() = method.clone();
         *outgoing.headers_mut() = headers.clone();
+        // Without this header a server may choose any coding. Those that compress anyway nearly always use gzip.
+        outgoing.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         // hyper states no length for an empty body, and some servers answer such a request with 411.
         if body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(method) {
             outgoing.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
         let response = self.client.send(outgoing).map_err(|reason| outage(request, &reason))?;
-        response.await.map_err(|error| broken(request, &error))
+        response.await.map_err(|error| match error.is_connect() {
+            true => outage(request, &error_chain(&error)),
+            false => self.no_answer(request, &error_chain(&error)),
+        })
+    }
+
+    /// The request was sent, so the service may still be working on it.
+    fn no_answer(&self, request: &Request, what: &str) -> Failure {
+        self.note_unanswered(request);
+        outage(request, what)
+    }
+
+    fn note_unanswered(&self, request: &Request) {
+        request.headers.get(IDEMPOTENCY_KEY).into_iter().for_each(|key| self.unanswered.add(key, Instant::now()));
+    }
+
+    fn judge(&self, request: &Request, status: StatusCode, headers: &HeaderMap, excerpt: &str) -> Failure {
+        // A gateway that gave up waiting answers 5xx, while the service behind it goes on.
+        if status.is_server_error() {
+            self.note_unanswered(request);
+        }
+        let answer = format!("{status} {excerpt}");
+        let wait = |what: &str| Failure::Outage { reason: describe(request, what), retry_after: retry_after(headers) };
+        match status.as_u16() {
+            // The body is left out, as it may repeat the credentials.
+            401 | 403 | 407 => wait(&format!("{status}; fix the credentials or their rights")),
+            408 | 425 | 429 => wait(&answer),
+            409 => self.conflict(request, headers, answer.trim_end()),
+            400..500 => reject(request, &answer),
+            500 => Failure::ServerError { server: request.url.origin(), reason: describe(request, &answer) },
+            _ => wait(&answer),
+        }
+    }
+
+    fn conflict(&self, request: &Request, headers: &HeaderMap, answer: &str) -> Failure {
+        let Some(key) = request.headers.get(IDEMPOTENCY_KEY) else { return reject(request, answer) };
+        match self.unanswered.time_left(key, request.record.as_ref(), headers.contains_key(RETRY_AFTER), Instant::now())
+        {
+            Some(left) => Failure::Outage {
+                reason: describe(
+                    request,
+                    &format!("{answer}; an earlier call may still be running (--conflict-timeout)"),
+                ),
+                retry_after: retry_after(headers).map(|wait| wait.min(left)),
+            },
+            None if self.unanswered.contains(key) => reject(
+                request,
+                &format!("{answer}; still so after --conflict-timeout, and an earlier call may have taken effect"),
+            ),
+            None => reject(request, answer),
+        }
     }
 
     /// Leaves the request as it is unless the redirect may be followed.
@@ -162,31 +229,6 @@ impl Caller {
     }
 }
 
-/// Stops at the first chunk past the limit.
-async fn read_past(limit: usize, mut body: Incoming) -> Result<Vec<u8>, hyper::Error> {
-    let mut bytes = Vec::new();
-    while bytes.len() <= limit
-        && let Some(frame) = body.frame().await
-    {
-        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |chunk| chunk));
-    }
-    Ok(bytes)
-}
-
-fn judge(request: &Request, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
-    let excerpt = String::from_utf8_lossy(&body[..body.len().min(MAX_EXCERPT_BYTES)]).replace(char::is_control, " ");
-    let answer = format!("{status} {}", excerpt.trim());
-    let wait = |what: &str| Failure::Outage { reason: describe(request, what), retry_after: retry_after(headers) };
-    match status.as_u16() {
-        // The body is left out, as it may repeat the credentials.
-        401 | 403 | 407 => wait(&format!("{status}; mend the credentials or their rights")),
-        408 | 429 => wait(&answer),
-        400..500 => reject(request, &answer),
-        500 => Failure::ServerError { server: request.url.origin(), reason: describe(request, &answer) },
-        _ => wait(&answer),
-    }
-}
-
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
@@ -205,8 +247,4 @@ fn reject(request: &Request, what: &str) -> Failure {
 
 fn outage(request: &Request, what: &str) -> Failure {
     Failure::Outage { reason: describe(request, what), retry_after: None }
-}
-
-fn broken(request: &Request, error: &(dyn std::error::Error + 'static)) -> Failure {
-    outage(request, &error_chain(error))
 }

@@ -2,9 +2,11 @@
 //!
 //! [`caller`] makes one call and says what came of it. [`round`] decides which calls to make, and in what order.
 
+mod body;
 mod caller;
 mod client;
 mod hosts;
+mod idempotency;
 mod options;
 mod reply;
 mod request;
@@ -13,10 +15,12 @@ mod round;
 mod tests;
 
 use std::num::NonZeroUsize;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use leat_core::Position;
 use leat_core::app::{App, AppSpec, Batch, Role, Sink, SinkError, Surroundings, Written};
 use leat_core::options::{OptionError, Options};
 
@@ -54,8 +58,13 @@ impl Sink for HttpRequest {
         self.caller.client.open().map_err(SinkError::Stop)
     }
 
+    fn partitions_assigned(&mut self, ends: Vec<Position>) {
+        self.caller.unanswered.partitions_assigned(ends, Instant::now());
+    }
+
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
         let caller = &self.caller;
+        caller.unanswered.forget_expired(Instant::now());
         let mut round = Round::new(&batch.entries, &mut self.history);
         let mut calls = FuturesUnordered::new();
         loop {

@@ -14,6 +14,7 @@ pub const ALL: &[OptionSpec] = &[
     MAX_IN_FLIGHT,
     TIMEOUT,
     ERROR_PATIENCE,
+    CONFLICT_TIMEOUT,
     MAX_RESPONSE,
     TLS_CA,
 ];
@@ -21,7 +22,8 @@ pub const ALL: &[OptionSpec] = &[
 pub const URL_EXPRESSION: OptionSpec = OptionSpec::new(
     "url-expression",
     Kind::Expression,
-    "The URL to call, such as `'https://example.com/users/' + payload.id`. Either this or --url is required.",
+    "The URL to call, such as `'https://example.com/users/' + #urlEncode(payload.id)`. \
+     Either this or --url is required.",
 );
 pub const URL: OptionSpec =
     OptionSpec::new("url", Kind::Text, "A fixed URL to call. A USER:PASSWORD@ in it is sent as Basic.").secret();
@@ -46,13 +48,14 @@ pub const HEADERS_EXPRESSION: OptionSpec = OptionSpec::new(
 pub const REPLY_EXPRESSION: OptionSpec = OptionSpec::new(
     "reply-expression",
     Kind::Expression,
-    "The reply's payload, from the response's `body`, `headers` and `statusCode`. Null emits nothing.",
+    "The reply's payload, from the response's `body`, `headers` and `statusCode`, and the record's `payload`. \
+     Null emits nothing.",
 )
 .default("body");
 pub const RESPONSE_TYPE: OptionSpec = OptionSpec::new(
     "expected-response-type",
     Kind::Text,
-    "What `body` is: `String`, or `byte[]` for the bytes as they came. `Map` and `List` are read as `String`.",
+    "What `body` is: `String`, or `byte[]` for bytes with no change of charset. `Map` and `List` are read as `String`.",
 )
 .default("String");
 pub const ALLOWED_HOSTS: OptionSpec = OptionSpec::new(
@@ -76,9 +79,18 @@ pub const ERROR_PATIENCE: OptionSpec = OptionSpec::new(
     "How long a record that gets 500 is tried again while no other call shows whether the server works.",
 )
 .default("30s");
-pub const MAX_RESPONSE: OptionSpec =
-    OptionSpec::new("max-response", Kind::Size, "The largest response body. A larger one makes a dead letter.")
-        .default("1000000")
-        .aliases(&["maximum-buffer-size", "spring.codec.max-in-memory-size"]);
+pub const CONFLICT_TIMEOUT: OptionSpec = OptionSpec::new(
+    "conflict-timeout",
+    Kind::Duration,
+    "How long the service may still work on a call that got no answer. Until then a 409 for its record is tried again.",
+)
+.default("2m");
+pub const MAX_RESPONSE: OptionSpec = OptionSpec::new(
+    "max-response",
+    Kind::Size,
+    "The largest response body, after decompression. A larger one makes a dead letter.",
+)
+.default("1000000")
+.aliases(&["maximum-buffer-size", "spring.codec.max-in-memory-size"]);
 pub const TLS_CA: OptionSpec =
     OptionSpec::new("tls-ca", Kind::Path, "A PEM file of certificate authorities to trust beside the system's.");

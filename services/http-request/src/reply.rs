@@ -14,23 +14,30 @@ use mime::Mime;
 
 use crate::options::{REPLY_EXPRESSION, RESPONSE_TYPE};
 
+/// The names that `--reply-expression` can use. `statusCodeValue` is what older Spring calls `statusCode`.
+const FIELDS: &[&str] = &["body", "headers", "statusCode", "statusCodeValue", "payload"];
+
 pub struct ReplyMaker {
     /// `None` for the body itself.
     expression: Option<Expression>,
+    /// Reads the record's payload, if the expression mentions it.
+    payload: Option<Expression>,
     wants_bytes: bool,
 }
 
 impl ReplyMaker {
     pub fn from_options(given: &Options) -> Result<Self, OptionError> {
         let text: String = given.require(&REPLY_EXPRESSION)?;
-        let expression = (text.trim() != "body").then(|| Expression::parse_on_value(&text)).transpose();
+        let expression = (text.trim() != "body").then(|| Expression::parse_on_fields(&text, FIELDS)).transpose();
+        let payload = text.contains("payload").then(|| Expression::parse("payload")).transpose();
         let class: String = given.require(&RESPONSE_TYPE)?;
         let wants_bytes = match class.trim().rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
             "byte[]" | "[b" => true,
             "string" | "object" | "jsonnode" | "map" | "hashmap" | "linkedhashmap" | "list" | "arraylist" => false,
             _ => return Err(RESPONSE_TYPE.error(format!("{class:?} is not String, byte[], Map or List"))),
         };
-        Ok(Self { expression: expression.map_err(|fault| REPLY_EXPRESSION.error(fault))?, wants_bytes })
+        let wrong = |fault| REPLY_EXPRESSION.error(fault);
+        Ok(Self { expression: expression.map_err(wrong)?, payload: payload.map_err(wrong)?, wants_bytes })
     }
 
     /// `None` for null, which is also what an empty body is.
@@ -58,6 +65,7 @@ impl ReplyMaker {
             ("headers", Value::Headers(&headers)),
             ("statusCode", status.clone()),
             ("statusCodeValue", status),
+            ("payload", self.payload.as_ref().map_or(Ok(Value::Null), |payload| payload.evaluate(input))?),
         ];
         let root = Value::map(fields.map(|(name, value)| (name.to_owned(), value)));
         as_payload(expression.evaluate_on(root, input)?, &reply)
@@ -77,8 +85,8 @@ pub fn as_payload(value: Value<'_>, message: &Message) -> Result<Option<Message>
 
 fn set_content_type(message: &mut Message, content_type: &str) {
     let headers = &mut message.record.headers;
-    // Readers prefer it, and it describes the former payload.
-    headers.retain(|header| header.name != b"originalContentType");
+    // These describe the former payload. Spring prefers the first, and readers of CloudEvents use the second.
+    headers.retain(|header| header.name != b"originalContentType" && header.name != b"content-type");
     wire::set(headers, &[(wire::CONTENT_TYPE, HeaderValue::text(content_type))]);
 }
 

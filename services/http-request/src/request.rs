@@ -1,20 +1,22 @@
 //! From a record to a request.
 
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{HeaderMap, Method};
 use leat_core::options::{OptionError, Options};
-use leat_core::{Message, Rejection, id, wire};
+use leat_core::{Message, Position, Rejection, id, wire};
 use leat_expr::{Expression, Value};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::{Origin, Url};
 
 use crate::hosts::{http_url, written_origin};
+use crate::idempotency::{self, IDEMPOTENCY_KEY};
 use crate::options::{BODY_EXPRESSION, HEADERS_EXPRESSION, METHOD_EXPRESSION, URL, URL_EXPRESSION};
 use crate::reply::as_payload;
 
-pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 static METHODS: [Method; 7] =
     [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD, Method::OPTIONS];
 /// These describe the transfer. One copied from a record would cut the body short or reach another site on the host.
@@ -30,6 +32,8 @@ static CLIENTS_OWN: [HeaderName; 8] = [
 ];
 
 pub struct Request {
+    /// Where its record was read.
+    pub record: Option<Position>,
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -51,6 +55,10 @@ impl<T: Clone> Part<T> {
 }
 
 pub struct RequestMaker {
+    /// The consumer group, which all instances of an app share, and no other app has.
+    group: String,
+    /// Whether the expression writes out the host, so that records give only parts of the path and query.
+    is_host_written: bool,
     url: Part<Url>,
     method: Part<Method>,
     body: Option<Expression>,
@@ -59,8 +67,8 @@ pub struct RequestMaker {
 
 impl RequestMaker {
     pub fn from_options(given: &Options) -> Result<Self, OptionError> {
-        let url = match (given.get::<String>(&URL)?, given.get(&URL_EXPRESSION)?) {
-            (Some(url), None) => Part::Fixed(parse_url(&url).map_err(|message| URL.error(message))?),
+        let url = match (given.secret::<String>(&URL)?, given.get(&URL_EXPRESSION)?) {
+            (Some(url), None) => Part::Fixed(parse_url(url.expose()).map_err(|message| URL.error(message))?),
             (None, Some(expression)) => Part::Computed(expression),
             (Some(_), Some(_)) => return Err(URL.error("cannot stand beside --url-expression; give one of them")),
             (None, None) => return Err(URL_EXPRESSION.error("is required, unless --url gives a fixed URL")),
@@ -73,12 +81,16 @@ impl RequestMaker {
             method.of(&Message::default(), parse_method).map_err(|error| METHOD_EXPRESSION.error(error))?;
         }
         // The usual message would print the expression, and the credentials in it.
-        let headers = given.get::<String>(&HEADERS_EXPRESSION)?.map(|text| Expression::parse(&text)).transpose();
+        let headers =
+            given.secret::<String>(&HEADERS_EXPRESSION)?.map(|text| Expression::parse(text.expose())).transpose();
         let headers = headers.map_err(|fault| {
             let place = fault.span.start + 1;
             HEADERS_EXPRESSION.error(format!("is not valid at byte {place}; write it as {{'X-Name': 'value'}}"))
         })?;
-        Ok(Self { url, method, body: given.get(&BODY_EXPRESSION)?, headers })
+        let is_host_written =
+            matches!(&url, Part::Computed(it) if !it.is_constant() && written_origin(&it.to_string()).is_some());
+        let group = given.given("group").unwrap_or_default().trim().to_owned();
+        Ok(Self { group, is_host_written, url, method, body: given.get(&BODY_EXPRESSION)?, headers })
     }
 
     /// The scheme, host and port, if no record has a say in them.
@@ -94,8 +106,9 @@ impl RequestMaker {
 
     pub fn make(&self, message: &Message) -> Result<Request, Rejection> {
         let mut request = Request {
+            record: message.origin.clone(),
             method: self.method.of(message, parse_method)?,
-            url: self.url.of(message, parse_url)?,
+            url: self.url.of(message, if self.is_host_written { parse_url_with_record_parts } else { parse_url })?,
             headers: HeaderMap::new(),
             body: Bytes::new(),
         };
@@ -108,7 +121,7 @@ impl RequestMaker {
         request.add(header::USER_AGENT, concat!("leat/", env!("CARGO_PKG_VERSION")).as_bytes())?;
         request.take_login_from_url()?;
         if let Some(id) = id::of(&message.record) {
-            request.add(IDEMPOTENCY_KEY, id.as_bytes())?;
+            request.add(IDEMPOTENCY_KEY, idempotency::key(&self.group, id).to_string().as_bytes())?;
         }
         for name in ["traceparent", "tracestate"] {
             let trace = message.record.headers.get(name).and_then(|value| HeaderValue::from_bytes(value).ok());
@@ -174,6 +187,20 @@ fn computed_headers(expression: &Expression, message: &Message) -> Result<Header
 
 fn parse_url(text: &str) -> Result<Url, String> {
     http_url(Url::parse(text))
+}
+
+/// A URL parser drops tabs, line breaks, trailing spaces and all that follows a `#`, and resolves `..`. In text from a
+/// record, any of these would send the call, with its credentials, to a resource that the record does not name.
+fn parse_url_with_record_parts(text: &str) -> Result<Url, String> {
+    const ALTERED: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'\\');
+    let path = text.split('?').next().unwrap_or_default();
+    if path.split('/').any(|segment| matches!(&*Cow::from(percent_decode_str(segment)), b"." | b"..")) {
+        return Err("the URL has `.` or `..` as a part of its path".to_owned());
+    }
+    // The host is left as it is written: it may have letters outside ASCII, which are not percent-encoded there.
+    let path_start = text.match_indices(['/', '?']).nth(2).map_or(text.len(), |(index, _)| index);
+    let (origin, rest) = text.split_at(path_start);
+    parse_url(&format!("{origin}{}", utf8_percent_encode(rest, ALTERED)))
 }
 
 fn parse_method(text: &str) -> Result<Method, String> {

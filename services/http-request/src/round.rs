@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use leat_core::app::{Entry, Unfinished, Written};
-use leat_core::{Message, Position, Record, Rejection};
+use leat_core::{Message, Position, Record, Rejection, id};
 use url::Origin;
 
 use crate::caller::{Failure, Outcome, Success};
@@ -108,7 +108,9 @@ impl<'a> Round<'a> {
         let mut last_of_key = HashMap::new();
         for index in 0..entries.len() {
             let Some(message) = round.pending(index) else { continue };
-            match message.record.key.as_ref().and_then(|key| last_of_key.insert(&key[..], index)) {
+            // A client's retry makes two records with one id. Sent together, one of them would get 409.
+            let key = message.record.key.as_deref().or_else(|| message.record.headers.get(id::HEADER));
+            match key.and_then(|key| last_of_key.insert(key, index)) {
                 Some(earlier) => round.successors[earlier] = Some(index),
                 None => drop(round.ready.insert(index)),
             }

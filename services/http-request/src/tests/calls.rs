@@ -40,7 +40,7 @@ async fn the_payload_is_sent_with_its_id_and_the_reply_keeps_all_but_value_and_t
     let [call] = server.calls().try_into().unwrap();
     assert_eq!((&*call.method, &*call.body), ("POST", "hello"));
     assert_eq!(call.headers["content-type"], "text/plain");
-    assert_eq!(call.headers["idempotency-key"], "order-1");
+    assert_eq!(call.headers["idempotency-key"], crate::idempotency::key("", "order-1").to_string());
     assert_eq!(call.headers["traceparent"], "00-a-b-01");
     assert!(!call.headers.contains_key("private"));
 
@@ -54,7 +54,7 @@ async fn the_payload_is_sent_with_its_id_and_the_reply_keeps_all_but_value_and_t
 #[tokio::test]
 async fn expressions_shape_the_request() {
     let server = Mock::start(echo).await;
-    let url = format!("'http://me:p%40ss@127.0.0.1:{}/users/' + payload.name + '?v=1#part'", server.port);
+    let url = format!("'http://me:p%40ss@127.0.0.1:{}/users/' + payload.name + '?v=1'", server.port);
     let mut app = open(&[
         ("url-expression", &url),
         ("http-method-expression", "payload.method"),
@@ -104,6 +104,26 @@ async fn the_reply_expression_reads_the_response() {
     let written = write(&mut server.app(&[("reply-expression", expression)]).await, &entries(&["k=1"])).await;
     assert_eq!(replies(&written), [r#"{"id":9007199254740993,"status":201,"tag":"\"v1\"","key":"k"}"#]);
     assert_eq!(wire::content_type(&written.replies[0].1.record.headers).unwrap(), "application/json");
+}
+
+#[tokio::test]
+async fn the_reply_expression_reads_the_records_payload_too() {
+    let server = Mock::start(|_| answer(200, &[], r#"{"tier":"gold"}"#)).await;
+    let mut app =
+        server.app(&[("reply-expression", "{id: payload.id, tier: body.tier, n: {1}.![#root.payload.id]}")]).await;
+    assert_eq!(replies(&write(&mut app, &entries(&[r#"{"id":7}"#])).await), [r#"{"id":7,"tier":"gold","n":[7]}"#]);
+}
+
+#[tokio::test]
+async fn text_from_a_record_reaches_the_resource_that_it_names_or_none() {
+    let server = Mock::start(|call| answer(200, &[], call.target.clone())).await;
+    let mut app = open(&[("url-expression", &format!("'{}/users/' + payload", server.url))]).await;
+    let written = write(&mut app, &entries(&["a#1", "a\tb ", "..\\x", "a/b?up=../c"])).await;
+    assert_eq!(replies(&written), ["/users/a%231", "/users/a%09b%20", "/users/..%5Cx", "/users/a/b?up=../c"]);
+    assert_eq!(rejected(&write(&mut app, &entries(&["../admin", "%2e%2E/admin", "."])).await), [0, 1, 2]);
+
+    let mut app = open(&[("url-expression", &format!("'{}?q=' + #urlEncode(payload)", server.url))]).await;
+    assert_eq!(replies(&write(&mut app, &entries(&["AT&T/é 100%"])).await), ["/?q=AT%26T%2F%C3%A9%20100%25"]);
 }
 
 #[tokio::test]
@@ -254,6 +274,7 @@ fn wrong_options_are_refused_by_name_and_quote_no_secret() {
         (&[url, ("http-method-expression", "'SEND'")], "--http-method-expression: \"SEND\" is not GET"),
         (&[url, ("headers-expression", "{Authorization: Bearer hunter2}")], "--headers-expression: is not valid at"),
         (&[url, ("expected-response-type", "com.example.User")], "--expected-response-type: \"com.example.User\""),
+        (&[url, ("reply-expression", "status == 200")], "--reply-expression: there is no `status` here"),
         (&[url, ("timeout", "0")], "--timeout: must be"),
     ] {
         let error = build(options).err().unwrap().to_string();

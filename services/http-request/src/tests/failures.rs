@@ -41,7 +41,7 @@ async fn the_status_decides_between_waiting_and_a_dead_letter() {
     let server = Mock::start(|call| answer(call.body.parse().unwrap(), &[], "line\nof text")).await;
     let url = format!("{}/hunter2?key=hunter2", server.url);
     let mut app = open(&[("url", &url), ("error-patience", "0")]).await;
-    for status in ["401", "403", "407", "408", "429", "502", "503", "504"] {
+    for status in ["401", "403", "407", "408", "425", "429", "502", "503", "504"] {
         let written = deliver(&mut app, &entries(&[status, status]), 5).await;
         assert_eq!((rejected(&written), stopped_at(&written)), (vec![], Some(0)), "{status}");
     }

@@ -2,4 +2,6 @@
 
 mod calls;
 mod failures;
+mod idempotency;
+mod responses;
 mod rig;

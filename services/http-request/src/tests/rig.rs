@@ -97,10 +97,16 @@ pub fn echo(call: &Call) -> Answer {
     answer(200, &[], call.body.clone())
 }
 
+/// The app in the middle of a stream.
 pub fn build(options: Pairs<'_>) -> Result<Box<dyn Sink>, OptionError> {
-    for (name, _) in options {
+    for (name, _) in options.iter().filter(|(name, _)| *name != "group") {
         assert!(crate::SPEC.options.iter().any(|option| option.name == *name), "{name} is not declared");
     }
+    build_last(&[options, &[("output", "replies")]].concat())
+}
+
+/// The app at the end of one.
+pub fn build_last(options: Pairs<'_>) -> Result<Box<dyn Sink>, OptionError> {
     match (crate::SPEC.build)(&options.iter().copied().collect())? {
         App::Sink(sink) => Ok(sink),
         _ => panic!("not a sink"),
