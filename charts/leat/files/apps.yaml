@@ -202,6 +202,7 @@ apps:
       - max-in-flight
       - timeout
       - error-patience
+      - conflict-timeout
       - max-response
       - tls-ca
     secrets:

@@ -33,6 +33,9 @@
     {{- end }}
   {{- end }}
   {{- range $option, $value := $app.options }}
+    {{- if regexMatch "[\\x{7f}-\\x{9f}]" $value }}
+      {{- fail (printf "%s: `%s` has a control character that Helm would change; put it under `secrets`" $app.id $option) }}
+    {{- end }}
     {{- $literal := regexReplaceAll "\\$\\{[^}:]*\\}" $value "" }}
     {{- $isOpenEnded := or (hasPrefix "kafka." $option) (eq $app.kind "outside") }}
     {{- $isSecret := or (has $option $secret) (and $isOpenEnded (include "leat.isSecretName" (list $.catalog $option))) }}

@@ -35,7 +35,7 @@ use eval::Scope;
 use syntax::{Reads, Root, Tree};
 pub use value::Value;
 
-/// A parsed expression. Cloning one is cheap, and it prints as its source.
+/// A parsed expression. Cloning one is cheap, and it prints as it was written.
 #[derive(Clone)]
 pub struct Expression(Arc<Tree>);
 
@@ -86,6 +86,11 @@ impl Expression {
     ) -> Result<Value<'a>, EvalError> {
         let slots = vec![other.map_or(Ok(Value::Null), message::payload)?];
         Scope::with_slots(message, slots).run(&self.0.node).map_err(|error| error.quoting(&self.0.source))
+    }
+
+    /// As it was given, with what placeholders gave. Messages use its `Display`, which conceals that.
+    pub fn source(&self) -> &str {
+        &self.0.source
     }
 
     /// The source without the space between its tokens, to tell whether two expressions are the same.
@@ -140,7 +145,7 @@ impl FromOption for Expression {
 
 impl fmt::Display for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&secret::conceal(&self.0.source))
+        f.write_str(&secret::mask_urls(&secret::conceal(&self.0.source)))
     }
 }
 

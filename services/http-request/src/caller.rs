@@ -167,13 +167,15 @@ impl Caller {
         if status.is_server_error() {
             self.note_unanswered(request);
         }
-        let answer = format!("{status} {excerpt}");
+        // A service often repeats what it was sent. In double quotes, that is in the dead letter and not in the log.
+        let answer =
+            if excerpt.is_empty() { status.to_string() } else { format!("{status} {:?}", excerpt.replace('"', "'")) };
         let wait = |what: &str| Failure::Outage { reason: describe(request, what), retry_after: retry_after(headers) };
         match status.as_u16() {
             // The body is left out, as it may repeat the credentials.
             401 | 403 | 407 => wait(&format!("{status}; fix the credentials or their rights")),
             408 | 425 | 429 => wait(&answer),
-            409 => self.conflict(request, headers, answer.trim_end()),
+            409 => self.conflict(request, headers, &answer),
             400..500 => reject(request, &answer),
             500 => Failure::ServerError { server: request.url.origin(), reason: describe(request, &answer) },
             _ => wait(&answer),

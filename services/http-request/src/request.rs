@@ -88,7 +88,7 @@ impl RequestMaker {
             HEADERS_EXPRESSION.error(format!("is not valid at byte {place}; write it as {{'X-Name': 'value'}}"))
         })?;
         let is_host_written =
-            matches!(&url, Part::Computed(it) if !it.is_constant() && written_origin(&it.to_string()).is_some());
+            matches!(&url, Part::Computed(it) if !it.is_constant() && written_origin(it.source()).is_some());
         let group = given.given("group").unwrap_or_default().trim().to_owned();
         Ok(Self { group, is_host_written, url, method, body: given.get(&BODY_EXPRESSION)?, headers })
     }
@@ -96,7 +96,7 @@ impl RequestMaker {
     /// The scheme, host and port, if no record has a say in them.
     pub fn fixed_origin(&self) -> Result<Option<Origin>, OptionError> {
         match &self.url {
-            Part::Computed(expression) if !expression.is_constant() => Ok(written_origin(&expression.to_string())),
+            Part::Computed(expression) if !expression.is_constant() => Ok(written_origin(expression.source())),
             url => match url.of(&Message::default(), parse_url) {
                 Ok(url) => Ok(Some(url.origin())),
                 Err(error) => Err(URL_EXPRESSION.error(error)),

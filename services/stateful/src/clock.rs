@@ -80,9 +80,9 @@ fn read_time(expression: &Expression, value: Value<'_>) -> Result<i64, Rejection
         ))),
         number => number.or_else(|| value.as_epoch_millis()).or_else(in_text).ok_or_else(|| {
             Rejection::new(format!(
-                "`{expression}` gave {:.60}, which is neither whole milliseconds nor a time with a zone, such as \
+                "`{expression}` gave {:?}, which is neither whole milliseconds nor a time with a zone, such as \
                  2025-06-01T12:00:00Z{}",
-                value.to_text(),
+                leat_core::secret::excerpt(&value.to_text(), 60),
                 if value.to_text().parse::<f64>().is_ok() { "; for seconds use #epochSeconds(…)" } else { "" }
             ))
         }),

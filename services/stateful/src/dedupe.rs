@@ -18,6 +18,7 @@ use crate::schedule::{EXPIRING, during_tick};
 
 /// For one id. It has several only where `--within` is shorter than `--grace`.
 const MAX_TIMES: usize = 100;
+const TOMBSTONE: &[u8] = b"\0tombstone";
 
 const BY: OptionSpec =
     OptionSpec::new("by", Kind::Expression, "What copies have in common. The default is the record's id.");
@@ -109,6 +110,8 @@ impl Dedupe {
                 None if !message.is_tombstone() => {
                     return Err(Rejection::new(format!("copies of the record cannot be found, as `{by}` is null")));
                 }
+                // A tombstone has its row's key, and may have its headers, but is no copy of it.
+                Some(id) if message.is_tombstone() => Some([&id, TOMBSTONE].concat().into()),
                 id => id,
             },
         };

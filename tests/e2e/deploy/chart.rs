@@ -78,6 +78,7 @@ fn wrong_values_are_refused_with_the_mend() {
         ("{app: http}, {app: log, options: {instance-id: a}}", "would share it"),
         ("{app: http}, {app: log, ingress: {host: a}}", "cannot have an `ingress`"),
         ("{app: http, autoscaling: {maxReplicas: 2}}, {app: log}", "no lag to scale on"),
+        (r#"{app: http}, {app: log, options: {name: "a\u0085b"}}"#, "control character"),
         ("{app: http}, {app: jdbc}", "`url` is required"),
         ("{app: http}, {app: jdbc, options: {url: 'postgresql://u:hunter2@db/x'}}", "put it in a Secret"),
         ("{app: http, options: {kafka.sasl.password: hunter2}}, {app: log}", "put it in a Secret"),

@@ -31,6 +31,12 @@ impl Seen {
         String::from_utf8_lossy(self.value.as_deref().unwrap_or(b"null")).into_owned()
     }
 
+    /// Its key, value and headers, to search.
+    pub fn everything(&self) -> String {
+        let headers = self.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value]);
+        headers.chain(self.key.as_deref()).chain(self.value.as_deref()).map(String::from_utf8_lossy).collect()
+    }
+
     pub fn key_text(&self) -> String {
         String::from_utf8_lossy(self.key.as_deref().unwrap_or(b"null")).into_owned()
     }

@@ -109,6 +109,10 @@ pub struct Options(BTreeMap<String, String>);
 impl Options {
     /// The value given, or the default.
     pub fn get<T: FromOption>(&self, spec: &OptionSpec) -> Result<Option<T>, OptionError> {
+        // A slip in an app's code, which its first test then shows.
+        if spec.is_secret {
+            return Err(spec.error("is declared secret, so the app must read it with `Options::secret`"));
+        }
         self.read(spec)
     }
 

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{PoisonError, RwLock};
 
+use super::mask_urls;
+
 /// A shorter value is no secret, and would be found in every message.
 const SHORTEST: usize = 4;
 /// A value of this length is replaced wherever it stands, even as part of a longer word.
@@ -43,9 +45,9 @@ pub fn conceal_in_message(message: &str) -> Cow<'_, str> {
     replace(message, find(message, UNMISTAKABLE))
 }
 
-/// The start of a text, for a message to quote. It is concealed first, as half a value could no longer be found.
+/// The start of a text, for a message to quote. Its secrets are hidden first, as half of one could no longer be found.
 pub fn excerpt(text: &str, max_bytes: usize) -> String {
-    shorten(&conceal(text), max_bytes)
+    shorten(&mask_urls(&conceal(text)), max_bytes)
 }
 
 pub(crate) fn shorten(text: &str, max_bytes: usize) -> String {

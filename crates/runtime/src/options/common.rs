@@ -81,7 +81,7 @@ declare! {
     ID_EXPRESSION = OptionSpec::new(
         "id-expression",
         Kind::Expression,
-        "The id of each record as it enters the app. Null keeps the id that it has.",
+        "The id of each record as it enters the app or, if it has none there, of what functions make of it. Null keeps its id.",
     );
     INPUT_FORMAT = OptionSpec::new("input-format", FORMATS, "Reads values as Java's deserializer of that type does.");
     OUTPUT_FORMAT = OptionSpec::new("output-format", FORMATS, "Writes values as Java's serializer of that type does.");

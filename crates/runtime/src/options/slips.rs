@@ -3,9 +3,9 @@
 use leat_core::app::AppSpec;
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, secret};
-use leat_expr::{Expression, Value};
+use leat_expr::{Aggregation, Expression, Value};
 
-use super::common::{self, FUNCTION, ID_EXPRESSION};
+use super::common::{self, FUNCTION, ID_EXPRESSION, PARTITION_SELECTOR_EXPRESSION};
 use super::translate;
 use crate::functions::BUILT_IN;
 
@@ -13,7 +13,8 @@ use crate::functions::BUILT_IN;
 pub fn slips(app: &AppSpec, options: &Options) -> Vec<OptionError> {
     let mut slips = Vec::new();
     let mut look_at = |place: &str, spec: &OptionSpec, text: Option<&str>| {
-        let expression = text.filter(|_| spec.kind == Kind::Expression).and_then(|text| Expression::parse(text).ok());
+        let expression =
+            text.filter(|_| spec.kind == Kind::Expression).and_then(|text| Expression::parse_with_other(text).ok());
         let found = expression.iter().flat_map(|expression| slips_in(spec, expression));
         slips.extend(found.map(|message| OptionError::new(place, message)));
     };
@@ -37,13 +38,18 @@ pub fn slips(app: &AppSpec, options: &Options) -> Vec<OptionError> {
 
 fn slips_in(spec: &OptionSpec, expression: &Expression) -> Vec<String> {
     let mut slips: Vec<_> = expression.warnings().iter().map(ToString::to_string).collect();
-    let is_an_expression = |text: &&str| Expression::parse(text).is_ok_and(|inner| !inner.is_constant());
+    let is_an_expression = |text: &&str| match Expression::parse_with_other(text) {
+        Ok(inner) => !inner.is_constant(),
+        Err(_) => Aggregation::parse(text).is_ok(),
+    };
     if let Some(inner) = expression.as_string().filter(is_an_expression) {
         slips.push(format!(
             "its quotes make all of it one string, so every record gets that very text. In a definition, write --{}={}",
             spec.name,
             leat_topology::quote(&secret::conceal(inner))
         ));
+    } else if spec.name == PARTITION_SELECTOR_EXPRESSION.name && expression.needs_payload() {
+        slips.push("its root is the partition key, which has no `payload`; write #this for the key".into());
     } else if expression.is_constant() {
         let any_record = Message::default();
         let [first, second] =
@@ -90,6 +96,8 @@ mod tests {
             ("expression", "payload.lines.![{of: payload}]", "#root.payload"),
             ("expression", "T(Long).parseLong('x')", "fails for every record"),
             ("id-expression", "'id'", "the same id"),
+            ("partition-selector-expression", "payload.n", "#this"),
+            ("expression", "'#sum(payload.n)'", "one string"),
         ] {
             assert!(warnings(&[(option, expression)]).contains(warning), "{expression}");
         }

@@ -98,7 +98,7 @@ async fn a_500_for_some_records_among_good_ones_makes_dead_letters_of_just_those
         (replies(&written), rejected(&written), stopped_at(&written)),
         (vec!["a=1", "b=2", "c=1"], vec![1, 2], None)
     );
-    assert!(written.rejected[0].1.reason.contains("500 Internal Server Error oops"));
+    assert!(written.rejected[0].1.reason.contains("500 Internal Server Error \"oops\""));
     let of_key_b: Vec<_> = server.bodies().into_iter().filter(|body| body.starts_with("b=")).collect();
     assert_eq!(of_key_b, ["b=bad", "b=bad", "b=bad", "b=bad", "b=2"]);
 }

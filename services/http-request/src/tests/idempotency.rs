@@ -67,7 +67,7 @@ async fn a_409_for_a_call_that_a_former_owner_may_have_made_is_waited_out() {
 async fn a_409_with_no_earlier_call_is_a_dead_letter_at_once() {
     let mut app = answering(&[504, 409]).await.app(&[]).await;
     write(&mut app, &with_ids(&["unanswered"])).await;
-    assert_rejected(&write(&mut app, &with_ids(&["other"])).await, "409 Conflict done");
+    assert_rejected(&write(&mut app, &with_ids(&["other"])).await, "409 Conflict \"done\"");
 }
 
 #[tokio::test]

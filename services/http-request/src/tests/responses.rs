@@ -63,7 +63,7 @@ async fn an_empty_body_needs_no_decoding_and_an_errors_body_is_quoted_decoded() 
     let written = write(&mut answering(200, "br", Vec::new()).await.app(&[]).await, &entries(&["x"])).await;
     assert!(written.rejected.is_empty() && written.replies.is_empty() && written.unfinished.is_none());
     let mut app = answering(400, "gzip", gzip(b"no such user")).await.app(&[]).await;
-    assert_rejected(&write(&mut app, &entries(&["x"])).await, "400 Bad Request no such user");
+    assert_rejected(&write(&mut app, &entries(&["x"])).await, "400 Bad Request \"no such user\"");
 }
 
 #[tokio::test]

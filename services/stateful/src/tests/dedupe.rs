@@ -59,6 +59,11 @@ fn a_record_with_nothing_to_compare_is_a_dead_letter_unless_it_is_a_tombstone() 
 }
 
 #[test]
+fn a_tombstone_is_no_copy_of_its_row() {
+    assert_eq!(Rig::new(&DEDUPE, "--by=#key").main("k a 1; k - 2; k - 3"), "k a 1; k - 2");
+}
+
+#[test]
 fn the_time_can_change_and_the_id_cannot() {
     let mut rig = Rig::new(&DEDUPE, "--by=payload --within=10 --grace=0");
     rig.main("k a 100");
