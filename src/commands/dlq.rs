@@ -1,5 +1,4 @@
 use leat_kafka::tools::dlq::{DeadLetters, Selection, Settlement, Waiting};
-use leat_runtime::record_line::RecordLine;
 
 use crate::error::Error;
 use crate::{moment, output, passed_on};
@@ -28,6 +27,9 @@ pub struct Which {
     /// Only those whose reason has this text, in any letter case
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
+    /// Only these, by the `letter` that `list` prints for each
+    #[arg(long, value_delimiter = ',', allow_hyphen_values = true, value_name = "IDS")]
+    letters: Option<Vec<String>>,
     /// At most this many
     #[arg(long)]
     limit: Option<usize>,
@@ -52,8 +54,9 @@ impl Command {
             Self::Replay(action) => (action.which, Some(Settlement::Replay), action.dry_run),
             Self::Discard(action) => (action.which, Some(Settlement::Discard), action.dry_run),
         };
-        let Which { group, since, until, reason, limit, before_reset } = which;
-        let selection = Selection { since, until, reason, limit, before_reset };
+        let Which { group, since, until, reason, letters, limit, before_reset } = which;
+        let selection =
+            Selection { ids: letters.map(FromIterator::from_iter), since, until, reason, limit, before_reset };
         let letters = DeadLetters::of(&passed_on::connection(&options)?, &group)?;
         let (mut count, mut overtaken) = (0, 0);
         let mut note =
@@ -62,9 +65,7 @@ impl Command {
             Some(settlement) => letters.settle(&selection, settlement, note)?,
             None => letters.list_for(&selection, settlement, |waiting| {
                 note(&waiting);
-                let mut line = RecordLine::at(&waiting.letter.origin, &waiting.letter.record);
-                (line.reason, line.failed_at) = (Some(waiting.letter.reason), waiting.failed_at);
-                output::line(line)
+                output::line(waiting.line(usize::MAX))
             })?,
         };
         let verb = match (settlement, is_dry_run) {

@@ -50,6 +50,59 @@ struct AllBefore {
     settled_before: i64,
 }
 
+/// What has been read of `settled.<group>`.
+#[derive(Default)]
+pub struct Markers {
+    of_letters: HashSet<Bytes>,
+    /// By the key of a partition's marker.
+    starts: HashMap<Bytes, i64>,
+}
+
+impl Markers {
+    pub fn add(&mut self, marker: &Record) {
+        let key = Bytes::copy_from_slice(marker.key.as_deref().unwrap_or_default());
+        match serde_json::from_slice(marker.value.as_deref().unwrap_or_default()) {
+            Ok(AllBefore { leat: VERSION, settled_before }) => _ = self.starts.insert(key, settled_before),
+            _ => _ = self.of_letters.insert(key),
+        }
+    }
+
+    /// Frees the markers of single letters, for a reader that has passed all of those letters.
+    pub fn forget_letters(&mut self) {
+        self.of_letters = HashSet::new();
+    }
+
+    /// The offset at which a search for waiting letters can begin.
+    pub fn start(&self, topic_id: &str, number: i32) -> i64 {
+        self.starts.get(&partition_marker(topic_id, number)).copied().unwrap_or(0)
+    }
+
+    pub fn is_settled(&self, topic_id: &str, at: &Position) -> bool {
+        // A marker may be from before the broker had topic ids.
+        [topic_id, &at.topic, ZERO_ID].iter().any(|topic| self.of_letters.contains(&marker(topic, at)))
+    }
+
+    pub fn is_before_reset(&self, marker: &[u8]) -> bool {
+        self.of_letters.contains(&reset_marker(marker))
+    }
+
+    /// The letter in a record of a dead-letter topic, if it is this group's and is waiting.
+    pub fn unsettled(
+        &self,
+        group: &str,
+        topic_id: &str,
+        at: &Position,
+        record: &Record,
+    ) -> Result<Option<Unsettled>, Failure> {
+        let letter = dead_letter::unwrap(record, group).map_err(Failure::Stop)?;
+        Ok(letter.filter(|_| !self.is_settled(topic_id, at)).map(|(letter, kind)| {
+            let marker = marker(topic::id_or_name(topic_id, &at.topic), at);
+            let is_before_reset = self.is_before_reset(&marker);
+            Unsettled { letter, kind, failed_at: record.timestamp, marker, is_before_reset }
+        }))
+    }
+}
+
 /// Visits a group's letters in these topics that are neither replayed nor discarded, oldest first within each
 /// partition. Returns the markers of the partitions in which a later call could begin further on.
 pub fn waiting<'a, E: From<Failure>>(
@@ -58,14 +111,10 @@ pub fn waiting<'a, E: From<Failure>>(
     topics: impl IntoIterator<Item = &'a str>,
     mut visit: impl FnMut(Unsettled) -> Result<Visit, E>,
 ) -> Result<Vec<Record>, E> {
-    let (mut scan, mut settled, mut starts) = (Scan::to_ends(cluster)?, HashSet::new(), HashMap::new());
-    if let Some(markers) = Topic::find(cluster, &topic::settled(group))? {
-        scan.whole(cluster, &markers, |_, marker| {
-            let key = Bytes::copy_from_slice(marker.key.as_deref().unwrap_or_default());
-            match serde_json::from_slice(marker.value.as_deref().unwrap_or_default()) {
-                Ok(AllBefore { leat: VERSION, settled_before }) => _ = starts.insert(key, settled_before),
-                _ => _ = settled.insert(key),
-            }
+    let (mut scan, mut markers) = (Scan::to_ends(cluster)?, Markers::default());
+    if let Some(topic) = Topic::find(cluster, &topic::settled(group))? {
+        scan.whole(cluster, &topic, |_, marker| {
+            markers.add(&marker);
             Ok::<_, E>(true)
         })?;
     }
@@ -76,16 +125,12 @@ pub fn waiting<'a, E: From<Failure>>(
         let (firsts, ends) =
             (cluster.locate(name, &numbers, Mark::Beginning)?, cluster.locate(name, &numbers, Mark::End)?);
         for ((number, first), end) in numbers.into_iter().zip(firsts).zip(ends) {
-            let key = Bytes::from(format!("{}:{number}", topic.id));
-            let (start, mut first_left) = (starts.get(&key).map_or(first, |start| first.max(*start)), end);
+            let (start, mut first_left) = (markers.start(&topic.id, number).max(first), end);
             let goes_on = scan.part(cluster, name, number, start..end, |position, record| {
-                // A marker may be from before the broker had topic ids.
-                let is_settled = [&topic.id, name, ZERO_ID].iter().any(|of| settled.contains(&marker(of, &position)));
-                let letter = dead_letter::unwrap(&record, group).map_err(Failure::Stop)?.filter(|_| !is_settled);
-                let Some((letter, kind)) = letter else { return Ok::<_, E>(true) };
-                let marker = marker(topic::id_or_name(&topic.id, name), &position);
-                let is_before_reset = settled.contains(&reset_marker(&marker));
-                let visit = visit(Unsettled { letter, kind, failed_at: record.timestamp, marker, is_before_reset })?;
+                let Some(letter) = markers.unsettled(group, &topic.id, &position, &record)? else {
+                    return Ok::<_, E>(true);
+                };
+                let visit = visit(letter)?;
                 if visit != Visit::Settled {
                     first_left = first_left.min(position.offset);
                 }
@@ -94,7 +139,8 @@ pub fn waiting<'a, E: From<Failure>>(
             // With no id, the marker would hide the letters of a later topic of the same name.
             if first_left > start && topic::is_real_id(&topic.id) {
                 let value = serde_json::to_vec(&AllBefore { leat: VERSION, settled_before: first_left });
-                advanced.push(Record { key: Some(key), ..Record::of(value.unwrap_or_default()) });
+                let key = Some(partition_marker(&topic.id, number));
+                advanced.push(Record { key, ..Record::of(value.unwrap_or_default()) });
             }
             if !goes_on {
                 return Ok(advanced);
@@ -111,4 +157,8 @@ pub fn reset_marker(marker: &[u8]) -> Bytes {
 
 fn marker(topic: &str, position: &Position) -> Bytes {
     format!("{topic}:{}:{}", position.partition, position.offset).into()
+}
+
+fn partition_marker(topic_id: &str, number: i32) -> Bytes {
+    format!("{topic_id}:{number}").into()
 }

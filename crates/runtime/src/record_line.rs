@@ -26,6 +26,9 @@ pub struct RecordLine {
     value: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     value_base64: Option<String>,
+    /// The size in bytes of a value of which only the start is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value_size: Option<usize>,
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     timestamp: Option<Box<RawValue>>,
     headers: IndexMap<String, Box<RawValue>>,
@@ -35,6 +38,15 @@ pub struct RecordLine {
     /// When it became one, in milliseconds since the epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_at: Option<i64>,
+    /// What tells it from every other dead letter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub letter: Option<String>,
+    /// A reset may have had the app read its record again, so a replay leaves it unless told otherwise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub before_reset: bool,
+    /// It is a late record whose windows are no longer kept, so a replay leaves it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub expired: bool,
 }
 
 /// A header that is not text.
@@ -62,6 +74,19 @@ impl RecordLine {
         Self { partition: Some(position.partition), offset: Some(position.offset), ..Self::of(&position.topic, record) }
     }
 
+    /// As [`at`](Self::at), with at most so many bytes of the value. Text stays text, and other bytes stay base64.
+    pub fn cut(position: &Position, record: &Record, most: usize) -> Self {
+        let Some(value) = record.value.as_ref().filter(|value| value.len() > most) else {
+            return Self::at(position, record);
+        };
+        let (text, base64) = match as_text(value) {
+            Some(text) => (Some(json(&&text[..text.floor_char_boundary(most)])), None),
+            None => (None, Some(BASE64_STANDARD.encode(&value[..most]))),
+        };
+        let line = Self::at(position, &Record { value: None, ..record.clone() });
+        Self { value: text, value_base64: base64, value_size: Some(value.len()), ..line }
+    }
+
     /// Each line that is not blank, with its number. An error names the line.
     pub fn read_all(text: &str) -> impl Iterator<Item = Result<(usize, Self, Record), String>> {
         let lines = text::lines(text).zip(1..).filter(|(line, _)| !line.trim().is_empty());
@@ -84,6 +109,8 @@ impl RecordLine {
     fn record(&self) -> Result<Record, String> {
         if self.value.is_none() && self.value_base64.is_none() {
             return Err("the line has no `value`; write null for a tombstone".to_owned());
+        } else if self.value_size.is_some() {
+            return Err("the line has only the start of its value; `leat tap` and `leat dlq list` give all".to_owned());
         }
         let mut record = Record {
             key: read_bytes("key", self.key.as_deref(), self.key_base64.as_deref())?,
@@ -125,13 +152,16 @@ fn json(value: &impl Serialize) -> Box<RawValue> {
 /// Text is an object or array only where that reads back as the same bytes, on one line.
 fn write_bytes(bytes: Option<&[u8]>) -> (Option<Box<RawValue>>, Option<String>) {
     let Some(bytes) = bytes else { return (Some(json(&())), None) };
-    let is_binary = |c: char| c.is_control() && !matches!(c, '\n' | '\r' | '\t');
-    let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains(is_binary)) else {
-        return (None, Some(BASE64_STANDARD.encode(bytes)));
-    };
+    let Some(text) = as_text(bytes) else { return (None, Some(BASE64_STANDARD.encode(bytes))) };
     let is_inline = text.starts_with(['{', '[']) && text.ends_with(['}', ']']) && !text.contains(['\n', '\r']);
     let inline = is_inline.then(|| RawValue::from_string(text.to_owned()).ok()).flatten();
     (Some(inline.unwrap_or_else(|| json(&text))), None)
+}
+
+/// An escape character begins the colour codes of log lines. JSON escapes it, so it cannot reach a terminal.
+fn as_text(bytes: &[u8]) -> Option<&str> {
+    let is_binary = |c: char| c.is_control() && !matches!(c, '\n' | '\r' | '\t' | '\x1b');
+    str::from_utf8(bytes).ok().filter(|text| !text.contains(is_binary))
 }
 
 fn read_bytes(field: &str, text: Option<&RawValue>, base64: Option<&str>) -> Result<Option<Bytes>, String> {
@@ -248,6 +278,17 @@ mod tests {
             let line = RecordLine::of("t", &record).to_string();
             assert_eq!(read(&line).unwrap().1, record, "{line}");
         }
+    }
+
+    #[test]
+    fn a_cut_value_is_the_start_of_the_real_one_and_is_not_read_back() {
+        let position = Position { topic: "t".into(), partition: 0, offset: 0 };
+        let cut = |value: &'static [u8]| RecordLine::cut(&position, &Record::of(value), 3).to_string();
+        assert!(cut(b"\xff\xfe\xfd\xfc").contains(r#""value_base64":"//79","value_size":4"#));
+        assert!(cut(b"abc\0").contains(r#""value_base64":"YWJj","value_size":4"#));
+        assert!(cut("abé".as_bytes()).contains(r#""value":"ab","value_size":4"#));
+        assert!(cut(b"\x1b[m").contains(r#""value":"\u001b[m","timestamp""#));
+        assert!(read(&cut(b"abcd")).unwrap_err().contains("only the start"));
     }
 
     #[test]

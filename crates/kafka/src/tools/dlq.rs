@@ -2,17 +2,20 @@
 //!
 //! A replayed record and its marker in `settled.<group>` are written in one transaction.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use leat_core::{DeadLetter, Position, Record, topic};
+use leat_runtime::record_line::RecordLine;
 
 use super::Group;
 use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::connection::Connection;
 use crate::dead_letter::Kind;
+use crate::failure::Failure;
 use crate::group::Bookmark;
 use crate::settled::{self, Unsettled, Visit};
 use crate::topics::{Addressed, Topic};
@@ -20,10 +23,14 @@ use crate::writer::Writer;
 
 const LETTERS_PER_TRANSACTION: usize = 500;
 const BYTES_PER_TRANSACTION: usize = 1 << 20;
+/// How often a run begins again after another has fenced it.
+const MOST_ATTEMPTS: u32 = 8;
 
 /// Which dead letters are meant. Times are those of the failure, in milliseconds since the epoch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
+    /// Only those with one of these [ids](Waiting::id).
+    pub ids: Option<HashSet<String>>,
     pub since: Option<i64>,
     pub until: Option<i64>,
     /// Part of the reason, in any letter case.
@@ -38,17 +45,41 @@ pub struct Waiting {
     pub failed_at: Option<i64>,
     /// The app has since committed later records of the same partition.
     pub is_overtaken: bool,
+    /// A reset may have had the app read its record again.
+    pub is_before_reset: bool,
+    /// It is a late record whose windows are no longer kept, so it cannot be replayed.
+    pub is_expired: bool,
     kind: Kind,
     /// Names it in `settled.<group>`.
     marker: Bytes,
+}
+
+impl Waiting {
+    /// Where it is in its dead-letter topic. A record that fails again after a replay is another letter.
+    pub fn id(&self) -> &str {
+        id(&self.marker)
+    }
+
+    /// With at most so many bytes of its value.
+    pub fn line(&self, most: usize) -> RecordLine {
+        let mut line = RecordLine::cut(&self.letter.origin, &self.letter.record, most);
+        (line.reason, line.failed_at) = (Some(self.letter.reason.clone()), self.failed_at);
+        (line.before_reset, line.expired) = (self.is_before_reset, self.is_expired);
+        line.letter = Some(self.id().to_owned());
+        line
+    }
+}
+
+pub(super) fn id(marker: &[u8]) -> &str {
+    str::from_utf8(marker).unwrap_or_default()
 }
 
 /// The letters that a replay has left waiting.
 pub struct Left {
     group: String,
     /// Late records whose windows are no longer kept.
-    expired: usize,
-    before_reset: usize,
+    pub expired: usize,
+    pub before_reset: usize,
 }
 
 impl Left {
@@ -111,34 +142,31 @@ impl DeadLetters {
     }
 
     /// Returns the markers of partitions, as [`settled::waiting`] does.
-    fn select(
+    fn select<E: From<Failure>>(
         &self,
         selection: &Selection,
         settlement: Option<Settlement>,
-        mut visit: impl FnMut(Waiting) -> Result<Visit, String>,
-    ) -> Result<(Vec<Record>, Left), String> {
-        let (mut room, reason) =
-            (selection.limit.unwrap_or(usize::MAX), selection.reason.as_deref().unwrap_or_default().to_lowercase());
+        mut visit: impl FnMut(Waiting) -> Result<Visit, E>,
+    ) -> Result<(Vec<Record>, Left), E> {
+        let mut room = selection.limit.into_iter().chain(selection.ids.as_ref().map(HashSet::len)).min();
+        let reason = selection.reason.as_deref().unwrap_or_default().to_lowercase();
         let period = selection.since.unwrap_or(i64::MIN)..=selection.until.unwrap_or(i64::MAX);
         let (name, is_replay) = (&self.group.name, settlement == Some(Settlement::Replay));
         let mut left = Left { group: name.clone(), expired: 0, before_reset: 0 };
         let markers = settled::waiting(&self.cluster, name, self.topics(), |unsettled| {
-            let Unsettled { letter, kind, failed_at, marker, is_before_reset } = unsettled;
-            let is_selected = period.contains(&failed_at.unwrap_or_default())
-                && letter.reason.to_lowercase().contains(&reason)
-                && (is_before_reset || !selection.before_reset);
-            match kind {
-                _ if room == 0 => return Ok(Visit::Enough),
-                _ if !is_selected => {}
-                _ if is_replay && is_before_reset && !selection.before_reset => left.before_reset += 1,
-                Kind::Late { closes_at } if is_replay && Some(closes_at) <= self.kept_after(&letter) => {
-                    left.expired += 1;
-                }
-                _ => {
-                    room -= 1;
-                    // A late record is added to its window, and overwrites nothing.
-                    let is_overtaken = !matches!(kind, Kind::Late { .. }) && self.is_overtaken(&letter);
-                    return visit(Waiting { is_overtaken, letter, failed_at, kind, marker });
+            let waiting = self.waiting(unsettled);
+            let is_selected = selection.ids.as_ref().is_none_or(|ids| ids.contains(waiting.id()))
+                && period.contains(&waiting.failed_at.unwrap_or_default())
+                && waiting.letter.reason.to_lowercase().contains(&reason)
+                && (waiting.is_before_reset || !selection.before_reset);
+            match is_selected {
+                _ if room == Some(0) => return Ok(Visit::Enough),
+                false => {}
+                true if is_replay && waiting.is_before_reset && !selection.before_reset => left.before_reset += 1,
+                true if is_replay && waiting.is_expired => left.expired += 1,
+                true => {
+                    room = room.map(|room| room - 1);
+                    return visit(waiting);
                 }
             }
             Ok(Visit::Left)
@@ -172,6 +200,39 @@ impl DeadLetters {
         settlement: Settlement,
         mut visit: impl FnMut(&Waiting),
     ) -> Result<Left, String> {
+        let (mut selection, mut attempts) = (selection.clone(), 1);
+        loop {
+            let mut count = 0;
+            let outcome = self.settle_unless_fenced(&selection, settlement, |waiting| {
+                count += 1;
+                visit(waiting);
+            });
+            match outcome {
+                // Kafka has aborted the open transaction, and the next attempt sees the markers of both runs. The wait
+                // is random and grows, so that the two do not keep fencing each other.
+                Err(Failure::Superseded(_)) if attempts < MOST_ATTEMPTS => {
+                    std::thread::sleep(Duration::from_millis(fastrand::u64(250..750)) * attempts);
+                }
+                Err(Failure::Superseded(_)) => {
+                    return Err(format!(
+                        "another replay or discard of {} is under way, or Kafka is too slow to commit this one; run it \
+                         again, which repeats no letter",
+                        self.group.name
+                    ));
+                }
+                outcome => return Ok(outcome?),
+            }
+            selection.limit = selection.limit.map(|limit| limit - count);
+            attempts = if count > 0 { 1 } else { attempts + 1 };
+        }
+    }
+
+    fn settle_unless_fenced(
+        &self,
+        selection: &Selection,
+        settlement: Settlement,
+        mut visit: impl FnMut(&Waiting),
+    ) -> Result<Left, Failure> {
         let markers = self.markers()?;
         let mut retries = Vec::new();
         for input in self.group.inputs.keys().filter(|input| !self.group.has_left(input)) {
@@ -191,7 +252,7 @@ impl DeadLetters {
         let mut write = |letters: &mut Vec<Waiting>, of_partitions: Vec<Record>| {
             for waiting in &*letters {
                 if settlement == Settlement::Replay {
-                    writer.send(&replay(waiting, &retries)?)?;
+                    writer.send(&replay(waiting, &retries).map_err(Failure::Stop)?)?;
                 }
                 let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
                 writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
@@ -201,7 +262,7 @@ impl DeadLetters {
             }
             writer.commit(None)?;
             letters.drain(..).for_each(|waiting| visit(&waiting));
-            Ok(())
+            Ok::<_, Failure>(())
         };
         let (mut gathered, mut bytes) = (Vec::new(), 0);
         let (of_partitions, left) = self.select(selection, Some(settlement), |mut waiting| {
@@ -220,17 +281,27 @@ impl DeadLetters {
         write(&mut gathered, of_partitions).map(|()| left)
     }
 
-    fn topics(&self) -> BTreeSet<&str> {
+    pub(super) fn waiting(&self, unsettled: Unsettled) -> Waiting {
+        let Unsettled { letter, kind, failed_at, marker, is_before_reset } = unsettled;
+        let (is_overtaken, is_expired) = match kind {
+            // A late record is added to its window, and overwrites nothing.
+            Kind::Late { closes_at } => (false, Some(closes_at) <= self.kept_after(&letter)),
+            Kind::Record | Kind::Result => (self.is_overtaken(&letter), false),
+        };
+        Waiting { letter, failed_at, is_overtaken, is_before_reset, is_expired, kind, marker }
+    }
+
+    pub(super) fn topics(&self) -> BTreeSet<&str> {
         self.group.inputs.values().map(|input| &*input.dead_letters).collect()
     }
 
-    fn markers(&self) -> Result<Topic, String> {
+    fn markers(&self) -> Result<Topic, Failure> {
         let compacted = NewTopic {
             partitions: Some(1),
             settings: [("cleanup.policy".to_owned(), "compact".to_owned())].into(),
             ..NewTopic::default()
         };
-        Ok(Topic::ensure(&self.cluster, &topic::settled(&self.group.name), &compacted)?)
+        Topic::ensure(&self.cluster, &topic::settled(&self.group.name), &compacted)
     }
 
     /// What the letter's task last said of its windows. If that is out of date, the app rejects the replay again.
