@@ -22,6 +22,7 @@ struct Families {
     unrestored: IntGaugeVec,
     latency: HistogramVec,
     lag: IntGaugeVec,
+    assigned: IntGaugeVec,
     ready: IntGaugeVec,
 }
 
@@ -48,6 +49,11 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
             "leat_lag_records",
             "Offsets between the group and the end of a partition that this instance owns.",
             &["app", "topic", "partition"],
+        ),
+        assigned: gauge(
+            "leat_assigned_partitions",
+            "Partitions that this instance reads. With 0 it stands by.",
+            &["app"],
         ),
         ready: gauge("leat_ready", "1 if the app is ready, and 0 if it is starting, paused or stopping.", &["app"]),
     }
@@ -153,6 +159,11 @@ impl Metrics {
 
     pub fn tenure_ended(&self, reason: &str) {
         FAMILIES.tenures.with_label_values(&[&self.label, reason]).inc();
+    }
+
+    /// It adds, since under `--concurrency` one process has several members of the group.
+    pub fn add_assigned_partitions(&self, change: i64) {
+        FAMILIES.assigned.with_label_values(&[&self.label]).add(change);
     }
 
     /// `None` ends the series, for a partition that has moved to another instance.

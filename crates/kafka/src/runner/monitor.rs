@@ -60,6 +60,9 @@ pub fn start(app: Arc<App>) {
         for round in (0..).take_while(|_| !app.stop.is_cancelled()) {
             std::thread::sleep(INTERVAL);
             let Watched { topics, owned } = app.monitor.watched().clone();
+            if !app.binding.inputs.is_empty() {
+                app.metrics.add_assigned_partitions(count_assigned(&app, &owned) - count_assigned(&app, &measured));
+            }
             for (topic, number) in measured.iter().filter(|place| !owned.contains(place)) {
                 app.metrics.set_lag(topic, *number, None);
             }
@@ -77,6 +80,12 @@ pub fn start(app: Arc<App>) {
             measured = owned;
         }
     });
+}
+
+/// The partitions of retry topics are left out, as they are empty until a replay.
+fn count_assigned(app: &App, owned: &[Place]) -> i64 {
+    let is_for_retries = |name: &str| name.starts_with("retry.") && name.ends_with(&*app.binding.group);
+    owned.iter().filter(|(topic, _)| !is_for_retries(topic)).count() as i64
 }
 
 fn compare(app: &App, topics: &[Topic], with_settings: bool) -> Result<bool, Failure> {
