@@ -24,6 +24,8 @@ pub struct Contents {
     progress: BTreeMap<(String, String, i32), Progress>,
     /// The topic and the id of each instance of a source that has started, and has not stopped cleanly.
     sources: BTreeSet<(String, String)>,
+    /// The ids of the topics that were deleted with an earlier stream of this name.
+    deleted: BTreeSet<String>,
 }
 
 /// A key, and a value or a tombstone.
@@ -36,6 +38,10 @@ impl Entry {
 
     pub fn source(topic: &str, instance: &str, is_running: bool) -> Self {
         Self(format!("source/{topic}/{instance}"), is_running.then(|| versioned(&())))
+    }
+
+    pub fn deleted(topic_id: &str) -> Self {
+        Self(format!("deleted/{topic_id}"), Some(versioned(&())))
     }
 
     /// Each has a key of its own, or compaction would keep the last of an epoch in place of the first.
@@ -60,6 +66,11 @@ impl Contents {
         self.sources.iter().filter(move |(written, _)| written == topic).map(|(_, instance)| &**instance)
     }
 
+    /// Whether an operator has destroyed this topic with its stream, and so has given up whatever it still held.
+    pub fn was_destroyed(&self, topic_id: &str) -> bool {
+        self.deleted.contains(topic_id)
+    }
+
     pub(super) fn add(&mut self, record: &Record) -> Result<(), String> {
         let key = String::from_utf8_lossy(record.key.as_deref().unwrap_or_default());
         let (kind, rest) = key.split_once('/').unwrap_or_default();
@@ -80,6 +91,10 @@ impl Contents {
                 let instance = (topic.to_string(), rest.get(topic.len() + 1..).unwrap_or_default().to_owned());
                 value.map(check_version).transpose()?;
                 _ = if value.is_some() { self.sources.insert(instance) } else { self.sources.remove(&instance) };
+            }
+            ("deleted", _, Some(value)) => {
+                check_version(value)?;
+                self.deleted.insert(rest.to_owned());
             }
             // A later release may add kinds that this one has no need of. It says so by their version.
             (_, _, value) => value.map_or(Ok(()), check_version)?,

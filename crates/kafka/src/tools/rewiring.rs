@@ -8,7 +8,16 @@ use leat_topology::{StreamApp, StreamApps};
 
 use super::offsets::commit;
 use crate::connection::Connection;
-use crate::stream::{Handover, Journal, Leftovers, Origin, Wish};
+use crate::stream::{Entry, Handover, Journal, Leftovers, Origin, Wish};
+
+/// Tells a new stream of the topics that were destroyed with an earlier one of its name. A sink's database may still
+/// have offsets in those, which would otherwise stop the sink, as they do when a topic is deleted by mistake.
+pub fn note_destroyed(connection: &Connection, stream: &str, topic_ids: &[String]) -> Result<(), String> {
+    let journal = Journal::new(super::connect(connection)?, stream, None);
+    journal.ensure()?;
+    let known = journal.read()?;
+    Ok(journal.write(topic_ids.iter().filter(|id| !known.was_destroyed(id)).map(|id| Entry::deleted(id)))?)
+}
 
 pub struct Rewiring(Handover);
 

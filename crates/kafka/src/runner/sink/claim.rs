@@ -11,17 +11,19 @@ use crate::fault;
 use crate::group::Lane;
 use crate::runner::tenure::Tenure;
 use crate::scan::Scan;
+use crate::stream::Contents;
 
 /// Returns whether the sink stores offsets. The caller must commit once more before it writes: an owner that froze
 /// before its claim, and woke after its partitions had moved on, has just claimed them too.
 ///
 /// It shuts out every former owner that did not stop cleanly, and if `distrusts_unknown`, those that kept no journal.
 pub fn claim(tenure: &mut Tenure<'_>, sink: &SinkHandle, distrusts_unknown: bool) -> Result<bool, Failure> {
-    check_former_database(tenure, sink)?;
+    let journal = &*tenure.app.journal.last_read();
+    check_former_database(tenure, sink, journal)?;
     fault::boundary("before-claim");
     let Some(mut standings) = ask(tenure, sink, |_| None)? else { return Ok(false) };
-    let rulings = tenure.lanes.iter().zip(&standings).map(|(lane, stored)| expected(lane, sink).rule_on(stored));
-    let rulings = rulings.collect::<Result<Vec<_>, _>>()?;
+    let rule = |(lane, stored)| expected(lane, sink, journal).rule_on(stored);
+    let rulings = tenure.lanes.iter().zip(&standings).map(rule).collect::<Result<Vec<_>, _>>()?;
     if rulings.contains(&Ruling::Overwrite) {
         // This proves that no successor had come when the offsets were read. If one has come since, it has
         // overwritten them itself, and they are no longer the ones that are expected.
@@ -95,13 +97,13 @@ fn follow(tenure: &mut Tenure<'_>, sink: &SinkHandle, standings: &[Standing]) ->
 
 /// Fails if the sink was moved from a database that may have records which the group's offset does not cover. It
 /// comes before the claim, which would store offsets here and so make this database look like that one.
-fn check_former_database(tenure: &mut Tenure<'_>, sink: &SinkHandle) -> Result<(), Failure> {
-    if !tenure.lanes.iter().any(|lane| expected(lane, sink).unconfirmed_elsewhere().is_some()) {
+fn check_former_database(tenure: &mut Tenure<'_>, sink: &SinkHandle, journal: &Contents) -> Result<(), Failure> {
+    if !tenure.lanes.iter().any(|lane| expected(lane, sink, journal).unconfirmed_elsewhere().is_some()) {
         return Ok(());
     }
     let stored = sink.stored(tenure.lanes.iter().map(|lane| lane.partition.clone()).collect()).wait_in(tenure)??;
     for (lane, stored) in tenure.lanes.iter().zip(stored) {
-        let (expected, Partition { group, topic, number, .. }) = (expected(lane, sink), &lane.partition);
+        let (expected, Partition { group, topic, number, .. }) = (expected(lane, sink, journal), &lane.partition);
         let Some(former) = expected.unconfirmed_elsewhere().filter(|_| !expected.is_same_database(stored.as_ref()))
         else {
             continue;
@@ -119,12 +121,13 @@ fn check_former_database(tenure: &mut Tenure<'_>, sink: &SinkHandle) -> Result<(
     Ok(())
 }
 
-fn expected<'a>(lane: &'a Lane, sink: &'a SinkHandle) -> Expected<'a> {
+fn expected<'a>(lane: &'a Lane, sink: &'a SinkHandle, journal: &'a Contents) -> Expected<'a> {
     Expected {
         partition: &lane.partition,
         committed: lane.committed,
         reset: lane.bookmark.reset,
         progress: lane.progress.as_ref(),
+        journal,
         database: sink.database(),
     }
 }

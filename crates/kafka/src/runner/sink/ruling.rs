@@ -5,7 +5,7 @@ use leat_core::topic;
 
 use crate::failure::Failure;
 use crate::group::Reset;
-use crate::stream::Progress;
+use crate::stream::{Contents, Progress};
 
 /// What Kafka knows of one partition of a sink.
 pub struct Expected<'a> {
@@ -13,6 +13,7 @@ pub struct Expected<'a> {
     pub committed: i64,
     pub reset: Option<Reset>,
     pub progress: Option<&'a Progress>,
+    pub journal: &'a Contents,
     /// Where the sink writes now.
     pub database: &'a str,
 }
@@ -33,6 +34,7 @@ impl Expected<'_> {
         match self.reset {
             Some(Reset::Moved) => Ok(Ruling::Overwrite),
             Some(Reset::Current) if is_behind || is_of_earlier_topic => Ok(Ruling::Overwrite),
+            _ if is_of_earlier_topic && self.journal.was_destroyed(&stored.topic_id) => Ok(Ruling::Overwrite),
             _ if is_of_earlier_topic => Err(Failure::Stop(format!(
                 "the database has offsets for an earlier topic called {topic}, which was deleted and made again. \
                  To read the new one, run `leat offsets reset {group} --to-earliest`"
@@ -97,7 +99,8 @@ mod tests {
         });
         let progress = progress_at(30, sink);
         let partition = &Partition { group: "g".into(), topic: "t".into(), number: 0, topic_id: "id".into() };
-        let expected = Expected { partition, committed: 30, reset, progress: Some(&progress), database };
+        let journal = &Contents::default();
+        let expected = Expected { partition, committed: 30, reset, progress: Some(&progress), journal, database };
         expected.rule_on(&Standing { topic_id: "id".into(), next_offset: stored, ..Standing::default() }).ok()
     }
 

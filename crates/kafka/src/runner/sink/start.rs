@@ -40,7 +40,8 @@ pub fn prove(app: &App, sink: &SinkHandle, topics: &Topics, journal: &Contents) 
             let (Start::Known(offset), Some(stored)) = (start, stored) else { continue };
             let reset = Bookmark::of(committed).map_err(Failure::Stop)?.and_then(|bookmark| bookmark.reset);
             let progress = journal.progress(group, &topic.name, partition.number);
-            Expected { partition, committed: offset, reset, progress, database: sink.database() }.rule_on(&stored)?;
+            let database = sink.database();
+            Expected { partition, committed: offset, reset, progress, journal, database }.rule_on(&stored)?;
         }
     }
     Ok(())
