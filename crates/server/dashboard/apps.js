@@ -1,13 +1,13 @@
 // The apps that a stream can use: Leat's own, and outside ones that are registered.
 
 import { call, path, registrations } from "./api.js";
+import { ask, report } from "./dialogs.js";
 import { h } from "./dom.js";
-import { ask, button, empty, field, form, input, report, table, withCode } from "./parts.js";
-
-const TYPES = ["source", "processor", "sink", "app"];
+import { reference, TYPES } from "./help.js";
+import { button, empty, field, form, input, table } from "./parts.js";
 
 /** @type {(visit: Visit) => Page} */
-export function appsPage({ draw }) {
+export function appsPage({ draw, signal }) {
   /** @type {Registration[]} */
   let apps = [];
   const typed = { name: "", type: "processor", version: "", uri: "" };
@@ -58,7 +58,7 @@ export function appsPage({ draw }) {
     title: "Apps",
     view,
     async poll() {
-      apps = await registrations();
+      apps = await registrations(signal);
     },
   };
 }
@@ -89,25 +89,4 @@ function row({ name, type, version, uri, defaultVersion }) {
       button("Unregister", unregister, "quiet"),
     ),
   ];
-}
-
-/**
- * Each app by its type, opening to its options.
- * @type {(apps: Registration[]) => Child}
- */
-export function reference(apps) {
-  const option = (/** @type {Registration["options"][0]} */ { name, type, description, defaultValue }) => [
-    h("dt", h("code", `--${name}=${defaultValue ?? type}`)),
-    h("dd", withCode(description)),
-  ];
-  const entry = (/** @type {Registration} */ { name, shortDescription, options }) =>
-    h(
-      "details",
-      h("summary", h("b", name), h("span.muted", withCode(shortDescription ?? "An outside app."))),
-      h("dl", options.length > 0 ? options.map(option) : h("dd", "It declares no options.")),
-    );
-  return TYPES.map((type) => {
-    const ofType = apps.filter((app) => app.type === type && app.defaultVersion);
-    return ofType.length > 0 && [h("h3", `${type}s`), ofType.map(entry)];
-  });
 }

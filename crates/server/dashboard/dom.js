@@ -1,7 +1,9 @@
 // Builds elements, and brings the page into step with them. A string only ever becomes text, never markup.
 
 const SVG_TAGS = ["svg", "path"];
-const HANDLERS = ["onclick", "oninput", "onsubmit", "onkeydown"];
+const HANDLERS = ["onclick", "oninput", "onsubmit", "onkeydown", "ontoggle"];
+/** Their attributes give only what they start as. */
+const PROPERTIES = ["value", "checked"];
 
 /**
  * @param {string} tag such as `td.number`
@@ -17,7 +19,7 @@ export function h(tag, first, ...children) {
   element.classList.add(...classes.filter(Boolean));
   element.append(...nodes([!hasAttributes && /** @type {Child} */ (first), children]));
   for (const [attribute, value] of Object.entries(hasAttributes ? first : {})) {
-    if (attribute === "value" || HANDLERS.includes(attribute)) Reflect.set(element, attribute, value);
+    if (PROPERTIES.includes(attribute) || HANDLERS.includes(attribute)) Reflect.set(element, attribute, value);
     else if (value !== false && value != null) set(element, attribute, value === true ? "" : String(value));
   }
   return element;
@@ -30,8 +32,10 @@ export function h(tag, first, ...children) {
  */
 export function update(parent, children) {
   const wanted = nodes(children);
+  if (wanted.length > 0 && wanted.every(keyOf)) arrange(parent, wanted);
   wanted.forEach((next, index) => {
     const node = parent.childNodes[index];
+    if (node === next) return;
     if (!node) parent.append(next);
     else if (node.nodeName !== next.nodeName || Reflect.get(node, "id") !== Reflect.get(next, "id"))
       node.replaceWith(next);
@@ -40,6 +44,24 @@ export function update(parent, children) {
   });
   while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
 }
+
+/**
+ * In a list whose items have a `data-key`, each keeps its element while others come and go. Otherwise a row that is
+ * open or selected would turn into its neighbour.
+ * @type {(parent: Element, wanted: Node[]) => void}
+ */
+function arrange(parent, wanted) {
+  const keys = new Set(wanted.map(keyOf));
+  for (const node of [...parent.childNodes].filter((node) => !keys.has(keyOf(node)))) node.remove();
+  const present = new Map([...parent.childNodes].map((node) => [keyOf(node), node]));
+  wanted.forEach((next, index) => {
+    const node = present.get(keyOf(next)) ?? next;
+    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
+  });
+}
+
+/** @type {(node: Node) => string | null} */
+const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key") : null);
 
 /** @type {(element: Element, next: Element) => void} */
 function updateElement(element, next) {
@@ -52,6 +74,7 @@ function updateElement(element, next) {
   const value = Reflect.get(next, "value");
   for (const name of HANDLERS) Reflect.set(element, name, Reflect.get(next, name));
   update(element, [...next.childNodes]);
+  if (element instanceof HTMLInputElement) element.checked = Reflect.get(next, "checked");
   if (element.matches("input, textarea, select") && Reflect.get(element, "value") !== value)
     Reflect.set(element, "value", value);
 }

@@ -1,120 +1,143 @@
-// Writes a stream. The server checks each draft as it is typed, and tries it on sample records.
+// Writes a stream. The server checks each draft as it is typed, and refuses one that would undo someone else's change.
 
-import { apply, call, parseLines, path, reasonOf, registrations, request } from "./api.js";
-import { reference } from "./apps.js";
+import { apply, call, path, Refusal, reasonOf, registrations } from "./api.js";
+import { ask, report, reportRelease } from "./dialogs.js";
 import { h } from "./dom.js";
+import { draftOf, forget, isSame, keep, recall, recipeOf } from "./draft.js";
 import { graph } from "./graph.js";
-import { button, bytes, differences, field, form, input, notice, report, reportRelease, table } from "./parts.js";
+import { help } from "./help.js";
+import { button, differences, field, form, input, notice, recipeText } from "./parts.js";
+import { samplesPanel, trySamples } from "./samples.js";
 
 const TYPING_MS = 250;
 const EXAMPLE = "http --port=9000 | transform --expression=payload.toUpperCase() | log";
-const RECORD_FIELDS = [
-  "topic",
-  "key",
-  "key_base64",
-  "value",
-  "value_base64",
-  "timestamp",
-  "headers",
-  "partition",
-  "offset",
-];
 
 /** @type {(visit: Visit, existing?: string) => Page} */
-export function editorPage({ draw, signal }, existing) {
-  const draft = { name: existing ?? "", definition: "", properties: "", samples: "" };
+export function editorPage({ draw, signal, isStale }, existing) {
+  const recalled = recall(existing);
+  const draft = recalled?.draft ?? draftOf(undefined);
+  /** The draft as it began. */
+  let base = recalled?.base ?? draftOf(undefined);
   /** @type {Stream | undefined} */
   let stored;
-  /** @type {Registration[] | undefined} */
-  let apps;
+  /** @type {[Registration[], AppOption[]] | undefined} */
+  let known;
   /** @type {Outcome | undefined} */
   let outcome;
   /** @type {Line[] | string} */
   let tried = "";
-  let [fault, edition, isChecked, isSending] = ["", 0, false, false];
+  let [fault, edition, isChecked, needsCheck, isSending, isRecalled] = ["", 0, false, true, false, !!recalled];
   const name = () => draft.name.trim();
-
-  /** @returns {Recipe} */
-  function recipe() {
-    const lines = draft.properties
-      .split("\n")
-      .map((line) => line.trim())
-      .filter((line) => line && !line.startsWith("#"));
-    const properties = lines.map((line) => {
-      const [, property, value] = line.match(/^([^=]*?)\s*=\s*(.*)$/) ?? [];
-      if (!property) throw new Error("Write each property on a line of its own, as app.LABEL.OPTION=VALUE.");
-      return [
-        property,
-        onOneLine(stored?.properties[property] ?? "") === value ? (stored?.properties[property] ?? "") : value,
-      ];
-    });
-    return {
-      definition: draft.definition,
-      properties: Object.fromEntries(properties),
-      functions: stored?.functions ?? {},
-    };
-  }
+  const isEdited = () => !isSame(draft, base);
+  const isOvertaken = () => !!stored && stored.revision !== draft.revision && !isSending;
 
   function changed() {
     const mine = ++edition;
-    isChecked = false;
+    [isChecked, needsCheck] = [false, false];
+    keep(existing, draft, base);
     draw();
-    setTimeout(async () => {
-      if (mine !== edition) return;
-      const result = draft.definition.trim() ? await check(name() || "draft").catch(reasonOf) : "";
-      if (mine !== edition) return;
-      [outcome, tried, fault] = typeof result === "string" ? [undefined, "", result] : [...result, ""];
-      isChecked = true;
-      draw();
-    }, TYPING_MS);
+    setTimeout(() => mine === edition && !signal.aborted && check(mine), TYPING_MS);
   }
 
-  /** @type {(name: string) => Promise<[Outcome, Line[] | string]>} */
-  async function check(name) {
-    const foreseen = await apply(name, recipe(), true);
-    if (!existing && !foreseen.isNew && draft.name.trim()) throw new Error(`There is already a stream called ${name}.`);
-    const records = draft.samples.split("\n").map(asRecordLine).join("\n");
-    const trial = async () =>
-      parseLines(await (await request("POST", "/leat/try", { name, stream: recipe(), records })).text());
-    return [foreseen, records.trim() ? await trial().catch(reasonOf) : ""];
+  /** @type {(mine: number) => Promise<void>} */
+  async function check(mine) {
+    /** @type {[Outcome | undefined, Line[] | string, string]} */
+    let result = [undefined, "", ""];
+    /** An outage or an old token says nothing of the draft, which is checked again once the server answers. */
+    const reasonOrRetry = (/** @type {unknown} */ error) => {
+      const isPassing = error instanceof Refusal && [0, 401, 502, 503, 504].includes(error.status);
+      needsCheck ||= isPassing && mine === edition;
+      return isPassing ? "" : reasonOf(error);
+    };
+    try {
+      if (draft.definition.trim()) {
+        const [recipe, called] = [recipeOf(draft, stored), name() || "draft"];
+        const foreseen = await apply(called, recipe, existing || !name() ? undefined : draft.revision, {
+          dryRun: true,
+        });
+        const trial = draft.samples.trim() ? await trySamples(called, recipe, draft).catch(reasonOrRetry) : "";
+        result = [foreseen, trial, ""];
+      }
+    } catch (error) {
+      result[2] = reasonOrRetry(error);
+    }
+    if (mine !== edition) return;
+    [outcome, tried, fault] = result;
+    isChecked = true;
+    draw();
   }
 
-  const isSendable = () => isChecked && !isSending && !!outcome?.isChanged && name() !== "";
+  /**
+   * Goes on from the stream as it is now, with its text or with the draft's.
+   * @type {(keepsText: boolean) => void}
+   */
+  function rebase(keepsText) {
+    base = draftOf(stored);
+    const { samples, sampleKind } = draft;
+    Object.assign(draft, keepsText ? { revision: base.revision } : { ...base, samples, sampleKind });
+    isRecalled = false;
+    changed();
+  }
 
-  /** @type {(send: () => Promise<boolean>) => Promise<void>} */
-  async function submit(send) {
-    if (!isSendable()) return;
+  const isOpen = () => !isSending && !isStale() && !isOvertaken() && name() !== "";
+  const canDeploy = () => isOpen() && isChecked && !!outcome?.isChanged;
+  const canSave = () => isOpen() && isEdited() && draft.definition.trim() !== "";
+
+  /** @type {(saveOnly: boolean) => Promise<void>} */
+  async function submit(saveOnly) {
+    if (!(saveOnly ? canSave() : canDeploy())) return;
     const sent = name();
     isSending = true;
     draw();
-    const hasWorked = await send();
+    const sending = (async () => apply(sent, recipeOf(draft, stored), draft.revision, { saveOnly }))();
+    const saved = (/** @type {Outcome} */ { warnings }) => [`${sent} is saved`, ...warnings].join("\n");
+    await (saveOnly ? report(sending.then(saved)) : reportRelease(sending));
     // Even a release that has failed leaves a new stream behind, and its page says why.
-    const isThere =
-      hasWorked || (!existing && (await request("GET", path`/leat/streams/${sent}`).then(Boolean, () => false)));
-    if (isThere && !signal.aborted) location.hash = path`#/streams/${sent}`;
-    isSending = false;
+    const isStored = await sending.then(Boolean, (error) => !existing && error.status === 422);
+    if (isStored) forget(existing);
+    if (isStored && !signal.aborted) location.hash = path`#/streams/${sent}`;
+    if (!isStored) [isSending, needsCheck] = [false, true];
     draw();
   }
 
-  const deploy = () => submit(() => reportRelease(apply(name(), recipe(), false)));
-  const save = () =>
-    submit(() =>
-      report(
-        call("POST", "/streams/definitions", new URLSearchParams({ name: name(), definition: draft.definition })).then(
-          () => `${name()} is saved`,
-        ),
-      ),
-    );
+  async function cancel() {
+    if (isEdited() && !(await ask("Discard the draft?", h("p", "What you have typed is lost."), "Discard", "danger")))
+      return;
+    forget(existing);
+    location.hash = existing ? path`#/streams/${existing}` : "#/";
+  }
 
   function showExample() {
-    Object.assign(draft, { definition: EXAMPLE, samples: "spring" });
+    Object.assign(draft, { definition: EXAMPLE, samples: "spring", sampleKind: "values" });
     changed();
+  }
+
+  function news() {
+    if (stored && isOvertaken()) {
+      const state = stored.version === null ? "not deployed" : `at release ${stored.version}`;
+      return notice(
+        "warn",
+        `${existing} has been changed since you began this draft. It is now ${state}:`,
+        null,
+        recipeText(stored.inEffect),
+        h(
+          "div.title",
+          button("Drop my draft", () => rebase(false)),
+          button("Keep my draft", () => rebase(true)),
+          h("span.muted", "Your draft would replace all of the above."),
+        ),
+      );
+    }
+    const drop = button("Drop it", () => rebase(false), "quiet");
+    return isRecalled && isEdited() && h("p.muted", "This is the draft that you left here. ", drop);
   }
 
   function verdict() {
     if (fault) return notice("bad.diagnostic", "This cannot be deployed", fault);
-    if (!outcome)
-      return h("p.muted", "It is checked as you type. ", button("Start from an example", showExample, "quiet"));
+    if (!outcome) {
+      const example = !draft.definition.trim() && button("Start from an example", showExample, "quiet");
+      return h("p.muted", "It is checked as you type. ", example);
+    }
     const next =
       name() === ""
         ? "Give it a name to deploy it."
@@ -127,43 +150,32 @@ export function editorPage({ draw, signal }, existing) {
     ];
   }
 
-  function results() {
-    if (typeof tried === "string")
-      return tried
-        ? notice("warn", "The samples cannot be tried", tried)
-        : h("p.muted.result", "What each app writes appears here. No broker or sink is touched.");
-    const row = (/** @type {Line} */ line) => [
-      h("code.muted", line.topic),
-      bytes(line.key, line.key_base64),
-      [bytes(line.value, line.value_base64), line.reason && h("div.alarm", line.reason)],
-    ];
-    return tried.length > 0
-      ? table(["Topic", "Key", "Value"], tried.slice(0, 200).map(row))
-      : h("p.muted.result", "No app writes anything for these.");
-  }
+  /** @type {(field: "definition" | "properties", least: number, attributes: Record<string, unknown>) => HTMLElement} */
+  const area = (field, least, attributes) =>
+    input("textarea", draft, field, { rows: Math.max(least, draft[field].split("\n").length), ...attributes }, changed);
 
   function view() {
     const isDeployed = stored?.version != null;
     const onkeydown = (/** @type {KeyboardEvent} */ event) =>
-      void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && deploy());
-    const rows = (/** @type {string} */ text, /** @type {number} */ least) => Math.max(least, text.split("\n").length);
+      void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(false));
     return form(
       "stack",
-      deploy,
+      () => submit(false),
       h(
         "div.heading",
         h("h1", existing ? `Edit ${existing}` : "New stream"),
         h(
           "div.actions",
-          h("a.button", { href: existing ? path`#/streams/${existing}` : "#/" }, "Cancel"),
-          !existing && button("Save only", save, "", !isSendable() || draft.properties.trim() !== ""),
+          button("Cancel", cancel),
+          !isDeployed && button("Save only", () => submit(true), "", !canSave()),
           h(
             "button.primary",
-            { disabled: !isSendable(), title: "Ctrl+Enter" },
-            isSending ? "Rolling out…" : isDeployed ? "Update" : "Deploy",
+            { disabled: !canDeploy(), title: "Ctrl+Enter" },
+            isSending ? "Working…" : isDeployed ? "Update" : "Deploy",
           ),
         ),
       ),
+      news(),
       h(
         "div.editor",
         { onkeydown },
@@ -173,54 +185,26 @@ export function editorPage({ draw, signal }, existing) {
             field("Name", input("input", draft, "name", { placeholder: "orders", autofocus: true }, changed)),
           field(
             "Definition",
-            input(
-              "textarea",
-              draft,
-              "definition",
-              {
-                rows: rows(draft.definition, 4),
-                placeholder: "source | processor | sink",
-                autofocus: !!existing,
-                "aria-invalid": String(!!fault),
-              },
-              changed,
-            ),
+            area("definition", 4, {
+              placeholder: "source | processor | sink",
+              autofocus: !!existing,
+              "aria-invalid": String(!!fault),
+            }),
           ),
           field(
             "Deployment properties",
-            input(
-              "textarea",
-              draft,
-              "properties",
-              { rows: rows(draft.properties, 2), placeholder: "deployer.log.count=2" },
-              changed,
-            ),
+            area("properties", 2, { placeholder: "deployer.log.count=2" }),
             "one on each line; they win over the definition",
           ),
           h("div.stack", { id: "verdict", role: "status" }, verdict()),
         ),
-        h("aside.card.reference", { "aria-label": "Apps and their options" }, h("h2", "Apps"), reference(apps ?? [])),
+        h("aside.card.reference", { "aria-label": "Help" }, known && help(...known)),
       ),
-      outcome && graph(outcome.name, outcome.apps, false),
+      outcome && graph(outcome.name, outcome.apps),
       isDeployed &&
         !!outcome?.changes.length &&
         h("div.card.stack.release", h("h2", "What the update does"), differences(outcome.changes)),
-      h(
-        "div.halves",
-        { id: "trial" },
-        field(
-          "Sample records",
-          input(
-            "textarea",
-            draft,
-            "samples",
-            { rows: rows(draft.samples, 4), placeholder: 'text\n{"amount": 120}\n{"key": "k", "value": "with a key"}' },
-            changed,
-          ),
-          "one on each line",
-        ),
-        h("div.field", h("span", "Result"), results()),
-      ),
+      samplesPanel(draft, changed, tried, outcome?.apps ?? []),
     );
   }
 
@@ -228,32 +212,12 @@ export function editorPage({ draw, signal }, existing) {
     title: existing ? `Edit ${existing}` : "New stream",
     view,
     async poll() {
-      if (apps) return;
-      stored = existing ? await call("GET", path`/leat/streams/${existing}`) : undefined;
-      apps = await registrations();
-      draft.definition = stored?.definition ?? "";
-      draft.properties = Object.entries(stored?.properties ?? {})
-        .map(([name, value]) => `${name}=${onOneLine(value)}`)
-        .join("\n");
-      changed();
+      // A new stream has no status, and yet the page must notice an outage or a new token.
+      const answer = await call("GET", existing ? path`/leat/streams/${existing}` : "/about", undefined, signal);
+      stored = existing ? /** @type {Stream} */ (answer) : undefined;
+      known ??= [await registrations(signal), await call("GET", "/leat/options", undefined, signal)];
+      if (isOvertaken() && !isEdited()) rebase(false);
+      else if (needsCheck && !isSending) changed();
     },
   };
-}
-
-/** @type {(value: string) => string} */
-const onOneLine = (value) => value.replaceAll("\n", "\\n");
-
-/**
- * A line that is not a record line is the value of one.
- * @type {(line: string) => string}
- */
-function asRecordLine(line) {
-  try {
-    const fields = Object.keys(JSON.parse(line));
-    if (fields.some((field) => field.startsWith("value")) && fields.every((field) => RECORD_FIELDS.includes(field)))
-      return line;
-  } catch {
-    // It is plain text.
-  }
-  return line.trim() && JSON.stringify({ value: line });
 }

@@ -1,58 +1,72 @@
-// A stream's apps and topics, from left to right. When it is live, each is a link and has its figures on it.
+// A stream's apps and topics: from left to right or, on a narrow screen, from the top down. When it is live, each is a
+// link and has its figures on it.
 
 import { path } from "./api.js";
 import { h } from "./dom.js";
-import { deadLetters, figure, sum, tone } from "./parts.js";
+import { count, deadLetters, figure, sum, tone } from "./parts.js";
 
 const [APP_WIDTH, LEAST_TOPIC_WIDTH, LETTER_WIDTH, GAP, ROW] = [156, 108, 7, 26, 124];
+/** The height of every box in an upright graph. */
+const UPRIGHT_HEIGHT = 54;
+const NARROW = 600;
 /** A long stream shrinks this far to fit, and then scrolls. */
 const SMALLEST = 0.72;
 
 /** @typedef {PlannedApp & Partial<App>} Drawn */
+/** @typedef {{ from: string, to: string, isFlowing: boolean }} Edge */
 /** @typedef {{ id: string, column: number, x: number, y: number, width: number, app?: Drawn }} Box */
 
-/** @type {(stream: string, apps: Drawn[], isLive: boolean) => HTMLElement} */
-export function graph(stream, apps, isLive) {
-  const edges = apps.flatMap((app) => [
-    ...app.inputs.map((topic) => ({ from: `:${topic}`, to: app.label, rate: app.rateIn ?? rateOf(topic, apps) })),
-    ...app.outputs.map((topic) => ({ from: app.label, to: `:${topic}`, rate: app.rateOut ?? rateOf(topic, apps) })),
+/**
+ * It is live if it is given `topics`.
+ * @type {(stream: string, apps: Drawn[], topics?: Record<string, Topic>) => HTMLElement}
+ */
+export function graph(stream, apps, topics) {
+  const isWritten = (/** @type {string} */ topic) => !!topics?.[topic]?.rate;
+  // An app counts the records of all its topics together, so with several the topic has to say which of them moves.
+  const edges = apps.flatMap(({ label, inputs, outputs, rateIn, rateOut, lag }) => [
+    ...inputs.map((topic) => ({
+      from: `:${topic}`,
+      to: label,
+      isFlowing: !!rateIn && (inputs.length === 1 || isWritten(topic) || !!lag?.[topic]),
+    })),
+    ...outputs.map((topic) => ({ from: label, to: `:${topic}`, isFlowing: !!rateOut && isWritten(topic) })),
   ]);
-  const { boxes, width, height } = layOut(stream, apps, edges);
-  const lines = edges.map(({ from, to, rate }) => {
+  const room = (document.querySelector("main")?.clientWidth ?? NARROW) - (innerWidth < NARROW ? 60 : 100);
+  const isUpright = innerWidth < NARROW;
+  const boxes = inColumns(stream, apps, edges);
+  const { width, height } = isUpright ? placeDown(boxes) : placeAcross(boxes);
+  // Where two arrows end in one tip, the one that moves is on top.
+  edges.sort((a, b) => Number(a.isFlowing) - Number(b.isFlowing));
+  const lines = edges.map(({ from, to, isFlowing }) => {
     const [a, b] = [from, to].map((id) => /** @type {Box} */ (boxes.find((box) => box.id === id)));
-    const [start, end] = [a.x + a.width, b.x - 2];
-    const middle = (start + end) / 2 - 3;
-    const curve = `M${start} ${a.y}C${middle} ${a.y} ${middle} ${b.y} ${end - 6} ${b.y}H${end}`;
-    return [
-      h(`path.${rate ? "flowing" : ""}`, { d: curve }),
-      h(`path.${rate ? "lit" : ""}`, { d: `M${end - 5} ${b.y - 4}l5 4-5 4` }),
-    ];
+    const [curve, tip] = isUpright ? arrowDown(a, b) : arrowAcross(a, b);
+    return [h(`path.${isFlowing ? "flowing" : ""}`, { d: curve }), h(`path.${isFlowing ? "lit" : ""}`, { d: tip })];
   });
   const nodes = boxes.map(({ id, x, y, width, app }) => {
     const topic = id.slice(1);
     const target = app
       ? path`#/streams/${stream}/${app.deadLetters ? "dead-letters" : "logs"}/${id}`
       : path`#/streams/${stream}/records/${topic}`;
+    const partitions = topics?.[topic]?.partitions;
     const attributes = {
-      href: isLive && target,
+      href: !!topics && target,
       style: `left:${x}px;top:${y}px;width:${width}px`,
-      title: app ? app.label : topic,
+      title: app ? app.label : topic + (partitions ? `, ${count(partitions, "partition")}` : ""),
     };
     return app
-      ? h(`a.app.${tone(app.state)}`, attributes, appBox(app, isLive))
-      : h("a.topic", attributes, topicBox(stream, topic, apps, isLive));
+      ? h(`a.app.${tone(app.state)}`, attributes, appBox(app, !!topics))
+      : h("a.topic", attributes, topicBox(stream, topic, apps, topics?.[topic]));
   });
-  const room = (document.querySelector("main")?.clientWidth ?? width) - 100;
   const style = `width:${width}px;height:${height}px;zoom:${Math.max(SMALLEST, Math.min(1, room / width))}`;
   return h(
-    "div.card.graph.scrolls",
+    `div.card.graph.scrolls.${isUpright ? "upright" : ""}`,
     { role: "group", "aria-label": "Topology" },
     h("div", { style }, h("svg", { width, height, "aria-hidden": "true" }, lines), nodes),
   );
 }
 
-/** @type {(stream: string, apps: Drawn[], edges: { from: string, to: string }[]) => { boxes: Box[], width: number, height: number }} */
-function layOut(stream, apps, edges) {
+/** @type {(stream: string, apps: Drawn[], edges: Edge[]) => Box[]} */
+function inColumns(stream, apps, edges) {
   /** @type {Map<string, number>} */
   const columns = new Map(
     [...apps.map((app) => app.label), ...edges.flatMap((edge) => [edge.from, edge.to])].map((id) => [id, 0]),
@@ -66,32 +80,68 @@ function layOut(stream, apps, edges) {
   for (const id of [...columns.keys()].filter((id) => id.startsWith(":") && edges.every((edge) => edge.to !== id))) {
     columns.set(id, Math.min(...edges.filter((edge) => edge.from === id).map((edge) => column(edge.to))) - 1);
   }
-  const boxes = [...columns].map(([id, column]) => {
+  return [...columns].map(([id, column]) => {
     const app = apps.find((app) => app.label === id);
     const named = 20 + LETTER_WIDTH * shortName(stream, id.slice(1)).length;
     const width = app ? APP_WIDTH : Math.min(Math.max(LEAST_TOPIC_WIDTH, named), 2 * LEAST_TOPIC_WIDTH);
     return { id, column, app, x: 0, y: 0, width };
   });
+}
+
+/** @type {(boxes: Box[]) => Box[][]} */
+const byColumn = (boxes) =>
+  Array.from({ length: Math.max(...boxes.map((box) => box.column)) + 1 }, (_, column) =>
+    boxes.filter((box) => box.column === column),
+  );
+
+/** @type {(boxes: Box[]) => { width: number, height: number }} */
+function placeAcross(boxes) {
   let [x, height] = [0, 0];
-  for (let index = 0; index <= Math.max(...columns.values()); index++) {
-    const stacked = boxes.filter((box) => box.column === index);
+  for (const stacked of byColumn(boxes)) {
     const widest = Math.max(0, ...stacked.map((box) => box.width));
     for (const [row, box] of stacked.entries())
       Object.assign(box, { x: x + (widest - box.width) / 2, y: (row + 0.5) * ROW });
     [x, height] = [x + widest + GAP, Math.max(height, stacked.length * ROW)];
   }
-  return { boxes, width: x - GAP, height };
+  return { width: x - GAP, height };
+}
+
+/** @type {(boxes: Box[]) => { width: number, height: number }} */
+function placeDown(boxes) {
+  const rows = byColumn(boxes);
+  const most = Math.max(...rows.map((row) => row.length));
+  const [width, step] = [most === 1 ? 240 : APP_WIDTH + 20, UPRIGHT_HEIGHT + GAP];
+  for (const [index, row] of rows.entries()) {
+    for (const [place, box] of row.entries())
+      Object.assign(box, { width, x: place * (width + 12), y: index * step + UPRIGHT_HEIGHT / 2 + 8 });
+  }
+  return { width: most * (width + 12) - 12, height: rows.length * step - GAP + 12 };
+}
+
+/** @type {(a: Box, b: Box) => string[]} */
+function arrowAcross(a, b) {
+  const [start, end] = [a.x + a.width, b.x - 2];
+  const middle = (start + end) / 2 - 3;
+  return [
+    `M${start} ${a.y}C${middle} ${a.y} ${middle} ${b.y} ${end - 6} ${b.y}H${end}`,
+    `M${end - 5} ${b.y - 4}l5 4-5 4`,
+  ];
+}
+
+/** @type {(a: Box, b: Box) => string[]} */
+function arrowDown(a, b) {
+  const [from, to] = [a, b].map((box) => box.x + box.width / 2);
+  const [start, end] = [a.y + UPRIGHT_HEIGHT / 2, b.y - UPRIGHT_HEIGHT / 2 - 2];
+  const middle = (start + end) / 2 - 3;
+  return [
+    `M${from} ${start}C${from} ${middle} ${to} ${middle} ${to} ${end - 6}V${end}`,
+    `M${to - 4} ${end - 5}l4 5 4-5`,
+  ];
 }
 
 /** @type {(stream: string, topic: string) => string} */
 const shortName = (stream, topic) =>
   topic.startsWith(`${stream}.`) ? `…${topic.slice(stream.length + 1)}` : `:${topic}`;
-
-/** @type {(topic: string, apps: Drawn[]) => number | null} */
-function rateOf(topic, apps) {
-  const written = sum(apps.filter((app) => app.outputs[0] === topic).map((app) => app.rateOut));
-  return written ?? apps.find((app) => app.inputs[0] === topic)?.rateIn ?? null;
-}
 
 /** @type {(app: Drawn, isLive: boolean) => Child} */
 function appBox({ label, app, version, count, group, outputs, state, deadLetters: dead }, isLive) {
@@ -104,15 +154,17 @@ function appBox({ label, app, version, count, group, outputs, state, deadLetters
   ];
 }
 
-/** @type {(stream: string, topic: string, apps: Drawn[], isLive: boolean) => Child} */
-function topicBox(stream, topic, apps, isLive) {
-  const [rate, lag] = [rateOf(topic, apps), sum(apps.map((app) => app.lag?.[topic]))];
+/** @type {(stream: string, topic: string, apps: Drawn[], figures?: Topic) => Child} */
+function topicBox(stream, topic, apps, figures) {
+  const lag = sum(apps.map((app) => app.lag?.[topic]));
   // Under load some records are always on their way, and a transaction's marker counts too.
   const isBehind =
     lag !== null && lag > 2 + 2 * (sum(apps.filter((app) => app.inputs.includes(topic)).map((app) => app.rateIn)) ?? 0);
+  const isRough = !!figures?.rate && figures.countsOffsets;
+  const title = isRough ? "Offsets written a second, which count the markers of transactions too" : "Records written";
   return [
-    isLive && rate !== null && h("span.rate", figure(rate), h("small", " /s")),
+    figures?.rate != null && h("span.rate", { title }, isRough && "≈ ", figure(figures.rate), h("small", " /s")),
     h("code", shortName(stream, topic)),
-    isLive && lag !== null && h(`span.lag.${isBehind ? "behind" : ""}`, `lag ${figure(lag)}`),
+    lag !== null && h(`span.lag.${isBehind ? "behind" : ""}`, `lag ${figure(lag)}`),
   ];
 }

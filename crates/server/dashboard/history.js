@@ -1,32 +1,31 @@
 // A stream's releases, each with how it differs from the one that ran before it.
 
 import { call, path, reasonOf, request } from "./api.js";
+import { ask, reportRelease } from "./dialogs.js";
 import { h } from "./dom.js";
-import { ask, badge, button, differences, moment, reportRelease } from "./parts.js";
+import { badge, button, differences, moment, notice, recipeText } from "./parts.js";
 
 /** @type {Tab} */
-export function historyTab(_, stream) {
+export function historyTab({ signal, draw }, stream) {
   /** @type {Release[]} */
   let releases = [];
-  let loadedFor = "";
+  let [loadedFor, failure] = ["", ""];
 
   /** @type {(release: Release) => Promise<void>} */
-  async function rollBack({ version, definition }) {
+  async function rollBack({ version, inEffect }) {
+    const { name, revision } = stream();
     const text = [
       h("p", "This makes a new release with its definition and properties. Only the apps that differ restart."),
-      h("pre.text", definition),
+      h("div.text", recipeText(inEffect)),
     ];
     if (await ask(`Roll back to release ${version}?`, text, "Roll back")) {
-      reportRelease(call("POST", path`/streams/deployments/rollback/${stream().name}/${version}`));
+      reportRelease(call("POST", path`/streams/deployments/rollback/${name}/${version}?revision=${revision}`));
     }
   }
 
   /** @type {(release: Release) => Promise<void>} */
   async function showManifest({ version }) {
-    const text = request("GET", path`/streams/deployments/manifest/${stream().name}/${version}`).then(
-      (answer) => answer.text(),
-      reasonOf,
-    );
+    const text = request("GET", path`/streams/deployments/manifest/${stream().name}/${version}`).catch(reasonOf);
     ask(`Manifest of release ${version}`, h("pre.text", { tabindex: 0 }, await text));
   }
 
@@ -34,7 +33,7 @@ export function historyTab(_, stream) {
   const entry = (release) =>
     h(
       "article.card.stack.release",
-      { id: `release-${release.version}` },
+      { "data-key": release.version },
       h(
         "div.heading",
         h(
@@ -57,11 +56,22 @@ export function historyTab(_, stream) {
     );
 
   return {
-    view: () => releases.map(entry),
+    view: () => [
+      !!failure && notice("warn", "The history cannot be read", failure),
+      h("div.stack", releases.map(entry)),
+    ],
     async poll() {
       const latest = JSON.stringify([stream().latest, stream().version]);
-      if (latest !== loadedFor) releases = await call("GET", path`/streams/deployments/history/${stream().name}`);
+      if (latest === loadedFor) return;
       loadedFor = latest;
+      try {
+        /** @type {Release[]} */
+        const answer = await call("GET", path`/streams/deployments/history/${stream().name}`, undefined, signal);
+        if (latest === loadedFor) [releases, failure] = [answer, ""];
+      } catch (error) {
+        [loadedFor, failure] = ["", reasonOf(error)];
+      }
+      draw();
     },
   };
 }

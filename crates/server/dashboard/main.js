@@ -1,70 +1,112 @@
-// Finds the page that the address names, and keeps it up to date.
+// Finds the page that the address names, keeps it up to date, and says when it is not.
 
 import { Refusal, reasonOf } from "./api.js";
 import { appsPage } from "./apps.js";
 import { h, update } from "./dom.js";
 import { editorPage } from "./editor.js";
-import { empty, field, form, input, notice, withCode } from "./parts.js";
+import { empty, field, form, input, moment, notice, withCode } from "./parts.js";
 import { streamPage } from "./stream.js";
 import { streamsPage } from "./streams.js";
 
 const REFRESH_MS = 1000;
+/** With no answer for this long, the page no longer claims to know how things stand. */
+const STALE_MS = 4000;
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+const signOutButton = /** @type {HTMLElement} */ (document.getElementById("sign-out"));
 let leaving = new AbortController();
 let place = "";
+/** It outlasts a page, which stays in sight until the next has loaded. */
+let answeredAt = Date.now();
 
 /** @type {(visit: Visit, segments: string[]) => Page} */
 function pageFor(visit, [section, name, tab, choice]) {
   if (section === "apps") return appsPage(visit);
-  if (section === "new" || tab === "edit") return editorPage(visit, name);
-  return section === "streams" && name ? streamPage(visit, name, tab, choice) : streamsPage(visit);
+  if (section === "new") return editorPage(visit);
+  if (section !== "streams" || !name) return streamsPage(visit);
+  return tab === "edit" ? editorPage(visit, name) : streamPage(visit, name, tab, choice);
+}
+
+/**
+ * An address that someone has typed may have a `%` that stands for itself.
+ * @type {(segment: string) => string}
+ */
+function decoded(segment) {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
 }
 
 async function open() {
   leaving.abort();
   leaving = new AbortController();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   const { signal } = leaving;
-  const segments = location.hash.split("/").slice(1).map(decodeURIComponent);
+  const segments = location.hash.split("?")[0].split("/").slice(1).map(decoded);
   const credentials = { token: "" };
   let isLoaded = false;
   /** @type {unknown} */
   let failure;
+  const isStale = () => !!failure || Date.now() - answeredAt > STALE_MS;
 
   function draw() {
-    if (signal.aborted || !(isLoaded || failure)) return;
+    if (signal.aborted || !(isLoaded || isStale())) return;
     const status = failure instanceof Refusal ? failure.status : undefined;
+    signOutButton.hidden = status === 401 || sessionStorage.getItem("token") === null;
     if (status === 401) return update(main, signIn(credentials));
     if (status === 404) {
       const back = h("a.button", { href: "#/" }, "All streams");
       return update(main, empty("Not found", h("p", withCode(reasonOf(failure))), back));
     }
-    const mend = status === 0 ? "Deployed streams run on without it. This page goes on when it is back." : undefined;
+    const explanation = h(
+      "p",
+      isLoaded && ["What is shown is from ", moment(answeredAt), ". "],
+      !status && "Deployed streams run on without the server, and this page goes on when it is back.",
+    );
     update(main, [
-      !!failure && notice("bad", reasonOf(failure), mend),
-      isLoaded && h(`div.stack.${failure ? "stale" : ""}`, page.view()),
+      isStale() && notice("bad.outage", failure ? reasonOf(failure) : "The server does not answer.", null, explanation),
+      isLoaded && h(`div.stack.${isStale() ? "stale" : ""}`, page.view()),
     ]);
   }
 
-  const page = pageFor({ signal, draw }, segments);
+  const page = pageFor({ signal, draw, isStale }, segments);
   document.title = `${page.title} · Leat`;
   document.getElementById("to-apps")?.setAttribute("aria-current", String(segments[0] === "apps"));
   document.getElementById("to-streams")?.setAttribute("aria-current", String(segments[0] !== "apps"));
+  // A request to a frozen server does not fail: it waits.
+  const watchdog = setInterval(() => !document.hidden && isStale() && draw(), REFRESH_MS / 2);
+  signal.addEventListener("abort", () => clearInterval(watchdog));
   while (!signal.aborted) {
-    try {
-      if (!document.hidden || !isLoaded) await page.poll?.();
-      [isLoaded, failure] = [true, undefined];
-    } catch (error) {
-      failure = error;
+    if (!document.hidden || !isLoaded) {
+      try {
+        await page.poll?.();
+        [isLoaded, failure, answeredAt] = [true, undefined, Date.now()];
+      } catch (error) {
+        failure = error;
+      }
+      draw();
     }
-    draw();
     // A tab keeps the focus. On another page, the keyboard starts at its top.
     if (!signal.aborted && place !== page.title) {
       place = page.title ?? "";
       scrollTo(0, 0);
       /** @type {HTMLElement} */ (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
     }
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+    await nextTurn();
   }
+}
+
+/**
+ * A tab that comes back into sight asks at once.
+ * @type {() => Promise<unknown>}
+ */
+function nextTurn() {
+  const signal = AbortSignal.timeout(REFRESH_MS);
+  return new Promise((resolve) => {
+    setTimeout(resolve, REFRESH_MS);
+    document.addEventListener("visibilitychange", resolve, { signal });
+  });
 }
 
 /** @type {(credentials: Texts) => HTMLElement} */
@@ -87,6 +129,13 @@ function signIn(credentials) {
   );
 }
 
+/** Drafts go too, as they may hold secrets. */
+function signOut() {
+  sessionStorage.clear();
+  place = "";
+  open();
+}
+
 function switchTheme() {
   const now = localStorage.getItem("theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
   localStorage.setItem("theme", now === "dark" ? "light" : "dark");
@@ -98,6 +147,7 @@ function showTheme() {
 }
 
 document.getElementById("theme")?.addEventListener("click", switchTheme);
+signOutButton.addEventListener("click", signOut);
 addEventListener("hashchange", open);
 showTheme();
 open();

@@ -1,10 +1,10 @@
-// What the pages share: figures, badges, tables, differences, questions and notices.
+// What the pages share: figures, badges, tables, fields, differences and notices.
 
-import { reasonOf } from "./api.js";
+import { path } from "./api.js";
 import { h } from "./dom.js";
 
 /** The server stops counting here. */
-const MOST_DEAD_LETTERS = 1000;
+const MOST_DEAD_LETTERS = 10_000;
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const TONES = Object.entries({
   good: ["deployed", "ready", "added"],
@@ -23,10 +23,10 @@ export const badge = (state) => h(`span.badge.${tone(state)}`, state);
 export const figure = (number) => (number == null ? "–" : COMPACT.format(number));
 
 /** @type {(number: number | null | undefined) => string} */
-export const deadLetters = (number) => (number != null && number >= MOST_DEAD_LETTERS ? "1K+" : figure(number));
+export const deadLetters = (number) => (number != null && number >= MOST_DEAD_LETTERS ? "10K+" : figure(number));
 
 /** @type {(number: number, noun: string) => string} */
-export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 /**
  * The sum of those that are known.
@@ -51,26 +51,20 @@ export function moment(ms) {
   return h("time", { title: date.toISOString() }, text);
 }
 
-/** @type {(value: unknown) => string} */
-export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-
-/** @type {(value: unknown, base64?: string) => HTMLElement} */
-export function bytes(value, base64) {
-  if (base64 !== undefined) return h("code.value", h("span.muted", "base64 "), base64);
-  return value == null ? h("span.muted", "null") : h("code.value", asText(value));
-}
-
 /**
- * A heading that starts with `#` is over figures.
- * @type {(headings: string[], rows: Child[][]) => HTMLElement}
+ * A heading that starts with `#` is over figures. Rows that come and go need `keys`.
+ * @type {(headings: string[], rows: Child[][], keys?: string[]) => HTMLElement}
  */
-export function table(headings, rows) {
+export function table(headings, rows, keys) {
   const kinds = headings.map((heading) => (heading.startsWith("#") ? "number" : ""));
-  const head = headings.map((heading, column) => h(`th.${kinds[column]}`, { scope: "col" }, heading.replace("#", "")));
-  const body = rows.map((cells) =>
+  const titles = headings.map((heading) => heading.replace("#", ""));
+  const head = titles.map((title, column) => h(`th.${kinds[column]}`, { scope: "col" }, title));
+  // On a narrow screen a row is a card, and each cell has its heading beside it.
+  const body = rows.map((cells, row) =>
     h(
       "tr",
-      cells.map((cell, column) => h(`td.${kinds[column]}`, cell)),
+      { "data-key": keys?.[row] },
+      cells.map((cell, column) => h(`td.${kinds[column]}`, { "data-title": titles[column] }, h("div", cell))),
     ),
   );
   return h("div.card.scrolls", h("table", h("thead", h("tr", head)), h("tbody", body)));
@@ -82,8 +76,9 @@ export const withCode = (text) => text.split("`").map((part, index) => (index % 
 /** @type {(title: string, ...text: Child[]) => HTMLElement} */
 export const empty = (title, ...text) => h("div.card.empty", h("h2", title), text);
 
-/** @type {(kind: string, title: Child, detail?: string | null) => HTMLElement} */
-export const notice = (kind, title, detail) => h(`div.notice.${kind}`, h("strong", title), detail && h("pre", detail));
+/** @type {(kind: string, title: Child, detail?: string | null, ...more: Child[]) => HTMLElement} */
+export const notice = (kind, title, detail, ...more) =>
+  h(`div.notice.${kind}`, h("strong", title), detail && h("pre", detail), more);
 
 /** @type {(text: string, onclick: () => unknown, kind?: string, isDisabled?: boolean) => HTMLElement} */
 export const button = (text, onclick, kind = "", isDisabled = false) =>
@@ -116,61 +111,53 @@ export function form(kind, submit, ...children) {
 /** @type {(changes: Change[]) => HTMLElement} */
 export function differences(changes) {
   const lines = (/** @type {Change} */ change) =>
-    change.settings.map(({ name, from, to }) => [
-      from !== null && h("del", `− ${name} = ${from}`),
-      to !== null && h("ins", `+ ${name} = ${to}`),
-    ]);
+    change.settings.map(({ name, from, to }) =>
+      from === to
+        ? h("ins", `± ${name} = ${to}, with another secret`)
+        : [from !== null && h("del", `− ${name} = ${from}`), to !== null && h("ins", `+ ${name} = ${to}`)],
+    );
   return h(
     "div.changes",
     changes.map((change) => [h("div", h("b", change.label), badge(change.effect)), h("div", lines(change))]),
   );
 }
 
-/**
- * A question that must be answered first. Without an action it only shows its text.
- * @type {(title: string, text: Child, action?: string, kind?: string) => Promise<boolean>}
- */
-export function ask(title, text, action, kind = "primary") {
-  const dialog = /** @type {HTMLDialogElement} */ (h("dialog", { "aria-label": title }));
-  const cancel = button(action ? "Cancel" : "Close", () => dialog.close());
-  dialog.append(
-    h("h2", title),
-    h("div.stack", text),
-    h("div.actions", cancel, action && button(action, () => dialog.close("yes"), kind)),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    };
-  });
+/** @type {(recipe: Recipe) => HTMLElement} */
+export function recipeText({ definition, properties, functions }) {
+  const lines = [
+    ...Object.entries(properties).map(([name, value]) => `${name}=${value}`),
+    ...Object.entries(functions).map(([name, steps]) => `function ${name}: ${steps}`),
+  ];
+  // A browser would break a line after the dashes of an option.
+  const words = definition.split(/(\s+)/).map((word) => (word.includes("-") ? h("span.word", word) : word));
+  return h("pre.definition", words, lines.length > 0 && h("span.muted", `\n${lines.join("\n")}`));
 }
 
 /**
- * Tells how some work has ended. A failure stays until it is dismissed.
- * @type {(work: Promise<string>) => Promise<boolean>}
+ * Links to the same tab for each app or topic.
+ * @type {(stream: Stream, tab: string, choices: string[], chosen: string, note?: (choice: string) => Child) => HTMLElement}
  */
-export async function report(work) {
-  const [kind, text] = await work.then(
-    (done) => ["good", done],
-    (error) => ["bad", reasonOf(error)],
-  );
-  const toast = h(
-    `div.toast.${kind}`,
-    h("span", text),
-    button("Dismiss", () => toast.remove(), "quiet"),
-  );
-  document.getElementById("toasts")?.replaceChildren(toast);
-  if (kind === "good" && !text.includes("\n")) setTimeout(() => toast.remove(), 5000);
-  return kind === "good";
+export function chooser({ name }, tab, choices, chosen, note) {
+  const link = (/** @type {string} */ choice) =>
+    h(
+      "a",
+      { href: path`#/streams/${name}/${tab}/${choice}`, "aria-current": String(choice === chosen) },
+      choice,
+      note?.(choice),
+    );
+  return h("nav.chooser", { "aria-label": "Show" }, choices.map(link));
 }
 
-/** @type {(work: Promise<Outcome>) => Promise<boolean>} */
-export const reportRelease = (work) =>
-  report(
-    work.then(({ name, version, warnings }) =>
-      [version ? `${name} is at release ${version}` : "Nothing has changed", ...warnings].join("\n"),
-    ),
-  );
+/**
+ * The stream with all that may have changed taken out, for when the server does not answer.
+ * @type {(stream: Stream) => Stream}
+ */
+export function unknown(stream) {
+  const nothing = { state: "unknown", reason: null, rateIn: null, rateOut: null, lag: null, deadLetters: null };
+  const apps = stream.apps.map((app) => ({
+    ...app,
+    ...nothing,
+    instances: app.instances.map((instance) => ({ ...instance, state: "unknown", partitions: null })),
+  }));
+  return { ...stream, status: "unknown", isBusy: true, topics: {}, apps };
+}

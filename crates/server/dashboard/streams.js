@@ -2,10 +2,10 @@
 
 import { call, path } from "./api.js";
 import { h } from "./dom.js";
-import { badge, count, deadLetters, empty, figure, input, lagOf, sum, table, tone } from "./parts.js";
+import { badge, count, deadLetters, empty, figure, input, lagOf, sum, table, tone, unknown } from "./parts.js";
 
 /** @type {(visit: Visit) => Page} */
-export function streamsPage({ draw }) {
+export function streamsPage({ draw, signal, isStale }) {
   /** @type {Stream[]} */
   let streams = [];
   const filter = { search: "" };
@@ -23,8 +23,8 @@ export function streamsPage({ draw }) {
     }
     const deployed = streams.filter((stream) => stream.version !== null).length;
     const troubled = streams.filter(needsAttention).length;
-    const found = streams.filter(({ name, definition }) =>
-      `${name} ${definition}`.toLowerCase().includes(filter.search.trim().toLowerCase()),
+    const found = (isStale() ? streams.map(unknown) : streams).filter(({ name, inEffect }) =>
+      `${name} ${inEffect.definition}`.toLowerCase().includes(filter.search.trim().toLowerCase()),
     );
     return [
       h(
@@ -45,7 +45,11 @@ export function streamsPage({ draw }) {
         ),
       ),
       found.length > 0
-        ? table(["Stream", "Status", "Apps", "#Records/s", "#Lag", "#Dead letters", "#Release"], found.map(row))
+        ? table(
+            ["Stream", "Status", "Apps", "#Records/s", "#Lag", "#Dead letters", "#Release"],
+            found.map(row),
+            found.map((stream) => stream.name),
+          )
         : empty("No stream matches"),
     ];
   }
@@ -54,7 +58,7 @@ export function streamsPage({ draw }) {
     title: "Streams",
     view,
     async poll() {
-      streams = await call("GET", "/leat/streams");
+      streams = await call("GET", "/leat/streams", undefined, signal);
     },
   };
 }
@@ -73,7 +77,7 @@ function row({ name, description, status, apps, version }) {
       "div.chain",
       apps.map((app) => h(`span.${tone(app.state)}`, { title: app.state }, app.label)),
     ),
-    figure(apps.find((app) => app.rateIn !== null)?.rateIn),
+    figure(apps[0]?.rateIn),
     figure(sum(apps.map(lagOf))),
     dead ? h("a.alarm", { href: path`#/streams/${name}/dead-letters` }, deadLetters(dead)) : figure(dead),
     version ?? "–",

@@ -14,10 +14,26 @@ interface Visit {
   /** Aborted when the page is left. */
   signal: AbortSignal;
   draw(): void;
+  /** Whether the server has not answered for a while, so that nothing is known of the present. */
+  isStale(): boolean;
 }
 
 /** A tab of a stream's page. `choice` is the app or topic that the address names. */
-type Tab = (visit: Visit, stream: () => Stream, choice: string | undefined) => Page;
+type Tab = (visit: Visit, stream: () => Stream, choice: string | undefined) => { poll?(): void; view(): Child };
+
+/** The answer to a request that is repeated. It never holds that of another request than the latest. */
+interface Query<T> {
+  answer?: T;
+  failure: string;
+  /** The version that the answer was asked for. */
+  version?: unknown;
+  /** Asks if the target or the version is new, or there is no version. */
+  poll(target: string, version?: unknown): void;
+  /** Drops the answer, so that the next poll asks again. */
+  forget(): void;
+  /** Whether a request has been waiting for long. */
+  isOverdue(): boolean;
+}
 
 interface PlannedApp {
   label: string;
@@ -27,7 +43,7 @@ interface PlannedApp {
   inputs: string[];
   outputs: string[];
   group: string | null;
-  isStateful: boolean;
+  hasQueries: boolean;
   options: Texts;
 }
 
@@ -39,7 +55,23 @@ interface App extends PlannedApp {
   rateOut: number | null;
   lag: Record<string, number> | null;
   deadLetters: number | null;
-  instances: { id: string; release: number; pid: number; started: number; restarts: number; state: string }[];
+  deadLettersVersion: number | null;
+  instances: Instance[];
+}
+
+interface Instance {
+  index: number;
+  release: number;
+  pid: number;
+  restarts: number;
+  state: string;
+  partitions: number | null;
+}
+
+interface Topic {
+  partitions: number;
+  rate: number | null;
+  countsOffsets: boolean;
 }
 
 interface Recipe {
@@ -48,8 +80,12 @@ interface Recipe {
   functions: Texts;
 }
 
-interface Stream extends Recipe {
+interface Stream {
   name: string;
+  revision: string;
+  inEffect: Recipe;
+  topics: Record<string, Topic>;
+  warnings: string[];
   description: string;
   status: string;
   isBusy: boolean;
@@ -67,7 +103,7 @@ interface Summary {
 }
 
 interface Release extends Summary {
-  definition: string;
+  inEffect: Recipe;
   changes: Change[];
 }
 
@@ -87,19 +123,23 @@ interface Outcome {
   apps: PlannedApp[];
 }
 
-/** A record, a dead letter, or a row of state. */
+/** A record, a dead letter, or a row of state. Keys, values and headers are the text that they were written as. */
 interface Line {
   topic?: string;
   partition?: number;
   offset?: number;
-  key?: unknown;
+  key?: string | null;
   key_base64?: string;
-  value?: unknown;
+  value?: string | null;
+  value_size?: number;
   value_base64?: string;
   timestamp?: number;
-  headers?: Record<string, unknown>;
+  headers?: Texts;
   reason?: string;
   failed_at?: number;
+  letter?: string;
+  before_reset?: boolean;
+  expired?: boolean;
   windowStart?: string;
   windowEnd?: string;
 }
@@ -112,10 +152,22 @@ interface Registration {
   defaultVersion: boolean;
   builtIn: boolean;
   shortDescription?: string;
-  options: { name: string; type: string; description: string; defaultValue: string | null }[];
+  options: AppOption[];
 }
 
-interface JSON {
-  parse(text: string, reviver: (key: string, value: unknown, context?: { source?: string }) => unknown): Line;
-  rawJSON?(text: string): unknown;
+interface AppOption {
+  name: string;
+  type: string;
+  description: string;
+  defaultValue: string | null;
+}
+
+/** What is typed in the editor, and the revision of the stream that it began from. */
+interface Draft extends Texts {
+  name: string;
+  definition: string;
+  properties: string;
+  samples: string;
+  sampleKind: string;
+  revision: string;
 }

@@ -34,7 +34,7 @@ pub struct Instance {
     pub process: Detached,
     pub started: i64,
     pub restarts: u32,
-    /// Where its first process begins in the app's log. A restart keeps it, so the reason for a crash is still found.
+    /// Where its first process begins in its log. A restart keeps it, so the reason for a crash is still found.
     pub log_start: u64,
     /// An outside app is ready once its group has a member beyond these.
     pub members_before: Vec<String>,
@@ -191,7 +191,7 @@ impl Fleet {
     /// Starts again those that have crashed, and keeps the logs from filling the disk.
     pub fn revive(&self) {
         for instance in self.all() {
-            let _ = self.platform.log(&instance.app).trim();
+            let _ = self.platform.log(&instance.app, instance.slot).trim();
             if instance.phase == Phase::Running
                 && !instance.process.is_alive()
                 && self.is_due(&instance)
@@ -238,7 +238,7 @@ impl Fleet {
         let mut line = platform.command_line(app, id, slot, listed)?;
         line.environment.extend(is_held.then(|| (HOLD.to_owned(), platform.hold_file(app, id).display().to_string())));
         let _ = std::fs::remove_file(platform.ready_file(app, id));
-        let log = platform.log(app).open().map_err(failed)?;
+        let log = platform.log(app, slot).open().map_err(failed)?;
         let log_start = log.metadata().map_err(failed)?.len();
         let variables = platform.environment.iter().chain(line.environment.iter().map(|(name, value)| (name, value)));
         let variables = variables.map(|(name, value)| (name.as_str(), Some(value.as_str())));

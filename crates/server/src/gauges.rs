@@ -3,12 +3,12 @@
 //! Health and rates come from the apps. Lag and dead letters come from Kafka, since they matter most when an app is down.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use leat_core::topic;
 use leat_kafka::Connection;
-use leat_kafka::tools::dlq::{DeadLetters, Selection};
+use leat_kafka::tools::dlq::DeadLetters;
+use leat_kafka::tools::dlq_index::DeadLetterIndex;
 use leat_kafka::tools::survey::Survey;
 
 use crate::fleet::Instance;
@@ -17,11 +17,12 @@ use crate::{Server, lock};
 
 pub const INTERVAL: Duration = Duration::from_secs(1);
 pub const KAFKA_INTERVAL: Duration = Duration::from_secs(2);
-/// A rate is the mean over this many samples.
-const WINDOW: usize = 5;
-/// Counting means reading them, so it stops here.
-pub const MOST_DEAD_LETTERS: usize = 1000;
-const COUNTERS: [&str; 2] = ["leat_records_in_total", "leat_records_out_total"];
+/// A rate is the mean over this time, or over the last two samples if they are further apart.
+const WINDOW: Duration = Duration::from_millis(4500);
+/// An older figure from Kafka is not shown. A round takes this long only if a cluster does not answer.
+const LIFETIME: Duration = Duration::from_secs(15);
+/// The index of an app that is not deployed is kept this long after it was last asked for.
+const INDEX_LIFETIME: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Gauges {
@@ -31,33 +32,62 @@ pub struct Gauges {
     backlogs: Mutex<HashMap<String, Backlog>>,
     /// By cluster and group.
     surveys: Mutex<HashMap<(Connection, String), Survey>>,
+    indexes: Mutex<HashMap<IndexKey, (Instant, SharedIndex)>>,
 }
+
+/// The cluster, the group and its dead-letter topics.
+type IndexKey = (Connection, String, Vec<String>);
+pub type SharedIndex = Arc<Mutex<DeadLetterIndex>>;
 
 #[derive(Clone, Default)]
 pub struct Pulse {
     /// Why it is not ready.
     pub trouble: Option<String>,
-    samples: VecDeque<(Instant, [f64; 2])>,
+    pub records_in: Counter,
+    pub records_out: Counter,
+    /// How many it reads. It is unknown for a source, and at first.
+    pub partitions: Option<usize>,
 }
 
+/// What Kafka says of one app.
 #[derive(Clone)]
 pub struct Backlog {
+    measured: Instant,
     /// By topic.
     pub lag: HashMap<String, i64>,
-    pub dead_letters: usize,
-    /// Where the topics ended that `dead_letters` was counted from.
-    ends: Vec<Vec<i64>>,
+    /// How many are waiting, and a number that changes when they do.
+    pub dead_letters: Option<(usize, i64)>,
+    /// All that it reads or writes, and that exist.
+    pub topics: HashMap<String, Growth>,
 }
 
-impl Pulse {
-    /// Records in and out, per second.
-    pub fn rates(&self) -> [f64; 2] {
-        match (self.samples.front(), self.samples.back()) {
-            (Some((then, before)), Some((now, after))) if now > then => {
-                [0, 1].map(|index| (after[index] - before[index]) / (*now - *then).as_secs_f64())
-            }
-            _ => [0.0; 2],
+#[derive(Clone, Default)]
+pub struct Growth {
+    pub partitions: usize,
+    /// The sum of the partitions' end offsets.
+    pub offsets: Counter,
+}
+
+/// The recent values of a number that only grows.
+#[derive(Clone, Default)]
+pub struct Counter(VecDeque<(Instant, f64)>);
+
+impl Counter {
+    fn add(&mut self, value: Option<f64>) {
+        // It has begun again, or what happened since the last sample is unknown.
+        if value.is_none_or(|value| self.0.back().is_some_and(|(_, last)| *last > value)) {
+            self.0.clear();
         }
+        self.0.extend(value.map(|value| (Instant::now(), value)));
+        while self.0.len() > 2 && self.0.front().is_some_and(|(then, _)| then.elapsed() > WINDOW) {
+            self.0.pop_front();
+        }
+    }
+
+    /// Per second. It takes two samples.
+    pub fn rate(&self) -> Option<f64> {
+        let ((then, before), (now, after)) = self.0.front().zip(self.0.back())?;
+        (now > then).then(|| (after - before) / (*now - *then).as_secs_f64())
     }
 }
 
@@ -68,71 +98,108 @@ impl Gauges {
 
     /// `None` while Kafka does not answer.
     pub fn backlog(&self, app: &App) -> Option<Backlog> {
-        lock(&self.backlogs).get(&app.name()).cloned()
+        lock(&self.backlogs).get(&app.name()).filter(|backlog| backlog.measured.elapsed() < LIFETIME).cloned()
+    }
+
+    /// It may be behind: the caller refreshes it.
+    pub fn dead_letter_index(&self, connection: &Connection, app: &App) -> Result<SharedIndex, String> {
+        let key = (connection.clone(), app.group().to_owned(), app.dead_letter_topics().collect());
+        if let Some((used, index)) = lock(&self.indexes).get_mut(&key) {
+            *used = Instant::now();
+            return Ok(index.clone());
+        }
+        let new = DeadLetterIndex::new(&DeadLetters::of(connection, app.group())?, app.dead_letter_topics());
+        Ok(lock(&self.indexes).entry(key).or_insert((Instant::now(), Arc::new(Mutex::new(new)))).1.clone())
     }
 }
 
 impl Server {
+    /// Each instance is asked on a thread of its own, so that one which is frozen leaves the others' figures fresh.
     pub fn read_metrics(&self) {
-        let mut pulses = HashMap::new();
-        for instance in self.fleet.all().iter().filter(|instance| self.fleet.addresses(instance).is_some()) {
-            let mut pulse =
-                Pulse { trouble: self.fleet.trouble(instance), ..self.gauges.pulse(instance).unwrap_or_default() };
-            match self.fleet.ask(instance, "/metrics", None) {
-                Ok((200, page)) => pulse.samples.push_back((Instant::now(), COUNTERS.map(|name| sum(&page, name)))),
-                _ => pulse.samples.clear(),
+        let instances = self.fleet.all();
+        lock(&self.gauges.pulses).retain(|pid, _| instances.iter().any(|instance| instance.process.pid == *pid));
+        std::thread::scope(|scope| {
+            for instance in instances.iter().filter(|instance| self.fleet.addresses(instance).is_some()) {
+                let measure = || {
+                    let pulse = self.pulse_of(instance);
+                    lock(&self.gauges.pulses).insert(instance.process.pid, pulse);
+                };
+                if std::thread::Builder::new().spawn_scoped(scope, measure).is_err() {
+                    measure();
+                }
             }
-            pulse.samples.drain(..pulse.samples.len().saturating_sub(WINDOW));
-            pulses.insert(instance.process.pid, pulse);
-        }
-        *lock(&self.gauges.pulses) = pulses;
+        });
+    }
+
+    fn pulse_of(&self, instance: &Instance) -> Pulse {
+        let mut pulse =
+            Pulse { trouble: self.fleet.trouble(instance), ..self.gauges.pulse(instance).unwrap_or_default() };
+        let page = self.fleet.ask(instance, "/metrics", None).map(|(_, page)| page).unwrap_or_default();
+        pulse.records_in.add(sum(&page, "leat_records_in_total"));
+        pulse.records_out.add(sum(&page, "leat_records_out_total"));
+        Pulse { partitions: sum(&page, "leat_assigned_partitions").map(|count| count as usize), ..pulse }
     }
 
     pub fn survey_kafka(&self) {
         let mut known = std::mem::take(&mut *lock(&self.gauges.surveys));
-        let (mut surveys, mut backlogs, mut unreachable) = (HashMap::new(), HashMap::new(), Vec::new());
+        let (mut surveys, mut measured, mut unreachable) = (HashMap::new(), Vec::new(), Vec::new());
         let releases = self.store.all_deployed().unwrap_or_default();
-        for app in releases.iter().flat_map(|release| &release.apps).filter(|app| !app.is_source()) {
+        for app in releases.iter().flat_map(|release| &release.apps) {
             let Ok(connection) = self.platform.connection(app) else { continue };
             // Each question to a cluster that is down would wait for seconds. A client that is kept and not asked would
             // pile up its errors.
-            if unreachable.contains(&connection) {
+            let Some(topic) =
+                app.all_inputs().chain(&app.outputs).next().filter(|_| !unreachable.contains(&connection))
+            else {
                 continue;
-            }
+            };
             let key = (connection.clone(), app.group().to_owned());
-            let Ok(survey) = known.remove(&key).map_or_else(|| self.platform.survey(app), Ok) else { continue };
-            match backlog(&survey, &connection, app, self.gauges.backlog(app)) {
-                Ok(backlog) => drop(backlogs.insert(app.name(), backlog)),
-                Err(_) if survey.ends(&app.inputs[0]).is_err() => unreachable.push(connection),
-                Err(_) => {}
+            let kept = surveys.remove(&key).or_else(|| known.remove(&key));
+            let Ok(survey) = kept.map_or_else(|| self.platform.survey(app), Ok) else { continue };
+            match self.backlog_of(app, &survey, &connection) {
+                Ok(backlog) => {
+                    lock(&self.gauges.backlogs).insert(app.name(), backlog);
+                    measured.push(app.name());
+                }
+                Err(_) => {
+                    lock(&self.gauges.backlogs).remove(&app.name());
+                    unreachable.extend(survey.ends(topic).is_err().then_some(connection));
+                }
             }
             surveys.insert(key, survey);
         }
-        (*lock(&self.gauges.surveys), *lock(&self.gauges.backlogs)) = (surveys, backlogs);
+        lock(&self.gauges.backlogs).retain(|name, _| measured.contains(name));
+        lock(&self.gauges.indexes).retain(|_, (used, _)| used.elapsed() < INDEX_LIFETIME);
+        *lock(&self.gauges.surveys) = surveys;
     }
-}
 
-fn backlog(survey: &Survey, connection: &Connection, app: &App, before: Option<Backlog>) -> Result<Backlog, String> {
-    let lag = app.inputs.iter().map(|topic| Ok((topic.clone(), survey.lag(topic)?)));
-    let lag = lag.collect::<Result<_, String>>()?;
-    let topics = app.dead_letter_topics().chain([topic::settled(app.group())]).filter(|_| app.outside.is_none());
-    let ends = topics.map(|topic| survey.ends(&topic)).collect::<Result<Vec<_>, _>>()?;
-    let mut dead_letters = 0;
-    match before.filter(|before| before.ends == ends) {
-        Some(before) => dead_letters = before.dead_letters,
-        None if ends.iter().flatten().all(|&end| end == 0) => {}
-        None => {
-            let selection = Selection { limit: Some(MOST_DEAD_LETTERS), ..Selection::default() };
-            DeadLetters::of(connection, app.group())?.list(&selection, |_| {
-                dead_letters += 1;
-                Ok(())
-            })?;
+    fn backlog_of(&self, app: &App, survey: &Survey, connection: &Connection) -> Result<Backlog, String> {
+        let measured = Instant::now();
+        let mut lag = HashMap::new();
+        for topic in app.all_inputs() {
+            if app.inputs.contains(topic) || survey.is_read(topic)? {
+                lag.insert(topic.clone(), survey.lag(topic)?);
+            }
         }
+        let (mut before, mut topics) =
+            (self.gauges.backlog(app).map(|it| it.topics).unwrap_or_default(), HashMap::new());
+        for topic in app.all_inputs().chain(&app.outputs) {
+            let (ends, mut offsets) = (survey.ends(topic)?, before.remove(topic).unwrap_or_default().offsets);
+            offsets.add(Some(ends.iter().sum::<i64>() as f64));
+            topics.extend((!ends.is_empty()).then(|| (topic.clone(), Growth { partitions: ends.len(), offsets })));
+        }
+        let count = || {
+            let index = self.gauges.dead_letter_index(connection, app).ok()?;
+            let mut index = lock(&index);
+            index.refresh(survey).ok().map(|()| (index.count(), index.version()))
+        };
+        let dead_letters = (app.outside.is_none() && !app.is_source()).then(count).flatten();
+        Ok(Backlog { measured, lag, dead_letters, topics })
     }
-    Ok(Backlog { lag, dead_letters, ends })
 }
 
-fn sum(page: &str, metric: &str) -> f64 {
+/// `None` if the page has no such series.
+fn sum(page: &str, metric: &str) -> Option<f64> {
     let series = page.lines().filter(|line| line.strip_prefix(metric).is_some_and(|rest| rest.starts_with('{')));
-    series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).reduce(|a, b| a + b)
 }

@@ -1,10 +1,13 @@
 //! `leat server`: deploys streams as local processes, keeps their releases, and serves the REST API and the dashboard.
 //!
 //! Whatever is to happen is stored before it is done, and each step can be done again. So a server that is killed at
-//! any moment goes on at its next start, by the same code. [`streams`] is the place to start reading, then [`rollout`].
+//! any moment goes on at its next start, by the same code. [`streams`] is the place to start reading, then
+//! [`releasing`] and [`rollout`].
 
 mod api;
 mod changes;
+mod data_dir;
+mod effect;
 mod error;
 mod fleet;
 mod gauges;
@@ -14,16 +17,17 @@ mod platform;
 mod readiness;
 mod registry;
 mod release;
+mod releasing;
 mod rollout;
+mod samples;
 mod secrets;
 mod status;
 mod store;
 mod streams;
+mod topic_options;
 
-use std::collections::HashSet;
-use std::fs::{DirBuilder, File};
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -35,6 +39,7 @@ use leat_topology::{Arguments, Catalog};
 use crate::fleet::Fleet;
 use crate::gauges::Gauges;
 use crate::platform::Platform;
+use crate::samples::Samples;
 use crate::store::Store;
 
 /// The variable that holds the token, for the server and for its clients.
@@ -57,6 +62,9 @@ struct Server {
     store: Arc<Store>,
     fleet: Fleet,
     gauges: Gauges,
+    samples: Samples,
+    /// Held during a replay or a discard, since two of them for one app would fence each other.
+    settling: Mutex<HashMap<String, Arc<Mutex<()>>>>,
     /// The streams that are being changed.
     busy: Mutex<HashSet<String>>,
     ready_timeout: Duration,
@@ -66,22 +74,17 @@ struct Server {
 pub async fn serve(settings: Settings) -> Result<(), String> {
     let Settings { address, access, data_dir, catalog, program, defaults, ready_timeout } = settings;
     let stop = lifecycle::stop_request()?;
-    let unusable = |error: std::io::Error| format!("cannot use {} as --data-dir: {error}", data_dir.display());
-    // Definitions may hold secrets.
-    DirBuilder::new().recursive(true).mode(0o700).create(&data_dir).map_err(unusable)?;
-    let folder = data_dir.canonicalize().map_err(unusable)?;
-    let lock = File::create(folder.join("lock")).map_err(unusable)?;
-    lock.try_lock().map_err(|_| format!("another server is using {}; give another --data-dir", folder.display()))?;
+    let (folder, lock) = data_dir::claim(&data_dir)?;
 
-    let store = Arc::new(Store::open(&folder.join("server.db"))?);
+    let store = Arc::new(Store::open(&folder.join(data_dir::DATABASE))?);
     let listener = tokio::net::TcpListener::bind(address).await;
     let listener = listener.map_err(|error| format!("cannot listen on {address}: {error}; choose another --port"))?;
     let address = listener.local_addr().map_err(|error| error.to_string())?;
     tracing::info!("keeping its data in {}", folder.display());
     let platform = Arc::new(Platform::new(catalog, program, folder, &defaults));
     let fleet = Fleet::take_up(platform.clone(), store.clone())?;
-    let server =
-        Arc::new(Server { platform, store, fleet, gauges: Gauges::default(), busy: Mutex::default(), ready_timeout });
+    let (gauges, samples, settling, busy) = Default::default();
+    let server = Arc::new(Server { platform, store, fleet, gauges, samples, settling, busy, ready_timeout });
 
     server.resume()?;
     repeat(&server, fleet::INTERVAL, |server| server.fleet.revive());
@@ -89,7 +92,8 @@ pub async fn serve(settings: Settings) -> Result<(), String> {
     repeat(&server, gauges::KAFKA_INTERVAL, Server::survey_kafka);
     tracing::info!("listening on http://{address}");
     tracing::info!("ready");
-    match stop.run_until_cancelled(axum::serve(listener, api::routes(server, access)).into_future()).await {
+    let service = api::routes(server, access).into_make_service_with_connect_info::<api::Peer>();
+    match stop.run_until_cancelled(axum::serve(listener, service).into_future()).await {
         Some(outcome) => outcome.map_err(|error| error.to_string()),
         None => {
             tracing::info!("stopped; deployed streams run on, until `leat stream undeploy` ends them");

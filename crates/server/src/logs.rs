@@ -1,4 +1,4 @@
-//! An app's log: one file that all its instances append to, whether or not the server is running.
+//! An instance's log: a file that it appends to, whether or not the server is running, as do those that replace it.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -7,26 +7,32 @@ use std::path::PathBuf;
 
 use rustix::fs::FallocateFlags;
 
+use crate::data_dir;
+
 /// How much of a log is kept. It is cut back to this once it has twice as much.
 const KEPT: u64 = 32 << 20;
 /// The most that one answer holds.
-const PAGE: u64 = 256 << 10;
+pub const PAGE: u64 = 256 << 10;
 const COMPLAINT_LINES: usize = 3;
 
 pub struct Log(pub PathBuf);
 
 impl Log {
     pub fn open(&self) -> io::Result<File> {
-        self.0.parent().map_or(Ok(()), fs::create_dir_all)?;
-        OpenOptions::new().create(true).append(true).open(&self.0)
+        self.0.parent().map_or(Ok(()), data_dir::create_folder)?;
+        data_dir::append_to(&self.0)
     }
 
     /// The whole lines after a position, or the last of them if they are many, and the position to go on from.
     pub fn since(&self, position: u64) -> (String, u64) {
+        self.at_most(PAGE, position)
+    }
+
+    pub fn at_most(&self, bytes: u64, position: u64) -> (String, u64) {
         let read = || {
             let mut file = File::open(&self.0)?;
             let end = file.metadata()?.len();
-            let (start, mut bytes) = (position.clamp(end.saturating_sub(PAGE), end), Vec::new());
+            let (start, mut bytes) = (position.clamp(end.saturating_sub(bytes), end), Vec::new());
             file.seek(SeekFrom::Start(start))?;
             file.take(end - start).read_to_end(&mut bytes)?;
             let after_line = |newline: Option<usize>| newline.map_or(0, |at| at + 1);

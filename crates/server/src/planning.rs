@@ -1,11 +1,12 @@
 //! From a recipe to the apps of a release, with all that can be found wrong before anything is started.
 
-use std::collections::HashSet;
+use std::net::IpAddr;
 
 use leat_core::topic;
 use leat_kafka::Connection;
 use leat_runtime::Configured;
-use leat_runtime::options::listening_port;
+use leat_runtime::options::common::HOST;
+use leat_runtime::options::{self, Placeholders, listening_port};
 use leat_topology::{Plan, PlannedApp, Problem, Report, Topology, parse};
 
 use crate::Server;
@@ -14,7 +15,7 @@ use crate::release::{App, Recipe};
 
 /// Of `stream.label`, which files are named after.
 const MAX_NAME: usize = 150;
-const MAX_INSTANCES: usize = 100;
+pub const MAX_INSTANCES: usize = 100;
 /// How much longer than its own drain an app gets before it is killed.
 const MARGIN_SECONDS: u64 = 5;
 /// Spring's own limit for a graceful stop is 30 s.
@@ -25,8 +26,23 @@ pub struct Planned {
     pub recipe: Recipe,
     pub apps: Vec<App>,
     pub warnings: Vec<String>,
-    /// What deployment properties could still mend, such as a required option that is missing.
+    /// What deployment properties could still fix, such as a required option that is missing.
     pub faults: Vec<String>,
+}
+
+/// A port with a number, that an app will listen on.
+struct Listener<'a> {
+    app: &'a PlannedApp,
+    option: &'static str,
+    port: usize,
+    /// `None` if it may be any address.
+    host: Option<IpAddr>,
+}
+
+impl Listener<'_> {
+    fn clashes_with(&self, other: &Self) -> bool {
+        self.port == other.port && self.host.zip(other.host).is_none_or(|(a, b)| a == b)
+    }
 }
 
 impl Planned {
@@ -50,7 +66,7 @@ impl Server {
         Plan::with_outside(&topology, self.platform.catalog, &outside, &mut theirs);
         topology.streams.push(stream(name, &recipe)?);
         let mut plan = Plan::with_outside(&topology, self.platform.catalog, &outside, &mut report);
-        plan.apps.retain(|app| app.stream == name);
+        let of_others: Vec<_> = plan.apps.extract_if(.., |app| app.stream != name).collect();
         report.errors.retain(|error| !theirs.errors.contains(error));
         report.warnings.retain(|warning| !theirs.warnings.contains(warning));
         check_limits(&plan, &mut report);
@@ -58,8 +74,8 @@ impl Server {
             return Err(Error::invalid(lines(&report.errors).join("\n")));
         }
 
-        let mut ports = HashSet::new();
-        let apps: Vec<_> = plan.apps.iter().map(|app| App::of(app, self.check(app, &mut ports, &mut report))).collect();
+        let apps: Vec<_> = plan.apps.iter().map(|app| self.check(app, &mut report)).collect();
+        self.check_ports(&plan.apps, &of_others, &mut report);
         for app in &apps {
             recipe
                 .properties
@@ -68,27 +84,54 @@ impl Server {
         Ok(Planned { recipe, apps, warnings: lines(&report.warnings), faults: lines(&report.errors) })
     }
 
-    /// Builds the app as its own process will, and returns how many seconds it may take to stop.
-    fn check(&self, app: &PlannedApp, ports: &mut HashSet<u16>, report: &mut Report) -> u64 {
+    /// Builds the app as its own process will.
+    fn check(&self, app: &PlannedApp, report: &mut Report) -> App {
         let place = app.name();
         if app.outside.is_some() {
             let topics = app.all_inputs().chain(app.all_outputs());
             topics.filter_map(|name| topic::validate(name).err()).for_each(|error| report.error(&place, error));
-            return OUTSIDE_STOP_SECONDS;
+            return App { stop_seconds: OUTSIDE_STOP_SECONDS, ..App::of(app) };
         }
         let configured = Configured::new(app.spec, &app.arguments, &self.platform.environment, true, &place, report);
         configured.report(Connection::new(&configured.options).err().unwrap_or_default(), &place, report);
         for error in &configured.placeholders.unresolved {
             report.error(&place, format!("{error}. Variables are those that the server was started with"));
         }
-        let option = listening_port(app.spec);
-        if let Some(port @ 1..) = option.and_then(|option| configured.options.get::<u16>(option).ok()?)
-            && !ports.insert(port)
-        {
-            report.error(&place, format!("another app of the stream listens on port {port}; give each its own --port"));
+        let instance = configured.instance.as_ref();
+        let drain = instance.map(|app| app.settings.drain_delay.saturating_add(app.settings.drain_timeout));
+        App {
+            stop_seconds: drain.unwrap_or_default().as_secs().saturating_add(MARGIN_SECONDS),
+            has_no_queries: instance.and_then(|it| it.stage.stateful()).is_some_and(|it| it.queries.is_none()),
+            ..App::of(app)
         }
-        let drain = configured.instance.map(|app| app.settings.drain_delay.saturating_add(app.settings.drain_timeout));
-        drain.unwrap_or_default().as_secs().saturating_add(MARGIN_SECONDS)
+    }
+
+    fn check_ports(&self, apps: &[PlannedApp], of_other_streams: &[PlannedApp], report: &mut Report) {
+        let own: Vec<_> = apps.iter().flat_map(|app| self.listeners(app)).collect();
+        let theirs = of_other_streams.iter().filter(|_| !own.is_empty()).flat_map(|app| self.listeners(app));
+        let theirs: Vec<_> = theirs.collect();
+        for (index, listener @ Listener { app, option, port, .. }) in own.iter().enumerate() {
+            if let Some(other) = theirs.iter().chain(&own[..index]).find(|other| other.clashes_with(listener)) {
+                let other = other.app.name();
+                report.error(&app.name(), format!("{other} listens on port {port}; give this app another --{option}"));
+            }
+        }
+    }
+
+    fn listeners<'a>(&self, app: &'a PlannedApp) -> Vec<Listener<'a>> {
+        let (mut host, mut ports, counted) = (None, Vec::new(), App::of(app));
+        if app.outside.is_none() {
+            let environment = &self.platform.environment;
+            let given = options::gather(app.spec, &app.arguments, environment, "", &mut Report::default());
+            let (options, _) = Placeholders::resolve(&given, environment);
+            host = options.get::<IpAddr>(&HOST).ok().flatten().filter(|host| !host.is_unspecified());
+            ports.extend(listening_port(app.spec).and_then(|it| Some((it.name, options.get::<u16>(it).ok()??.into()))));
+        }
+        // Instances share the port that takes requests, and count up from any other.
+        let first = counted.fixed_port().map(usize::from);
+        ports.extend(first.iter().flat_map(|&first| first..first + app.count).map(|it| (counted.port_option(), it)));
+        let ports = ports.into_iter().filter(|(_, port)| *port != 0);
+        ports.map(|(option, port)| Listener { app, option, port, host }).collect()
     }
 }
 

@@ -17,7 +17,7 @@ use leat_topology::{Arguments, Catalog, PlannedApp, Report, StreamApps};
 
 use crate::logs::Log;
 use crate::release::{self, App, HANDOVER_DIR, STATE_DIR};
-use crate::{TOKEN_VARIABLE, registry, secrets};
+use crate::{TOKEN_VARIABLE, data_dir, registry, secrets};
 
 /// For calls to apps on this machine.
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -58,11 +58,13 @@ impl Platform {
 
     /// Holds the stream's logs, sockets and state.
     pub fn stream_folder(&self, stream: &str) -> PathBuf {
-        self.folder.join("streams").join(stream)
+        self.folder.join(data_dir::STREAMS).join(stream)
     }
 
-    pub fn log(&self, app: &App) -> Log {
-        Log(self.stream_folder(&app.stream).join(format!("{}.log", app.label)))
+    /// `<label>.log` for an app's first instance, `<label>.2.log` for its second, and so on. No label has a dot.
+    pub fn log(&self, app: &App, slot: usize) -> Log {
+        let number = if slot == 0 { String::new() } else { format!(".{}", slot + 1) };
+        Log(self.stream_folder(&app.stream).join(format!("{}{number}.log", app.label)))
     }
 
     pub fn ready_file(&self, app: &App, id: &str) -> PathBuf {

@@ -55,7 +55,7 @@ impl Server {
 
     fn failure(
         &self,
-        Instance { app, process, log_start, .. }: &Instance,
+        Instance { app, slot, process, log_start, .. }: &Instance,
         began: Instant,
         works: bool,
     ) -> Option<String> {
@@ -66,7 +66,7 @@ impl Server {
             }
             true => return None,
         };
-        let complaint = self.platform.log(app).complaint(*log_start);
+        let complaint = self.platform.log(app, *slot).complaint(*log_start);
         Some(format!(
             "{} {failure}: {}",
             app.name(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leat_core::app::{Role, changelog_topic, repartition_topic};
 use leat_core::topic;
 use leat_topology::outside::OutsideApp;
-use leat_topology::{Arguments, Catalog, PlannedApp, StreamApp, StreamApps, parse};
+use leat_topology::{Arguments, Catalog, PlannedApp, StreamApp, StreamApps};
 use serde::{Deserialize, Serialize};
 
 pub const STATE_DIR: &str = "state-dir";
@@ -19,6 +19,37 @@ pub struct Stream {
     pub description: String,
     /// As it was created, or as it last came to run.
     pub recipe: Recipe,
+    /// It is new whenever the recipe is, or the stream is deployed or undeployed. A change that names the revision it
+    /// was based on cannot undo one that its author has not seen.
+    #[serde(default = "first_revision")]
+    pub revision: String,
+    /// The latest release when it was last undeployed or saved. If that had failed, it is no longer news.
+    #[serde(default)]
+    pub undeployed_at: u32,
+}
+
+/// The revision of a stream that does not exist.
+pub const NO_REVISION: &str = "none";
+
+fn first_revision() -> String {
+    "0".to_owned()
+}
+
+impl Stream {
+    /// It is not yet stored, and has [`NO_REVISION`].
+    pub fn new(name: &str, description: &str) -> Self {
+        let (name, description, revision) = (name.to_owned(), description.to_owned(), NO_REVISION.to_owned());
+        Self { name, description, recipe: Recipe::default(), revision, undeployed_at: 0 }
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.revision == NO_REVISION
+    }
+
+    /// The revision is random, so that a stream that is destroyed and created again repeats none.
+    pub fn revised(&self, recipe: Recipe) -> Self {
+        Self { recipe, revision: format!("{:016x}", fastrand::u64(..)), ..self.clone() }
+    }
 }
 
 /// All that a user has said of a stream.
@@ -27,14 +58,6 @@ pub struct Recipe {
     pub definition: String,
     pub properties: Arguments,
     pub functions: Arguments,
-}
-
-impl Recipe {
-    /// Whether the two differ in nothing but spaces, quotes and order.
-    pub fn means(&self, other: &Self) -> bool {
-        (parse(&self.definition), &self.properties, &self.functions)
-            == (parse(&other.definition), &other.properties, &other.functions)
-    }
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -89,6 +112,9 @@ pub struct App {
     pub further_inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub is_stateful: bool,
+    /// It has state, and yet answers no queries, as a join of two streams does not.
+    #[serde(default)]
+    pub has_no_queries: bool,
     pub hands_over: bool,
     /// How long it may take to stop.
     pub stop_seconds: u64,
@@ -97,7 +123,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn of(planned: &PlannedApp, stop_seconds: u64) -> Self {
+    pub fn of(planned: &PlannedApp) -> Self {
         let takes = |name| planned.spec.options.iter().any(|option| option.name == name);
         Self {
             stream: planned.stream.clone(),
@@ -110,8 +136,9 @@ impl App {
             further_inputs: planned.further_inputs().map(str::to_owned).collect(),
             outputs: planned.all_outputs().map(str::to_owned).collect(),
             is_stateful: takes(STATE_DIR),
+            has_no_queries: false,
             hands_over: takes(HANDOVER_DIR),
-            stop_seconds,
+            stop_seconds: 0,
             forced_in: 0,
         }
     }

@@ -179,13 +179,16 @@ impl<'a> Rollout<'a> {
             platform.create_topics(app)?;
         }
         if app.outside.is_some() && !app.is_source() {
-            members_before = platform.survey(app)?.members()?;
+            let (survey, is_new) = (platform.survey(app)?, !self.old.iter().any(|old| old.is_wired_like(app)));
+            members_before = survey.members()?;
             // An outside app knows nothing of the handover, so the server takes its part. If that fails it is not
             // started, even on the way back: without its offsets it would take its topic's records again.
-            if !self.old.iter().any(|old| old.is_wired_like(app))
-                && let Some(rewiring) = self.until_handed_over()?
-            {
+            if is_new && let Some(rewiring) = self.until_handed_over()? {
                 rewiring.commit_inherited(&StreamApp::of(&app.planned(platform.catalog)?))?;
+            }
+            // In Data Flow it has read as the group with the stream's name.
+            if let Some(former) = app.argument("take-over-from").filter(|former| is_new && !former.is_empty()) {
+                app.inputs.iter().try_for_each(|topic| survey.take_over(former, topic))?;
             }
         }
         let (release, stream_apps) = (self.version, self.stream_apps.as_ref());

@@ -3,45 +3,67 @@
 
 use leat_core::now_ms;
 use leat_topology::Catalog;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use crate::error::Result;
 use crate::fleet::{Instance, Phase, STEADY_MS};
-use crate::release::{App, Release, State, Stream};
-use crate::{Server, lock, secrets};
+use crate::gauges::{Counter, Pulse};
+use crate::release::{App, Recipe, Release, State, Stream};
+use crate::{Server, effect, lock, secrets, topic_options};
+
+/// Facts about a stream or a release, with its recipe. That is no `Value`, which would sort the properties, though of
+/// two that set one option the later wins.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WithRecipe {
+    #[serde(flatten)]
+    pub facts: Value,
+    #[serde(flatten)]
+    pub recipe: Recipe,
+    pub in_effect: Recipe,
+}
+
+impl WithRecipe {
+    pub fn new(catalog: &Catalog, facts: Value, recipe: &Recipe) -> Self {
+        let (shown, in_effect) = (secrets::shown_recipe(catalog, recipe), effect::in_effect(catalog, recipe));
+        let in_effect = if in_effect == *recipe { shown.clone() } else { secrets::shown_recipe(catalog, &in_effect) };
+        Self { facts, recipe: shown, in_effect }
+    }
+}
 
 impl Server {
-    pub fn status(&self, stream: &Stream) -> Result<Value> {
+    pub fn status(&self, stream: &Stream) -> Result<WithRecipe> {
         let (name, catalog) = (&stream.name, self.platform.catalog);
         let (deployed, latest) = (self.store.deployed(name)?, self.store.latest(name)?);
         let under_way = latest.as_ref().filter(|release| release.state == State::Deploying);
-        let apps = match under_way.or(deployed.as_ref()) {
+        let planned = match under_way.or(deployed.as_ref()) {
             Some(release) => release.apps.clone(),
             None => self.plan(name, stream.recipe.clone(), &[]).map(|planned| planned.apps).unwrap_or_default(),
         };
-        let apps: Vec<_> = apps.iter().map(|app| self.app_status(app)).collect();
+        let apps: Vec<_> = planned.iter().map(|app| self.app_status(app)).collect();
         let ready = apps.iter().filter(|app| app["state"] == "ready").count();
         let status = match (&latest, &deployed) {
             (Some(latest), _) if latest.state.is_under_way() => "deploying",
-            (Some(latest), None) if latest.state == State::Failed => "failed",
+            (Some(latest), None) if latest.state == State::Failed && latest.version > stream.undeployed_at => "failed",
             (_, None) => "undeployed",
             _ if ready == apps.len() => "deployed",
             _ if ready == 0 => "failed",
             _ => "partial",
         };
-        let recipe = secrets::shown_recipe(catalog, &stream.recipe);
-        Ok(json!({
+        let facts = json!({
             "name": name,
             "description": stream.description,
-            "definition": recipe.definition,
-            "properties": recipe.properties,
-            "functions": recipe.functions,
+            "revision": stream.revision,
             "status": status,
             "isBusy": lock(&self.busy).contains(name),
-            "version": deployed.map(|release| release.version),
+            "version": deployed.as_ref().map(|release| release.version),
             "latest": latest.as_ref().map(summary),
             "apps": apps,
-        }))
+            "topics": deployed.as_ref().map(|_| self.topics(&planned)).unwrap_or_default(),
+            "warnings": deployed.as_ref().map(|release| self.warnings(release)).unwrap_or_default(),
+        });
+        Ok(WithRecipe::new(catalog, facts, &stream.recipe))
     }
 
     pub fn app_status(&self, app: &App) -> Value {
@@ -50,19 +72,67 @@ impl Server {
         let worst = ["failed", "paused", "starting", "stopping", "ready"]
             .into_iter()
             .find_map(|state| shown.iter().find(|instance| instance["state"] == state));
-        let rates = instances.iter().filter_map(|instance| Some(self.gauges.pulse(instance)?.rates()));
-        let rates = rates.reduce(|a, b| [a[0] + b[0], a[1] + b[1]]);
         let backlog = self.gauges.backlog(app).filter(|_| !instances.is_empty());
+        let dead_letters = backlog.as_ref().and_then(|backlog| backlog.dead_letters);
         let mut status = planned_app(self.platform.catalog, app);
+        for (option, topic) in [("partitions", app.outputs.first()), ("input-partitions", app.inputs.first())] {
+            // The plan has what a new topic would get.
+            let real = topic.and_then(|topic| backlog.as_ref()?.topics.get(topic));
+            if let Some((planned, real)) = status["options"].get_mut(option).zip(real) {
+                *planned = real.partitions.to_string().into();
+            }
+        }
         status["state"] = worst.map_or("stopped".into(), |instance| instance["state"].clone());
         status["reason"] = worst.map_or(Value::Null, |instance| instance["reason"].clone());
         status["url"] = json!(shown.iter().find_map(|instance| instance["url"].as_str()));
-        status["rateIn"] = json!(rates.map(|rates| rates[0]));
-        status["rateOut"] = json!(rates.map(|rates| rates[1]));
-        status["lag"] = json!(backlog.as_ref().map(|backlog| &backlog.lag));
-        status["deadLetters"] = json!(backlog.filter(|_| app.outside.is_none()).map(|backlog| backlog.dead_letters));
+        status["rateIn"] = json!(self.rate(&instances, |pulse| pulse.records_in));
+        status["rateOut"] = json!(self.rate(&instances, |pulse| pulse.records_out));
+        status["lag"] = json!(backlog.as_ref().filter(|_| !app.is_source()).map(|backlog| &backlog.lag));
+        status["deadLetters"] = json!(dead_letters.map(|(count, _)| count));
+        status["deadLettersVersion"] = json!(dead_letters.map(|(_, version)| version));
         status["instances"] = shown.into();
         status
+    }
+
+    fn rate(&self, instances: &[Instance], counter: fn(Pulse) -> Counter) -> Option<f64> {
+        instances.iter().filter_map(|instance| counter(self.gauges.pulse(instance)?).rate()).reduce(|a, b| a + b)
+    }
+
+    /// Each topic's partitions, and how fast it is written. Its writers count records, in whichever stream they are.
+    /// Where they are unknown, or write other topics too, the topic's offsets have to do, which count markers as well.
+    fn topics(&self, apps: &[App]) -> Map<String, Value> {
+        let (running, mut topics) = (self.fleet.all(), Map::new());
+        for (app, backlog) in apps.iter().filter_map(|app| Some((app, self.gauges.backlog(app)?))) {
+            for (topic, growth) in backlog.topics {
+                let writes_it = |it: &&Instance| {
+                    it.app.outputs.contains(&topic) && it.app.argument("brokers") == app.argument("brokers")
+                };
+                let writers: Vec<_> = running.iter().filter(writes_it).cloned().collect();
+                let is_countable = writers.iter().all(|it| it.app.outside.is_none() && it.app.outputs.len() == 1);
+                let (records, offsets) = (self.rate(&writers, |pulse| pulse.records_out), growth.offsets.rate());
+                // Anyone may write to a named destination, and so make it grow while Leat's writers are idle.
+                let is_shared = || writers.iter().all(|writer| writer.app.name() != topic);
+                let records =
+                    records.filter(|rate| is_countable && !(*rate == 0.0 && offsets > Some(0.0) && is_shared()));
+                let rate = records.or(offsets);
+                let status = json!({"partitions": growth.partitions, "rate": rate, "countsOffsets": records.is_none()});
+                topics.insert(topic, status);
+            }
+        }
+        topics
+    }
+
+    /// What the recipe asks for and the stream does not have.
+    fn warnings(&self, Release { recipe, apps, .. }: &Release) -> Vec<String> {
+        let (given, mut warnings) = (effect::given(self.platform.catalog, recipe), Vec::new());
+        for (app, given) in apps.iter().filter_map(|app| Some((app, given.get(&app.label)?))) {
+            for (topic, growth) in self.gauges.backlog(app).map(|backlog| backlog.topics).unwrap_or_default() {
+                warnings.extend(topic_options::partitions(app, given, &topic, growth.partitions));
+            }
+        }
+        warnings.sort();
+        warnings.dedup();
+        warnings
     }
 
     fn instance_status(&self, instance: &Instance) -> Value {
@@ -72,8 +142,9 @@ impl Server {
             Some(_) => instance.phase == Phase::Running,
             None => addresses.is_some(),
         };
-        let complaint = || Some(self.platform.log(app).complaint(instance.log_start));
-        let (state, reason) = match self.gauges.pulse(instance).and_then(|pulse| pulse.trouble) {
+        let complaint = || Some(self.platform.log(app, instance.slot).complaint(instance.log_start));
+        let Pulse { trouble, partitions, .. } = self.gauges.pulse(instance).unwrap_or_default();
+        let (state, reason) = match trouble {
             _ if instance.phase == Phase::Stopping => ("stopping", None),
             _ if !instance.process.is_alive() || !is_up && instance.restarts > 0 => ("failed", complaint()),
             _ if !is_up => ("starting", None),
@@ -89,6 +160,7 @@ impl Server {
             "started": instance.started,
             "restarts": instance.restarts,
             "state": state,
+            "partitions": partitions,
             "reason": reason.map(|reason| secrets::Values::of(&self.platform, [app]).mask(&reason)),
             "url": addresses.url,
             "adminUrl": addresses.admin_url,
@@ -107,6 +179,7 @@ pub fn planned_app(catalog: &Catalog, app: &App) -> Value {
         "outputs": app.outputs,
         "group": Some(app.group()).filter(|_| !app.is_source()),
         "isStateful": app.is_stateful,
+        "hasQueries": app.is_stateful && !app.has_no_queries,
         "options": secrets::shown_options(catalog, &app.arguments),
     })
 }

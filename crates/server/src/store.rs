@@ -15,8 +15,8 @@ use crate::lock;
 use crate::release::{Release, Stream};
 
 /// Kept in SQLite's `user_version`.
-const FORMAT: u32 = 1;
-const SCHEMA: &str = "
+const FORMAT: u32 = 2;
+const FORMAT_1: &str = "
     CREATE TABLE streams (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
     CREATE TABLE releases (
         stream TEXT, version INTEGER, body TEXT NOT NULL, state TEXT AS (body ->> 'state') STORED,
@@ -24,6 +24,9 @@ const SCHEMA: &str = "
     ) STRICT;
     CREATE TABLE instances (id TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
     CREATE TABLE apps (type TEXT, name TEXT, version TEXT, body TEXT NOT NULL, PRIMARY KEY (type, name, version)) STRICT;";
+/// What format 2 adds. The table is there already if a user has gone back to format 1 and come forward again.
+const FORMAT_2: &str =
+    "CREATE TABLE IF NOT EXISTS destroyed_topics (stream TEXT, body TEXT, PRIMARY KEY (stream, body)) STRICT;";
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Registration {
@@ -44,9 +47,11 @@ impl Store {
         let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
         let connection = Connection::open(path).map_err(failed)?;
         match connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)? {
-            0 => connection
-                .execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"))
-                .map_err(failed)?,
+            former @ (0 | 1) => {
+                let base = if former == 0 { FORMAT_1 } else { "" };
+                let upgrade = format!("BEGIN; {base} {FORMAT_2} PRAGMA user_version = {FORMAT}; COMMIT");
+                connection.execute_batch(&upgrade).map_err(failed)?;
+            }
             FORMAT => {}
             other => {
                 return Err(format!(
@@ -102,6 +107,16 @@ impl Store {
             database.execute("DELETE FROM releases WHERE stream = ?", [name])?;
             database.execute("DELETE FROM streams WHERE name = ?", [name]).map(drop)
         })
+    }
+
+    /// The ids of the topics that were deleted with earlier streams of this name.
+    pub fn destroyed_topics(&self, stream: &str) -> Result<Vec<String>> {
+        self.read("SELECT body FROM destroyed_topics WHERE stream = ?", [stream])
+    }
+
+    pub fn note_destroyed_topic(&self, stream: &str, id: &str) -> Result<()> {
+        let row = params![stream, json(&id)];
+        self.write(|database| database.execute("REPLACE INTO destroyed_topics VALUES (?, ?)", row).map(drop))
     }
 
     pub fn instances(&self) -> Result<Vec<Instance>> {
@@ -181,7 +196,6 @@ mod tests {
     fn format_1_opens_and_a_later_one_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("server.db");
-        drop(Store::open(&path).unwrap());
         let app = r#"{"stream":"s","label":"log","app":"log","outside":null,"count":1,"arguments":{"input":"t"},
             "inputs":["t"],"further_inputs":[],"outputs":[],"is_stateful":false,"hands_over":false,"stop_seconds":25,
             "forced_in":0}"#;
@@ -194,12 +208,16 @@ mod tests {
             "started":1,"restarts":0,"log_start":0,"members_before":[]}}"#
         );
         let by_hand = Connection::open(&path).unwrap();
+        by_hand.execute_batch(&format!("{FORMAT_1} PRAGMA user_version = 1")).unwrap();
+        let stream = r#"{"name":"s","description":"","recipe":{"definition":"log","properties":{},"functions":{}}}"#;
+        by_hand.execute("INSERT INTO streams VALUES ('s', ?)", [stream]).unwrap();
         by_hand.execute("INSERT INTO releases VALUES ('s', 1, ?)", [release]).unwrap();
         by_hand.execute("INSERT INTO instances VALUES ('i', ?)", [instance]).unwrap();
         let store = Store::open(&path).unwrap();
         assert!(store.deployed("s").unwrap().unwrap().apps[0] == store.instances().unwrap()[0].app);
+        assert!(!store.stream("s").unwrap().unwrap().is_new() && store.destroyed_topics("s").unwrap().is_empty());
 
-        by_hand.pragma_update(None, "user_version", 2).unwrap();
-        assert!(Store::open(&path).err().unwrap().contains("has format 2"));
+        by_hand.pragma_update(None, "user_version", 3).unwrap();
+        assert!(Store::open(&path).err().unwrap().contains("has format 3"));
     }
 }

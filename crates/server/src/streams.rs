@@ -2,39 +2,44 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::http::StatusCode;
-use leat_core::{did_you_mean, now_ms, topic};
+use leat_core::{did_you_mean, topic};
 use leat_kafka::Connection;
 use leat_kafka::tools::survey::Survey;
 use leat_topology::Arguments;
-use serde::Serialize;
 
-use crate::changes::{self, Change};
 use crate::error::{Error, Result};
-use crate::planning::Planned;
-use crate::release::{App, Owned, Recipe, Release, State, Stream};
-use crate::rollout::Rollout;
-use crate::{Server, lock, secrets, status};
+use crate::planning::{MAX_INSTANCES, Planned};
+use crate::release::{NO_REVISION, Owned, Recipe, Release, State, Stream};
+use crate::releasing::{Outcome, apps_of};
+use crate::{Server, effect, lock, secrets};
 
 const MAX_DESCRIPTION: usize = 1000;
-/// How far behind an app may be, if an edit takes it away and no other would take the rest.
-const MOST_LAG: Duration = Duration::from_secs(5);
 
-/// What a release does, or would do.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Outcome {
-    pub name: String,
-    pub is_new: bool,
-    /// Whether there is anything to release.
-    pub is_changed: bool,
-    /// `None` until a release has been made.
-    pub version: Option<u32>,
-    pub changes: Vec<Change>,
-    pub warnings: Vec<String>,
-    pub apps: Vec<serde_json::Value>,
+/// The stream that a change is for.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub name: &'a str,
+    /// The one that the change's author has seen. With none, the change applies to whatever the stream now is.
+    pub revision: Option<&'a str>,
+}
+
+impl Target<'_> {
+    fn check(self, Stream { name, revision, .. }: &Stream) -> Result<()> {
+        Err(Error::conflict(match self.revision.filter(|seen| seen != revision) {
+            None => return Ok(()),
+            Some(NO_REVISION) => format!("there is already a stream called `{name}`"),
+            Some(_) if revision == NO_REVISION => format!("`{name}` has been destroyed meanwhile, so nothing was done"),
+            Some(_) => format!("`{name}` has been changed meanwhile, so nothing was done; look at it again first"),
+        }))
+    }
+}
+
+/// What `apply` does with a recipe.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Aim {
+    Deploy,
+    Save,
 }
 
 /// The right to change a stream.
@@ -51,13 +56,13 @@ impl Server {
         self.store.stream(name)?.ok_or_else(|| {
             let streams = self.store.streams().unwrap_or_default();
             let meant = did_you_mean(name, streams.iter().map(|stream| stream.name.as_str()));
-            let mend =
+            let hint =
                 meant.map_or("`leat stream list` shows them".to_owned(), |meant| format!("did you mean `{meant}`?"));
-            Error::unknown(format!("there is no stream called `{name}`; {mend}"))
+            Error::unknown(format!("there is no stream called `{name}`; {hint}"))
         })
     }
 
-    /// Returns the warnings. What deployment properties could still mend is one too, unless it is to deploy at once.
+    /// Returns the warnings. What deployment properties could still fix is one too, unless it is to deploy at once.
     pub fn create(&self, name: &str, recipe: Recipe, description: &str, will_deploy: bool) -> Result<Vec<String>> {
         let _turn = self.turn(name)?;
         if self.store.stream(name)?.is_some() {
@@ -68,12 +73,12 @@ impl Server {
         let recipe = secrets::restore(self.platform.catalog, recipe, &Recipe::default())?;
         let planned = self.plan(name, recipe.clone(), &[])?;
         let planned = if will_deploy { planned.without_faults()? } else { planned };
-        self.store.save(Some(&Stream { name: name.to_owned(), description: description.to_owned(), recipe }), &[])?;
+        self.store.save(Some(&Stream::new(name, description).revised(recipe)), &[])?;
         Ok([planned.warnings, planned.faults].concat())
     }
 
-    pub fn deploy(&self, name: &str, properties: Arguments) -> Result<Outcome> {
-        let (_turn, stream) = (self.turn(name)?, self.stream(name)?);
+    pub fn deploy(&self, target: Target<'_>, properties: Arguments) -> Result<Outcome> {
+        let (name, (_turn, stream)) = (target.name, self.turn_on(target)?);
         if self.store.deployed(name)?.is_some() {
             return Err(Error::conflict(format!("`{name}` is already deployed; change it with `leat stream update`")));
         }
@@ -85,12 +90,12 @@ impl Server {
     /// stands for all of them if it is empty.
     pub fn update(
         &self,
-        name: &str,
+        target: Target<'_>,
         properties: Arguments,
         forced: Option<Vec<String>>,
         action: &str,
     ) -> Result<Outcome> {
-        let (_turn, stream) = (self.turn(name)?, self.stream(name)?);
+        let (name, (_turn, stream)) = (target.name, self.turn_on(target)?);
         let undeployed = || Error::conflict(format!("`{name}` is not deployed; start it with `leat stream deploy`"));
         let mut recipe = self.store.deployed(name)?.ok_or_else(undeployed)?.recipe;
         // Of two spellings of one option, the later wins.
@@ -106,50 +111,74 @@ impl Server {
     }
 
     /// Version 0 is the last release that ran before the present one.
-    pub fn rollback(&self, name: &str, version: u32) -> Result<Outcome> {
-        let (_turn, stream) = (self.turn(name)?, self.stream(name)?);
+    pub fn rollback(&self, target: Target<'_>, version: u32) -> Result<Outcome> {
+        let (name, (_turn, stream)) = (target.name, self.turn_on(target)?);
         let is_meant = |release: &Release| match version {
             0 => release.state.has_run() && release.state != State::Deployed,
             _ => release.version == version,
         };
-        let target = self.store.releases(name)?.into_iter().find(is_meant).ok_or_else(|| {
+        let earlier = self.store.releases(name)?.into_iter().find(is_meant).ok_or_else(|| {
             let missing = if version == 0 { "earlier release".to_owned() } else { format!("release {version}") };
             Error::unknown(format!("`{name}` has no {missing}; `leat stream history {name}` shows them"))
         })?;
-        let planned = self.plan(name, target.recipe, &[])?.without_faults()?;
-        self.release(stream, planned, &format!("rollback to {}", target.version), &[])
+        let planned = self.plan(name, earlier.recipe, &[])?.without_faults()?;
+        self.release(stream, planned, &format!("rollback to {}", earlier.version), &[])
     }
 
-    /// Makes each stream what its recipe says, and deploys it. All are validated before any is changed.
-    pub fn apply(&self, recipes: Vec<(String, Recipe)>, is_dry_run: bool) -> Result<Vec<Outcome>> {
-        let turns = recipes.iter().filter(|_| !is_dry_run).map(|(name, _)| self.turn(name));
+    pub fn scale(&self, target: Target<'_>, label: &str, count: usize, mut properties: Arguments) -> Result<Outcome> {
+        let apps = self.store.deployed(target.name)?.map(|release| release.apps).unwrap_or_default();
+        let others: usize = apps.iter().filter(|app| app.label != label).map(|app| app.count).sum();
+        let most = MAX_INSTANCES.saturating_sub(others);
+        if !(1..=most).contains(&count) {
+            return Err(Error::invalid(format!(
+                "{label} can have from 1 to {most} instances, as a stream runs at most {MAX_INSTANCES} on one server"
+            )));
+        }
+        properties.insert(format!("deployer.{label}.count"), count.to_string());
+        self.update(target, properties, None, &format!("scale {label} to {count}"))
+    }
+
+    /// Makes each stream what its recipe says. All are validated before any is changed.
+    pub fn apply(&self, recipes: Vec<(Target<'_>, Recipe)>, aim: Aim, is_dry_run: bool) -> Result<Vec<Outcome>> {
+        let turns = recipes.iter().filter(|_| !is_dry_run).map(|(target, _)| self.turn(target.name));
         let _turns = turns.collect::<Result<Vec<_>>>()?;
-        let mut streams = Vec::new();
-        for (name, recipe) in recipes {
-            let new = || Stream { name: name.clone(), description: String::new(), recipe: Recipe::default() };
-            let stream = self.store.stream(&name)?.unwrap_or_else(new);
-            streams.push((secrets::restore(self.platform.catalog, recipe, &stream.recipe)?, stream));
+        let (catalog, mut streams) = (self.platform.catalog, Vec::new());
+        for (target @ Target { name, .. }, recipe) in recipes {
+            let stream = self.store.stream(name)?.unwrap_or_else(|| Stream::new(name, ""));
+            target.check(&stream)?;
+            if aim == Aim::Save && self.store.deployed(name)?.is_some() {
+                return Err(Error::conflict(format!("`{name}` is deployed, so a change of it has to be deployed too")));
+            }
+            streams.push((secrets::restore(catalog, recipe, &stream.recipe)?, stream));
         }
         let along: Vec<_> = streams.iter().map(|(recipe, stream)| (stream.name.clone(), recipe.clone())).collect();
         let plan = |(recipe, stream): (Recipe, Stream)| {
-            Ok((self.plan(&stream.name, recipe, &along)?.without_faults()?, stream))
+            let mut planned = self.plan(&stream.name, recipe.clone(), &along)?;
+            planned.warnings.extend(effect::edits_without_effect(catalog, &stream.recipe, &recipe));
+            match aim {
+                Aim::Deploy => Ok((self.with_topics_checked(&stream, planned.without_faults()?)?, stream)),
+                // The versions of outside apps are settled when it is deployed.
+                Aim::Save => Ok((Planned { recipe, ..planned }, stream)),
+            }
         };
         let plans = streams.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
-        let carry_out = |(mut planned, stream): (Planned, Stream)| match is_dry_run {
-            true => self.foresee(&stream.name, &mut planned, &[], 0),
-            false => self.release(stream, planned, "apply", &[]),
+        let carry_out = |(mut planned, stream): (Planned, Stream)| match aim {
+            Aim::Save => self.save(&stream, planned, is_dry_run),
+            Aim::Deploy if is_dry_run => self.foresee(&stream, &mut planned, &[], 0),
+            Aim::Deploy => self.release(stream, planned, "apply", &[]),
         };
         plans.into_iter().map(carry_out).collect()
     }
 
-    pub fn undeploy(&self, name: &str) -> Result<()> {
-        let (_turn, _) = (self.turn(name)?, self.stream(name)?);
-        self.halt(name)
+    pub fn undeploy(&self, target: Target<'_>) -> Result<()> {
+        let (_turn, stream) = self.turn_on(target)?;
+        self.store.save(Some(&self.at_rest(&stream, stream.recipe.clone())?), &[])?;
+        self.halt(target.name)
     }
 
     /// Returns the topics that it was asked to delete.
-    pub fn destroy(&self, name: &str, deletes_topics: bool) -> Result<BTreeSet<String>> {
-        let (_turn, _) = (self.turn(name)?, self.stream(name)?);
+    pub fn destroy(&self, target: Target<'_>, deletes_topics: bool) -> Result<BTreeSet<String>> {
+        let (name, (_turn, _)) = (target.name, self.turn_on(target)?);
         let owned = if deletes_topics { self.owned(name)? } else { Vec::new() };
         let topics: BTreeSet<_> = owned.iter().flat_map(|(owned, _)| &owned.topics).collect();
         for app in apps_of(&self.store.all_deployed()?).iter().filter(|app| app.stream != name) {
@@ -169,7 +198,10 @@ impl Server {
                 survey.delete_group()?;
             }
             for topic in topics {
-                deleted.extend(survey.delete_topic(&topic)?.then_some(topic));
+                let Some(existing) = survey.existing(&topic)? else { continue };
+                self.store.note_destroyed_topic(name, &existing.id)?;
+                survey.delete_topic(&topic)?;
+                deleted.insert(topic);
             }
         }
         let _ = std::fs::remove_dir_all(self.platform.stream_folder(name));
@@ -222,113 +254,43 @@ impl Server {
         }
     }
 
+    fn turn_on(&self, target: Target<'_>) -> Result<(Turn<'_>, Stream)> {
+        let (turn, stream) = (self.turn(target.name)?, self.stream(target.name)?);
+        target.check(&stream).map(|()| (turn, stream))
+    }
+
     fn plan_anew(&self, stream: &Stream, recipe: Recipe) -> Result<Planned> {
-        self.plan(&stream.name, secrets::restore(self.platform.catalog, recipe, &stream.recipe)?, &[])?.without_faults()
+        let recipe = secrets::restore(self.platform.catalog, recipe, &stream.recipe)?;
+        self.with_topics_checked(stream, self.plan(&stream.name, recipe, &[])?.without_faults()?)
     }
 
-    /// Marks the apps that are `forced` to restart in this `version`, and compares the plan with what is deployed.
-    fn foresee(&self, name: &str, planned: &mut Planned, forced: &[String], version: u32) -> Result<Outcome> {
-        let (deployed, catalog) = (self.store.deployed(name)?, self.platform.catalog);
-        let running = deployed.as_ref().map_or(&[][..], |release| &release.apps);
-        for app in &mut planned.apps {
-            let before = running.iter().find(|old| old.label == app.label).map_or(0, |old| old.forced_in);
-            app.forced_in = if forced.contains(&app.label) { version } else { before };
+    /// Warns of options that come too late for their topics. A release that would have nothing else is refused.
+    fn with_topics_checked(&self, stream: &Stream, mut planned: Planned) -> Result<Planned> {
+        let deployed = self.store.deployed(&stream.name)?;
+        let old = deployed.as_ref().map(|release| &release.recipe);
+        let reasons = self.topic_options_without_effect(old, &planned.recipe, &planned.apps);
+        if !reasons.is_empty() && self.foresee(stream, &mut planned, &[], 0)?.changes.is_empty() {
+            return Err(Error::invalid(format!("{}\nSo the release would change nothing", reasons.join("\n"))));
         }
-        let changes = changes::between(catalog, running, &planned.apps);
-        Ok(Outcome {
-            name: name.to_owned(),
-            is_new: self.store.stream(name)?.is_none(),
-            is_changed: !changes.is_empty() || deployed.is_none_or(|release| !release.recipe.means(&planned.recipe)),
-            version: None,
-            changes,
-            warnings: planned.warnings.clone(),
-            apps: planned.apps.iter().map(|app| status::planned_app(catalog, app)).collect(),
-        })
+        planned.warnings.extend(reasons);
+        Ok(planned)
     }
 
-    fn release(&self, mut stream: Stream, mut planned: Planned, action: &str, forced: &[String]) -> Result<Outcome> {
-        let releases = self.store.releases(&stream.name)?;
-        let version = releases.first().map_or(1, |latest| latest.version + 1);
-        let mut outcome = self.foresee(&stream.name, &mut planned, forced, version)?;
-        if !outcome.is_changed {
-            return Ok(outcome);
+    /// Stores a recipe without running it. It may have faults that properties could fix when it is deployed.
+    fn save(&self, stream: &Stream, mut planned: Planned, is_dry_run: bool) -> Result<Outcome> {
+        planned.warnings.append(&mut planned.faults);
+        let outcome = self.foresee(stream, &mut planned, &[], 0)?;
+        let is_changed = stream.is_new() || stream.recipe != planned.recipe;
+        if is_changed && !is_dry_run {
+            self.store.save(Some(&self.at_rest(stream, planned.recipe)?), &[])?;
         }
-        let Planned { recipe, apps, .. } = planned;
-        self.check_rewiring(last_run(&releases), &apps)?;
-        if outcome.is_new {
-            stream.recipe = recipe.clone();
-        }
-        let (name, state, action) = (stream.name.clone(), State::Deploying, action.to_owned());
-        let release = Release { stream: name, version, state, action, created: now_ms(), reason: None, recipe, apps };
-        self.store.save(Some(&stream), &[&release])?;
-        self.roll_out(stream, release.clone())?;
-        let changed = release.apps.iter().filter(|app| outcome.changes.iter().any(|change| change.label == app.label));
-        outcome.warnings.extend(changed.filter_map(|app| self.idle_instances(app)));
-        let moves = self
-            .platform
-            .rewiring(&release.apps)
-            .and_then(|it| it.map(|it| it.moves_since(release.created)).transpose());
-        let unknown = |error| vec![format!("cannot tell whether a sink has left records in another database: {error}")];
-        outcome.warnings.extend(moves.map_or_else(unknown, Option::unwrap_or_default));
-        let apps = release.apps.iter().map(|app| self.app_status(app)).collect();
-        Ok(Outcome { version: Some(version), apps, ..outcome })
+        Ok(Outcome { is_changed, changes: Vec::new(), ..outcome })
     }
 
-    /// Refuses, before anything is started, an edit that would have to wait for an operator.
-    fn check_rewiring(&self, old: &[App], new: &[App]) -> Result<()> {
-        // A stream that has no release here may have run before all the same. Its apps find that out as they start.
-        if old.iter().all(|old| new.iter().any(|app| app.is_wired_like(old))) {
-            return Ok(());
-        }
-        // The offsets of a stream that has no journal yet say less of it than the release that it runs.
-        if let Some(mut present) = self.platform.rewiring(old)?
-            && !present.is_known()?
-        {
-            present.attempt()?;
-        }
-        let refusal = self.platform.rewiring(new)?.map(|rewiring| rewiring.refusal(MOST_LAG)).transpose()?;
-        refusal.flatten().map_or(Ok(()), |reason| Err(Error::conflict(reason)))
-    }
-
-    /// Ends with this release deployed, or with it failed and the one before it back.
-    fn roll_out(&self, stream: Stream, mut release: Release) -> Result<()> {
-        let (name, releases) = (&stream.name, self.store.releases(&stream.name)?);
-        let (secrets, deployed) =
-            (secrets::Values::of(&self.platform, &apps_of(&releases)), self.store.deployed(name)?);
-        if release.state == State::Deploying {
-            let (version, old, new) = (release.version, last_run(&releases), &release.apps);
-            tracing::info!(app = name, "rolling out release {version}");
-            match Rollout::run(self, (name, version), (old, new), None) {
-                Ok(()) => {
-                    let former = deployed.map(|former| Release { state: State::Superseded, ..former });
-                    let stream = Stream { recipe: release.recipe.clone(), ..stream.clone() };
-                    release.state = State::Deployed;
-                    self.store.save(Some(&stream), &former.iter().chain([&release]).collect::<Vec<_>>())?;
-                    tracing::info!(app = name, "release {version} is deployed");
-                    return Ok(());
-                }
-                Err(reason) => (release.state, release.reason) = (State::Reverting, Some(secrets.mask(&reason))),
-            }
-            self.store.save(None, &[&release])?;
-        }
-
-        let mut troubles = BTreeSet::new();
-        let back = match &deployed {
-            Some(Release { version, apps, .. }) => {
-                Rollout::run(self, (name, *version), (&release.apps, apps), Some(&mut troubles))
-            }
-            None => self.fleet.stop(&self.fleet.of(name, |_| true)),
-        };
-        troubles.extend(back.err());
-        let reasons = release.reason.iter().cloned().chain(troubles.iter().map(|it| format!("On the way back: {it}")));
-        let reason = secrets.mask(&reasons.collect::<Vec<_>>().join("\n"));
-        (release.state, release.reason) = (State::Failed, Some(reason.clone()));
-        self.store.save(None, &[&release])?;
-        let left = deployed
-            .map_or("Nothing is left running".to_owned(), |it| format!("The stream is at release {}", it.version));
-        let failure = format!("release {} of `{name}` has failed: {reason}\n{left}", release.version);
-        tracing::warn!(app = name, "{failure}");
-        Err(Error::new(StatusCode::UNPROCESSABLE_ENTITY, failure))
+    /// The next revision of a stream that is meant not to run.
+    fn at_rest(&self, stream: &Stream, recipe: Recipe) -> Result<Stream> {
+        let undeployed_at = self.store.latest(&stream.name)?.map_or(0, |latest| latest.version);
+        Ok(Stream { undeployed_at, ..stream.revised(recipe) })
     }
 
     fn halt(&self, name: &str) -> Result<()> {
@@ -337,25 +299,4 @@ impl Server {
         }
         Ok(self.fleet.stop(&self.fleet.of(name, |_| true))?)
     }
-
-    fn idle_instances(&self, app: &App) -> Option<String> {
-        let topic = app.inputs.first().filter(|_| app.count > 1)?;
-        let partitions = self.platform.survey(app).and_then(|survey| survey.ends(topic)).ok()?.len();
-        (partitions < app.count).then(|| {
-            format!(
-                "{}: only {partitions} of its {} instances can work, one for each partition of {topic}, and the rest stand \
-                 by. Adding partitions would move keys, so Leat never does",
-                app.name(),
-                app.count
-            )
-        })
-    }
-}
-
-fn last_run(releases: &[Release]) -> &[App] {
-    releases.iter().find(|release| release.state.has_run()).map_or(&[], |release| &release.apps)
-}
-
-fn apps_of(releases: &[Release]) -> Vec<App> {
-    releases.iter().flat_map(|release| release.apps.clone()).collect()
 }

@@ -35,6 +35,12 @@ pub fn label_of(property: &str) -> Option<&str> {
     parts.next().filter(|label| *label != "*")
 }
 
+/// The label or `*`, and the option, that an `app.` property sets.
+pub fn option_of(property: &str) -> Option<(&str, String)> {
+    let (label, option) = property.strip_prefix("app.")?.split_once('.')?;
+    Some((label, long_name(option)))
+}
+
 /// One stream's properties, sorted by what they do.
 #[derive(Default)]
 pub(crate) struct Deployment<'a> {

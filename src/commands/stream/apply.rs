@@ -1,3 +1,4 @@
+use indexmap::IndexMap;
 use leat_topology::{Arguments as Properties, Report};
 use serde::Serialize;
 use serde_json::Value;
@@ -28,18 +29,21 @@ struct Recipe<'a> {
     definition: String,
     properties: &'a Properties,
     functions: &'a Properties,
+    /// Set once the difference has been shown, so that what is applied is what was seen.
+    revision: Option<String>,
 }
 
 impl Arguments {
     pub fn run(self, client: &Client, json: bool) -> Result<(), Error> {
         let mut report = Report::default();
         let topology = self.definition.read(Properties::new(), &mut report)?;
-        let mut streams = indexmap::IndexMap::new();
+        let mut streams = IndexMap::new();
         for stream in &topology.streams {
             let recipe = Recipe {
                 definition: stream.definition(),
                 properties: &stream.properties,
                 functions: &topology.functions,
+                revision: None,
             };
             match &stream.name {
                 None => report.error("", "a deployed stream needs a name; give --name, or write `name = …`"),
@@ -50,12 +54,12 @@ impl Arguments {
             }
         }
         heed(&report)?;
-        let body = format!(r#"{{"streams":{}}}"#, serde_json::to_string(&streams).map_err(|error| error.to_string())?);
-        let apply = |is_dry_run: bool| {
-            client.json("POST", &format!("/leat/apply?dryRun={is_dry_run}"), Body::Json(body.clone()))
+        let apply = |streams: &IndexMap<&String, Recipe<'_>>, is_dry_run: bool| {
+            let body = format!(r#"{{"streams":{}}}"#, serde_json::to_string(streams).map_err(|it| it.to_string())?);
+            client.json("POST", &format!("/leat/apply?dryRun={is_dry_run}"), Body::Json(body))
         };
 
-        let foreseen = apply(true)?;
+        let foreseen = apply(&streams, true)?;
         let is_changed = |outcome: &&Value| outcome["isChanged"] == true;
         let stops_here = self.dry_run || !items(&foreseen).iter().any(|outcome| is_changed(&outcome));
         match json {
@@ -68,7 +72,10 @@ impl Arguments {
         } else if !self.yes && !json && flags::ask("Apply this?") == Some(false) {
             return Err("nothing was changed".to_owned().into());
         }
-        let mut outcomes = apply(false)?;
+        for (recipe, outcome) in streams.values_mut().zip(items(&foreseen)) {
+            recipe.revision = outcome["basedOn"].as_str().map(str::to_owned);
+        }
+        let mut outcomes = apply(&streams, false)?;
         if json {
             return Ok(output::line(outcomes)?);
         }

@@ -10,7 +10,7 @@ use leat_topology::Arguments as Properties;
 use serde_json::{Value, json};
 
 use self::flags::{Given, Name};
-use crate::client::{Body, Client, cell, encoded};
+use crate::client::{Body, Client, cell, encoded, items};
 use crate::error::Error;
 use crate::output;
 
@@ -141,6 +141,11 @@ impl Arguments {
         let post =
             |path: String, body: String| client.json("POST", &format!("/streams/deployments/{path}"), Body::Json(body));
         let delete = |path: String| client.json("DELETE", &format!("/streams/{path}"), Body::None);
+        // As text, the properties stay in their order, and can be sent back.
+        let get = |path: &str, show: Show| match json {
+            true => Ok(output::write(client.text("GET", path, Body::None)?.as_bytes())?),
+            false => Ok(show(&client.get(path)?)?),
+        };
         let (answer, show): (Value, Show) = match command {
             Command::Create { words, name, definition, description, deploy } => {
                 let [name, definition] = flags::fill(words, [("name", name), ("definition", definition)])?;
@@ -154,8 +159,8 @@ impl Arguments {
                 (created, show::created)
             }
             Command::Deploy { name, given } => (post(name.encoded(), in_order(&given.read()?))?, show::released),
-            Command::List => (client.get("/leat/streams")?, show::list),
-            Command::Info(name) => (client.get(&format!("/leat/streams/{}", name.encoded()))?, show::info),
+            Command::List => return get("/leat/streams", show::list),
+            Command::Info(name) => return get(&format!("/leat/streams/{}", name.encoded()), show::info),
             Command::Update { name, given, force, app_names } => {
                 let properties = given.read()?;
                 if properties.is_empty() && !force {
@@ -166,7 +171,9 @@ impl Arguments {
                 (post(format!("update/{}", name.encoded()), body)?, show::released)
             }
             Command::Apply(arguments) => return arguments.run(&client, json),
-            Command::History(name) => (history(&client, &name)?, show::history),
+            Command::History(name) => {
+                return get(&format!("/streams/deployments/history/{}", name.encoded()), show::history);
+            }
             Command::Manifest { name, release_version } => return manifest(&client, &name, release_version, json),
             Command::Rollback { name, release_version } => {
                 (post(format!("rollback/{}/{release_version}", name.encoded()), String::new())?, show::released)
@@ -200,10 +207,6 @@ fn in_order(properties: &Properties) -> String {
     serde_json::to_string(properties).unwrap_or_default()
 }
 
-fn history(client: &Client, name: &Name) -> Result<Value, Error> {
-    client.get(&format!("/streams/deployments/history/{}", name.encoded()))
-}
-
 fn manifest(client: &Client, name: &Name, version: u32, json: bool) -> Result<(), Error> {
     let text =
         client.text("GET", &format!("/streams/deployments/manifest/{}/{version}", name.encoded()), Body::None)?;
@@ -214,29 +217,30 @@ fn manifest(client: &Client, name: &Name, version: u32, json: bool) -> Result<()
     Ok(output::line(json!(documents))?)
 }
 
-/// Each line has its app's label before it, unless only one app was asked for.
+/// Each line has its app's label before it, and its instance if the app has had several. Those of one instance have none.
 fn logs(client: &Client, name: &Name, app: Option<&str>, follow: bool, json: bool) -> Result<(), Error> {
-    let path =
-        format!("/streams/logs/{}{}", name.encoded(), app.map(|app| format!("/{}", encoded(app))).unwrap_or_default());
-    let mut query = String::new();
+    let path = format!("/leat/streams/{}/logs?app={}", name.encoded(), encoded(app.unwrap_or_default()));
+    let mut after = String::new();
     loop {
-        let answer = client.get(&format!("{path}?{query}"))?;
-        let fields = |name| answer[name].as_object().into_iter().flatten();
-        let label = |app: &str| app.split_once('.').map_or(app, |(_, label)| label).to_owned();
-        let width = fields("logs").map(|(app, _)| label(app).len()).max().unwrap_or(0);
-        for (of, line) in
-            show::in_time_order(fields("logs").map(|(app, text)| (label(app), text.as_str().unwrap_or_default())))
-        {
-            output::line(match (json, app) {
-                (true, _) => json!({"app": of, "line": line}).to_string(),
-                (_, Some(_)) => cell(&line.into()),
-                (_, None) => format!("{of:width$} | {}", cell(&line.into())),
+        let answer = client.get(&format!("{path}&after={}", encoded(&after)))?;
+        let source = |label: &str, instance: &Value| match answer["instances"][label] == 1 {
+            true => label.to_owned(),
+            false => format!("{label} #{instance}"),
+        };
+        let counts = answer["instances"].as_object().into_iter().flatten();
+        let width = counts.map(|(label, count)| source(label, count).len()).max().unwrap_or(0);
+        for line in items(&answer["lines"]) {
+            let (label, instance, text) = (cell(&line["app"]), &line["instance"], &line["text"]);
+            output::line(match json {
+                true => json!({"app": label, "instance": instance, "line": text}).to_string(),
+                false if app.is_some() && answer["instances"][&label] == 1 => cell(text),
+                false => format!("{:width$} | {}", source(&label, instance), cell(text)),
             })?;
         }
         if !follow {
             return Ok(());
         }
-        query = fields("positions").map(|(app, position)| format!("{}={position}&", encoded(app))).collect();
+        after = cell(&answer["next"]);
         std::thread::sleep(FOLLOWING);
     }
 }

@@ -65,18 +65,20 @@ fn addresses(stream: &Value) -> Printed {
 }
 
 pub fn list(streams: &Value) -> Printed {
-    let row = |stream: &Value| ["name", "status", "version", "definition"].map(|field| cell(&stream[field]));
+    let row = |stream: &Value| {
+        [&stream["name"], &stream["status"], &stream["version"], &recipe(stream)["definition"]].map(cell)
+    };
     table(["NAME", "STATUS", "RELEASE", "DEFINITION"], items(streams).iter().map(row))
 }
 
 pub fn info(stream: &Value) -> Printed {
     let release = stream["version"].as_u64().map(|version| format!(", release {version}")).unwrap_or_default();
     line(format!("{}: {}{release}", cell(&stream["name"]), cell(&stream["status"])))?;
-    [&stream["description"], &stream["definition"]]
+    [&stream["description"], &recipe(stream)["definition"]]
         .into_iter()
         .filter(|text| **text != "")
         .try_for_each(|text| line(format!("  {}", cell(text))))?;
-    for (name, value) in stream["properties"].as_object().into_iter().flatten() {
+    for (name, value) in recipe(stream)["properties"].as_object().into_iter().flatten() {
         line(format!("  {name}={}", cell(value)))?;
     }
     line("")?;
@@ -102,7 +104,14 @@ pub fn info(stream: &Value) -> Printed {
     for app in items(&stream["apps"]).iter().filter(|app| app["reason"].is_string()) {
         line(format!("\n{}: {}", cell(&app["label"]), cell(&app["reason"])))?;
     }
-    failure(&stream["latest"])
+    for app in items(&stream["apps"]) {
+        let idle = items(&app["instances"]).iter().filter(|it| it["state"] == "ready" && it["partitions"] == 0).count();
+        if idle > 0 {
+            line(format!("\n{}: {idle} of its instances stand by, with no partition", cell(&app["label"])))?;
+        }
+    }
+    warn(stream);
+    if stream["status"] == "undeployed" { Ok(()) } else { failure(&stream["latest"]) }
 }
 
 pub fn history(releases: &Value) -> Printed {
@@ -131,16 +140,7 @@ pub fn destroyed(answer: &Value) -> Printed {
     items(&answer["deletedTopics"]).iter().try_for_each(|topic| line(format!("  deleted the topic {}", cell(topic))))
 }
 
-/// Merges the logs of several apps. A line that does not begin with a time stays after the one before it.
-pub fn in_time_order<'a>(logs: impl Iterator<Item = (String, &'a str)>) -> impl Iterator<Item = (String, &'a str)> {
-    let mut lines = Vec::new();
-    for (app, text) in logs {
-        let mut time = None;
-        for line in text.lines() {
-            time = line.split(' ').next().and_then(|word| word.parse::<jiff::Timestamp>().ok()).max(time);
-            lines.push((time, app.clone(), line));
-        }
-    }
-    lines.sort_by_key(|(time, ..)| *time);
-    lines.into_iter().map(|(_, app, line)| (app, line))
+/// What a deployed stream runs with, or what another was given.
+fn recipe(stream: &Value) -> &Value {
+    if stream["version"].is_null() { stream } else { &stream["inEffect"] }
 }

@@ -1,3 +1,8 @@
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
 use leat_harness::{Kafka, Process};
 
 use super::rig::Server;
@@ -21,6 +26,49 @@ fn requests_from_other_origins_and_host_names_are_refused() {
         assert_eq!(create(headers).status, 403, "{headers:?}");
     }
     assert_eq!(create(&[("origin", &server.url), ("sec-fetch-site", "same-origin")]).status, 201);
+}
+
+/// The answer to a GET by the user `nobody`. Only root, or a user with sudo, can become another.
+fn get_as_nobody(server: &Server, header: &str) -> String {
+    const GET: &str = r#"exec 3<>"/dev/tcp/127.0.0.1/$0"
+        printf 'GET /about HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n%s\r\n\r\n' "$1" >&3; cat <&3"#;
+    let is_root = server.folder.path().metadata().unwrap().uid() == 0;
+    let mut command = Command::new(if is_root { "bash" } else { "sudo" });
+    if is_root {
+        command.uid(65534)
+    } else {
+        command.args(["-n", "-u", "nobody", "bash"])
+    };
+    command.args(["-c", GET, server.url.rsplit(':').next().unwrap(), header]).current_dir("/");
+    Process::finish(&mut command, 0).stdout()
+}
+
+fn open_to_others(path: &Path) -> Vec<String> {
+    let own = (path.metadata().unwrap().mode() & 0o077 != 0).then(|| path.display().to_string());
+    let inside = path.read_dir().into_iter().flatten().flat_map(|entry| open_to_others(&entry.unwrap().path()));
+    own.into_iter().chain(inside).collect()
+}
+
+#[test]
+fn on_loopback_another_user_needs_the_token_and_can_read_nothing_that_is_stored() {
+    let mut server = Server::start();
+    let refusal = get_as_nobody(&server, "accept: */*");
+    assert!(refusal.starts_with("HTTP/1.1 403") && refusal.contains("only the user who started it"), "{refusal}");
+    server.deploy("http --port=0 > :NAME.http");
+    server.stream(&["undeploy", "NAME"]);
+    let folder = server.folder.path().join("leat-server");
+    let open = || Vec::from_iter(open_to_others(&folder).into_iter().filter(|path| !path.contains("/sockets")));
+    assert_eq!(open(), [""; 0]);
+
+    // A backup has been restored with other modes.
+    server.kill();
+    for path in ["", "server.db", "streams"] {
+        std::fs::set_permissions(folder.join(path), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    server.start_again_with("LEAT_SERVER_TOKEN", TOKEN);
+    assert_eq!(open(), [""; 0]);
+    assert!(get_as_nobody(&server, "accept: */*").starts_with("HTTP/1.1 401"));
+    assert!(get_as_nobody(&server, &format!("authorization: Bearer {TOKEN}")).starts_with("HTTP/1.1 200"));
 }
 
 #[test]

@@ -3,7 +3,9 @@
 mod access;
 mod commands;
 mod dashboard;
+mod dead_letters;
 mod outside;
+mod recipes;
 mod rest;
 pub mod rig;
 mod updates;

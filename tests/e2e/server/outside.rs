@@ -101,3 +101,16 @@ fn a_spring_jar_is_put_in_and_taken_out_with_no_loss_or_repeat() {
     assert!(!server.kafka.read(&server.topic("relay")).is_empty());
     assert_eq!(sorted(server.logged("log")), sorted(numbered(0..posted)));
 }
+
+#[test]
+fn a_spring_jar_that_comes_from_data_flow_goes_on_where_its_group_has_stopped() {
+    let server = Server::with(&[], &[("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")]);
+    app(&server, &["register", "processor:relay", "--version", "1", "--uri", jar_file().to_str().unwrap()], 0);
+    let input = server.topic("in");
+    server.kafka.create(&input, 1, &[]);
+    server.kafka.write(&input, numbered(0..5));
+    server.kafka.commit(&server.name, &input, 3);
+    server.deploy(":NAME.in > relay --spring.cloud.function.definition=relay > :NAME.out");
+    server.kafka.until_caught_up(&server.topic("relay"), &input);
+    assert_eq!(sorted(server.kafka.texts(&server.topic("out"))), numbered(3..5));
+}

@@ -8,6 +8,8 @@ use leat_harness::{Kafka, Process, Signal, free_port, unique, until, until_some}
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::support::{json_lines, sorted};
+
 pub const TEXT: &[(&str, &str)] = &[("content-type", "text/plain")];
 
 /// A server of one test's own, and a name for a stream. No app outlives it.
@@ -44,6 +46,11 @@ impl Server {
 
     pub fn start_again(&mut self) {
         self.process = Process::ready(&mut self.command);
+    }
+
+    pub fn start_again_with(&mut self, variable: &str, value: &str) {
+        self.command.env(variable, value);
+        self.start_again();
     }
 
     /// `NAME` in a word stands for the stream's name.
@@ -102,6 +109,12 @@ impl Server {
         })
     }
 
+    /// The values of an app's waiting dead letters, sorted. They must be text.
+    pub fn dead_letters(&self, label: &str) -> Vec<String> {
+        let answer = self.call("GET", &format!("/leat/streams/NAME/apps/{label}/dead-letters"), &[], "");
+        sorted(json_lines(&answer.body).iter().map(|letter| letter["value"].as_str().unwrap().to_owned()))
+    }
+
     /// The state of each release, oldest first.
     pub fn history(&self) -> Vec<String> {
         let releases = self.get("/streams/deployments/history/NAME");
@@ -112,7 +125,8 @@ impl Server {
         format!("{}.{label}", self.name)
     }
 
-    /// What the `log` sink with this label has printed. It is read from its file, so the server need not run.
+    /// What the first instance of the `log` sink with this label has printed. It is read from its file, so the server
+    /// need not run.
     pub fn logged(&self, label: &str) -> Vec<String> {
         let path = self.folder.path().join(format!("leat-server/streams/{}/{label}.log", self.name));
         let text = std::fs::read_to_string(path).unwrap();

@@ -13,6 +13,8 @@ pub struct Browser {
     _driver: Process,
 }
 
+pub struct Window(String);
+
 impl Browser {
     pub const ENTER: &str = "\u{e007}";
     pub const TAB: &str = "\u{e004}";
@@ -36,6 +38,29 @@ impl Browser {
         self.post("/url", json!({"url": url})).unwrap();
     }
 
+    pub fn reload(&self) {
+        self.post("/refresh", json!({})).unwrap();
+    }
+
+    /// Opens a further window, and turns to it. Unlike tabs, all windows count as visible, and so keep polling.
+    pub fn open_window(&self, url: &str) -> Window {
+        let handle = self.post("/window/new", json!({"type": "window"})).unwrap()["handle"].take();
+        let window = Window(handle.as_str().unwrap().to_owned());
+        self.turn_to(&window);
+        self.open(url);
+        window
+    }
+
+    pub fn turn_to(&self, Window(handle): &Window) {
+        self.post("/window", json!({"handle": handle})).unwrap();
+    }
+
+    /// Chromium's windows cannot be as narrow as a phone's screen.
+    pub fn emulate_phone(&self) {
+        let screen = json!({"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": true});
+        self.post("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen})).unwrap();
+    }
+
     /// The result of a function's body.
     pub fn run(&self, script: &str) -> Value {
         self.post("/execute/sync", json!({"script": script, "args": []})).unwrap()
@@ -48,6 +73,29 @@ impl Browser {
     #[track_caller]
     pub fn until_shown(&self, text: &str) {
         until(&format!("{text:?} on the page"), || self.text().contains(text));
+    }
+
+    #[track_caller]
+    pub fn until_gone(&self, text: &str) {
+        until(&format!("{text:?} to leave the page"), || !self.text().contains(text));
+    }
+
+    /// The text of each element that a CSS selector finds, or the value if it is a field.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let read = "it => it.matches('input, textarea') ? it.value : it.innerText ?? ''";
+        let script = format!("return [...document.querySelectorAll({})].map({read})", json!(selector));
+        serde_json::from_value(self.run(&script)).unwrap()
+    }
+
+    /// Whether the button with this text can be clicked.
+    pub fn is_enabled(&self, text: &str) -> bool {
+        self.texts("button:enabled").iter().any(|button| button == text)
+    }
+
+    /// Clicks the first element that an XPath finds, once there is one.
+    #[track_caller]
+    pub fn click_at(&self, xpath: &str) {
+        self.on(xpath, "click", json!({}));
     }
 
     /// Clicks the first link or button whose text starts so, once it can be clicked. An open dialog hides the rest.

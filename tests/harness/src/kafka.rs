@@ -303,6 +303,12 @@ impl Kafka {
         until_some("the topic's end", || self.ends(topic)).iter().map(|(first, _)| *first).collect()
     }
 
+    /// Commits an offset of partition 0, as a consumer that is not Leat's would have.
+    pub fn commit(&self, group: &str, topic: &str, offset: i64) {
+        let offsets = list(topic, [Offset::Offset(offset)]);
+        self.member_of(group).commit(&offsets, rdkafka::consumer::CommitMode::Sync).unwrap();
+    }
+
     /// A group's committed offset in each partition, or -1.
     pub fn committed(&self, group: &str, topic: &str) -> Vec<i64> {
         self.offsets(&self.member_of(group), topic)

@@ -9,5 +9,5 @@ mod subscription;
 pub use bookmark::{Bookmark, Reset, StateMark};
 pub use lane::{Lane, offset_list};
 pub use member::{Assignment, Member};
-pub use start::{check_identities, check_range, fence_former_owners, lanes, transactional_id};
+pub use start::{check_identities, check_range, fence_former_owners, lanes, take_over, transactional_id};
 pub use subscription::subscribed_topics;

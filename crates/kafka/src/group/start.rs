@@ -239,7 +239,8 @@ fn check_identity(group: &str, topics: &Topics, bookmark: &Bookmark) -> Result<(
     Ok(())
 }
 
-fn take_over(cluster: &Cluster, former: &str, places: &[Place]) -> Result<Offsets, Failure> {
+/// Where a group that has stopped would go on.
+pub fn take_over(cluster: &Cluster, former: &str, places: &[Place]) -> Result<Offsets, Failure> {
     let consumer = Outsider::of_group(&cluster.connection, former)?;
     let offsets = cluster.stable_offsets(former, &consumer, places).map_err(|failure| match failure {
         Failure::Pause(reason) => Failure::Pause(format!("{reason}; or start afresh with an empty --take-over-from")),

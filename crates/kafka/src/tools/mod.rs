@@ -1,6 +1,7 @@
 //! What operators do to topics and groups: `leat tap`, `leat dlq`, `leat offsets` and `leat server`.
 
 pub mod dlq;
+pub mod dlq_index;
 mod group;
 pub mod offsets;
 pub mod rewiring;

@@ -1,9 +1,10 @@
-//! Who may call the server. It starts programs, so a web page that its user happens to visit must not reach it.
+//! Who may call the server. It starts programs, so neither another user of the machine nor a web page that its own
+//! user happens to visit may reach it.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{ACCEPT, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -11,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use leat_runtime::bearer;
 
-use super::dashboard;
+use super::{Peer, dashboard};
 use crate::TOKEN_VARIABLE;
 use crate::error::Error;
 
@@ -87,12 +88,28 @@ pub async fn guard(State(access): State<Arc<Access>>, request: Request, next: Ne
     response
 }
 
-pub async fn require_token(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
-    if access.token.as_ref().is_none_or(|token| bearer::is_offered(token, request.headers())) {
-        return next.run(request).await;
+/// With a token, the server asks everyone for it: a proxy that its own user runs may bring anyone's requests.
+pub async fn authenticate(
+    State(access): State<Arc<Access>>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match &access.token {
+        Some(token) if !bearer::is_offered(token, request.headers()) => {
+            let fix =
+                format!("the server needs its token: set {TOKEN_VARIABLE}, or send `Authorization: Bearer TOKEN`");
+            ([(WWW_AUTHENTICATE, "Bearer")], Error::new(StatusCode::UNAUTHORIZED, fix)).into_response()
+        }
+        None if peer.user().await != Some(rustix::process::geteuid().as_raw()) => {
+            let fix = format!(
+                "the server has no token, so it serves only the user who started it, and this connection is not that \
+                 user's. To let others in, start it with {TOKEN_VARIABLE} set, and give them the token"
+            );
+            Error::new(StatusCode::FORBIDDEN, fix).into_response()
+        }
+        _ => next.run(request).await,
     }
-    let mend = format!("the server needs its token: set {TOKEN_VARIABLE}, or send `Authorization: Bearer TOKEN`");
-    ([(WWW_AUTHENTICATE, "Bearer")], Error::new(StatusCode::UNAUTHORIZED, mend)).into_response()
 }
 
 /// A value that is not text is empty, and so matches nothing.

@@ -3,6 +3,8 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 use leat_core::app::AppSpec;
+use leat_core::options::OptionSpec;
+use leat_runtime::options::common;
 use leat_topology::outside::AppType;
 use serde_json::{Value, json};
 
@@ -36,6 +38,11 @@ pub fn info(server: &Server, call: &Call) -> Result<Response> {
         Some(app) => ok(built_in(app, kind)),
         None => ok(registered(&server.registration(kind, name, call.given("version"))?)),
     }
+}
+
+/// Those that each of Leat's own apps takes.
+pub fn common_options(_: &Server, _: &Call) -> Result<Response> {
+    ok(common::ALL.iter().map(option).collect::<Vec<_>>())
 }
 
 pub fn of_stream(server: &Server, call: &Call) -> Result<Response> {
@@ -100,16 +107,6 @@ pub fn unregister_all(server: &Server, _: &Call) -> Result<Response> {
 }
 
 fn built_in(app: &AppSpec, kind: AppType) -> Value {
-    let options = app.options.iter().map(|option| {
-        json!({
-            "id": option.name,
-            "name": option.name,
-            "type": option.kind.to_string(),
-            "description": option.help,
-            "defaultValue": option.default,
-            "required": option.is_required,
-        })
-    });
     json!({
         "name": app.name,
         "type": kind,
@@ -118,7 +115,18 @@ fn built_in(app: &AppSpec, kind: AppType) -> Value {
         "defaultVersion": true,
         "builtIn": true,
         "shortDescription": app.summary,
-        "options": options.collect::<Vec<_>>(),
+        "options": app.options.iter().map(option).collect::<Vec<_>>(),
+    })
+}
+
+fn option(option: &OptionSpec) -> Value {
+    json!({
+        "id": option.name,
+        "name": option.name,
+        "type": option.kind.to_string(),
+        "description": option.help,
+        "defaultValue": option.default,
+        "required": option.is_required,
     })
 }
 

@@ -10,7 +10,7 @@ use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{RawPathParams, State};
 use axum::http::header::{CONTENT_TYPE, HOST};
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use indexmap::IndexMap;
@@ -23,8 +23,10 @@ use serde_json::{Value, json};
 
 use crate::Server;
 use crate::error::{Error, Result};
+use crate::streams::Target;
 
 const PAGE_SIZE: usize = 20;
+pub const LINES: [(HeaderName, &str); 1] = [(CONTENT_TYPE, "application/x-ndjson")];
 
 pub type Handler = fn(&Server, &Call) -> Result<Response>;
 
@@ -33,6 +35,7 @@ pub struct Call {
     parameters: HashMap<String, String>,
     path: HashMap<String, String>,
     body: Bytes,
+    is_form: bool,
     /// Such as `http://localhost:9393`, for links.
     pub origin: String,
 }
@@ -48,12 +51,14 @@ pub fn route(method: MethodFilter, handler: Handler) -> MethodRouter<Arc<Server>
             let body =
                 body.map_err(|refusal| Error::new(refusal.status(), "cannot read the body, which has 2 MB at most"))?;
             let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-            let is_form = header(CONTENT_TYPE).to_ascii_lowercase().starts_with("application/x-www-form-urlencoded");
+            // curl gives JSON this content type too.
+            let is_form = header(CONTENT_TYPE).to_ascii_lowercase().starts_with("application/x-www-form-urlencoded")
+                && !without_bom(&String::from_utf8_lossy(&body)).trim_start().starts_with(['{', '[']);
             let encoded = [if is_form { &body[..] } else { &[] }, uri.query().unwrap_or_default().as_bytes()];
             let path: HashMap<_, _> = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
             let parameters = encoded.into_iter().flat_map(|text| form_urlencoded::parse(text).into_owned());
             let parameters = parameters.chain(path.clone()).collect();
-            let call = Call { parameters, path, origin: format!("http://{}", header(HOST)), body };
+            let call = Call { parameters, path, origin: format!("http://{}", header(HOST)), body, is_form };
             tokio::task::spawn_blocking(move || handler(&server, &call)).await.map_err(|error| error.to_string())?
         },
     )
@@ -78,6 +83,30 @@ impl Call {
 
     pub fn parse_or<T: FromStr<Err: Display>>(&self, name: &str, default: T) -> Result<T> {
         self.given(name).map_or(Ok(default), |_| self.parse(name))
+    }
+
+    pub fn parse_given<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        self.given(name).map(|_| self.parse(name)).transpose()
+    }
+
+    /// Fails if the query or the form has a parameter that is not among these.
+    pub fn refuse_others(&self, known: &[&str]) -> Result<()> {
+        match self.parameters.keys().find(|name| !known.contains(&name.as_str()) && !self.path.contains_key(*name)) {
+            Some(name) => {
+                Err(Error::invalid(format!("`{name:.40}` is not a parameter; there are {}", known.join(", "))))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Other than a form.
+    pub fn has_body(&self) -> bool {
+        !self.is_form && !self.body.trim_ascii().is_empty()
+    }
+
+    /// The stream in the path, with the revision that the caller has seen.
+    pub fn target(&self) -> Result<Target<'_>> {
+        Ok(Target { name: self.text("name")?, revision: self.given("revision") })
     }
 
     pub fn flag(&self, name: &str) -> Result<bool> {

@@ -17,8 +17,9 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript": "api.js" "apps.js" "dom.js" "editor.js" "graph.js" "history.js" "inspect.js" "main.js"
-        "parts.js" "stream.js" "streams.js";
+    "text/javascript": "api.js" "apps.js" "dead-letters.js" "dialogs.js" "dom.js" "draft.js" "editor.js" "graph.js"
+        "help.js" "history.js" "instances.js" "logs.js" "main.js" "parts.js" "query.js" "records.js" "samples.js"
+        "state.js" "stream.js" "streams.js" "values.js";
 };
 
 pub fn routes() -> Router {

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use super::call::{Call, Properties, answer, ok};
 use crate::error::{Error, Result};
 use crate::release::{Recipe, Release, State, Stream};
-use crate::streams::Outcome;
+use crate::releasing::Outcome;
+use crate::status::WithRecipe;
+use crate::streams::{Aim, Target};
 use crate::{Server, changes, secrets, status};
 
 const MAX_STREAMS_AT_ONCE: usize = 200;
@@ -44,7 +46,7 @@ pub fn create(server: &Server, call: &Call) -> Result<Response> {
     let recipe = Recipe { definition: call.text("definition")?.trim().to_owned(), ..Recipe::default() };
     let warnings = server.create(name, recipe, call.given("description").unwrap_or_default(), will_deploy)?;
     if will_deploy {
-        server.deploy(name, Arguments::new())?;
+        server.deploy(Target { name, revision: None }, Arguments::new())?;
     }
     let mut created = resource(call, &server.status(&server.stream(name)?)?);
     created["warnings"] = warnings.into();
@@ -68,13 +70,14 @@ pub fn validation(server: &Server, call: &Call) -> Result<Response> {
 }
 
 pub fn info(server: &Server, call: &Call) -> Result<Response> {
-    let status = status_of(server, call)?;
+    let shown = status_of(server, call)?;
+    let status = &shown.facts;
     let apps = status["apps"].as_array().into_iter().flatten().filter(|_| !status["version"].is_null());
     let properties: IndexMap<_, _> =
         apps.map(|app| (app["label"].as_str().unwrap_or_default(), &app["options"])).collect();
     ok(json!({
         "streamName": status["name"],
-        "dslText": status["definition"],
+        "dslText": running_definition(&shown),
         "description": status["description"],
         "status": status["status"],
         "deploymentProperties": json!(properties).to_string(),
@@ -82,7 +85,7 @@ pub fn info(server: &Server, call: &Call) -> Result<Response> {
 }
 
 pub fn deploy(server: &Server, call: &Call) -> Result<Response> {
-    released(server.deploy(call.text("name")?, call.json::<Properties>()?.into())?)
+    released(server.deploy(call.target()?, call.json::<Properties>()?.into())?)
 }
 
 pub fn update(server: &Server, call: &Call) -> Result<Response> {
@@ -99,18 +102,16 @@ pub fn update(server: &Server, call: &Call) -> Result<Response> {
     }
     let (properties, forced) =
         (update_properties.unwrap_or_default().into(), force.then(|| app_names.unwrap_or_default()));
-    released(server.update(call.text("name")?, properties, forced, "update")?)
+    released(server.update(call.target()?, properties, forced, "update")?)
 }
 
 pub fn rollback(server: &Server, call: &Call) -> Result<Response> {
-    released(server.rollback(call.text("name")?, call.parse("version")?)?)
+    released(server.rollback(call.target()?, call.parse("version")?)?)
 }
 
 pub fn scale(server: &Server, call: &Call) -> Result<Response> {
     let (label, count) = (call.text("label")?, call.parse::<usize>("count")?);
-    let mut properties: Arguments = call.json::<Properties>()?.into();
-    properties.insert(format!("deployer.{label}.count"), count.to_string());
-    released(server.update(call.text("name")?, properties, None, &format!("scale {label} to {count}"))?)
+    released(server.scale(call.target()?, label, count, call.json::<Properties>()?.into())?)
 }
 
 #[derive(Deserialize)]
@@ -120,11 +121,13 @@ pub struct Submitted {
     properties: Properties,
     #[serde(default)]
     functions: Arguments,
+    revision: Option<String>,
 }
 
-impl From<Submitted> for Recipe {
-    fn from(Submitted { definition, properties, functions }: Submitted) -> Self {
-        Self { definition: definition.trim().to_owned(), properties: properties.into(), functions }
+impl Submitted {
+    pub fn into_recipe(self) -> Recipe {
+        let Self { definition, properties, functions, .. } = self;
+        Recipe { definition: definition.trim().to_owned(), properties: properties.into(), functions }
     }
 }
 
@@ -137,12 +140,17 @@ pub fn apply(server: &Server, call: &Call) -> Result<Response> {
     if streams.len() > MAX_STREAMS_AT_ONCE {
         return Err(Error::invalid(format!("at most {MAX_STREAMS_AT_ONCE} streams can be applied at once")));
     }
-    ok(server.apply(streams.into_iter().map(|(name, stream)| (name, stream.into())).collect(), call.flag("dryRun")?)?)
+    // To pass over a mistyped `dryRun` would be to deploy.
+    call.refuse_others(&["dryRun", "saveOnly"])?;
+    let seen: Vec<_> = streams.iter().map(|(name, stream)| (name.clone(), stream.revision.clone())).collect();
+    let targets = seen.iter().map(|(name, revision)| Target { name, revision: revision.as_deref() });
+    let recipes = targets.zip(streams.into_values().map(Submitted::into_recipe)).collect();
+    ok(server.apply(recipes, if call.flag("saveOnly")? { Aim::Save } else { Aim::Deploy }, call.flag("dryRun")?)?)
 }
 
 pub fn undeploy(server: &Server, call: &Call) -> Result<Response> {
     let names = named_or_all(server, call)?;
-    names.iter().try_for_each(|name| server.undeploy(name))?;
+    names.iter().try_for_each(|name| server.undeploy(target(call, name)))?;
     ok(json!({"streams": names}))
 }
 
@@ -151,10 +159,10 @@ pub fn destroy(server: &Server, call: &Call) -> Result<Response> {
         (named_or_all(server, call)?, call.flag("deleteTopics")?, BTreeSet::new());
     if names.len() > 1 {
         // So that no tap stands in the way of deleting a topic.
-        names.iter().try_for_each(|name| server.undeploy(name))?;
+        names.iter().try_for_each(|name| server.undeploy(target(call, name)))?;
     }
     for name in &names {
-        topics.extend(server.destroy(name, deletes_topics)?);
+        topics.extend(server.destroy(target(call, name), deletes_topics)?);
     }
     ok(json!({"streams": names, "deletedTopics": topics}))
 }
@@ -171,17 +179,15 @@ pub fn history(server: &Server, call: &Call) -> Result<Response> {
             State::Failed => "FAILED",
             State::Superseded | State::Undeployed => "DELETED",
         };
-        let (mut entry, recipe) = (status::summary(release), secrets::shown_recipe(catalog, &release.recipe));
+        let mut entry = status::summary(release);
         let description = release.reason.as_ref().unwrap_or(&release.action);
         entry["name"] = json!(release.stream);
         entry["platformName"] = json!("default");
         entry["info"] =
             json!({"status": {"statusCode": code}, "lastDeployed": release.created, "description": description});
-        entry["definition"] = json!(recipe.definition);
-        entry["properties"] = json!(recipe.properties);
         entry["apps"] = release.apps.iter().map(|app| status::planned_app(catalog, app)).collect();
         entry["changes"] = json!(changes::between(catalog, before.map_or(&[], |before| &before.apps), &release.apps));
-        entry
+        WithRecipe::new(catalog, entry, &release.recipe)
     });
     ok(entries.collect::<Vec<_>>())
 }
@@ -219,8 +225,17 @@ fn page_of(server: &Server, call: &Call, streams: impl Iterator<Item = Stream>) 
     call.page("streamDefinitionResourceList", resources.collect::<Result<_>>()?)
 }
 
-fn status_of(server: &Server, call: &Call) -> Result<Value> {
+fn status_of(server: &Server, call: &Call) -> Result<WithRecipe> {
     server.status(&server.stream(call.text("name")?)?)
+}
+
+fn target<'a>(call: &'a Call, name: &'a str) -> Target<'a> {
+    Target { name, revision: call.given("revision") }
+}
+
+/// `deploy` starts again from the definition as it was given, so that is what a stream has that does not run.
+fn running_definition(status: &WithRecipe) -> &str {
+    if status.facts["version"].is_null() { &status.recipe.definition } else { &status.in_effect.definition }
 }
 
 fn named_or_all(server: &Server, call: &Call) -> Result<Vec<String>> {
@@ -235,7 +250,8 @@ fn released(outcome: Outcome) -> Result<Response> {
     answer(if outcome.is_changed { StatusCode::CREATED } else { StatusCode::OK }, outcome)
 }
 
-fn resource(call: &Call, status: &Value) -> Value {
+fn resource(call: &Call, shown: &WithRecipe) -> Value {
+    let status = &shown.facts;
     let description = match status["status"].as_str().unwrap_or_default() {
         "deployed" => "Every app is ready",
         "deploying" => "A release is being rolled out",
@@ -246,8 +262,8 @@ fn resource(call: &Call, status: &Value) -> Value {
     let link = format!("{}/streams/definitions/{}", call.origin, status["name"].as_str().unwrap_or_default());
     json!({
         "name": status["name"],
-        "dslText": status["definition"],
-        "originalDslText": status["definition"],
+        "dslText": running_definition(shown),
+        "originalDslText": shown.recipe.definition,
         "status": status["status"],
         "statusDescription": description,
         "description": status["description"],

@@ -4,9 +4,14 @@ mod access;
 mod apps;
 mod call;
 mod dashboard;
+mod dead_letters;
 mod deployments;
 mod inspect;
+mod logs;
+mod peer;
 mod runtime;
+mod state;
+mod trial;
 
 use std::sync::Arc;
 
@@ -15,6 +20,7 @@ use axum::Router;
 use axum::http::{Method, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::MethodFilter;
+pub use peer::Peer;
 
 use self::call::Handler;
 use crate::Server;
@@ -46,8 +52,8 @@ const ROUTES: &[(MethodFilter, &str, Handler)] = &[
     (GET, "/streams/deployments/history/{name}", deployments::history),
     (GET, "/streams/deployments/manifest/{name}/{version}", deployments::manifest),
     (GET, "/streams/deployments/platform/list", runtime::platforms),
-    (GET, "/streams/logs/{name}", runtime::logs),
-    (GET, "/streams/logs/{name}/{label}", runtime::logs),
+    (GET, "/streams/logs/{name}", logs::texts),
+    (GET, "/streams/logs/{name}/{label}", logs::texts),
     (GET, "/apps", apps::list),
     (POST, "/apps", apps::import),
     (DELETE, "/apps", apps::unregister_all),
@@ -67,11 +73,17 @@ const ROUTES: &[(MethodFilter, &str, Handler)] = &[
     (GET, "/leat/streams", inspect::streams),
     (GET, "/leat/streams/{name}", inspect::stream),
     (GET, "/leat/streams/{name}/records/{topic}", inspect::records),
-    (GET, "/leat/streams/{name}/apps/{label}/state", inspect::state),
-    (GET, "/leat/streams/{name}/apps/{label}/dead-letters", inspect::dead_letters),
-    (POST, "/leat/streams/{name}/apps/{label}/dead-letters/{settlement}", inspect::settle),
+    (GET, "/leat/streams/{name}/records/{topic}/recent", inspect::recent_records),
+    (GET, "/leat/streams/{name}/logs", logs::lines),
+    (GET, "/leat/streams/{name}/apps/{label}/state", state::state),
+    (GET, "/leat/streams/{name}/apps/{label}/state/newest", state::newest),
+    (GET, "/leat/streams/{name}/apps/{label}/dead-letters", dead_letters::list),
+    (GET, "/leat/streams/{name}/apps/{label}/dead-letters/page", dead_letters::page),
+    (GET, "/leat/streams/{name}/apps/{label}/dead-letters/ids", dead_letters::ids),
+    (POST, "/leat/streams/{name}/apps/{label}/dead-letters/{settlement}", dead_letters::settle),
     (POST, "/leat/apply", deployments::apply),
-    (POST, "/leat/try", inspect::trial),
+    (POST, "/leat/try", trial::trial),
+    (GET, "/leat/options", apps::common_options),
 ];
 
 pub fn routes(server: Arc<Server>, access: Access) -> Router {
@@ -81,7 +93,7 @@ pub fn routes(server: Arc<Server>, access: Access) -> Router {
         .fold(Router::new(), |router, &(method, path, handler)| router.route(path, call::route(method, handler)));
     api.fallback(async |method: Method, uri: Uri| Error::unknown(format!("there is no route {method} {}", uri.path())))
         .with_state(server)
-        .layer(from_fn_with_state(access.clone(), access::require_token))
+        .layer(from_fn_with_state(access.clone(), access::authenticate))
         .merge(dashboard::routes())
         .layer(from_fn_with_state(access, access::guard))
 }

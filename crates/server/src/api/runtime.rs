@@ -1,13 +1,12 @@
-//! Data Flow's routes for what is running, its logs, and the server itself.
+//! Data Flow's routes for what is running, and for the server itself.
 
 use axum::response::Response;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::call::{Call, ok};
+use crate::Server;
 use crate::error::{Error, Result};
-use crate::release::App;
-use crate::{Server, secrets};
 
 const API_REVISION: u32 = 14;
 const LINKS: [(&str, &str); 17] = [
@@ -47,25 +46,6 @@ pub fn platforms(_: &Server, _: &Call) -> Result<Response> {
     ok(json!([{"name": "default", "type": "local", "description": "Processes on the server's machine"}]))
 }
 
-/// By `stream.label`. Giving an app's entry of `positions` as a parameter of that name gets only its later lines.
-pub fn logs(server: &Server, call: &Call) -> Result<Response> {
-    let name = server.stream(call.text("name")?)?.name;
-    let apps: Vec<App> = server.store.releases(&name)?.into_iter().flat_map(|release| release.apps).collect();
-    let (secrets, wanted) = (secrets::Values::of(&server.platform, &apps), call.in_path("label"));
-    let (mut logs, mut positions) = (IndexMap::new(), IndexMap::new());
-    for app in apps.iter().filter(|app| wanted.is_none_or(|wanted| wanted == app.label || wanted == app.name())) {
-        if !logs.contains_key(&app.name()) {
-            let (text, position) = server.platform.log(app).since(call.parse_or(&app.name(), 0)?);
-            logs.insert(app.name(), secrets.mask(&text));
-            positions.insert(app.name(), position);
-        }
-    }
-    match wanted.filter(|_| logs.is_empty()) {
-        Some(label) => Err(Error::unknown(format!("no app called `{label}` has run in `{name}`"))),
-        None => ok(json!({"logs": logs, "positions": positions})),
-    }
-}
-
 pub fn apps(server: &Server, call: &Call) -> Result<Response> {
     call.page("appStatusResourceList", running(server)?.iter().flat_map(apps_of).collect())
 }
@@ -97,7 +77,7 @@ pub fn streams(server: &Server, call: &Call) -> Result<Response> {
 fn running(server: &Server) -> Result<Vec<Value>> {
     let streams =
         server.store.streams()?.into_iter().filter(|stream| !server.fleet.of(&stream.name, |_| true).is_empty());
-    streams.map(|stream| server.status(&stream)).collect()
+    streams.map(|stream| Ok(server.status(&stream)?.facts)).collect()
 }
 
 fn find_app(server: &Server, call: &Call) -> Result<Value> {

@@ -1,6 +1,6 @@
 use leat_harness::{Browser, free_port, http, until};
 
-use super::rig::{Server, TEXT};
+use crate::server::rig::{Server, TEXT};
 
 #[test]
 fn walkthrough_11_updates_and_rolls_back_in_the_dashboard() {
@@ -94,6 +94,7 @@ fn records_dead_letters_and_state_are_shown_as_text_behind_the_token_and_by_keyb
     browser.fill("properties", "app.transform.expression=payload");
     browser.click("Update");
     browser.click("Dead letters");
+    browser.click_at("//*[@id='select-page']");
     browser.click("Replay");
     browser.until_shown("Replay 1 dead letter?");
     assert_eq!(browser.run("return document.querySelectorAll('main img, main script').length"), 0);
@@ -106,5 +107,8 @@ fn records_dead_letters_and_state_are_shown_as_text_behind_the_token_and_by_keyb
     server.start_again();
     browser.click("Apps");
     until("the server to be back", || !browser.text().contains("cannot be reached"));
-    assert_eq!(browser.errors(), Vec::<serde_json::Value>::new());
+    browser.click("Sign out");
+    browser.until_shown("Sign in");
+    assert_eq!(browser.run("return sessionStorage.length"), 0);
+    super::assert_no_errors(&browser);
 }

@@ -1,29 +1,45 @@
 //! Masks secrets in all that the server shows, and puts them back into what it is sent in return.
 
-use leat_runtime::options::{self, Placeholders};
-use leat_topology::{Arguments, Catalog, Translation, parse, secrets};
+mod restore;
 
-use crate::error::{Error, Result};
+use leat_core::placeholder;
+use leat_core::secret::{MASK, is_secret_name, mask_urls, url_secrets};
+use leat_runtime::options::{self, Placeholders};
+use leat_topology::{Arguments, Catalog, Translation, parse};
+pub use restore::restore;
+
 use crate::platform::Platform;
 use crate::release::{App, Recipe};
 
-const MASK: &str = "******";
 /// Masking a shorter value in a log would give it away by what is left.
 const SHORTEST: usize = 4;
+/// In these URLs only a password and some parameters are secret. In others, such as a webhook's, the path may be too.
+const DATABASES: [&str; 7] =
+    ["postgres://", "postgresql://", "mysql://", "mariadb://", "sqlite:", "mongodb://", "mongodb+srv://"];
 
 /// By the option's name alone, so that one rule serves definitions, `app.*` properties and outside apps.
 pub fn is_secret(catalog: &Catalog, name: &str) -> bool {
-    leat_core::secret::is_secret_name(name)
+    is_secret_name(name)
         || catalog.apps.iter().any(|app| {
             matches!((catalog.translate)(app, name, ""), Ok(Translation::Set(name, _)) if options::is_secret(app, &name))
         })
 }
 
-/// A value that only names a variable gives nothing away.
 pub fn shown(catalog: &Catalog, name: &str, value: &str) -> String {
-    let variable = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-    let is_variable = variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)));
-    if !is_variable && is_secret(catalog, name) { MASK.to_owned() } else { leat_core::secret::mask_urls(value) }
+    if is_all_secret(catalog, name, value) { MASK.to_owned() } else { mask_urls(value) }
+}
+
+/// A value that only names a variable gives nothing away.
+fn is_all_secret(catalog: &Catalog, name: &str, value: &str) -> bool {
+    !placeholder::is_only_a_name(value) && !is_database_url(name, value) && is_secret(catalog, name)
+}
+
+fn is_database_url(name: &str, value: &str) -> bool {
+    let (name, url) = (name.to_ascii_lowercase(), mask_urls(value).to_ascii_lowercase());
+    let url = url.strip_prefix("jdbc:").unwrap_or(&url);
+    // MySQL's `(host=…,password=…)` and MongoDB's `authMechanismProperties` hold secrets in a syntax of their own.
+    let is_plain = !url.contains(|c: char| c.is_whitespace() || c == '(') && !url.contains("authmechanismproperties");
+    (name.ends_with("url") || name.ends_with("uri")) && DATABASES.iter().any(|it| url.starts_with(it)) && is_plain
 }
 
 pub fn shown_options(catalog: &Catalog, options: &Arguments) -> Arguments {
@@ -36,46 +52,26 @@ pub fn shown_recipe(catalog: &Catalog, recipe: &Recipe) -> Recipe {
         let mut masked = typed.clone();
         masked.apps.iter_mut().for_each(|app| app.options = shown_options(catalog, &app.options));
         masked.from_options = shown_options(catalog, &typed.from_options);
-        // What the parser drops, such as the first of a repeated option, is still in the text.
-        let is_clean = masked == typed && secrets::masked(&recipe.definition) == recipe.definition;
+        let is_clean = masked == typed && !may_have_secret(catalog, &recipe.definition);
         if is_clean { recipe.definition.clone() } else { masked.definition() }
     });
     let properties =
         recipe.properties.iter().map(|(name, value)| (name.clone(), shown(catalog, option_of(name), value)));
     Recipe {
-        definition: definition.unwrap_or_else(|_| secrets::masked(&recipe.definition)),
+        definition: definition.unwrap_or_else(|_| MASK.to_owned()),
         properties: properties.collect(),
         functions: recipe.functions.clone(),
     }
 }
 
-/// A value that comes back as it was shown stands for the stored one.
-pub fn restore(catalog: &Catalog, mut recipe: Recipe, stored: &Recipe) -> Result<Recipe> {
-    let put_back = |name: &str, option: &str, value: &mut String, stored: Option<&String>| {
-        match stored.filter(|stored| shown(catalog, option, stored) == *value) {
-            Some(stored) => value.clone_from(stored),
-            None if value == MASK => return Err(Error::invalid(format!("{name} is masked; give its real value"))),
-            None => {}
-        }
-        Ok(())
-    };
-    for (name, value) in &mut recipe.properties {
-        put_back(name, option_of(name), value, stored.properties.get(name))?;
-    }
-    let (typed, known) = (parse(&recipe.definition).map_err(Error::invalid)?, parse(&stored.definition));
-    let (mut restored, known) = (typed.clone(), known.unwrap_or_default());
-    for app in &mut restored.apps {
-        let known = known.apps.iter().find(|known| known.label == app.label);
-        for (name, value) in &mut app.options {
-            put_back(&format!("--{name}"), name, value, known.and_then(|known| known.options.get(name)))?;
-        }
-    }
-    if restored == known {
-        recipe.definition.clone_from(&stored.definition);
-    } else if restored != typed {
-        recipe.definition = restored.definition();
-    }
-    Ok(recipe)
+/// What the parser drops, such as the first of a repeated option, is still in the text.
+fn may_have_secret(catalog: &Catalog, definition: &str) -> bool {
+    let mut options = definition.split("--").skip(1).filter_map(|option| option.split_once('='));
+    !url_secrets(definition).is_empty()
+        || options.any(|(name, rest)| {
+            let value = rest.split('|').next().unwrap_or_default().trim().trim_matches(['\'', '"']);
+            is_all_secret(catalog, name.trim(), value)
+        })
 }
 
 fn option_of(property: &str) -> &str {
@@ -90,8 +86,10 @@ impl Values {
         let mut values = platform.secret_values.clone();
         for app in apps {
             let (resolved, _) = Placeholders::resolve(&app.arguments, &platform.environment);
-            let secrets = resolved.family("").filter(|(name, _)| is_secret(platform.catalog, name));
-            values.extend(secrets.map(|(_, value)| value.to_owned()));
+            for (name, value) in resolved.family("") {
+                values.extend(is_all_secret(platform.catalog, name, value).then(|| value.to_owned()));
+                values.extend(url_secrets(value).into_iter().map(|secret| value[secret].to_owned()));
+            }
         }
         values.retain(|value| value.len() >= SHORTEST);
         values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
@@ -100,20 +98,14 @@ impl Values {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        leat_core::secret::mask_urls(&self.0.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK)))
+        mask_urls(&self.0.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    static CATALOG: Catalog = Catalog { apps: &[], translate: options::translate };
-
-    fn recipe(definition: &str, properties: &str) -> Recipe {
-        let properties = leat_topology::properties::split(properties).unwrap();
-        Recipe { definition: definition.into(), properties, ..Recipe::default() }
-    }
+    use crate::effect::tests::{CATALOG, recipe};
 
     #[test]
     fn what_is_shown_hides_each_secret_and_comes_back_whole() {
@@ -131,5 +123,8 @@ mod tests {
         assert!(restore(&CATALOG, edited, &stored).unwrap().definition.contains("--password='hunter 3'"));
         let moved = restore(&CATALOG, recipe("c --password=******", ""), &stored);
         assert_eq!(moved.err().unwrap().message, "--password is masked; give its real value");
+
+        let repeated = recipe("a --password=hunter2 --password=${P}", "");
+        assert_eq!(shown_recipe(&CATALOG, &repeated).definition, "a --password=${P}");
     }
 }
