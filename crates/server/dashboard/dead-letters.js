@@ -8,7 +8,7 @@ import { query, trouble } from "./query.js";
 import { formatOf, keyOf, valueWithHeaders } from "./values.js";
 
 /** @typedef {{ letters: Line[], next: string | null, skipped: number, matching: number, waiting: number, isComplete: boolean }} LetterPage */
-/** @typedef {{ count: number, left: number, leftExpired: number, advice: string | null }} Settled */
+/** @typedef {{ count: number, left: number, leftBeforeReset: number, adviceOnExpired: string | null }} Settled */
 
 /** @type {Tab} */
 export function deadLettersTab(visit, stream, choice) {
@@ -101,10 +101,10 @@ export function deadLettersTab(visit, stream, choice) {
     async function work() {
       const answers = [await send(letters.filter((line) => !(anyway.checked && line.before_reset)))];
       if (forced.length > 0) answers.push(await send(forced, "?beforeReset=true"));
-      const total = (/** @type {"count" | "left" | "leftExpired"} */ name) =>
+      const total = (/** @type {"count" | "left" | "leftBeforeReset"} */ name) =>
         answers.reduce((sum, answer) => sum + answer[name], 0);
       const gone = letters.length - total("count") - total("left");
-      explanation = total("left") > 0 && whyLeft(total("left"), total("leftExpired"), answers);
+      explanation = total("left") > 0 && whyLeft(total("left"), total("leftBeforeReset"), answers);
       selected.clear();
       const others = gone > 0 ? `\n${gone} had been replayed or discarded already.` : "";
       return `${verb}ed ${count(total("count"), "dead letter")}${others}`;
@@ -139,12 +139,7 @@ export function deadLettersTab(visit, stream, choice) {
         line.expired && h("span.badge.warn", { title: "A replay leaves it" }, "window no longer kept"),
       ],
       keyOf(line),
-      // A letter that failed again after a replay has the retry topic as its origin.
-      valueWithHeaders(
-        line,
-        formatOf(stream().apps, line.topic?.replace(`retry.`, "").replace(`.${app()?.group}`, "")),
-        hold,
-      ),
+      valueWithHeaders(line, formatOf(stream().apps, inputOf(line, app())), hold),
     ];
     const failing = (/** @type {unknown} */ error) => report(Promise.reject(error));
     return [
@@ -234,19 +229,24 @@ function reasons(letters) {
   return h("pre.text", [...lines, ...(others > 0 ? [`and ${others} more`] : [])].join("\n"));
 }
 
-/** @type {(left: number, expired: number, answers: Settled[]) => HTMLElement} */
-function whyLeft(left, expired, answers) {
-  const ofExpired = answers.find((answer) => answer.leftExpired > 0)?.advice?.split("\n")[0] ?? "";
+/** @type {(left: number, beforeReset: number, answers: Settled[]) => HTMLElement} */
+function whyLeft(left, beforeReset, answers) {
   return notice(
     "warn",
     `The replay has left ${count(left, "dead letter")} waiting`,
     null,
-    left > expired &&
+    beforeReset > 0 &&
       h(
         "p",
-        `From before a reset of the app's offsets: ${left - expired}. ${BEFORE_RESET} `,
+        `From before a reset of the app's offsets: ${beforeReset}. ${BEFORE_RESET} `,
         "If it has, discard them. If not, replay them again and tick “Replay those too”.",
       ),
-    expired > 0 && h("p", withCode(ofExpired.replace(/^l/, "L").replace(/: \d+\./, `: ${expired}.`))),
+    answers.map(({ adviceOnExpired }) => adviceOnExpired && h("p.sentence", withCode(adviceOnExpired))),
   );
 }
+
+/**
+ * The topic that a letter's record was first read from. One that failed again after a replay names the retry topic.
+ * @type {(line: Line, app: App | undefined) => string | undefined}
+ */
+const inputOf = ({ topic }, app) => app?.inputs.find((input) => topic === `retry.${input}.${app.group}`) ?? topic;

@@ -78,7 +78,7 @@ pub(super) fn id(marker: &[u8]) -> &str {
 pub struct Left {
     group: String,
     /// Late records whose windows are no longer kept.
-    pub expired: usize,
+    expired: usize,
     pub before_reset: usize,
 }
 
@@ -89,23 +89,31 @@ impl Left {
 
     /// Why, and what to do instead.
     pub fn advice(&self) -> Option<String> {
-        let (Self { group, expired, before_reset }, mut lines) = (self, Vec::new());
-        if *expired > 0 {
-            lines.push(format!(
+        let lines: Vec<_> = [self.advice_on_expired(), self.advice_on_reset()].into_iter().flatten().collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+
+    pub fn advice_on_expired(&self) -> Option<String> {
+        let Self { group, expired, .. } = self;
+        (*expired > 0).then(|| {
+            format!(
                 "late records whose windows --retention no longer keeps are left waiting: {expired}. To count them, \
                  stop the app, run `leat offsets reset {group} --to-earliest`, and start it with the --grace that \
                  their reasons name. It then works every window out again from what its input still holds, so look \
                  first with --dry-run. Results keep their ids, so a sink has to upsert to take the new ones"
-            ));
-        }
-        if *before_reset > 0 {
-            lines.push(format!(
+            )
+        })
+    }
+
+    fn advice_on_reset(&self) -> Option<String> {
+        let Self { group, before_reset, .. } = self;
+        (*before_reset > 0).then(|| {
+            format!(
                 "dead letters from before a reset are left waiting: {before_reset}. The app may have read their \
                  records again, so a replay could count them twice. If it has, remove them with `leat dlq discard \
                  {group} --before-reset`; if not, run `leat dlq replay {group} --before-reset`"
-            ));
-        }
-        Some(lines.join("\n")).filter(|advice| !advice.is_empty())
+            )
+        })
     }
 }
 

@@ -97,8 +97,8 @@ pub fn settle(server: &Server, call: &Call) -> Result<Response> {
         "overtaken": overtaken,
         "left": left.count(),
         "leftBeforeReset": left.before_reset,
-        "leftExpired": left.expired,
         "advice": left.advice(),
+        "adviceOnExpired": left.advice_on_expired(),
     }))
 }
 

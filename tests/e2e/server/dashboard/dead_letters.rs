@@ -1,6 +1,6 @@
 use leat_harness::{Process, until};
 
-use super::{assert_no_errors, browse};
+use super::{assert_no_errors, browse, page};
 use crate::server::rig::Server;
 
 /// The reason of each dead letter names its value.
@@ -97,5 +97,16 @@ fn a_replay_explains_the_letters_that_it_leaves_and_takes_those_from_before_a_re
     }
     browser.until_shown("No dead letters");
     until("the replay", || outputs() == ["one", "one"]);
+
+    let times = server.topic("times");
+    server.kafka.create(&times, 1, &[]);
+    server.kafka.write_events(&times, [("k", 1_750_000_600_000, "in time"), ("k", 1_750_000_000_000, "late")]);
+    server.stream(&["create", "NAME-late", ":NAME.times > aggregate --window=tumbling:1m --grace=0s", "--deploy"]);
+    browser.open(&page(&server, "streams/NAME-late/dead-letters"));
+    browser.until_shown("window no longer kept");
+    browser.click_at("//*[@id='select-page']");
+    browser.click("Replay");
+    browser.click("Replay");
+    browser.until_shown("--retention no longer keeps are left waiting: 1");
     assert_no_errors(&browser);
 }

@@ -16,7 +16,7 @@ fn two_editors_conflict_and_each_edits_what_is_in_effect() {
         let window = browser.open_window(&page(&server, "new"));
         browser.fill("name", &server.name);
         browser.fill("definition", &stream("payload"));
-        browser.until_shown("The definition is valid");
+        until("the check", || browser.is_enabled("Deploy"));
         window
     });
     browser.click("Deploy");
@@ -53,10 +53,19 @@ fn two_editors_conflict_and_each_edits_what_is_in_effect() {
     // A question that was asked before a change does not hold after it.
     browser.click("Undeploy");
     browser.until_shown("Its apps stop.");
-    server.update("app.log.level=WARN");
+    server.update("app.*.log.expression='older',app.*.expression='newer'");
     browser.click("Undeploy");
     browser.until_shown("has been changed meanwhile, so nothing was done");
     assert_eq!(server.status()["version"], 5);
+
+    // In the order of their letters, the older of the two spellings would come last, and win.
+    browser.until_shown("app.*.expression=");
+    browser.click("Undeploy");
+    browser.click("Undeploy");
+    browser.until_shown("is undeployed");
+    browser.click("Deploy");
+    browser.until_shown("is at release 6");
+    assert_eq!(server.echo(server.status()["apps"][0]["url"].as_str().unwrap(), "a"), "newer");
     assert_no_errors(&browser);
 }
 

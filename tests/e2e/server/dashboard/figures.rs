@@ -47,7 +47,7 @@ fn many_records_tabs_stay_live_and_a_frozen_server_is_not_taken_for_a_ready_one(
     }
     server.echo(&url, "seen in the seventh");
     browser.until_shown("seen in the seventh");
-    assert_eq!(browser.texts(".state"), ["ready", "ready"]);
+    until("the states", || browser.texts(".state") == ["ready", "ready"]);
 
     server.process.signal(Signal::STOP);
     browser.until_shown("The server does not answer");
