@@ -8,7 +8,13 @@ pub enum Command {
     /// Print the dead letters that are waiting, with their reasons
     List(Which),
     /// Send dead letters once more to the app that failed them, and to no other
-    Replay(Action),
+    Replay {
+        #[command(flatten)]
+        action: Action,
+        /// Also those that overwrite what a later record of their key has written. Otherwise they are left waiting
+        #[arg(long)]
+        out_of_order: bool,
+    },
     /// Mark dead letters as dealt with, so that they are neither listed nor replayed
     Discard(Action),
 }
@@ -49,14 +55,22 @@ pub struct Action {
 
 impl Command {
     pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
+        let out_of_order = matches!(self, Self::Replay { out_of_order: true, .. });
         let (which, settlement, is_dry_run) = match self {
             Self::List(which) => (which, None, true),
-            Self::Replay(action) => (action.which, Some(Settlement::Replay), action.dry_run),
+            Self::Replay { action, .. } => (action.which, Some(Settlement::Replay), action.dry_run),
             Self::Discard(action) => (action.which, Some(Settlement::Discard), action.dry_run),
         };
         let Which { group, since, until, reason, letters, limit, before_reset } = which;
-        let selection =
-            Selection { ids: letters.map(FromIterator::from_iter), since, until, reason, limit, before_reset };
+        let selection = Selection {
+            ids: letters.map(FromIterator::from_iter),
+            since,
+            until,
+            reason,
+            limit,
+            before_reset,
+            out_of_order,
+        };
         let letters = DeadLetters::of(&passed_on::connection(&options)?, &group)?;
         let (mut count, mut overtaken) = (0, 0);
         let mut note =
@@ -78,8 +92,8 @@ impl Command {
         eprintln!("{verb} {} of {group}", output::count(count, "dead letter"));
         if settlement == Some(Settlement::Replay) && overtaken > 0 {
             eprintln!(
-                "warning: the app has taken later records than {overtaken} of them. A replay is outside the order of \
-                 its key, so it could overwrite newer data wherever rows are upserted without --version-column"
+                "warning: the app has taken later records than {overtaken} of them. A replay comes after those, so \
+                 it could overwrite newer data where that is found by the payload, and not by the record's key"
             );
         }
         left.advice().map_or(Ok(()), |advice| Err(advice.into()))

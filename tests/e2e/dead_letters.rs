@@ -1,6 +1,6 @@
 //! Bad records, and `leat dlq`.
 
-use leat_harness::{Process, until};
+use leat_harness::{Kafka, Process, unique, until};
 
 use crate::support::{Wiring, assert_each_once, json_lines, numbered, sorted, table};
 
@@ -129,6 +129,40 @@ fn a_replay_lands_once_and_reaches_no_other_group() {
     assert_eq!(wiring.tool("dlq list", &[], 0).stdout(), "");
     until("the other group", || other.logged_values().len() == 10);
     assert_eq!(wiring.kafka.read(&wiring.input).len(), 10);
+}
+
+#[test]
+fn a_replay_does_not_set_a_row_back_or_bring_back_one_that_was_deleted() {
+    let (kafka, name) = (Kafka::shared(), unique("s"));
+    let (input, database) = (format!("{name}-in"), table("id text PRIMARY KEY, n int CONSTRAINT small CHECK (n < 10)"));
+    kafka.create(&input, 2, &[]);
+    let run = |expression: &str| {
+        let sink = format!("jdbc --mode=upsert --table-name=t --url={}", database.url);
+        let definition = format!(":{input} > filter --expression={expression} | {sink}");
+        Process::ready(&mut kafka.leat(&["run", &definition, "--name", &name]))
+    };
+    let [filter, sink] = ["filter", "jdbc"].map(|label| format!("{name}.{label}"));
+    let replay = |group: &str, options: &[&str], status| {
+        Process::finish(kafka.leat(&["dlq", "replay", group]).args(options), status)
+    };
+    let mut stream = run("1/payload.n!=9");
+    // 0 fails in the filter, and 10 or more in the sink.
+    for (key, n) in [("a", 11), ("a", 1), ("b", 12), ("b", 13), ("c", 14), ("d", 0), ("d", 2), ("e", 0)] {
+        kafka.write_keyed(&input, key, Some(&format!(r#"{{"n":{n}}}"#)));
+    }
+    kafka.write_keyed(&input, "c", None);
+    kafka.until_caught_up(&filter, &input);
+    kafka.until_caught_up(&sink, &filter);
+
+    // Those that fail again are still known by where they first stood.
+    replay(&sink, &["--out-of-order"], 0).assert_logged("replayed 4 dead letters");
+    kafka.until_caught_up(&sink, &format!("retry.{filter}.{sink}"));
+    stream.stop();
+    database.run("ALTER TABLE t DROP CONSTRAINT small");
+    let _stream = run("true");
+    replay(&sink, &[], 1).assert_logged("have had later records are left waiting: 2");
+    replay(&filter, &[], 1).assert_logged("have had later records are left waiting: 1");
+    database.until_rows("SELECT * FROM t ORDER BY id", &["a|1", "b|13", "d|2", "e|0"]);
 }
 
 #[test]

@@ -347,8 +347,10 @@ mod tests {
         assert!(process(&options[..1], "[1]").is_err());
     }
 
+    type Places = Vec<(Option<Bytes>, Placement)>;
+
     /// What becomes of a row with the key `user-7`, and of its tombstone.
-    fn row_and_tombstone(options: &[(&str, &str)]) -> [Result<Vec<(Option<Bytes>, Placement)>, Rejection>; 2] {
+    fn row_and_tombstone(options: &[(&str, &str)]) -> [Result<Places, Rejection>; 2] {
         let mut task = instance(&leat_steps::BRIDGE, options).unwrap().stage.task();
         [Some(r#"{"id":7}"#.into()), None].map(|value| {
             let (record, mut outputs) = (Record { key: Some("user-7".into()), value, ..Record::default() }, Vec::new());

@@ -8,7 +8,7 @@ import { query, trouble } from "./query.js";
 import { formatOf, keyOf, valueWithHeaders } from "./values.js";
 
 /** @typedef {{ letters: Line[], next: string | null, skipped: number, matching: number, waiting: number, isComplete: boolean }} LetterPage */
-/** @typedef {{ count: number, left: number, leftBeforeReset: number, adviceOnExpired: string | null }} Settled */
+/** @typedef {{ count: number, left: number, leftBeforeReset: number, leftSuperseded: number, adviceOnExpired: string | null }} Settled */
 
 /** @type {Tab} */
 export function deadLettersTab(visit, stream, choice) {
@@ -23,6 +23,8 @@ export function deadLettersTab(visit, stream, choice) {
   let [isOpened, isSettling] = [false, false];
   /** @type {Child} */
   let explanation;
+  /** A replay has left letters whose keys have had later records, so the next one offers to take them. */
+  let hasLeftSuperseded = false;
   const filter = { reason: "" };
   const apps = () => stream().apps.filter((app) => app.group !== null && app.version === null);
   const app = () => apps().find((app) => app.label === choice);
@@ -79,11 +81,12 @@ export function deadLettersTab(visit, stream, choice) {
     const [letters, target] = [[...selected.values()], `${route()}/${verb.toLowerCase()}`];
     const outdated = verb === "Replay" ? letters.filter((line) => line.before_reset) : [];
     const anyway = /** @type {HTMLInputElement} */ (h("input", { type: "checkbox", id: "before-reset" }));
+    const outOfOrder = /** @type {HTMLInputElement} */ (h("input", { type: "checkbox", id: "out-of-order" }));
     const text = [
       h(
         "p",
         verb === "Replay"
-          ? `Each goes once more to ${choice}, and to no other app. A replay is outside the order of its key.`
+          ? `Each goes once more to ${choice}, and to no other app. It comes after the records that have passed since.`
           : "A discarded letter is neither listed nor replayed.",
       ),
       reasons(letters),
@@ -91,20 +94,28 @@ export function deadLettersTab(visit, stream, choice) {
         h("p", `Its offsets were reset after ${outdated.length} of them had failed. ${BEFORE_RESET}`),
         h("label.check", anyway, "Replay those too: the app has not read their records again"),
       ],
+      verb === "Replay" &&
+        hasLeftSuperseded &&
+        h("label.check", outOfOrder, "Also those that overwrite what a later record of their key has written"),
     ];
     const kind = verb === "Replay" ? "primary" : "danger";
     if (!(await ask(`${verb} ${count(letters.length, "dead letter")}?`, text, verb, kind))) return;
 
-    /** @type {(some: Line[], query?: string) => Promise<Settled>} */
-    const send = (some, query = "") => call("POST", target + query, { letters: some.map((line) => line.letter) });
+    /** @type {(some: Line[], beforeReset?: boolean) => Promise<Settled>} */
+    const send = (some, beforeReset = false) =>
+      call("POST", `${target}?beforeReset=${beforeReset}&outOfOrder=${outOfOrder.checked}`, {
+        letters: some.map((line) => line.letter),
+      });
     const forced = anyway.checked ? outdated : [];
     async function work() {
       const answers = [await send(letters.filter((line) => !(anyway.checked && line.before_reset)))];
-      if (forced.length > 0) answers.push(await send(forced, "?beforeReset=true"));
-      const total = (/** @type {"count" | "left" | "leftBeforeReset"} */ name) =>
+      if (forced.length > 0) answers.push(await send(forced, true));
+      const total = (/** @type {"count" | "left" | "leftBeforeReset" | "leftSuperseded"} */ name) =>
         answers.reduce((sum, answer) => sum + answer[name], 0);
       const gone = letters.length - total("count") - total("left");
-      explanation = total("left") > 0 && whyLeft(total("left"), total("leftBeforeReset"), answers);
+      hasLeftSuperseded = total("leftSuperseded") > 0;
+      explanation =
+        total("left") > 0 && whyLeft(total("left"), total("leftBeforeReset"), total("leftSuperseded"), answers);
       selected.clear();
       const others = gone > 0 ? `\n${gone} had been replayed or discarded already.` : "";
       return `${verb}ed ${count(total("count"), "dead letter")}${others}`;
@@ -229,8 +240,8 @@ function reasons(letters) {
   return h("pre.text", [...lines, ...(others > 0 ? [`and ${others} more`] : [])].join("\n"));
 }
 
-/** @type {(left: number, beforeReset: number, answers: Settled[]) => HTMLElement} */
-function whyLeft(left, beforeReset, answers) {
+/** @type {(left: number, beforeReset: number, superseded: number, answers: Settled[]) => HTMLElement} */
+function whyLeft(left, beforeReset, superseded, answers) {
   return notice(
     "warn",
     `The replay has left ${count(left, "dead letter")} waiting`,
@@ -240,6 +251,12 @@ function whyLeft(left, beforeReset, answers) {
         "p",
         `From before a reset of the app's offsets: ${beforeReset}. ${BEFORE_RESET} `,
         "If it has, discard them. If not, replay them again and tick “Replay those too”.",
+      ),
+    superseded > 0 &&
+      h(
+        "p",
+        `With a key that has had a later record: ${superseded}. A replay would overwrite newer data. `,
+        "Discard them, or replay them again and tick “Also those that overwrite”.",
       ),
     answers.map(({ adviceOnExpired }) => adviceOnExpired && h("p.sentence", withCode(adviceOnExpired))),
   );

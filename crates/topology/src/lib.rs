@@ -9,7 +9,7 @@ mod parser;
 mod plan;
 mod problem;
 pub mod properties;
-pub mod secrets;
+mod secrets;
 mod stream_apps;
 mod syntax;
 mod value;

@@ -2,7 +2,9 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use leat_core::app::{Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Surroundings, Written};
+use leat_core::app::{
+    Batch, Claim, Destination, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings, Written,
+};
 use leat_core::secret::excerpt;
 use prometheus::IntCounter;
 
@@ -60,6 +62,11 @@ impl Sink for JdbcSink {
 
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
         self.try_write(batch).await.map_err(|failure| self.instruction(failure))
+    }
+
+    fn overwrites(&self) -> Option<Overwrites> {
+        let has_version = self.settings.version_column.is_some();
+        self.settings.upserts.then_some(if has_version { Overwrites::ByVersion } else { Overwrites::Always })
     }
 
     async fn probe(&mut self) -> Result<(), SinkError> {

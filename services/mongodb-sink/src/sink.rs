@@ -3,7 +3,8 @@ use std::collections::{BTreeMap, HashMap};
 use async_trait::async_trait;
 use leat_core::Rejection;
 use leat_core::app::{
-    Batch, Claim, Destination, Partition, Sink, SinkError, Span, Standing, Surroundings, Unfinished, Written,
+    Batch, Claim, Destination, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings, Unfinished,
+    Written,
 };
 use mongodb::bson::doc;
 use mongodb::options::HostInfo;
@@ -80,6 +81,11 @@ impl Sink for MongoSink {
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
         let outcome = self.try_write(batch).await;
         self.conclude(outcome).await
+    }
+
+    fn overwrites(&self) -> Option<Overwrites> {
+        let Mode::Upsert { version, .. } = &self.settings.mode else { return None };
+        Some(if version.is_some() { Overwrites::ByVersion } else { Overwrites::Always })
     }
 
     async fn probe(&mut self) -> Result<(), SinkError> {

@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 pub use processor::{Context, Notes, Processor, StatefulContext};
 pub use sink::{
-    Batch, Claim, Destination, Entry, Overwrite, Partition, Sink, SinkError, Span, Standing, Unfinished, Written,
+    Batch, Claim, Destination, Entry, Overwrite, Overwrites, Partition, Sink, SinkError, Span, Standing, Unfinished,
+    Written,
 };
 pub use source::{Fate, Outlet, Source, Submission};
 pub use stateful::{

@@ -65,10 +65,23 @@ pub trait Sink: Send {
         Ok(())
     }
 
+    /// Whether a record replaces what an earlier one with its key has written. A replay must then mind their order.
+    fn overwrites(&self) -> Option<Overwrites> {
+        None
+    }
+
     /// The most records that it wants in one batch.
     fn batch_limit(&self) -> usize {
         5_000
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overwrites {
+    /// Unless its version is lower. A tombstone has no version, and leaves none behind.
+    ByVersion,
+    Always,
 }
 
 /// What the runner should do about a failed call. The text names the cause and the mend, and holds no secret.

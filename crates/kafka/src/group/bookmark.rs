@@ -1,5 +1,6 @@
 //! What Leat keeps beside each committed offset, in the offset's metadata.
 
+use leat_core::app::Overwrites;
 use serde::{Deserialize, Serialize};
 
 use crate::bindings::offsets::Committed;
@@ -19,6 +20,9 @@ pub struct Bookmark {
     pub stream: Option<String>,
     #[serde(default, skip_serializing_if = "Side::is_main")]
     pub side: Side,
+    /// Set if only the latest record of a key counts for the app.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overwrites: Option<Overwrites>,
     /// Only a stateful app has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateMark>,
@@ -67,6 +71,7 @@ impl Bookmark {
             dead_letters,
             stream: None,
             side: Side::Main,
+            overwrites: None,
             state: None,
             leads: false,
             reset: None,

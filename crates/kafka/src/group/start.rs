@@ -1,6 +1,6 @@
 //! Where each newly owned partition starts, and the checks that nothing would be skipped there.
 
-use leat_core::app::Partition;
+use leat_core::app::{Overwrites, Partition};
 use leat_core::topic;
 use leat_runtime::{Binding, Guarantee};
 
@@ -68,6 +68,8 @@ pub fn lanes(
                 };
                 let mut bookmark = Bookmark::new(&input.name, &input.id, &dead_letters.name);
                 bookmark.side = *side;
+                let is_table = binding.tables.iter().any(|table| **table == *input.name);
+                bookmark.overwrites = is_table.then_some(Overwrites::Always).or(binding.overwrites);
                 bookmark.stream =
                     binding.stream().filter(|it| *it != topic::stream_of(group).unwrap_or(group)).map(Into::into);
                 bookmark.state = topics.state.as_ref().map(|state| StateMark {

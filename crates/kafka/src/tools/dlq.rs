@@ -11,6 +11,7 @@ use leat_core::{DeadLetter, Position, Record, topic};
 use leat_runtime::record_line::RecordLine;
 
 use super::Group;
+use super::superseded::Superseded;
 use crate::bindings::admin::NewTopic;
 use crate::cluster::Cluster;
 use crate::connection::Connection;
@@ -38,6 +39,8 @@ pub struct Selection {
     pub limit: Option<usize>,
     /// Only those whose records a reset may have had the app read again. Without this, a replay leaves them.
     pub before_reset: bool,
+    /// A replay also takes those that would overwrite what a later record of their key has written.
+    pub out_of_order: bool,
 }
 
 pub struct Waiting {
@@ -80,16 +83,20 @@ pub struct Left {
     /// Late records whose windows are no longer kept.
     expired: usize,
     pub before_reset: usize,
+    pub superseded: usize,
 }
 
 impl Left {
     pub fn count(&self) -> usize {
-        self.expired + self.before_reset
+        self.expired + self.before_reset + self.superseded
     }
 
     /// Why, and what to do instead.
     pub fn advice(&self) -> Option<String> {
-        let lines: Vec<_> = [self.advice_on_expired(), self.advice_on_reset()].into_iter().flatten().collect();
+        let lines: Vec<_> = [self.advice_on_expired(), self.advice_on_reset(), self.advice_on_superseded()]
+            .into_iter()
+            .flatten()
+            .collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
@@ -101,6 +108,17 @@ impl Left {
                  stop the app, run `leat offsets reset {group} --to-earliest`, and start it with the --grace that \
                  their reasons name. It then works every window out again from what its input still holds, so look \
                  first with --dry-run. Results keep their ids, so a sink has to upsert to take the new ones"
+            )
+        })
+    }
+
+    fn advice_on_superseded(&self) -> Option<String> {
+        let Self { group, superseded, .. } = self;
+        (*superseded > 0).then(|| {
+            format!(
+                "dead letters whose keys have had later records are left waiting: {superseded}. Only a key's latest \
+                 record counts here, so a replay would overwrite newer data. See them with `leat dlq list {group}`. Then \
+                 discard them, or run `leat dlq replay {group} --out-of-order`"
             )
         })
     }
@@ -160,7 +178,10 @@ impl DeadLetters {
         let reason = selection.reason.as_deref().unwrap_or_default().to_lowercase();
         let period = selection.since.unwrap_or(i64::MIN)..=selection.until.unwrap_or(i64::MAX);
         let (name, is_replay) = (&self.group.name, settlement == Some(Settlement::Replay));
-        let mut left = Left { group: name.clone(), expired: 0, before_reset: 0 };
+        let mut left = Left { group: name.clone(), expired: 0, before_reset: 0, superseded: 0 };
+        let minds_order = is_replay && !selection.out_of_order;
+        let superseded =
+            if minds_order { Superseded::find(&self.cluster, &self.group)? } else { Superseded::default() };
         let markers = settled::waiting(&self.cluster, name, self.topics(), |unsettled| {
             let waiting = self.waiting(unsettled);
             let is_selected = selection.ids.as_ref().is_none_or(|ids| ids.contains(waiting.id()))
@@ -172,6 +193,7 @@ impl DeadLetters {
                 false => {}
                 true if is_replay && waiting.is_before_reset && !selection.before_reset => left.before_reset += 1,
                 true if is_replay && waiting.is_expired => left.expired += 1,
+                true if superseded.contains(&waiting.letter) => left.superseded += 1,
                 true => {
                     room = room.map(|room| room - 1);
                     return visit(waiting);

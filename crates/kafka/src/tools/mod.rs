@@ -5,6 +5,7 @@ pub mod dlq_index;
 mod group;
 pub mod offsets;
 pub mod rewiring;
+mod superseded;
 pub mod survey;
 pub mod tap;
 

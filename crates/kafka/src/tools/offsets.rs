@@ -94,7 +94,7 @@ pub fn reset(
         };
         let retries = Topic::find(&cluster, &topic::retries(input, name))?;
         let mut bookmark = Bookmark::new(input, &topic.id, &former.dead_letters);
-        bookmark.stream = former.stream;
+        (bookmark.stream, bookmark.overwrites) = (former.stream, former.overwrites);
         (bookmark.side, bookmark.state) = (former.side, is_stateful.then(StateMark::default));
         if discards_state && former.side == Side::Rekeyed {
             bookmark.input_id.clear();

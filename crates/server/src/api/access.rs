@@ -10,6 +10,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use leat_core::secret::Secret;
 use leat_runtime::bearer;
 
 use super::{Peer, dashboard};
@@ -29,7 +30,7 @@ const HEADERS: [(&str, &str); 4] = [
 ];
 
 pub struct Access {
-    token: Option<String>,
+    token: Option<Secret>,
     hosts: Vec<String>,
 }
 
@@ -44,7 +45,7 @@ impl Access {
             Some(token) if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 Err(format!("{TOKEN_VARIABLE} needs {SHORTEST_TOKEN} or more ASCII characters and no space, {MAKE}"))
             }
-            token => Ok(Self { token: token.map(str::to_owned), hosts }),
+            token => Ok(Self { token: token.map(|token| Secret::new(token.to_owned())), hosts }),
         }
     }
 
@@ -96,7 +97,7 @@ pub async fn authenticate(
     next: Next,
 ) -> Response {
     match &access.token {
-        Some(token) if !bearer::is_offered(token, request.headers()) => {
+        Some(token) if !bearer::is_offered(token.expose(), request.headers()) => {
             let fix =
                 format!("the server needs its token: set {TOKEN_VARIABLE}, or send `Authorization: Bearer TOKEN`");
             ([(WWW_AUTHENTICATE, "Bearer")], Error::new(StatusCode::UNAUTHORIZED, fix)).into_response()

@@ -19,7 +19,7 @@ use crate::{Server, lock};
 
 const MOST_LISTED: usize = 1000;
 const PAGE_SIZE: usize = 50;
-const SELECTORS: [&str; 5] = ["since", "until", "reason", "limit", "beforeReset"];
+const SELECTORS: [&str; 6] = ["since", "until", "reason", "limit", "beforeReset", "outOfOrder"];
 
 /// Record lines, oldest first within each partition.
 pub fn list(server: &Server, call: &Call) -> Result<Response> {
@@ -97,6 +97,7 @@ pub fn settle(server: &Server, call: &Call) -> Result<Response> {
         "overtaken": overtaken,
         "left": left.count(),
         "leftBeforeReset": left.before_reset,
+        "leftSuperseded": left.superseded,
         "advice": left.advice(),
         "adviceOnExpired": left.advice_on_expired(),
     }))
@@ -123,6 +124,7 @@ fn selection(call: &Call) -> Result<Selection> {
         reason: call.given("reason").map(str::to_owned),
         limit: call.parse_given("limit")?,
         before_reset: call.flag("beforeReset")?,
+        out_of_order: call.flag("outOfOrder")?,
     })
 }
 
