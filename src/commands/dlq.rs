@@ -93,7 +93,7 @@ impl Command {
         if settlement == Some(Settlement::Replay) && overtaken > 0 {
             eprintln!(
                 "warning: the app has taken later records than {overtaken} of them. A replay comes after those, so \
-                 it could overwrite newer data where that is found by the payload, and not by the record's key"
+                 it could overwrite newer data in another stream, or past an app that has state"
             );
         }
         left.advice().map_or(Ok(()), |advice| Err(advice.into()))

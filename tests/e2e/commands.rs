@@ -181,3 +181,15 @@ fn bash_completes_commands_apps_and_the_options_that_are_passed_on() {
     }
     assert!(Process::finish(&mut leat(&["completions", "zsh"]), 0).stdout().starts_with("#compdef leat"));
 }
+
+#[test]
+fn check_warns_of_a_definition_that_would_not_do_what_it_seems_to() {
+    for (apps, warning) in [
+        ("filter --expression=payload.a --expression=payload.b | log", "more than once"),
+        ("jdbc --tableName=a --table-name=b", "--table-name is given more than once"),
+        ("jdbc --key-expression=#key.substring(5)", "give it to the app before"),
+        (r#"transform --expression="payload.type + ""!""" | log"#, r#"--expression='payload.type + "!"'"#),
+    ] {
+        Process::finish(&mut leat(&["check", &format!("http | {apps}")]), 0).assert_logged(warning);
+    }
+}

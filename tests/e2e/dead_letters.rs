@@ -151,18 +151,21 @@ fn a_replay_does_not_set_a_row_back_or_bring_back_one_that_was_deleted() {
         kafka.write_keyed(&input, key, Some(&format!(r#"{{"n":{n}}}"#)));
     }
     kafka.write_keyed(&input, "c", None);
+    // As `http` makes them by default, these have their row's key only in the payload.
+    kafka.write(&input, [r#"{"id":"f","n":15}"#, r#"{"id":"g","n":16}"#]);
+    kafka.write(&input, [r#"{"id":"f","n":3}"#]);
     kafka.until_caught_up(&filter, &input);
     kafka.until_caught_up(&sink, &filter);
 
     // Those that fail again are still known by where they first stood.
-    replay(&sink, &["--out-of-order"], 0).assert_logged("replayed 4 dead letters");
+    replay(&sink, &["--out-of-order"], 0).assert_logged("replayed 6 dead letters");
     kafka.until_caught_up(&sink, &format!("retry.{filter}.{sink}"));
     stream.stop();
     database.run("ALTER TABLE t DROP CONSTRAINT small");
     let _stream = run("true");
-    replay(&sink, &[], 1).assert_logged("have had later records are left waiting: 2");
+    replay(&sink, &[], 1).assert_logged("have had later records are left waiting: 3");
     replay(&filter, &[], 1).assert_logged("have had later records are left waiting: 1");
-    database.until_rows("SELECT * FROM t ORDER BY id", &["a|1", "b|13", "d|2", "e|0"]);
+    database.until_rows("SELECT * FROM t ORDER BY id", &["a|1", "b|13", "d|2", "e|0", "f|3", "g|16"]);
 }
 
 #[test]

@@ -46,7 +46,10 @@ impl Planter {
             format!("| header-enricher --headers=\"h=payload.c.contains('{}')\"", self.placeholder("header")),
             format!("| dedupe --by=\"(payload.d.concat('{}')).hashCode()\"", self.placeholder("by")),
             format!("| table --state-token={}", self.secret("state")),
-            format!("| http-request --url-expression=\"'{echo}/' + payload.e\" --reply-expression=payload"),
+            format!(
+                "| http-request --url-expression=\"'{echo}/{}/' + payload.e\" --reply-expression=payload",
+                self.placeholder("path")
+            ),
             format!("--headers-expression=\"{{'X-Key': '{}'}}\"", self.placeholder("headers")),
             format!("| jdbc --url={database_url} --password={} --table-name=t", self.secret("jdbcpassword")),
             format!("--columns=\"n:payload.n.concat('{}').length()\"", self.placeholder("columns")),
@@ -66,6 +69,7 @@ impl Planter {
             (format!("{http} | jdbc --url={mysql}"), false),
             (format!("{http} | jdbc --url=postgresql://me:{}/x@127.0.0.1/d", secret("slash")), true),
             (format!("{http} | jdbc --url=postgresql://me:{}/x@127.0.0.1/d oops", secret("syntax")), true),
+            (format!("{http} | jdbc --password {}", secret("apart")), true),
             (format!("{http} | jdbc --password={} and more", secret("space")), true),
             (format!("{http} | mongodb --uri=mongodb://me:{}?x@127.0.0.1/d --collection=c", secret("question")), true),
             (format!("{http} | http-request --url=ftp://me:{}@127.0.0.1/", secret("scheme")), true),
@@ -92,16 +96,18 @@ impl Planter {
     }
 }
 
-/// Answers 200 under `/fine`, and otherwise 400 with the headers that it was sent.
+/// Answers 200 under `/fine`, and otherwise 400 with the path and the headers that it was sent.
 fn echo_server() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for connection in listener.incoming().map(Result::unwrap) {
             let mut lines = BufReader::new(&connection).lines().map_while(Result::ok);
-            let status = if lines.next().is_some_and(|line| line.contains("/fine")) { 200 } else { 400 };
+            let target = lines.next().unwrap_or_default();
+            let status = if target.contains("/fine") { 200 } else { 400 };
             let body: String =
                 lines.by_ref().take_while(|line| !line.is_empty()).filter(|line| line.starts_with("x-")).collect();
+            let body = target + &body;
             let _ = write!(
                 &connection,
                 "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",

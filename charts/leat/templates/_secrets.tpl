@@ -14,8 +14,9 @@
   {{- if regexMatch "://[^/:@ ]*:[^@]+@" $text }}yes{{ end }}
   {{- range regexFindAll "[?&;][\\w-]+=[^&'\"= ]" (last .) -1 }}
     {{- $name := regexFind "[\\w-]+" . }}
-    {{- if or (include "leat.isSecretName" (list $catalog $name)) (regexMatch "(?i)^sig$|signature$" $name) }}yes{{ end }}
+    {{- if or (include "leat.isSecretName" (list $catalog $name)) (regexMatch "(?i)^sig$|(signature|auth|jwt|assertion|(subscription|functions).?key)$" $name) }}yes{{ end }}
   {{- end }}
+  {{- if regexMatch "(?i)[?&;](key|code)=[^&'\" ]{16}" (last .) }}yes{{ end }}
 {{- end }}
 
 {{- define "leat.stateTokenName" }}{{ .Release.Name }}-state-token{{ end }}

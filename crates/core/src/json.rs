@@ -55,6 +55,12 @@ pub fn key_part(key: &[u8], index: usize, count: usize) -> Result<Option<&str>, 
     }
 }
 
+/// What `userId`, `user_id`, `user-id` and `USER ID` have in common. A leading `_` counts, as `_id` is not `id`.
+pub fn loose(name: &str) -> String {
+    let is_kept = |&(at, character): &(usize, char)| at == 0 || !matches!(character, '_' | '-' | ' ');
+    name.char_indices().filter(is_kept).flat_map(|(_, character)| character.to_lowercase()).collect()
+}
+
 /// The text of a key that is a JSON string, as a JSON serializer writes one: `k1` for `"k1"`.
 pub fn key_string(key: &[u8]) -> Option<Cow<'_, str>> {
     let json = str::from_utf8(key).ok().filter(|text| text.starts_with('"'))?;

@@ -23,11 +23,11 @@ pub fn property<'a>(scope: &Scope<'a>, target: Value<'a>, name: &str, getter: &M
         Value::Text(_) | Value::Bytes(_) => {
             let text = checked_document(scope, &target)?;
             match (starts_with(&text, '{'), getter.find(&target).is_some()) {
-                (true, false) => Ok(scope.field(&text, name)?.unwrap_or(Value::Null)),
+                (true, false) => Ok(scope.field(&text, name)?.unwrap_or_else(|| scope.missing())),
                 // A payload may lack its field `bytes` or `length`, and that must not read as something else.
                 (true, true) => match scope.field(&text, name) {
                     Ok(Some(value)) => Ok(value),
-                    Ok(None) if scope.is_payload(&text) => Ok(Value::Null),
+                    Ok(None) if scope.is_payload(&text) => Ok(scope.missing()),
                     Err(error) if scope.is_payload(&text) => Err(error),
                     _ => get(target),
                 },
@@ -38,7 +38,9 @@ pub fn property<'a>(scope: &Scope<'a>, target: Value<'a>, name: &str, getter: &M
                 },
             }
         }
-        Value::Json(json) if !json.is_array() => Ok(lookup(scope, &target, &name.into())?.unwrap_or(Value::Null)),
+        Value::Json(json) if !json.is_array() => {
+            Ok(lookup(scope, &target, &name.into())?.unwrap_or_else(|| scope.missing()))
+        }
         Value::Map(_) | Value::Headers(_) => lookup(scope, &target, &name.into())?.map_or_else(|| get(target), Ok),
         _ => get(target),
     }
@@ -46,14 +48,14 @@ pub fn property<'a>(scope: &Scope<'a>, target: Value<'a>, name: &str, getter: &M
 
 pub fn index<'a>(scope: &Scope<'a>, target: Value<'a>, index: &Value) -> Result<Value<'a>> {
     if target.is_map() {
-        return Ok(lookup(scope, &target, index)?.unwrap_or(Value::Null));
+        return Ok(lookup(scope, &target, index)?.unwrap_or_else(|| scope.missing()));
     }
     match (&target, index) {
         (Value::Null, _) => fail!("cannot index null; ?.[…] gives null instead"),
         (Value::Text(_) | Value::Bytes(_), Value::Text(name))
             if starts_with(&checked_document(scope, &target)?, '{') =>
         {
-            Ok(scope.field(&document(&target)?, name)?.unwrap_or(Value::Null))
+            Ok(scope.field(&document(&target)?, name)?.unwrap_or_else(|| scope.missing()))
         }
         (Value::Text(_), Value::Text(name)) if name.parse::<i32>().is_err() => {
             fail!("{} is not a JSON object, so it has no {}", target.describe(), crate::error::excerpt(name))

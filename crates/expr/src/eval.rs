@@ -24,6 +24,7 @@ pub struct Scope<'a> {
     /// The names and values at the top of a JSON payload, so that it is scanned once however many are read.
     members: OnceCell<Vec<(Cow<'a, str>, &'a str)>>,
     work_left: Cell<usize>,
+    pub has_missed_a_field: Cell<bool>,
     pub slots: Vec<Value<'a>>,
 }
 
@@ -35,6 +36,7 @@ impl<'a> Scope<'a> {
             payload: OnceCell::new(),
             members: OnceCell::new(),
             work_left: limits::WORK_BYTES.into(),
+            has_missed_a_field: Cell::new(false),
             slots: Vec::new(),
         }
     }
@@ -49,6 +51,12 @@ impl<'a> Scope<'a> {
 
     pub fn payload(&self) -> Result<Value<'a>> {
         self.payload.get_or_init(|| message::payload(self.message)).clone()
+    }
+
+    /// The value of a field that is not there.
+    pub fn missing(&self) -> Value<'a> {
+        self.has_missed_a_field.set(true);
+        Value::Null
     }
 
     pub fn has_read_payload(&self) -> bool {

@@ -123,6 +123,12 @@ impl Expression {
         scope.run(&self.0.node).ok().filter(|_| !self.0.reads.metadata && !scope.has_read_payload())
     }
 
+    /// Whether it looks for a field or header that this record does not have. One that is there and null does not count.
+    pub fn misses_a_field(&self, message: &Message) -> bool {
+        let scope = Scope::new(Value::Message(message), message);
+        scope.run(&self.0.node).is_ok() && scope.has_missed_a_field.get()
+    }
+
     /// The text, if the whole expression is one string.
     pub fn as_string(&self) -> Option<&str> {
         match &self.0.node.kind {

@@ -1,9 +1,12 @@
 use leat_core::app::AppSpec;
-use leat_core::options::{OptionError, Options};
+use leat_core::options::{OptionError, OptionSpec, Options};
 use leat_topology::{Arguments, Report};
 
-use crate::Instance;
+use crate::options::common::{KEY_EXPRESSION, PARTITION_EXPRESSION, PARTITION_KEY_EXPRESSION};
 use crate::options::{Environment, Placeholders, gather, slips};
+use crate::{Driver, Instance};
+
+const FOR_OUTPUT: [OptionSpec; 3] = [KEY_EXPRESSION, PARTITION_KEY_EXPRESSION, PARTITION_EXPRESSION];
 
 /// An app with all of its options read: flags, the environment, the file and placeholders.
 pub struct Configured {
@@ -34,7 +37,14 @@ impl Configured {
         }
         let mut configured = Self { instance: None, options, placeholders };
         match Instance::build(spec, &configured.options) {
-            Ok(instance) => configured.instance = Some(instance),
+            Ok(instance) => {
+                if matches!(instance.driver, Driver::Sink(_)) && instance.binding.output.is_none() {
+                    let given = FOR_OUTPUT.iter().filter(|option| configured.options.given(option.name).is_some());
+                    let advice = "a sink writes no topic, so this has no effect; give it to the app before";
+                    given.for_each(|option| report.warn(place, option.error(advice)));
+                }
+                configured.instance = Some(instance);
+            }
             Err(errors) => configured.report(errors, place, report),
         }
         configured

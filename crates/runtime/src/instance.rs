@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use leat_core::app::{App, AppSpec, Overwrites, Role, Sink, Source, Stateful, Surroundings, repartition_topic};
+use leat_core::app::{App, AppSpec, Role, Sink, Source, Stateful, Surroundings, repartition_topic};
 use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
 use leat_core::topic;
 use leat_expr::Expression;
@@ -61,8 +61,6 @@ pub struct Binding {
     pub topic_settings: TopicSettings,
     /// The topics that it reads as tables.
     pub tables: Vec<String>,
-    /// What its sink says.
-    pub overwrites: Option<Overwrites>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,9 +109,6 @@ impl Instance {
             stray_key_warning: Once::new(),
         };
         let mut binding = reader.binding(spec);
-        if let Driver::Sink(sink) = &driver {
-            binding.overwrites = sink.overwrites();
-        }
         if stateful.is_some() {
             // A changelog that had taken only part of a change would be no state at all.
             binding.guarantee = Guarantee::ExactlyOnce;
@@ -238,7 +233,6 @@ impl Reader<'_> {
             topic_properties: self.options.family(TOPIC).map(|(name, value)| (name.into(), value.into())).collect(),
             topic_settings: self.json(&TOPIC_SETTINGS, topic_settings::parse).unwrap_or_default(),
             tables: app.table_topics(|option| self.options.given(option)).into_iter().map(str::to_owned).collect(),
-            overwrites: None,
         };
         self.check_wiring(app, &binding);
         self.check_names(&binding);

@@ -170,7 +170,7 @@ impl StreamEntry {
             } else if nodes.iter().any(|node| node.label == label) {
                 return Err(format!("two apps are called `{label}`; give one a `label`"));
             }
-            nodes.push(AppNode { app, label, options });
+            nodes.push(AppNode { app, label, options, repeated: Vec::new() });
         }
         match (nodes.is_empty(), &from, &to) {
             (true, Some(_), Some(_)) => nodes.push(AppNode::bridge()),

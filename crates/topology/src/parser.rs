@@ -39,7 +39,7 @@ impl<'a> Parser<'a> {
         let mut stream = Stream { name: self.name()?, ..Stream::default() };
         if self.next_is(":") {
             stream.from = Some(self.destination()?);
-            stream.from_options = self.options()?;
+            stream.from_options = self.options()?.0;
             if !self.eat(">") {
                 return Err(self.expected("'>' after a destination", "read a topic with `:topic > app`"));
             }
@@ -122,24 +122,26 @@ impl<'a> Parser<'a> {
                 return Err(self.error("an app has one label at most", self.at - app.len()..self.at + 1));
             }
         }
-        Ok(AppNode { app: app.to_owned(), label: label.to_owned(), options: self.options()? })
+        let (options, repeated) = self.options()?;
+        Ok(AppNode { app: app.to_owned(), label: label.to_owned(), options, repeated })
     }
 
     fn app_name(&mut self) -> Result<&'a str, Diagnostic> {
         self.identifier().ok_or_else(|| self.expected("the name of an app", "`leat app list` shows them"))
     }
 
-    fn options(&mut self) -> Result<Arguments, Diagnostic> {
-        let mut options = Arguments::new();
+    /// Also gives the names of those that come again.
+    fn options(&mut self) -> Result<(Arguments, Vec<String>), Diagnostic> {
+        let (mut options, mut repeated) = (Arguments::new(), Vec::new());
         while self.eat("--") {
             let name = self.option_name()?;
             if !self.rest().starts_with('=') {
                 return Err(self.expected("'='", format!("write --{name}=VALUE, with no spaces")));
             }
             self.at += 1;
-            options.insert(name.to_owned(), self.value(name)?);
+            repeated.extend(options.insert(name.to_owned(), self.value(name)?).map(|_| name.to_owned()));
         }
-        Ok(options)
+        Ok((options, repeated))
     }
 
     fn option_name(&mut self) -> Result<&'a str, Diagnostic> {
@@ -340,6 +342,7 @@ mod tests {
 
     #[test]
     fn advice_on_a_secret_option_stays_readable() {
+        assert!(!parse("jdbc --password hunter2").unwrap_err().to_string().contains("hunter2"));
         let help = parse("jdbc --password hunter2").unwrap_err().help;
         assert_eq!(help.as_deref(), Some("write --password=VALUE, with no spaces"));
     }

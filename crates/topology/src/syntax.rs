@@ -32,11 +32,14 @@ pub struct Stream {
     pub properties: Arguments,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Eq, Serialize)]
 pub struct AppNode {
     pub app: String,
     pub label: String,
     pub options: Arguments,
+    /// The options that were written more than once. As in Data Flow, the last counts.
+    #[serde(skip)]
+    pub repeated: Vec<String>,
 }
 
 impl Stream {
@@ -45,7 +48,7 @@ impl Stream {
         let with_options = |start: String, options: &Arguments| {
             options.iter().fold(start, |text, (name, given)| format!("{text} --{name}={}", value::write(given)))
         };
-        let app = |AppNode { app, label, options }: &AppNode| {
+        let app = |AppNode { app, label, options, .. }: &AppNode| {
             with_options(if label == app { app.clone() } else { format!("{label}: {app}") }, options)
         };
         let apps = self.apps.iter().map(app).collect::<Vec<_>>().join(if self.unwired { " || " } else { " | " });
@@ -54,10 +57,17 @@ impl Stream {
     }
 }
 
+/// An option that was overridden has no effect, so it makes no difference.
+impl PartialEq for AppNode {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.app, &self.label, &self.options) == (&other.app, &other.label, &other.options)
+    }
+}
+
 impl AppNode {
     /// What stands between two destinations that have no app between them.
     pub(crate) fn bridge() -> Self {
-        Self { app: "bridge".to_owned(), label: "bridge".to_owned(), options: Arguments::new() }
+        Self { app: "bridge".to_owned(), label: "bridge".to_owned(), options: Arguments::new(), repeated: Vec::new() }
     }
 }
 

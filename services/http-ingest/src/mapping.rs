@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName};
 use bytes::Bytes;
 use leat_core::options::{OptionError, OptionSpec, Options};
-use leat_core::secret::{MASK, is_secret_name, mask_urls};
+use leat_core::secret::{MASK, is_credential, mask_urls};
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Record, id};
 use smallvec::SmallVec;
@@ -190,7 +190,7 @@ pub fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Optio
 /// Text, or a list for a repeated header.
 fn value<'a>(headers: &'a HeaderMap, name: &HeaderName, credentials: Credentials) -> HeaderValue<'a> {
     let shown = |bytes: &'a [u8]| match credentials {
-        Credentials::Masked if is_secret_name(name.as_str()) => Cow::Borrowed(MASK.as_bytes()),
+        Credentials::Masked if is_credential(name.as_str()) => Cow::Borrowed(MASK.as_bytes()),
         Credentials::Masked if may_hold_credential(bytes) => mask_urls_in(bytes),
         _ => Cow::Borrowed(bytes),
     };

@@ -124,7 +124,7 @@ impl Caller {
                 let followed = self.redirect(request, head.status, &head.headers);
                 followed.map_err(|why| reject(request, &format!("{}, not followed: {why}", head.status)))?;
             } else {
-                let excerpt = body::excerpt(&head.headers, incoming).await;
+                let excerpt = body::excerpt(&head.headers, incoming, &request.secrets()).await;
                 return Err(self.judge(request, head.status, &head.headers, &excerpt));
             }
         }

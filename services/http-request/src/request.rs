@@ -40,6 +40,17 @@ pub struct Request {
     pub body: Bytes,
 }
 
+impl Request {
+    /// What an error page must not repeat. The path is among it, since that of a webhook is its password.
+    pub fn secrets(&self) -> Vec<&str> {
+        // A shorter text could be any word of the page.
+        const SHORTEST: usize = 8;
+        let credentials = self.headers.iter().filter(|(name, _)| leat_core::secret::is_credential(name.as_str()));
+        let values = credentials.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
+        values.chain([self.url.path()]).filter(|text| text.len() >= SHORTEST).collect()
+    }
+}
+
 enum Part<T> {
     Fixed(T),
     Computed(Expression),

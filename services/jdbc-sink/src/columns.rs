@@ -1,9 +1,10 @@
 //! The `--columns` option.
 
+use leat_core::json::loose;
 use leat_core::options::FromOption;
 use leat_expr::Expression;
 
-use crate::table::{Name, loose};
+use crate::table::Name;
 
 pub struct Columns {
     pub named: Vec<(Name, Source)>,

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use leat_core::did_you_mean;
+use leat_core::json::loose;
 
 use crate::columns::Source;
 use crate::database::{Dialect, Failure, NewType};
 use crate::options::Settings;
-use crate::table::{Table, loose};
+use crate::table::Table;
 
 /// The column that Data Flow puts the whole payload in.
 pub const PAYLOAD: &str = "payload";
@@ -97,6 +98,15 @@ impl Mapping {
             ),
         };
         Failure::of_row("23000", cause)
+    }
+
+    /// The JSON fields that fill the key. For a column that an expression fills, its own name is the best guess.
+    pub fn key_fields(&self) -> Vec<String> {
+        let field = |&column: &usize| match self.named.iter().find(|(named, _)| *named == column) {
+            Some((_, Source::Field(field))) => field.clone(),
+            _ => self.table.columns[column].name.clone(),
+        };
+        self.key.iter().map(field).collect()
     }
 
     pub fn reads_fields(&self) -> bool {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use indexmap::IndexSet;
 use leat_core::app::Entry;
-use leat_core::json::{self, Field};
+use leat_core::json::{self, Field, loose};
 use leat_core::{Message, Rejection};
 use leat_expr::{Expression, Value};
 
@@ -14,7 +14,7 @@ use crate::database::Dialect;
 use crate::datum::Datum;
 use crate::mapping::{ByName, Mapping, PAYLOAD, Place};
 use crate::options::Settings;
-use crate::table::{Kind, loose};
+use crate::table::Kind;
 
 /// How many names of fields without a column are kept, to warn of.
 pub const MAX_UNKNOWN_FIELDS: usize = 100;
@@ -137,7 +137,11 @@ impl<'a> Reader<'a, '_> {
             let datum = match source {
                 Source::Field(_) => continue,
                 Source::Payload => Datum::Bytes(payload.into()),
-                Source::Expression(expression) => self.evaluate(*column, expression, message)?,
+                Source::Expression(expression) => match self.evaluate(*column, expression, message)? {
+                    // As with a column that is filled by name, what the record leaves out stays as it is.
+                    Datum::Null if self.settings.upserts && expression.misses_a_field(message) => continue,
+                    datum => datum,
+                },
                 Source::RecordId => {
                     let id = leat_core::id::of(&message.record);
                     Datum::Text(id.ok_or("the record has no leat_id header to store in --id-column")?.into())

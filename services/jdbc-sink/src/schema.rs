@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 use leat_core::app::Entry;
-use leat_core::json;
+use leat_core::json::{self, loose};
 
 use crate::database::{Database, Dialect, Failure, NewType};
 use crate::mapping::{ByName, Mapping, PAYLOAD, Place};
 use crate::options::Settings;
-use crate::table::{Name, Table, loose};
+use crate::table::{Name, Table};
 
 /// Names that PostgreSQL or InnoDB keeps for itself.
 const RESERVED: [&str; 10] =

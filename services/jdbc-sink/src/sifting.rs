@@ -9,7 +9,13 @@ use crate::convert::Cell;
 use crate::database::{Blame, Failure, Refusal};
 use crate::rows::Row;
 use crate::table::Triggers;
-use crate::transaction::Transaction;
+use crate::transaction::{Operation, Transaction};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    Halving,
+    OneByOne,
+}
 
 pub struct Sifting<'s, 't> {
     transaction: &'s mut Transaction<'t>,
@@ -17,6 +23,8 @@ pub struct Sifting<'s, 't> {
     audit: Option<&'static str>,
     violations: u64,
     accepted: Vec<&'s [Row<'s>]>,
+    /// What the accepted rows are known to have done.
+    passed: Vec<Operation>,
 }
 
 impl<'s, 't> Sifting<'s, 't> {
@@ -28,29 +36,33 @@ impl<'s, 't> Sifting<'s, 't> {
         transaction: &'s mut Transaction<'t>,
         rows: &'s [Row<'s>],
         audit: Option<&'static str>,
+        pace: Pace,
     ) -> Result<Vec<(usize, Rejection)>, Failure> {
         let entry_starts = (0..rows.len()).filter(|&at| at == 0 || rows[at].entry != rows[at - 1].entry);
         let bounds: Vec<_> = entry_starts.chain([rows.len()]).collect();
         let (mut next, mut failing_end, mut stride) = (0, bounds.len() - 1, 1);
         let mut refused = Vec::new();
         transaction.restart().await?;
-        let mut sifting = Self { transaction, audit, violations: 0, accepted: Vec::new() };
+        let mut sifting = Self { transaction, audit, violations: 0, accepted: Vec::new(), passed: Vec::new() };
         sifting.violations = sifting.count_violations().await?;
         while next < bounds.len() - 1 {
             let end = if next < failing_end { next + (failing_end - next).div_ceil(2) } else { next + stride };
-            let end = end.min(bounds.len() - 1);
+            let end = if pace == Pace::OneByOne { next + 1 } else { end.min(bounds.len() - 1) };
             let (attempted, is_alone) = (&rows[bounds[next]..bounds[end]], end == next + 1);
             match sifting.attempt(attempted, is_alone).await {
                 Ok(()) => {
                     sifting.transaction.push("RELEASE SAVEPOINT attempt".into());
                     sifting.accepted.push(attempted);
+                    let is_known = is_alone || !sifting.transaction.statements.upserts;
+                    sifting.passed.extend(is_known.then_some(sifting.transaction.last_operation));
                     (next, stride) = (end, 2 * (end - next));
                 }
                 Err(Failure::Refused(refusal)) => {
+                    let operation = sifting.transaction.last_operation;
                     sifting.undo_attempt().await?;
                     failing_end = end;
                     if is_alone {
-                        refused.push((&attempted[0], refusal));
+                        refused.push((&attempted[0], operation, refusal));
                         (next, stride) = (end, 1);
                     }
                 }
@@ -58,7 +70,7 @@ impl<'s, 't> Sifting<'s, 't> {
             }
         }
         sifting.confirm_blame(&refused).await?;
-        Ok(refused.into_iter().map(|(row, refusal)| (row.entry, Rejection::new(refusal.reason()))).collect())
+        Ok(refused.into_iter().map(|(row, _, refusal)| (row.entry, Rejection::new(refusal.reason()))).collect())
     }
 
     async fn attempt(&mut self, rows: &[Row<'_>], is_alone: bool) -> Result<(), Failure> {
@@ -93,14 +105,14 @@ impl<'s, 't> Sifting<'s, 't> {
         Ok(self.transaction.flush().await?.iter().flatten().find_map(|count| count.parse().ok()).unwrap_or(0))
     }
 
-    /// Fails unless the refused rows are at fault. Writes and deletes pass different triggers, so each is judged apart.
-    async fn confirm_blame(&mut self, refused: &[(&Row<'_>, Refusal)]) -> Result<(), Failure> {
-        for is_delete in [false, true] {
-            let is_alike = |row: &Row<'_>| row.is_delete == is_delete;
-            let doubted = refused.iter().find(|(row, refusal)| is_alike(row) && self.blame(refusal) != Blame::Row);
-            if let Some((row, refusal)) = doubted
-                && !self.accepted.iter().copied().flatten().any(is_alike)
-                && !self.another_row_passes(row, refusal).await?
+    /// Fails unless the refused rows are at fault. That an insert gets through says nothing of an update or a delete.
+    async fn confirm_blame(&mut self, refused: &[(&Row<'_>, Operation, Refusal)]) -> Result<(), Failure> {
+        for operation in [Operation::Insert, Operation::Update, Operation::Delete] {
+            let doubted =
+                refused.iter().find(|(_, own, refusal)| *own == operation && self.blame(refusal) != Blame::Row);
+            if let Some((row, _, refusal)) = doubted
+                && !self.passed.contains(&operation)
+                && !self.another_row_passes(row, operation, refusal).await?
             {
                 return Err(Failure::Undecided(format!(
                     "{} refuses every row that was tried: {refusal}. The sink tries again with the records that \
@@ -129,18 +141,23 @@ impl<'s, 't> Sifting<'s, 't> {
 
     /// With no other record to go by, rows that the table has taken before are tried, and rolled back. An empty table
     /// is tried with a row of defaults.
-    async fn another_row_passes(&mut self, refused: &Row<'_>, refusal: &Refusal) -> Result<bool, Failure> {
+    async fn another_row_passes(
+        &mut self,
+        refused: &Row<'_>,
+        operation: Operation,
+        refusal: &Refusal,
+    ) -> Result<bool, Failure> {
         let statements = self.transaction.statements;
         // A copy of a stored row may well break a unique index. It has then passed the triggers that come before an
         // insert, which is enough if there are no others. MySQL hides triggers from a user who may not change them.
         let has_only_early_triggers = match statements.mapping.table.triggers {
             Triggers::None => self.blame(refusal) != Blame::Trigger,
-            Triggers::BeforeInsert => !refused.is_delete,
+            Triggers::BeforeInsert => operation == Operation::Insert,
             Triggers::Other => false,
         };
         let stored = self.stored_rows(refused).await?;
         let mut controls: Vec<_> = stored.iter().map(|row| Control::Like(self.with_keys_of(refused, row))).collect();
-        if !refused.is_delete {
+        if operation == Operation::Insert {
             let inserts =
                 stored.iter().map(|row| statements.plain_insert(row)).chain([statements.insert_of_defaults()]);
             controls.extend(inserts.map(Control::Insert));

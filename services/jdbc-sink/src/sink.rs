@@ -65,8 +65,9 @@ impl Sink for JdbcSink {
     }
 
     fn overwrites(&self) -> Option<Overwrites> {
-        let has_version = self.settings.version_column.is_some();
-        self.settings.upserts.then_some(if has_version { Overwrites::ByVersion } else { Overwrites::Always })
+        let (mapping, _) = self.mapping.as_ref().filter(|_| self.settings.upserts)?;
+        let fields = if mapping.table.exists() { mapping.key_fields() } else { self.settings.key_columns.clone() };
+        Some(Overwrites { fields, ignores_record_key: false, has_version: self.settings.version_column.is_some() })
     }
 
     async fn probe(&mut self) -> Result<(), SinkError> {

@@ -21,6 +21,8 @@ const MAX_DELETED_KEYS: usize = 500;
 const MAX_OTHER_ROWS: usize = 3;
 /// Starts the answer of [`Statements::find`].
 pub const FOUND: &str = "found";
+/// What a delete answers for a row that it has left.
+pub const KEPT: &str = "kept";
 
 #[derive(Clone, Copy)]
 pub struct Statements<'m> {
@@ -119,7 +121,8 @@ impl Statements<'_> {
                 (self.compared(column), self.dialect.literal(&self.mapping.table.columns[column].name));
             mismatch = format!("CASE WHEN {stored} <> {} THEN {name} ELSE {mismatch} END", self.value(row, column));
         }
-        format!("SELECT '{FOUND}', {mismatch} FROM {} WHERE {}", self.mapping.table.sql_name, self.has_key_of(row))
+        let (table, lock) = (&self.mapping.table.sql_name, if self.upserts { self.dialect.for_update() } else { "" });
+        format!("SELECT '{FOUND}', {mismatch} FROM {table} WHERE {}{lock}", self.has_key_of(row))
     }
 
     /// `None` if the row has nothing to overwrite.
@@ -160,13 +163,12 @@ impl Statements<'_> {
     fn delete(self, rows: &[Row<'_>]) -> String {
         let (table, columns, mut keys) = (&self.mapping.table, self.filled_columns(rows), String::new());
         self.push_tuples(&mut keys, rows, &columns);
-        let mut sql =
-            format!("DELETE FROM {} WHERE ({}) IN ({keys})", table.sql_name, table.list(self.dialect, &columns));
+        let mut sql = format!("FROM {} WHERE ({}) IN ({keys})", table.sql_name, table.list(self.dialect, &columns));
         if !self.mapping.exact_key.is_empty() {
             let compared: Vec<_> = columns.iter().map(|&column| self.compared(column)).collect();
             sql += &format!(" AND ({}) IN ({keys})", compared.join(", "));
         }
-        sql
+        if table.is_guarded { format!("DELETE {sql}; SELECT '{KEPT}' {sql}") } else { format!("DELETE {sql}") }
     }
 
     fn conflict(self, columns: &[usize]) -> Option<Conflict> {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
+use leat_core::json::loose;
 use leat_core::options::FromOption;
 
 use crate::database::{Answer, Database, Dialect, Failure};
@@ -76,6 +77,8 @@ pub struct Table {
     pub takes_copy: bool,
     pub lacks_transactions: bool,
     pub triggers: Triggers,
+    /// Whether row security may keep a `DELETE` from a row, with no error.
+    pub is_guarded: bool,
     /// Each transaction runs this query, and must get the same `shape` again.
     pub shape_query: String,
     pub shape: Vec<Answer>,
@@ -202,6 +205,7 @@ impl Table {
                     let kind = if is_true(is_before_insert) { Triggers::BeforeInsert } else { Triggers::Other };
                     table.triggers = table.triggers.max(kind);
                 }
+                ["guarded"] => table.is_guarded = true,
                 [SHAPE, ..] => table.shape.push(row),
                 ["key", index, is_primary, column] => {
                     let column = table.columns.iter().position(|known| known.name == column);
@@ -266,12 +270,6 @@ impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.schema, self.name)
     }
-}
-
-/// What `userId`, `user_id`, `user-id` and `USER ID` have in common. A leading `_` counts, as `_id` is not `id`.
-pub fn loose(name: &str) -> String {
-    let is_kept = |&(at, character): &(usize, char)| at == 0 || !matches!(character, '_' | '-' | ' ');
-    name.char_indices().filter(is_kept).flat_map(|(_, character)| character.to_lowercase()).collect()
 }
 
 /// Splits `numeric(10,2)` or `timestamp(3) with time zone` into its words, in lower case, and its numbers.

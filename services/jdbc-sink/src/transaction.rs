@@ -8,8 +8,8 @@ use leat_core::app::{Batch, Partition};
 use crate::database::{Answer, Blame, Database, Failure, Refusal};
 use crate::ledger::{self, Ledger};
 use crate::rows::Row;
-use crate::sifting::Sifting;
-use crate::statements::{FOUND, REQUEST_BYTES, Statements};
+use crate::sifting::{Pace, Sifting};
+use crate::statements::{FOUND, KEPT, REQUEST_BYTES, Statements};
 use crate::table::SHAPE;
 
 pub struct Transaction<'t> {
@@ -24,6 +24,17 @@ pub struct Transaction<'t> {
     queued_moves: usize,
     /// How many stored rows the queued statements have to find, in order to update them.
     queued_finds: usize,
+    /// What [`send_each`](Self::send_each) has last done, or tried to.
+    pub last_operation: Operation,
+}
+
+/// Each passes triggers and policies of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Operation {
+    #[default]
+    Insert,
+    Update,
+    Delete,
 }
 
 impl<'t> Transaction<'t> {
@@ -33,8 +44,8 @@ impl<'t> Transaction<'t> {
         ledger: Option<&'t Ledger>,
         batch: &'t Batch,
     ) -> Self {
-        let (queue, queued_bytes, queued_moves, queued_finds) = Default::default();
-        Self { database, statements, ledger, batch, queue, queued_bytes, queued_moves, queued_finds }
+        let (queue, queued_bytes, queued_moves, queued_finds, last_operation) = Default::default();
+        Self { database, statements, ledger, batch, queue, queued_bytes, queued_moves, queued_finds, last_operation }
     }
 
     /// Returns the entries that were `rejected` already, and those whose rows the database refused.
@@ -67,7 +78,13 @@ impl<'t> Transaction<'t> {
         mut rejected: Vec<(usize, Rejection)>,
         audit: Option<&'static str>,
     ) -> Result<Vec<(usize, Rejection)>, Failure> {
-        rejected.extend(Sifting::run(self, rows, audit).await?);
+        rejected.extend(match Sifting::run(self, rows, audit, Pace::Halving).await {
+            // An upsert of several rows does not say which it has inserted, and which it has updated.
+            Err(Failure::Undecided(_)) if self.statements.upserts && rows.len() > 2 => {
+                Sifting::run(self, rows, audit, Pace::OneByOne).await?
+            }
+            outcome => outcome?,
+        });
         rejected.sort_by_key(|(entry, _)| *entry);
         self.commit(true, &rejected).await?;
         Ok(rejected)
@@ -124,11 +141,14 @@ impl<'t> Transaction<'t> {
             if index > 0 {
                 self.flush().await?;
             }
+            self.last_operation = if row.is_delete { Operation::Delete } else { Operation::Insert };
             let found = if row.is_delete { None } else { self.find(row).await? };
             let is_incomplete = self.statements.is_incomplete(row);
             match found.as_deref() {
                 Some([_, column]) if !column.is_empty() => return Err(self.statements.mapping.mismatch(column)),
+                Some(_) if !self.statements.upserts => {}
                 Some(_) => {
+                    self.last_operation = Operation::Update;
                     self.statements.updates_first |= is_incomplete;
                     self.extend(self.statements.update(row));
                 }
@@ -214,6 +234,10 @@ impl<'t> Transaction<'t> {
             Err(Failure::Fenced)
         } else if answers.iter().filter(|answer| answer[..] == [FOUND, ""]).count() < finds {
             Err(Failure::of_row("02000", "a row to update is missing"))
+        } else if answers.iter().any(|answer| answer[..] == [KEPT]) {
+            let message = "row security keeps this user from deleting the row".to_owned();
+            let (code, cause) = ("SQLSTATE 42501".to_owned(), Some(message.clone()));
+            Err(Failure::Refused(Refusal { blame: Blame::Unknown, code, message, cause, detail: None }))
         } else {
             Ok(answers)
         }

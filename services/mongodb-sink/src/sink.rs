@@ -10,6 +10,7 @@ use mongodb::bson::doc;
 use mongodb::options::HostInfo;
 
 use crate::delivery::Delivery;
+use crate::document::ID;
 use crate::options::{Mode, Settings, Target};
 use crate::server::{DUPLICATE_KEY, Failure, Server, Verb};
 use crate::writes::Write;
@@ -84,8 +85,13 @@ impl Sink for MongoSink {
     }
 
     fn overwrites(&self) -> Option<Overwrites> {
-        let Mode::Upsert { version, .. } = &self.settings.mode else { return None };
-        Some(if version.is_some() { Overwrites::ByVersion } else { Overwrites::Always })
+        match &self.settings.mode {
+            Mode::Upsert { key, version } => {
+                Some(Overwrites { fields: key.clone(), ignores_record_key: false, has_version: version.is_some() })
+            }
+            Mode::Save => Some(Overwrites { fields: vec![ID.into()], ignores_record_key: true, has_version: false }),
+            Mode::Insert | Mode::InsertOnce { .. } => None,
+        }
     }
 
     async fn probe(&mut self) -> Result<(), SinkError> {

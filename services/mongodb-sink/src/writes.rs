@@ -87,7 +87,7 @@ fn statement(Settings { mode, fraction, .. }: &Settings, message: &Message) -> R
         let Mode::Upsert { key, .. } = mode else {
             return Err("the record is a tombstone, and only --mode=upsert deletes documents".into());
         };
-        return Ok((Verb::Delete, rawdoc! { "q": tombstone_filter(key, record.key.as_deref())?, "limit": 1 }));
+        return Ok((Verb::Delete, rawdoc! { "q": tombstone_filter(key, record.key.as_deref())?, "limit": 0 }));
     };
     let mut document = document::read(payload, *fraction)?;
     let (filter, update) = match mode {
@@ -106,11 +106,30 @@ fn statement(Settings { mode, fraction, .. }: &Settings, message: &Message) -> R
             (filter(&[id_field], &document)?, replace_if(is_new, document))
         }
         Mode::Upsert { key, version } => {
+            let untyped = match (&key[..], record.key.as_deref()) {
+                ([field], Some(record_key)) if get(&document, field).is_none() => {
+                    let readings = plain_text(record_key).map(readings).filter(|all| all.into_iter().count() > 1);
+                    readings.map(|readings| (field, readings))
+                }
+                _ => None,
+            };
             complete_key(&mut document, key, record.key.as_deref())?;
-            let filter = filter(key, &document)?;
-            match version {
-                Some(version) => (filter, replace_if(is_not_older(version, &document)?, document)),
-                None => (filter, replacement(document)),
+            let condition = version.as_ref().map(|version| is_not_older(version, &document)).transpose()?;
+            match (untyped, condition) {
+                // The document may be there under the number that the record's key spells, and must then keep that.
+                (Some((field, readings)), condition) => {
+                    let name = field_name(field)?;
+                    let text = RawBson::from(get(&document, field).unwrap_or(RawBsonRef::Null));
+                    let kept = rawdoc! { "$ifNull": [format!("${field}"), { "$literal": text }] };
+                    let new = rawbson!({ "$mergeObjects": [{ "$literal": document }, RawDocumentBuf::from_iter([(name, kept)])] });
+                    let filter = RawDocumentBuf::from_iter([(name, rawdoc! { "$in": readings })]);
+                    (
+                        filter,
+                        rawbson!([{ "$replaceWith": { "$cond": [condition.unwrap_or(true.into()), new, "$$ROOT"] } }]),
+                    )
+                }
+                (None, Some(condition)) => (filter(key, &document)?, replace_if(condition, document)),
+                (None, None) => (filter(key, &document)?, replacement(document)),
             }
         }
     };
@@ -162,19 +181,22 @@ fn complete_key(document: &mut RawDocumentBuf, key: &[String], record_key: Optio
     Ok(())
 }
 
-/// A record's key has no type, so `7` finds the number too, and 24 hex digits an ObjectId.
 fn tombstone_filter(key: &[String], record_key: Option<&[u8]>) -> Result<RawDocumentBuf, String> {
     let ([field], Some(text)) = (key, record_key.and_then(plain_text)) else {
         let mut document = RawDocumentBuf::new();
         complete_key(&mut document, key, record_key)?;
         return filter(key, &document);
     };
+    Ok(RawDocumentBuf::from_iter([(field_name(field)?, rawdoc! { "$in": readings(text) })]))
+}
+
+/// A record's key has no type, so `7` finds the number too, and 24 hex digits an ObjectId.
+fn readings(text: &str) -> RawArrayBuf {
     let number =
         leat_core::json::read_value(text).filter(|json| *json == text).and_then(|_| document::number(text).ok());
     let text = key_string(text.as_bytes()).unwrap_or(text.into());
     let object_id = ObjectId::parse_str(&*text).ok().map(RawBson::from);
-    let readings: RawArrayBuf = [Some((*text).into()), number, object_id].into_iter().flatten().collect();
-    Ok(RawDocumentBuf::from_iter([(field_name(field)?, rawdoc! { "$in": readings })]))
+    [Some((*text).into()), number, object_id].into_iter().flatten().collect()
 }
 
 /// Whether a tombstone with this key would find the document that `upsert` writes.

@@ -65,7 +65,7 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    /// Whether a record replaces what an earlier one with its key has written. A replay must then mind their order.
+    /// Once it is open: whether a record replaces what an earlier one has written. A replay must then mind their order.
     fn overwrites(&self) -> Option<Overwrites> {
         None
     }
@@ -76,12 +76,15 @@ pub trait Sink: Send {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Overwrites {
-    /// Unless its version is lower. A tombstone has no version, and leaves none behind.
-    ByVersion,
-    Always,
+/// How a record finds the row that it replaces. It is stored in Kafka, so it has names only.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Overwrites {
+    /// The JSON fields that are the row's key. With none, or in a record that lacks them, that is the record's key.
+    pub fields: Vec<String>,
+    pub ignores_record_key: bool,
+    /// A lower version leaves the row alone. A tombstone has no version, and leaves none behind.
+    pub has_version: bool,
 }
 
 /// What the runner should do about a failed call. The text names the cause and the mend, and holds no secret.

@@ -29,10 +29,21 @@ pub fn is_secret_name(name: &str) -> bool {
     SECRET_WORDS.iter().any(|word| letters.contains(word)) && !PUBLIC_ENDINGS.iter().any(|end| letters.ends_with(end))
 }
 
-/// In a URL a signature is a credential too: whoever has the signed URL may use it.
-pub fn is_secret_parameter(name: &str) -> bool {
+/// For a header or parameter of a request. In an option, `smtp.auth` and the like are mostly switches.
+pub fn is_credential(name: &str) -> bool {
     let letters = letters(name);
-    is_secret_name(name) || letters == "sig" || letters.ends_with("signature")
+    is_secret_name(name)
+        || ["auth", "jwt", "assertion", "subscriptionkey", "functionskey"].iter().any(|end| letters.ends_with(end))
+}
+
+/// In a URL a signature is a credential too: whoever has the signed URL may use it. `key` and `code` are as often data
+/// as credentials, which their length tells apart.
+pub fn is_secret_parameter(name: &str, value: &str) -> bool {
+    let letters = letters(name);
+    is_credential(name)
+        || letters == "sig"
+        || letters.ends_with("signature")
+        || (["key", "code"].contains(&&*letters) && value.len() >= 16)
 }
 
 fn letters(name: &str) -> String {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{MASK, is_secret_parameter};
+use super::MASK;
+use super::names::is_secret_parameter;
 use crate::placeholder;
 
 /// Leaves the rest of each URL as it is, so that its host and database can still be read.
@@ -56,16 +57,17 @@ fn password(after_scheme: &str, is_web: bool) -> Option<Range<usize>> {
     Some(colon + 1..first_at + searched.rfind('@')?)
 }
 
-fn parameters(text: &str) -> impl Iterator<Item = Range<usize>> {
+fn parameters<'t>(text: &'t str) -> impl Iterator<Item = Range<usize>> {
     let mut masked_to = 0;
     text.match_indices(['?', '&', ';']).filter_map(move |(separator, _)| {
         let rest = text.get(separator + 1..).filter(|_| separator >= masked_to)?;
         let name = rest.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next()?;
         // `a&&token==b` is an expression.
         let value = rest[name.len()..].strip_prefix('=').filter(|value| !value.starts_with('='))?;
-        let value = is_secret_parameter(name)
-            .then(|| value.split(|c: char| c.is_whitespace() || "&'\"".contains(c)))?
-            .next()?;
+        // No more of the value is looked at than its name needs, so that the search stays linear.
+        let whole = |value: &'t str| value.split(|c: char| c.is_whitespace() || "&'\"".contains(c)).next();
+        let value =
+            is_secret_parameter(name, whole(&value[..value.floor_char_boundary(32)])?).then(|| whole(value))??;
         let start = separator + name.len() + 2;
         masked_to = start + value.len();
         Some(start..masked_to)
@@ -88,6 +90,8 @@ mod tests {
             ("https://me:", "a/b", "@host/users/@me"),
             ("http://h/?n=1&access_token=", "a?b;token=c", "&m=2"),
             ("https://h/f?X-Amz-Signature=", "0f", " failed"),
+            ("https://h/?key=7&code=", "0123456789abcdef", "&author=me"),
+            ("https://h/?jwt=", "a.b.c", ""),
             ("sqlserver://h;Password=", "é", ""),
         ] {
             assert_eq!(mask_urls(&format!("{before}{secret}{after}")), format!("{before}{MASK}{after}"));

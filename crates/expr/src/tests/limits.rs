@@ -54,7 +54,7 @@ fn huge_results_are_refused() {
     for source in [
         "payload.repeat(2000000000)",
         "payload.repeat(1000)",
-        "payload * 400 + payload * 400",
+        "payload.repeat(400) + payload.repeat(400)",
         "payload.replace('a', payload)",
         "payload.replaceAll('a', payload)",
         "T(String).join(payload, payload.substring(99000).split(''))",

@@ -69,7 +69,7 @@ pub fn lanes(
                 let mut bookmark = Bookmark::new(&input.name, &input.id, &dead_letters.name);
                 bookmark.side = *side;
                 let is_table = binding.tables.iter().any(|table| **table == *input.name);
-                bookmark.overwrites = is_table.then_some(Overwrites::Always).or(binding.overwrites);
+                bookmark.overwrites = is_table.then(Overwrites::default);
                 bookmark.stream =
                     binding.stream().filter(|it| *it != topic::stream_of(group).unwrap_or(group)).map(Into::into);
                 bookmark.state = topics.state.as_ref().map(|state| StateMark {

@@ -243,6 +243,14 @@ impl StreamPlanner<'_> {
         }
         let translate = |(name, value)| (name, self.catalog.meaning(spec, outside.is_some(), name, value));
         let written = node.options.iter().map(|(name, value)| (name.as_str(), value.as_str())).map(translate);
+        let declared = written.clone().filter_map(|(_, meaning)| match meaning {
+            Ok(Translation::Set(name, _)) => Some(name),
+            _ => None,
+        });
+        let mut seen = std::collections::HashSet::new();
+        for name in node.repeated.iter().cloned().chain(declared.filter(|name| !seen.insert(name.clone()))) {
+            self.report.warn(&place, format!("--{name} is given more than once, and only the last counts"));
+        }
         let for_all = self
             .deployment
             .options("*")

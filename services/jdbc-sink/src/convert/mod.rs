@@ -162,6 +162,11 @@ fn number<'a>(
 ) -> Result<Cell<'a>, Misfit> {
     let text = text_of(datum)?;
     let number = Number::parse(&text).ok_or_else(|| Misfit::new("22018", &text, "is not a number"))?;
+    // A postcode or a phone number is not the number that it looks like, and `007` is another key than `7`.
+    if matches!(text.trim_ascii().trim_start_matches('-').as_bytes(), [b'+', ..] | [b'0', b'0'..=b'9', ..]) {
+        let complaint = "would lose its leading 0 or +; use a text column, or T(Long).parseLong(…) in --columns";
+        return Err(Misfit::new("22018", &text, complaint));
+    }
     Ok(Cell::Bare(fit(&number)?.map_or(text, Cow::from)))
 }
 

@@ -86,7 +86,8 @@ fn parse(text: &str) -> Result<(DateTime, Option<Offset>), Misfit> {
     let of_mail = || rfc2822::parse(text).ok().map(|zoned| (zoned.datetime(), Some(zoned.offset())));
     let parsed = iso(text).or_else(|| iso(&respelled(text))).or_else(of_mail);
     let parsed = parsed.or_else(|| iso(&respelled(&with_iso_date(text)?)));
-    let complaint = "is not a date that can be read only one way; write it as 2025-06-01 or 2025-06-01T12:00:00Z";
+    let complaint =
+        "is not a date, or can be read in more ways than one; write it as 2025-06-01 or 2025-06-01T12:00:00Z";
     let (moment, offset) = parsed.ok_or_else(|| Misfit::new(INVALID, text, complaint))?;
     // The parser turns a leap second into the second before it.
     if moment.second() == 59 && text.contains(":60") {

@@ -122,6 +122,11 @@ pub trait Dialect: Sync {
         "DEFAULT VALUES"
     }
 
+    /// What makes a `SELECT` lock its rows, and find only those that this user may update.
+    fn for_update(&self) -> &'static str {
+        " FOR UPDATE"
+    }
+
     fn text_holds_nul(&self) -> bool {
         true
     }
@@ -137,6 +142,7 @@ pub trait Dialect: Sync {
     /// - `table`, its schema, its name, whether it takes COPY, whether it lacks transactions
     /// - for each column: `column`, its name, its type, whether it is NOT NULL, whether it has a default, `computed` or
     ///   `identity` if the database always generates it, and whether it takes different texts for the same
+    /// - `guarded`, if a row security policy may keep a `DELETE` from a row, with no error
     /// - for each trigger: `trigger`, whether it runs only before an insert
     /// - for each part of each unique index: `key`, the index, whether it is primary, the column if it is a plain one
     fn describe(&self, name: &TableName) -> Vec<String>;

@@ -104,6 +104,11 @@ impl Dialect for Postgres {
             ),
             // The bits of `tgtype` are 2 for BEFORE, 4 for INSERT, 8 for DELETE and 16 for UPDATE.
             format!("SELECT 'trigger', tgtype & 30 = 6 FROM pg_trigger WHERE tgrelid = {table} AND NOT tgisinternal"),
+            // A trigger before a delete may keep the row on purpose, and only mark it.
+            format!(
+                "SELECT 'guarded' WHERE row_security_active({table})
+                 AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = {table} AND tgtype & 10 = 10)"
+            ),
         ]
     }
 
@@ -287,7 +292,9 @@ impl From<Error> for Failure {
             _ if is_outage(state) => return Self::Outage(format!("{message} (SQLSTATE {state})")),
             _ if is_in_function && !is_missing_right(error) => Blame::Trigger,
             "21" | "22" | "23" | "27" | "44" | "54" => Blame::Row,
-            _ if is_about_a_row(error) => Blame::Row,
+            _ if is_bad_input(error) => Blame::Row,
+            // With no policy at all, row security refuses every row.
+            _ if error.routine() == Some("ExecWithCheckOptions") => Blame::Unknown,
             "28" | "3D" | "3F" | "42" => return Self::Setup(format!("{message} (SQLSTATE {state})")),
             _ => Blame::Unknown,
         };
@@ -313,10 +320,9 @@ fn is_missing_right(error: &DbError) -> bool {
     error.routine().is_some_and(|routine| routine.starts_with("aclcheck_error"))
 }
 
-/// A row security policy, and the few types that report bad input as a syntax error.
-fn is_about_a_row(error: &DbError) -> bool {
-    error.routine() == Some("ExecWithCheckOptions")
-        || matches!(error.file(), Some("tsvector_parser.c" | "tsquery.c" | "ltree_io.c" | "hstore_io.c"))
+/// A few types report that as a syntax error.
+fn is_bad_input(error: &DbError) -> bool {
+    matches!(error.file(), Some("tsvector_parser.c" | "tsquery.c" | "ltree_io.c" | "hstore_io.c"))
 }
 
 fn failure_to_connect(error: Error) -> Failure {

@@ -47,6 +47,10 @@ impl Dialect for Sqlite {
         }
     }
 
+    fn for_update(&self) -> &'static str {
+        ""
+    }
+
     fn has_default_keyword(&self) -> bool {
         false
     }

@@ -122,7 +122,32 @@ async fn a_trigger_that_refuses_every_update_makes_no_dead_letter() {
         db.sql("CREATE TABLE t (id integer PRIMARY KEY, n integer); INSERT INTO t VALUES (1, 1), (2, 2)").await;
         db.sql("CREATE TABLE audit (what integer NOT NULL)").await;
         db.trigger("f", "BEFORE UPDATE", "true", "INSERT INTO audit VALUES (NULL)").await;
-        let outcome = db.sink("mode=upsert").await.write(&batch(records([r#"{"id":1,"n":5}"#]))).await;
+        // Inserts get through, which says nothing of updates.
+        for ids in [&[1][..], &[7, 8, 1, 9, 2]] {
+            let updates = records(ids.iter().map(|id| format!(r#"{{"id":{id},"n":5}}"#)));
+            let outcome = db.sink("mode=upsert").await.write(&batch(updates)).await;
+            assert!(matches!(outcome, Err(SinkError::Undecided(_))), "{outcome:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn row_security_swallows_no_update_or_delete_and_with_no_policy_makes_no_dead_letter() {
+    let mut db = Db::new(Postgres).await;
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, n integer); INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)").await;
+    db.sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY").await;
+    let user = db.user().await;
+    let (update, delete) = (keyed("1", Some(r#"{"n":5}"#)), keyed("1", None));
+    for (policy, record) in [("", keyed("9", Some(r#"{"n":5}"#))), ("SELECT", delete.clone())] {
+        if !policy.is_empty() {
+            db.sql(&format!("CREATE POLICY reads ON t FOR {policy} USING (true)")).await;
+        }
+        let outcome = db.sink(&format!("{user} mode=upsert")).await.write(&batch(vec![record])).await;
         assert!(matches!(outcome, Err(SinkError::Undecided(_))), "{outcome:?}");
     }
+    db.sql("CREATE POLICY writes ON t USING (id <> 1)").await;
+    let records = vec![update, delete, keyed("2", None), keyed("4", Some(r#"{"n":5}"#))];
+    let rejected = write(&mut db.sink(&format!("{user} mode=upsert")).await, batch(records)).await;
+    assert_rejected(rejected, &[(0, "security"), (1, "security")]);
+    assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["1|0", "3|0", "4|5"]);
 }

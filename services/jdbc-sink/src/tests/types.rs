@@ -36,6 +36,9 @@ async fn whole_numbers_keep_every_digit() {
             ("18446744073709551615", "!22003"),
             ("-1.20e2", "-120"),
             ("1.5", "!not a whole number"),
+            (r#""0""#, "0"),
+            (r#""007""#, "!leading 0"),
+            (r#""+4930123""#, "!leading 0 or +"),
             (r#""12; DROP TABLE t""#, "!not a number"),
             ("true", "!not a number"),
         ];

@@ -140,6 +140,18 @@ async fn an_upsert_may_leave_out_what_its_row_has_already() {
 }
 
 #[tokio::test]
+async fn an_upsert_leaves_a_column_whose_expression_finds_no_field_and_clears_it_for_a_null() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (id integer PRIMARY KEY, city text, zip text)").await;
+        let mut sink = db.sink("mode=upsert columns=id,city:payload.town?.trim(),zip:payload.to?.zip").await;
+        let whole = |id| format!(r#"{{"id":{id},"town":"Oslo","to":{{"zip":"1"}}}}"#);
+        let payloads = [&whole(1), &whole(2), r#"{"id":1,"to":{}}"#, r#"{"id":2,"town":null,"to":{"zip":null}}"#];
+        assert_eq!(post(&mut sink, &payloads).await, []);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["1|Oslo|1", "2||"]);
+    }
+}
+
+#[tokio::test]
 async fn many_upserts_of_a_part_take_one_attempt() {
     let mut db = Db::new(Postgres).await;
     db.sql("CREATE TABLE t (id integer PRIMARY KEY, who text NOT NULL, n integer)").await;

@@ -60,6 +60,25 @@ async fn a_tombstone_finds_its_document_by_a_text_or_json_key() {
 }
 
 #[tokio::test]
+async fn a_key_that_spells_a_number_updates_that_numbers_document_and_its_tombstone_leaves_none() {
+    for field in ["_id", "id"] {
+        let db = Db::new().await;
+        let mut sink = db.sink(&format!("mode=upsert key-fields={field} version-field=v")).await;
+        let (with_key, without) = (format!(r#"{{"{field}":8,"v":1}}"#), r#"{"v":2}"#);
+        assert_eq!(
+            sink.feed([keyed("8", Some(&with_key)), keyed("8", Some(without)), keyed("9", Some(without))]).await,
+            []
+        );
+        assert_eq!(db.documents("c").await, [doc! { field: 8, "v": 2 }, doc! { field: "9", "v": 2 }]);
+        assert_eq!(
+            sink.feed([keyed("9", Some(&with_key.replace('8', "9"))), keyed("9", None), keyed("8", None)]).await,
+            []
+        );
+        assert_eq!(db.count("c").await, 0);
+    }
+}
+
+#[tokio::test]
 async fn a_key_is_never_read_as_an_operator() {
     let db = Db::new().await;
     let mut sink = db.sink("mode=upsert key-fields=k").await;

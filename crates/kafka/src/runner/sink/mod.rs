@@ -40,6 +40,7 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
         return Ok(());
     }
     reader::run(app, Some(&sink), |tenure| {
+        tenure.lanes.iter_mut().for_each(|lane| lane.bookmark.overwrites.clone_from(&sink.overwrites));
         let stores_offsets = sink.may_store && claim::claim(tenure, &sink, false)?;
         let mut feeder = Feeder {
             // Only replies go on to other apps, which may have windows.
