@@ -1,15 +1,8 @@
 //! The commands that need no broker.
 
 use leat_harness::{Process, binary, http, leat};
-use tempfile::TempDir;
 
-use crate::support::{json_lines, project};
-
-fn folder_with(files: &[(&str, &str)]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-    folder
-}
+use crate::support::{folder_with, json_lines, project};
 
 #[test]
 fn a_first_pipeline_runs_in_an_empty_folder() {
@@ -65,6 +58,18 @@ fn what_parse_prints_is_a_topology_file() {
     );
     std::fs::write(folder.path().join("streams.json"), &parsed).unwrap();
     assert_eq!(Process::finish(leat(&["parse", "-f", "streams.json"]).current_dir(&folder), 0).stdout(), parsed);
+}
+
+#[test]
+fn parse_prints_a_variable_in_place_of_each_secret_unless_it_is_asked_for_them() {
+    let definition = "http --bearer-tokens=hunter2 | jdbc --url=postgresql://me:hunter3@db/shop --password=${PW}";
+    let words = ["parse", definition, "--properties=app.http.basic-auth=me:hunter4"];
+    let parsed = Process::finish(&mut leat(&words), 0);
+    parsed.assert_logged("jdbc: set SECRET_2 to the secret in --url");
+    let shown = Process::finish(leat(&words).arg("--show-secrets"), 0).stdout();
+    let secrets = [("${SECRET_1}", "hunter2"), ("${SECRET_2}", "hunter3"), ("${SECRET_3}", "me:hunter4")];
+    assert!(!parsed.stdout().contains("hunter"));
+    assert_eq!(secrets.iter().fold(parsed.stdout(), |text, (variable, secret)| text.replace(variable, secret)), shown);
 }
 
 #[test]

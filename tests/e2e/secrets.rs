@@ -11,8 +11,9 @@ use serde_json::Value;
 use crate::server::rig::Server;
 use crate::support::JSON;
 
-/// Starts every marker. The rest says where it was planted, which a failure then shows.
-const MARK: &str = "zq8mark";
+/// Starts every marker. The rest says where it was planted, which a failure then shows. Some stay under ten characters,
+/// as a short secret is the harder to tell from the words around it.
+const MARK: &str = "zq8k";
 
 /// Secrets are either written into the definition, or come from the environment.
 struct Planter {
@@ -213,6 +214,10 @@ fn no_secret_leaves_the_server() {
         assert!(!attempt.exit().success(), "{definition}");
         assert_output_clean(&attempt);
     }
+    let steps = format!(r#"transform --expression="'https://me:{MARK}steps@h/'""#);
+    let saved = serde_json::json!({"streams": {"saved": {"definition": "time | log", "functions": {"f": steps}}}});
+    assert_clean("an answer", &server.call("POST", "/leat/apply?saveOnly=true", JSON, &saved.to_string()).body);
+    assert_clean("a function", &server.get("/leat/streams/saved").to_string());
     assert_clean("the list", &server.get("/leat/streams").to_string());
     assert_output_clean(&server.process);
 }
@@ -223,7 +228,7 @@ fn no_secret_leaves_a_command_or_an_app_that_fails() {
     for is_literal in [true, false] {
         let mut planter = Planter { is_literal, environment: BTreeMap::new() };
         let working = planter.working(&Database { url: server("POSTGRES_URL"), name: String::new() });
-        for command in ["check", "graph", "helm-values"] {
+        for command in ["check", "graph", "helm-values", "parse"] {
             let mut command = planter.with_environment(leat(&[command, &working, "--name=s"]));
             assert_output_clean(&Process::finish(&mut command, 0));
         }

@@ -130,3 +130,9 @@ impl Stream {
         labels.windows(2).for_each(|pair| self.kafka.until_caught_up(&self.topic(pair[1]), &self.topic(pair[0])));
     }
 }
+
+pub fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::TempDir::new().unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    folder
+}

@@ -29,7 +29,7 @@ impl Configured {
     ) -> Self {
         let (mut options, placeholders) =
             Placeholders::resolve(&gather(spec, flags, environment, place, report), environment);
-        placeholders.conceal_values(spec);
+        placeholders.conceal_values(spec, &options);
         let slips = slips(spec, &options).into_iter().filter_map(|slip| placeholders.conceal(slip));
         slips.for_each(|slip| report.warn(place, slip));
         if is_trial {

@@ -12,6 +12,9 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+/// Scripts wait for the lines that start so. They must stay as they are, though a placeholder gave `ready` or `http`.
+const ANNOUNCEMENTS: [&str; 3] = ["ready", "listening on ", "health and metrics on "];
+
 #[derive(Clone, Debug, Default)]
 pub struct LogSettings {
     pub is_json: bool,
@@ -72,10 +75,8 @@ impl Fields {
 
 impl Visit for Fields {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.insert(
-            field.name().to_owned(),
-            if field.name() == "app" { value.into() } else { conceal_in_message(value).into() },
-        );
+        let is_own = field.name() == "app" || ANNOUNCEMENTS.iter().any(|start| value.starts_with(start));
+        self.0.insert(field.name().to_owned(), if is_own { value.into() } else { conceal_in_message(value).into() });
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {

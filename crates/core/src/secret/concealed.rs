@@ -4,19 +4,27 @@
 //! that quotes a name, or by a service that echoes a header.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{PoisonError, RwLock};
 
 use super::mask_urls;
+use super::ranges::{merge, replace_ranges};
 
-/// A shorter value is no secret, and would be found in every message.
+/// A shorter value is guessed in moments, so it cannot be a secret, and it would be found in every message.
 const SHORTEST: usize = 4;
-/// A value of this length is replaced wherever it stands, even as part of a longer word.
+/// A value of this length is replaced even as part of a longer word. A shorter one may be in that word by chance.
 const UNMISTAKABLE: usize = 10;
 
 /// Each value in lower case, with what is shown in its place.
 static CONCEALED: RwLock<BTreeMap<String, String>> = RwLock::new(BTreeMap::new());
+static PUBLIC_NAMES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+/// Keeps the name of a topic or group whole in messages, though a concealed value is part of it. With `${TABLE}` set to
+/// `orders`, a message must still name the command `leat offsets reset orders.jdbc`.
+pub fn never_conceal(name: &str) {
+    PUBLIC_NAMES.write().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
+}
 
 /// From now on, messages of this process have `shown` in place of `value`, in any letter case.
 pub fn conceal_as(value: &str, shown: &str) {
@@ -29,20 +37,21 @@ pub fn conceal_as(value: &str, shown: &str) {
     }
 }
 
-/// Where quoted text, such as an expression, has concealed values. They are in order and apart, each with what is
-/// shown in its place.
-pub fn concealed_in(text: &str) -> Vec<(Range<usize>, String)> {
-    find(text, SHORTEST)
-}
-
-/// For text that a message quotes.
+/// For text that a message quotes, such as an expression.
 pub fn conceal(text: &str) -> Cow<'_, str> {
-    replace(text, concealed_in(text))
+    replace_ranges(text, concealed_in(text))
 }
 
-/// For a whole message. A short value is left alone, since it may well be one of the message's own words.
+/// For a whole message, which may also have the names of topics and groups in it.
 pub fn conceal_in_message(message: &str) -> Cow<'_, str> {
-    replace(message, find(message, UNMISTAKABLE))
+    let mut found = concealed_in(message);
+    if !found.is_empty() {
+        let names = PUBLIC_NAMES.read().unwrap_or_else(PoisonError::into_inner);
+        for (start, name) in names.iter().flat_map(|name| message.match_indices(name.as_str())) {
+            found.retain(|(range, _)| range.start < start || range.end > start + name.len());
+        }
+    }
+    replace_ranges(message, found)
 }
 
 /// The start of a text, for a message to quote. Its secrets are hidden first, as half of one could no longer be found.
@@ -55,7 +64,8 @@ pub(crate) fn shorten(text: &str, max_bytes: usize) -> String {
     if shown.len() < text.len() { format!("{shown}…") } else { text.to_owned() }
 }
 
-fn find(text: &str, shortest: usize) -> Vec<(Range<usize>, String)> {
+/// Where a text has concealed values. They are in order and apart, each with what is shown in its place.
+pub fn concealed_in(text: &str) -> Vec<(Range<usize>, String)> {
     let concealed = CONCEALED.read().unwrap_or_else(PoisonError::into_inner);
     if concealed.is_empty() {
         return Vec::new();
@@ -68,28 +78,13 @@ fn find(text: &str, shortest: usize) -> Vec<(Range<usize>, String)> {
     let is_its_name =
         |range: &Range<usize>| lower[..range.start].ends_with("${") && lower[range.end..].starts_with('}');
     let mut found = Vec::new();
-    for (value, shown) in concealed.iter().filter(|(value, _)| value.len() >= shortest) {
+    for (value, shown) in concealed.iter() {
         let ranges = lower.match_indices(value).map(|(start, _)| start..start + value.len());
         let ranges =
             ranges.filter(|range| (value.len() >= UNMISTAKABLE || is_whole_word(range)) && !is_its_name(range));
         found.extend(ranges.map(|range| (range, shown.clone())));
     }
-    found.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
-    found.dedup_by(|(later, _), (earlier, _)| {
-        let overlaps = later.start < earlier.end;
-        earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
-        overlaps
-    });
-    found
-}
-
-fn replace(text: &str, found: Vec<(Range<usize>, String)>) -> Cow<'_, str> {
-    let (mut concealed, mut copied) = (String::new(), 0);
-    for (range, shown) in found {
-        concealed.extend([&text[copied..range.start], &shown]);
-        copied = range.end;
-    }
-    if copied == 0 { text.into() } else { (concealed + &text[copied..]).into() }
+    merge(found)
 }
 
 #[cfg(test)]
@@ -103,7 +98,8 @@ mod tests {
         conceal_as("zq7", "${TOO_SHORT}");
         assert_eq!(conceal(r#"xZQ7"KX-91-UNIQUEx "Zq7\"kx-91-unique""#), r#"x${LONG}x "${LONG}""#);
         assert_eq!(conceal(&conceal("zq7k.t zq7kk zq7")), "${ZQ7K}.t zq7kk zq7");
-        assert_eq!(conceal_in_message("zq7k: zq7\"kx-91-unique"), "zq7k: ${LONG}");
+        never_conceal("zq7k.jdbc");
+        assert_eq!(conceal_in_message("zq7k.jdbc: no table zq7k"), "zq7k.jdbc: no table ${ZQ7K}");
         assert_eq!(excerpt("Bearer Zq7\"kx-91-unique and more", 16), "Bearer ${LONG} a…");
     }
 }

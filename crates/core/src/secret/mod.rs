@@ -6,13 +6,15 @@
 
 mod concealed;
 mod names;
+mod ranges;
 mod urls;
 
 use std::fmt;
 
 pub(crate) use concealed::shorten;
-pub use concealed::{conceal, conceal_as, conceal_in_message, concealed_in, excerpt};
-pub use names::{PUBLIC_ENDINGS, SECRET_WORDS, is_credential, is_secret_name};
+pub use concealed::{conceal, conceal_as, conceal_in_message, concealed_in, excerpt, never_conceal};
+pub use names::{PUBLIC_ENDINGS, SECRET_WORDS, is_credential, is_secret_name, is_secret_parameter};
+pub use ranges::replace_ranges;
 pub use urls::{mask_urls, url_secrets};
 
 /// Stands for a secret of any length.

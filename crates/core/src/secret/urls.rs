@@ -4,29 +4,19 @@ use std::ops::Range;
 
 use super::MASK;
 use super::names::is_secret_parameter;
+use super::ranges::{merge, replace_ranges};
 use crate::placeholder;
 
 /// Leaves the rest of each URL as it is, so that its host and database can still be read.
 pub fn mask_urls(text: &str) -> String {
-    let (mut masked, mut copied) = (String::new(), 0);
-    for secret in url_secrets(text) {
-        masked.extend([&text[copied..secret.start], MASK]);
-        copied = secret.end;
-    }
-    masked + &text[copied..]
+    replace_ranges(text, url_secrets(text).into_iter().map(|secret| (secret, MASK))).into_owned()
 }
 
 /// Byte ranges, in order and apart. One that is empty, or only names a variable, is no secret.
 pub fn url_secrets(text: &str) -> Vec<Range<usize>> {
-    let mut secrets: Vec<_> = passwords(text).chain(parameters(text)).collect();
-    secrets.retain(|range| !range.is_empty() && !placeholder::is_only_a_name(&text[range.clone()]));
-    secrets.sort_by_key(|range| range.start);
-    secrets.dedup_by(|later, earlier| {
-        let overlaps = later.start <= earlier.end;
-        earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
-        overlaps
-    });
-    secrets
+    let is_secret = |range: &Range<usize>| !range.is_empty() && !placeholder::is_only_a_name(&text[range.clone()]);
+    let secrets = passwords(text).chain(parameters(text)).filter(is_secret).map(|range| (range, ()));
+    merge(secrets.collect()).into_iter().map(|(range, ())| range).collect()
 }
 
 fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {

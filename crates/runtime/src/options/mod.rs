@@ -6,6 +6,7 @@ pub mod help;
 mod layers;
 mod names;
 mod placeholders;
+pub mod secrets;
 mod slips;
 mod spring;
 

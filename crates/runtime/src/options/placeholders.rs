@@ -38,7 +38,10 @@ impl Placeholders {
     }
 
     /// Keeps what the placeholders gave out of every later message of this process.
-    pub fn conceal_values(&self, app: &AppSpec) {
+    pub fn conceal_values(&self, app: &AppSpec, options: &Options) {
+        let names =
+            [common::INPUT, common::OUTPUT, common::GROUP, common::LABEL].map(|option| options.given(option.name));
+        names.into_iter().flatten().flat_map(|names| names.split(',')).map(str::trim).for_each(secret::never_conceal);
         for (option, written, value) in &self.filled {
             // Topics, groups, addresses and numbers are public in Kafka anyway, and messages would be useless without.
             let names_a_topic = app.also_reads.iter().chain(app.also_writes).any(|topic| topic == option);

@@ -2,10 +2,10 @@
 
 mod restore;
 
-use leat_core::placeholder;
-use leat_core::secret::{MASK, is_secret_name, mask_urls, url_secrets};
-use leat_runtime::options::{self, Placeholders};
-use leat_topology::{Arguments, Catalog, Translation, parse};
+use leat_core::secret::{MASK, mask_urls, replace_ranges, url_secrets};
+use leat_runtime::options::Placeholders;
+use leat_runtime::options::secrets::{is_all_secret, option_of, secret_parts};
+use leat_topology::{Arguments, Catalog, parse};
 pub use restore::restore;
 
 use crate::platform::Platform;
@@ -13,33 +13,9 @@ use crate::release::{App, Recipe};
 
 /// Masking a shorter value in a log would give it away by what is left.
 const SHORTEST: usize = 4;
-/// In these URLs only a password and some parameters are secret. In others, such as a webhook's, the path may be too.
-const DATABASES: [&str; 7] =
-    ["postgres://", "postgresql://", "mysql://", "mariadb://", "sqlite:", "mongodb://", "mongodb+srv://"];
-
-/// By the option's name alone, so that one rule serves definitions, `app.*` properties and outside apps.
-pub fn is_secret(catalog: &Catalog, name: &str) -> bool {
-    is_secret_name(name)
-        || catalog.apps.iter().any(|app| {
-            matches!((catalog.translate)(app, name, ""), Ok(Translation::Set(name, _)) if options::is_secret(app, &name))
-        })
-}
 
 pub fn shown(catalog: &Catalog, name: &str, value: &str) -> String {
-    if is_all_secret(catalog, name, value) { MASK.to_owned() } else { mask_urls(value) }
-}
-
-/// A value that only names a variable gives nothing away.
-fn is_all_secret(catalog: &Catalog, name: &str, value: &str) -> bool {
-    !placeholder::is_only_a_name(value) && !is_database_url(name, value) && is_secret(catalog, name)
-}
-
-fn is_database_url(name: &str, value: &str) -> bool {
-    let (name, url) = (name.to_ascii_lowercase(), mask_urls(value).to_ascii_lowercase());
-    let url = url.strip_prefix("jdbc:").unwrap_or(&url);
-    // MySQL's `(host=…,password=…)` and MongoDB's `authMechanismProperties` hold secrets in a syntax of their own.
-    let is_plain = !url.contains(|c: char| c.is_whitespace() || c == '(') && !url.contains("authmechanismproperties");
-    (name.ends_with("url") || name.ends_with("uri")) && DATABASES.iter().any(|it| url.starts_with(it)) && is_plain
+    replace_ranges(value, secret_parts(catalog, name, value).into_iter().map(|secret| (secret, MASK))).into_owned()
 }
 
 pub fn shown_options(catalog: &Catalog, options: &Arguments) -> Arguments {
@@ -60,7 +36,7 @@ pub fn shown_recipe(catalog: &Catalog, recipe: &Recipe) -> Recipe {
     Recipe {
         definition: definition.unwrap_or_else(|_| MASK.to_owned()),
         properties: properties.collect(),
-        functions: recipe.functions.clone(),
+        functions: recipe.functions.iter().map(|(name, steps)| (name.clone(), mask_urls(steps))).collect(),
     }
 }
 
@@ -72,10 +48,6 @@ fn may_have_secret(catalog: &Catalog, definition: &str) -> bool {
             let value = rest.split('|').next().unwrap_or_default().trim().trim_matches(['\'', '"']);
             is_all_secret(catalog, name.trim(), value)
         })
-}
-
-fn option_of(property: &str) -> &str {
-    property.splitn(3, '.').nth(2).unwrap_or(property)
 }
 
 /// The values that must not appear in what apps have written, which an outside app may well print.

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use leat_core::secret::{MASK, mask_urls, url_secrets};
+use leat_core::secret::{MASK, mask_urls, replace_ranges, url_secrets};
+use leat_runtime::options::common::FUNCTION;
+use leat_runtime::options::secrets::{is_all_secret, option_of};
 use leat_topology::{Arguments, Catalog, parse, properties};
 
-use super::{is_all_secret, option_of, shown};
+use super::shown;
 use crate::effect;
 use crate::error::{Error, Result};
 use crate::release::Recipe;
@@ -45,6 +47,10 @@ pub fn restore(catalog: &Catalog, mut recipe: Recipe, stored: &Recipe) -> Result
     }
     for (name, value) in &mut restored.from_options {
         put_back(catalog, (&format!("--{name}"), name), value, [known.from_options.get(name), None])?;
+    }
+    for (name, steps) in &mut recipe.functions {
+        let option = format!("{FUNCTION}{name}");
+        put_back(catalog, (&format!("the function {name}"), &option), steps, [stored.functions.get(name), None])?;
     }
     if restored == known {
         recipe.definition.clone_from(&stored.definition);
@@ -87,13 +93,12 @@ fn put_back(
 /// The edited text with each mask filled from the same place of the stored one.
 fn with_url_secrets(edited: &str, stored: &str) -> Option<String> {
     let known: Vec<_> = secrets_by_place(stored).collect();
-    let (mut restored, mut copied) = (String::new(), 0);
-    for (place, secret) in secrets_by_place(edited).filter(|(_, secret)| edited[secret.clone()].contains(MASK)) {
-        let (_, real) = known.iter().find(|(known, _)| *known == place).filter(|_| edited[secret.clone()] == *MASK)?;
-        restored.extend([&edited[copied..secret.start], &stored[real.clone()]]);
-        copied = secret.end;
-    }
-    Some(restored + &edited[copied..])
+    let masks = secrets_by_place(edited).filter(|(_, secret)| edited[secret.clone()].contains(MASK));
+    let fill = |(place, mask): (String, Range<usize>)| {
+        let (_, real) = known.iter().find(|(known, _)| *known == place).filter(|_| edited[mask.clone()] == *MASK)?;
+        Some((mask, &stored[real.clone()]))
+    };
+    Some(replace_ranges(edited, masks.map(fill).collect::<Option<Vec<_>>>()?).into_owned())
 }
 
 /// Each secret of the URLs in a text, with what tells it from others: its host, and its user or parameter.
@@ -174,6 +179,18 @@ mod tests {
             assert_eq!(edit(stored, from, to), Ok(stored.replace(from, to)));
         }
         assert_eq!(edit(stored, "me:******", "you:new"), Ok(stored.replace("me:hunter/2", "you:new")));
+    }
+
+    #[test]
+    fn a_function_is_masked_and_keeps_its_secret_through_an_edit() {
+        let with =
+            |steps: &str| Recipe { functions: [("token".to_owned(), steps.to_owned())].into(), ..recipe("a", "") };
+        let steps = r#"transform --expression="'https://me:hunter2@h/a?token=hunter3'""#;
+        let shown = shown_recipe(&CATALOG, &with(steps)).functions["token"].clone();
+        assert_eq!(shown, steps.replace("hunter2", MASK).replace("hunter3", MASK));
+        let edit = |from, to| restore(&CATALOG, with(&shown.replace(from, to)), &with(steps));
+        assert_eq!(edit("/a?", "/b?").unwrap().functions["token"], steps.replace("/a?", "/b?"));
+        assert!(edit("@h/", "@other/").is_err());
     }
 
     #[test]
