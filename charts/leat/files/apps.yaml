@@ -126,6 +126,7 @@ apps:
       - key-header
       - id-header
       - mapped-request-headers
+      - secret-parameters
       - form
       - ack-timeout
       - max-body
@@ -162,6 +163,7 @@ apps:
       - key-header
       - id-header
       - mapped-request-headers
+      - secret-parameters
       - form
       - ack-timeout
       - max-body

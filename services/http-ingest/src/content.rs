@@ -103,8 +103,8 @@ fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-pub fn query_as_json(query: Option<&str>) -> Result<Payload<'static>, Refusal> {
-    form_as_json(query.unwrap_or_default().as_bytes(), UTF_8)
+pub fn query_as_json(query: &str) -> Result<Payload<'static>, Refusal> {
+    form_as_json(query.as_bytes(), UTF_8)
 }
 
 /// A JSON object with a list of values for each field, as Data Flow writes it.

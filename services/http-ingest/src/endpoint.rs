@@ -159,7 +159,10 @@ impl Endpoint {
         let is_query = head.method == Method::GET
             || (bytes.is_empty() && !is_batch && self.verifier.is_none() && !cloud_events::is_binary(&head.headers));
         let payload = match is_query {
-            true => content::query_as_json(head.uri.query())?,
+            true => {
+                let query = head.uri.query().unwrap_or_default();
+                content::query_as_json(&self.mapping.secret_parameters.mask_for_payload(query)?)?
+            }
             false => content_type.decode(bytes, self.forms)?,
         };
         let event_id;

@@ -14,6 +14,7 @@ mod metrics;
 mod options;
 mod path;
 mod pending;
+mod query;
 mod read_size;
 mod refusal;
 mod server;

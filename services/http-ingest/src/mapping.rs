@@ -13,6 +13,7 @@ use leat_core::{Record, id};
 use smallvec::SmallVec;
 use wildmatch::WildMatch;
 
+use crate::query::SecretParameters;
 use crate::refusal::Refusal;
 use crate::{cloud_events, options};
 
@@ -61,6 +62,7 @@ const MAX_ID_BYTES: usize = 255;
 
 pub struct Mapping {
     pub key_header: Option<HeaderName>,
+    pub secret_parameters: SecretParameters,
     /// Each with the spelling to write, since Spring's expressions mind letter case.
     named: HeaderMap<(String, Credentials)>,
     patterns: Vec<WildMatch>,
@@ -79,6 +81,7 @@ impl Mapping {
     pub fn from_options(given: &Options, key_header: &OptionSpec, mapped: &OptionSpec) -> Result<Self, OptionError> {
         let mut mapping = Self {
             key_header: options::header(given, key_header)?,
+            secret_parameters: SecretParameters::from_options(given)?,
             named: HeaderMap::default(),
             patterns: Vec::new(),
             credentials_in_url: Credentials::Masked,
@@ -162,12 +165,12 @@ impl Mapping {
     fn url(&self, head: &Parts) -> String {
         let host = head.uri.authority().map(|authority| authority.as_str().rsplit('@').next().unwrap_or_default());
         let host = host.or_else(|| head.headers.get(HOST)?.to_str().ok()).unwrap_or_default();
-        let url = [self.scheme, "://", host, head.uri.path_and_query().map_or("/", |url| url.as_str())].concat();
-        if self.credentials_in_url == Credentials::Masked && may_hold_credential(url.as_bytes()) {
-            mask_urls(&url)
-        } else {
-            url
-        }
+        let is_masked = self.credentials_in_url == Credentials::Masked;
+        let query =
+            head.uri.query().map(|it| if is_masked { self.secret_parameters.mask_listed(it) } else { it.into() });
+        let (separator, query) = query.as_deref().map_or(("", ""), |query| ("?", query));
+        let url = [self.scheme, "://", host, head.uri.path(), separator, query].concat();
+        if is_masked && may_hold_credential(url.as_bytes()) { mask_urls(&url) } else { url }
     }
 }
 

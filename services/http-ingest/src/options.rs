@@ -13,7 +13,7 @@ pub const REFUSED: &[(&str, &str)] = &[
 ];
 
 /// The two apps differ only in the defaults of two options.
-pub const fn all(key_header: OptionSpec, mapped_headers: OptionSpec) -> [OptionSpec; 28] {
+pub const fn all(key_header: OptionSpec, mapped_headers: OptionSpec) -> [OptionSpec; 29] {
     [
         PORT,
         PATH_PATTERN,
@@ -21,6 +21,7 @@ pub const fn all(key_header: OptionSpec, mapped_headers: OptionSpec) -> [OptionS
         key_header,
         ID_HEADER,
         mapped_headers,
+        SECRET_PARAMETERS,
         FORM,
         ACK_TIMEOUT,
         MAX_BODY,
@@ -86,6 +87,12 @@ pub const MAPPED_HEADERS: OptionSpec = OptionSpec::new(
 )
 .default("HTTP_REQUEST_HEADERS");
 pub const USERNAME_MAPPED: OptionSpec = MAPPED_HEADERS.default("username");
+pub const SECRET_PARAMETERS: OptionSpec = OptionSpec::new(
+    "secret-parameters",
+    Kind::List,
+    "The query parameters that are credentials, or `none`. They are masked, also where the query becomes the payload. \
+     By default their names decide, as for `token`.",
+);
 pub const FORM: OptionSpec = OptionSpec::new(
     "form",
     Kind::Choice(&["keep", "json"]),

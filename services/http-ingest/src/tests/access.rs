@@ -86,6 +86,30 @@ async fn a_credential_in_a_url_or_header_is_masked_unless_that_header_is_named()
 }
 
 #[tokio::test]
+async fn a_query_that_becomes_the_payload_stores_no_credential_and_loses_no_data() {
+    let payload = |record: leat_core::Record| String::from_utf8(record.value.unwrap().into()).unwrap();
+    let app = start(&[]).await;
+    for method in ["GET", "POST"] {
+        app.send(method, "/?id=8&access_token=hunter2&key=7&sig=hunter2&jwt=", &[]).await.accepted();
+        let masked = r#"{"id":["8"],"access_token":["******"],"key":["7"],"sig":["******"],"jwt":[""]}"#;
+        assert_eq!(payload(app.record()), masked);
+    }
+    for doubtful in ["/?key=0123456789abcdef", "/?total_tokens=5"] {
+        app.send("GET", doubtful, &[]).await.refused(400, "--secret-parameters");
+    }
+
+    let app = start(&[("secret-parameters", "K")]).await;
+    app.send("GET", "/?k=hunter2&total_tokens=5", &[]).await.accepted();
+    let record = app.record();
+    assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?k=******&total_tokens=******"));
+    assert_eq!(payload(record), r#"{"k":["******"],"total_tokens":["5"]}"#);
+
+    let app = start(&[("secret-parameters", "none")]).await;
+    app.send("GET", "/?token=t&none=n", &[]).await.accepted();
+    assert_eq!(payload(app.record()), r#"{"token":["t"],"none":["n"]}"#);
+}
+
+#[tokio::test]
 async fn with_a_star_any_page_may_send_and_read_the_answer() {
     let app = start(&[("bearer-tokens", "t"), ("cors.allowed-origins", "*")]).await;
     let origin = ("origin", "https://shop.test");

@@ -1,0 +1,84 @@
+//! Tells the credentials in a query from its data, where the query becomes the payload.
+
+use std::borrow::Cow;
+use std::sync::Once;
+
+use leat_core::options::{OptionError, Options};
+use leat_core::secret::{MASK, SECRET_WORDS, is_secret_name, is_secret_parameter};
+use percent_encoding::percent_decode_str;
+
+use crate::options::SECRET_PARAMETERS;
+use crate::refusal::Refusal;
+
+pub struct SecretParameters {
+    /// If the user has not listed them, their names decide.
+    listed: Option<Vec<String>>,
+    warning: Once,
+}
+
+impl SecretParameters {
+    pub fn from_options(given: &Options) -> Result<Self, OptionError> {
+        let mut listed = given.get::<Vec<String>>(&SECRET_PARAMETERS)?;
+        listed.iter_mut().for_each(|names| names.retain(|name| !name.eq_ignore_ascii_case("none")));
+        Ok(Self { listed, warning: Once::new() })
+    }
+
+    /// For a URL in a header, whose other credentials are then masked by their names.
+    pub fn mask_listed<'q>(&self, query: &'q str) -> Cow<'q, str> {
+        match &self.listed {
+            Some(listed) => mask(query, |name, _| listed.iter().any(|it| it.eq_ignore_ascii_case(name))).into(),
+            None => query.into(),
+        }
+    }
+
+    /// A mask in place of data would lose it, and could give two records one key. So a parameter that may be either
+    /// refuses the request.
+    pub fn mask_for_payload<'q>(&self, query: &'q str) -> Result<Cow<'q, str>, Refusal> {
+        if self.listed.is_some() {
+            return Ok(self.mask_listed(query));
+        }
+        let (mut certain, mut doubtful) = (None, None);
+        let masked = mask(query, |name, value| {
+            let is_secret = is_secret_parameter(name, value);
+            if is_secret {
+                *(if is_surely_secret(name) { &mut certain } else { &mut doubtful }) = Some(name.to_owned());
+            }
+            is_secret
+        });
+        if let Some(name) = doubtful {
+            return Err(Refusal::bad_request(format!(
+                "the parameter {name:?} may be data or a credential, which must not be stored; list the credentials in \
+                 --secret-parameters, or give --secret-parameters=none"
+            )));
+        }
+        if let Some(name) = certain {
+            self.warning.call_once(|| {
+                tracing::warn!(
+                    "the parameter {name:?} is taken for a credential, and masked in the payload; if it is data, list \
+                     the real ones in --secret-parameters, or give --secret-parameters=none"
+                );
+            });
+        }
+        Ok(masked.into())
+    }
+}
+
+/// `access_token` is, while `total_tokens`, `secretary` and `key` may be data.
+fn is_surely_secret(name: &str) -> bool {
+    let letters = name.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase();
+    match is_secret_name(name) {
+        true => SECRET_WORDS.iter().any(|word| letters.ends_with(word)),
+        false => is_secret_parameter(name, ""),
+    }
+}
+
+/// All else keeps its bytes. `is_secret` gets each decoded name that has a value.
+fn mask(query: &str, mut is_secret: impl FnMut(&str, &str) -> bool) -> String {
+    let masked = query.split('&').map(|parameter| match parameter.split_once('=') {
+        Some((name, value)) if !value.is_empty() && is_secret(&percent_decode_str(name).decode_utf8_lossy(), value) => {
+            format!("{name}={MASK}").into()
+        }
+        _ => Cow::from(parameter),
+    });
+    masked.collect::<Vec<_>>().join("&")
+}
