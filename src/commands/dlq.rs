@@ -1,4 +1,4 @@
-use leat_kafka::tools::dlq::{DeadLetters, Selection, Settlement, Waiting};
+use leat_kafka::tools::dlq::{DeadLetters, Selection, Settlement};
 
 use crate::error::Error;
 use crate::{moment, output, passed_on};
@@ -72,13 +72,11 @@ impl Command {
             out_of_order,
         };
         let letters = DeadLetters::of(&passed_on::connection(&options)?, &group)?;
-        let (mut count, mut overtaken) = (0, 0);
-        let mut note =
-            |waiting: &Waiting| (count, overtaken) = (count + 1, overtaken + usize::from(waiting.is_overtaken));
+        let mut count = 0;
         let left = match settlement.filter(|_| !is_dry_run) {
-            Some(settlement) => letters.settle(&selection, settlement, note)?,
+            Some(settlement) => letters.settle(&selection, settlement, |_| count += 1)?,
             None => letters.list_for(&selection, settlement, |waiting| {
-                note(&waiting);
+                count += 1;
                 output::line(waiting.line(usize::MAX))
             })?,
         };
@@ -90,12 +88,6 @@ impl Command {
             (Some(Settlement::Discard), false) => "discarded",
         };
         eprintln!("{verb} {} of {group}", output::count(count, "dead letter"));
-        if settlement == Some(Settlement::Replay) && overtaken > 0 {
-            eprintln!(
-                "warning: the app has taken later records than {overtaken} of them. A replay comes after those, so \
-                 it could overwrite newer data in another stream, or past an app that has state"
-            );
-        }
         left.advice().map_or(Ok(()), |advice| Err(advice.into()))
     }
 }

@@ -1,8 +1,8 @@
 //! Bad records, and `leat dlq`.
 
-use leat_harness::{Kafka, Process, unique, until};
+use leat_harness::{Database, Kafka, Process, unique, until};
 
-use crate::support::{Wiring, assert_each_once, json_lines, numbered, sorted, table};
+use crate::support::{Wiring, assert_each_once, folder_with, json_lines, numbered, sorted, table};
 
 #[test]
 fn a_bad_record_is_a_dead_letter_the_rest_go_on_and_the_counts_add_up() {
@@ -120,7 +120,6 @@ fn a_replay_lands_once_and_reaches_no_other_group() {
         sorted(json_lines(&rehearsal.stdout()).iter().map(|line| line["value"]["n"].as_i64())),
         [8, 9, 10].map(Some)
     );
-    rehearsal.assert_logged("could overwrite newer data");
 
     wiring.tool("dlq replay", &[], 0).assert_logged("replayed 3 dead letters");
     wiring.tool("dlq replay", &[], 0).assert_logged("replayed 0 dead letters");
@@ -166,6 +165,44 @@ fn a_replay_does_not_set_a_row_back_or_bring_back_one_that_was_deleted() {
     replay(&sink, &[], 1).assert_logged("have had later records are left waiting: 3");
     replay(&filter, &[], 1).assert_logged("have had later records are left waiting: 1");
     database.until_rows("SELECT * FROM t ORDER BY id", &["a|1", "b|13", "d|2", "e|0", "f|3", "g|16"]);
+}
+
+/// Has the first app of `steps` reject the orders 1 and 2, and pass a later record of order 1. Another stream upserts
+/// what they write. Returns the replay, which must leave some letter.
+fn replay_before_another_streams_upsert(steps: &str, key_field: &str) -> (Process, Database, Process) {
+    let (kafka, name) = (Kafka::shared(), unique("s"));
+    let (input, database) = (format!("{name}-in"), table("id int PRIMARY KEY, n int"));
+    kafka.create(&input, 1, &[]);
+    let run = |expression: &str| {
+        let first = format!("{name} = :{input} > filter --expression={expression} | {steps} > :{name}-out");
+        let second = format!("{name}-b = :{name}-out > jdbc --mode=upsert --table-name=t --url={}", database.url);
+        let folder = folder_with(&[("streams.txt", &format!("{first}\n{second}"))]);
+        let file = folder.path().join("streams.txt");
+        Process::ready(kafka.leat(&["run", "-f"]).arg(file).current_dir(env!("CARGO_TARGET_TMPDIR")))
+    };
+    let mut streams = run("1/payload.n!=9");
+    let order = |(id, key, n)| format!(r#"{{"id":{id},"{key_field}":{key},"n":{n}}}"#);
+    let ids = if key_field == "order" { [10, 11, 12] } else { [1, 2, 1] };
+    kafka.write(&input, [(ids[0], 1, 0), (ids[1], 2, 0), (ids[2], 1, 5)].map(order));
+    database.until_rows("SELECT * FROM t", &["1|5"]);
+    streams.stop();
+    let streams = run("true");
+    (Process::finish(&mut kafka.leat(&["dlq", "replay", &format!("{name}.filter")]), 1), database, streams)
+}
+
+#[test]
+fn a_replay_does_not_set_a_row_back_past_an_app_with_state_or_in_another_stream() {
+    let (replay, database, _streams) = replay_before_another_streams_upsert("dedupe", "other");
+    replay.assert_logged("are left waiting: 1");
+    database.until_rows("SELECT * FROM t ORDER BY id", &["1|5", "2|0"]);
+}
+
+#[test]
+fn a_replay_leaves_every_overtaken_letter_if_keys_change_on_the_way() {
+    let transform = "transform --expression={id:payload.order,n:payload.n}";
+    let (replay, ..) = replay_before_another_streams_upsert(transform, "order");
+    replay.assert_logged("replayed 0 dead letters");
+    replay.assert_logged("are left waiting: 2");
 }
 
 #[test]

@@ -43,15 +43,37 @@ pub fn read_array(json: &str) -> Option<Vec<&str>> {
     Some(elements)
 }
 
-/// The JSON text of one of the `count` parts of a composite key, if the key is an array.
-pub fn key_part(key: &[u8], index: usize, count: usize) -> Result<Option<&str>, String> {
+/// What a record's key has for one part of a row's key.
+#[derive(Debug, PartialEq, Eq)]
+pub enum KeyPart<'a> {
+    /// The JSON text of a field or an element.
+    Json(&'a str),
+    /// The text of a key that is a JSON string.
+    Text(Cow<'a, str>),
+    /// All of the key, which does not say whether `7` is text or a number.
+    Untyped(&'a [u8]),
+}
+
+/// Part `index` of `count`: an object's field of the right name, all of any other key if there is only one part, or
+/// else that element of an array.
+pub fn key_part(
+    key: &[u8],
+    (index, count): (usize, usize),
+    is_its_field: impl Fn(&str) -> bool,
+) -> Result<Option<KeyPart<'_>>, String> {
+    let mut fields = Vec::new();
+    if read_object(key, &mut fields).is_ok() {
+        return Ok(fields.iter().find(|(name, _)| is_its_field(name)).map(|(_, json)| KeyPart::Json(json)));
+    } else if count == 1 {
+        return Ok(Some(key_string(key).map_or(KeyPart::Untyped(key), KeyPart::Text)));
+    }
     match str::from_utf8(key).ok().and_then(read_array) {
         Some(parts) if parts.len() != count => Err(format!(
             "the record's key is a list of {}, and the key that it should fill has {count} parts; make it a map, such \
              as {{shop: payload.shop}}, which fills them by name",
             parts.len()
         )),
-        parts => Ok(parts.and_then(|parts| parts.get(index).copied())),
+        parts => Ok(parts.and_then(|parts| parts.get(index).copied()).map(KeyPart::Json)),
     }
 }
 

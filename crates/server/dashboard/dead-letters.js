@@ -255,7 +255,7 @@ function whyLeft(left, beforeReset, superseded, answers) {
     superseded > 0 &&
       h(
         "p",
-        `With a key that has had a later record: ${superseded}. A replay would overwrite newer data. `,
+        `With a key that may have had a later record: ${superseded}. A replay could overwrite newer data. `,
         "Discard them, or replay them again and tick “Also those that overwrite”.",
       ),
     answers.map(({ adviceOnExpired }) => adviceOnExpired && h("p.sentence", withCode(adviceOnExpired))),

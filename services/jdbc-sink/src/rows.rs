@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use indexmap::IndexSet;
 use leat_core::app::Entry;
-use leat_core::json::{self, Field, loose};
+use leat_core::json::{self, Field, KeyPart, loose};
 use leat_core::{Message, Rejection};
 use leat_expr::{Expression, Value};
 
@@ -239,22 +239,19 @@ impl<'a> Reader<'a, '_> {
         self.mapping.named.iter().any(is_its_source)
     }
 
-    /// What a record's key has for a column of the table's key: its JSON field of that name, that element of a JSON
-    /// array, the text of a JSON string, or else all of it.
-    fn key_part(&mut self, key: &'a [u8], index: usize) -> Result<Option<Datum<'a>>, String> {
+    /// What a record's key has for a column of the table's key.
+    fn key_part(&self, key: &'a [u8], index: usize) -> Result<Option<Datum<'a>>, String> {
         let (mapping, column) = (self.mapping, self.mapping.key[index]);
         let is_its_field = |name: &str| match mapping.place(name) {
             Place::Columns(columns) => columns.contains(&column),
             _ => loose(name) == loose(&mapping.table.columns[column].name),
         };
-        let json = match json::read_object(key, &mut self.fields) {
-            Ok(()) => self.fields.iter().find(|(name, _)| is_its_field(name)).map(|(_, json)| *json),
-            Err(_) if mapping.key.len() == 1 => {
-                return Ok(Some(json::key_string(key).map_or(Datum::Bytes(key.into()), Datum::Text)));
-            }
-            Err(_) => json::key_part(key, index, mapping.key.len())?,
+        let datum = |part| match part {
+            KeyPart::Json(json) => Datum::from_json(json),
+            KeyPart::Text(text) => Ok(Datum::Text(text)),
+            KeyPart::Untyped(bytes) => Ok(Datum::Bytes(bytes.into())),
         };
-        json.map(Datum::from_json).transpose()
+        json::key_part(key, (index, mapping.key.len()), is_its_field)?.map(datum).transpose()
     }
 
     fn evaluate(&self, column: usize, expression: &'a Expression, message: &'a Message) -> Result<Datum<'a>, String> {

@@ -21,6 +21,8 @@ use crate::transaction::Transaction;
 
 /// How long the table's indexes and triggers are taken to be unchanged. Each transaction checks its columns.
 const DESCRIPTION_LIFE: Duration = Duration::from_secs(2);
+/// How often one write starts again because the table has changed. After that the runner pauses, and says so.
+const MOST_ROUNDS: u32 = 8;
 
 pub struct JdbcSink {
     settings: Settings,
@@ -162,8 +164,12 @@ impl JdbcSink {
             Some(known) => known,
             None => (self.describe(&mut database).await?, Instant::now()),
         };
-        let dialect = database.dialect;
+        let (dialect, mut rounds) = (database.dialect, 0);
         let written = loop {
+            rounds += 1;
+            if rounds > MOST_ROUNDS {
+                return Err(Failure::TableChanged);
+            }
             let read = Rows::read(&self.settings, dialect, &mapping, &batch.entries);
             if let Some(table) = self.changed_table(&mut database, &mapping, batch, &read, is_fresh).await? {
                 (mapping, described, is_fresh) = (self.map(&database, table)?, Instant::now(), true);

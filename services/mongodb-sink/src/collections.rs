@@ -64,6 +64,16 @@ pub async fn has_collation(server: &mut Server, name: &str) -> Result<bool, Fail
     }
 }
 
+/// Whether a document has one of these texts in the field. A user who may not read cannot rule that out.
+pub async fn may_have_any(server: &mut Server, name: &str, field: &str, texts: Vec<&str>) -> Result<bool, Failure> {
+    let find = doc! { "find": name, "filter": { field: { "$in": texts } }, "projection": { "_id": 1 }, "limit": 1 };
+    match server.read(find).await {
+        Ok(found) => Ok(!found.is_empty()),
+        Err(Failure::Setup(_)) => Ok(true),
+        Err(failure) => Err(failure),
+    }
+}
+
 /// A transaction that spans shards cannot do this by itself.
 pub async fn create(server: &mut Server, name: &str) -> Result<(), Failure> {
     match server.run(doc! { "create": name }).await {

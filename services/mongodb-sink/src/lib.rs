@@ -6,6 +6,7 @@
 mod collections;
 mod delivery;
 mod document;
+mod keys;
 mod ledger;
 mod options;
 mod server;

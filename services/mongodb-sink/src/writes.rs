@@ -1,19 +1,19 @@
 //! What each message asks of the server.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use leat_core::Message;
 use leat_core::app::Entry;
-use leat_core::json::key_string;
 use leat_expr::Value;
-use mongodb::bson::oid::ObjectId;
 use mongodb::bson::raw::cstr;
 use mongodb::bson::{RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf, rawbson, rawdoc};
 
-use crate::collections::check_name;
-use crate::document::{self, Fraction, ID, field_name};
+use crate::collections::{check_name, may_have_any};
+use crate::document::{self, ID, field_name};
+use crate::keys::{self, UntypedKey, filter, get, tombstone_filter, wanted_values, would_delete};
 use crate::options::{Mode, Settings, Target};
-use crate::server::{MAX_STATEMENT_BYTES, Verb};
+use crate::server::{Failure, MAX_STATEMENT_BYTES, Server, Verb};
 
 pub struct Write<'a> {
     /// An index into the batch's entries.
@@ -24,13 +24,48 @@ pub struct Write<'a> {
     /// The record has a key, but a tombstone with it would not find this document.
     pub has_stray_key: bool,
     pub is_matched_exactly: bool,
+    message: &'a Message,
+    spelling: Option<Spelling<'a>>,
+}
+
+/// The [`UntypedKey`] of an upsert, and whether the payload gives it a type. If not, a new document gets the text.
+#[derive(Clone, Copy)]
+struct Spelling<'a> {
+    text: &'a str,
+    is_typed: bool,
+}
+
+/// A record with the key `7` and no key field is stored under `"7"`. When a later one with that key has the number in
+/// its payload, it must replace that document and not add a second. A filter for both types is slower, and a sharded
+/// collection may refuse it, so it is used only where one of the batch's keys is there as text.
+pub async fn find_keys_stored_as_text<'a>(
+    server: &mut Server,
+    settings: &'a Settings,
+    writes: &mut [Write<'a>],
+) -> Result<(), Failure> {
+    let Mode::Upsert { key, .. } = &settings.mode else { return Ok(()) };
+    let mut by_collection = BTreeMap::<_, Vec<_>>::new();
+    for write in writes.iter_mut().filter(|write| write.spelling.is_some()) {
+        by_collection.entry(write.collection.clone()).or_default().push(write);
+    }
+    for (collection, writes) in by_collection {
+        let (typed, untyped): (Vec<_>, Vec<_>) = writes.iter().filter_map(|it| it.spelling).partition(|it| it.is_typed);
+        let texts = typed.iter().map(|spelling| spelling.text).collect();
+        if typed.is_empty() || untyped.is_empty() && !may_have_any(server, &collection, &key[0], texts).await? {
+            continue;
+        }
+        for write in writes {
+            write.statement = statement(settings, write.message, true).map_err(Failure::Setup)?.1;
+        }
+    }
+    Ok(())
 }
 
 impl<'a> Write<'a> {
     /// The writes of all of an entry's messages, or why one of them has none.
     pub fn all_of(settings: &'a Settings, index: usize, entry: &'a Entry) -> Result<Vec<Self>, String> {
         let write = |message: &'a Message| {
-            let (verb, statement) = statement(settings, message)?;
+            let (verb, statement, spelling) = statement(settings, message, false)?;
             if statement.as_bytes().len() > MAX_STATEMENT_BYTES {
                 return Err("the document is larger than MongoDB's 16 MiB".into());
             }
@@ -41,7 +76,16 @@ impl<'a> Write<'a> {
                 _ => false,
             };
             let collection = collection(&settings.target, message)?;
-            Ok(Self { entry: index, collection, verb, statement, has_stray_key, is_matched_exactly: false })
+            Ok(Self {
+                entry: index,
+                collection,
+                verb,
+                statement,
+                has_stray_key,
+                is_matched_exactly: false,
+                message,
+                spelling,
+            })
         };
         entry.to_write().iter().map(write).collect()
     }
@@ -81,18 +125,23 @@ fn collection<'a>(target: &'a Target, message: &'a Message) -> Result<Cow<'a, st
     name.map_err(|cause| format!("--collection-expression: {cause}"))
 }
 
-fn statement(Settings { mode, fraction, .. }: &Settings, message: &Message) -> Result<(Verb, RawDocumentBuf), String> {
+/// With `may_be_text`, an upsert of the number 7 under the record key `7` also finds the document whose key is `"7"`.
+fn statement<'a>(
+    Settings { mode, fraction, .. }: &'a Settings,
+    message: &'a Message,
+    may_be_text: bool,
+) -> Result<(Verb, RawDocumentBuf, Option<Spelling<'a>>), String> {
     let record = &message.record;
     let Some(payload) = &record.value else {
         let Mode::Upsert { key, .. } = mode else {
             return Err("the record is a tombstone, and only --mode=upsert deletes documents".into());
         };
-        return Ok((Verb::Delete, rawdoc! { "q": tombstone_filter(key, record.key.as_deref())?, "limit": 0 }));
+        return Ok((Verb::Delete, rawdoc! { "q": tombstone_filter(key, record.key.as_deref())?, "limit": 0 }, None));
     };
     let mut document = document::read(payload, *fraction)?;
     let (filter, update) = match mode {
-        Mode::Insert => return Ok((Verb::Insert, document)),
-        Mode::Save if get(&document, ID).is_none() => return Ok((Verb::Insert, document)),
+        Mode::Insert => return Ok((Verb::Insert, document, None)),
+        Mode::Save if get(&document, ID).is_none() => return Ok((Verb::Insert, document, None)),
         Mode::Save => (filter(&[ID], &document)?, replacement(document)),
         Mode::InsertOnce { id_field } => {
             let id = leat_core::id::of(record).ok_or("the record has no leat_id header to store in --id-field")?;
@@ -106,34 +155,47 @@ fn statement(Settings { mode, fraction, .. }: &Settings, message: &Message) -> R
             (filter(&[id_field], &document)?, replace_if(is_new, document))
         }
         Mode::Upsert { key, version } => {
-            let untyped = match (&key[..], record.key.as_deref()) {
-                ([field], Some(record_key)) if get(&document, field).is_none() => {
-                    let readings = plain_text(record_key).map(readings).filter(|all| all.into_iter().count() > 1);
-                    readings.map(|readings| (field, readings))
-                }
-                _ => None,
-            };
-            complete_key(&mut document, key, record.key.as_deref())?;
+            let untyped = UntypedKey::of(key, record.key.as_deref());
+            let is_typed = untyped.as_ref().is_some_and(|untyped| untyped.is_typed_in(&document));
+            let is_from_key = untyped.as_ref().is_some_and(|untyped| get(&document, untyped.field).is_none());
+            keys::complete(&mut document, key, record.key.as_deref())?;
             let condition = version.as_ref().map(|version| is_not_older(version, &document)).transpose()?;
-            match (untyped, condition) {
-                // The document may be there under the number that the record's key spells, and must then keep that.
-                (Some((field, readings)), condition) => {
+            let (filter, update) = match untyped.as_ref().filter(|_| is_from_key || (is_typed && may_be_text)) {
+                Some(UntypedKey { field, readings, .. }) => {
                     let name = field_name(field)?;
-                    let text = RawBson::from(get(&document, field).unwrap_or(RawBsonRef::Null));
-                    let kept = rawdoc! { "$ifNull": [format!("${field}"), { "$literal": text }] };
-                    let new = rawbson!({ "$mergeObjects": [{ "$literal": document }, RawDocumentBuf::from_iter([(name, kept)])] });
-                    let filter = RawDocumentBuf::from_iter([(name, rawdoc! { "$in": readings })]);
-                    (
-                        filter,
-                        rawbson!([{ "$replaceWith": { "$cond": [condition.unwrap_or(true.into()), new, "$$ROOT"] } }]),
-                    )
+                    // The stored type stays if the record names none, or if it is that of `_id`, which cannot change.
+                    let new = match is_from_key || *field == ID {
+                        true => with_stored_value(field, document)?,
+                        false => rawbson!({ "$literal": document }),
+                    };
+                    let filter = RawDocumentBuf::from_iter([(name, rawdoc! { "$in": readings.clone() })]);
+                    (filter, replace_with(condition.unwrap_or(true.into()), new))
                 }
-                (None, Some(condition)) => (filter(key, &document)?, replace_if(condition, document)),
-                (None, None) => (filter(key, &document)?, replacement(document)),
-            }
+                None => match condition {
+                    Some(condition) => (filter(key, &document)?, replace_if(condition, document)),
+                    None => (filter(key, &document)?, replacement(document)),
+                },
+            };
+            let spelling = untyped.filter(|_| is_typed || is_from_key);
+            let spelling = spelling.map(|UntypedKey { text, .. }| Spelling { text, is_typed });
+            return Ok((Verb::Update, upsert(filter, update), spelling));
         }
     };
-    Ok((Verb::Update, rawdoc! { "q": filter, "u": update, "upsert": true }))
+    Ok((Verb::Update, upsert(filter, update), None))
+}
+
+fn upsert(filter: RawDocumentBuf, update: RawBson) -> RawDocumentBuf {
+    rawdoc! { "q": filter, "u": update, "upsert": true }
+}
+
+/// The document, with the value that is stored in this field if there is one.
+fn with_stored_value(field: &str, document: RawDocumentBuf) -> Result<RawBson, String> {
+    let own = RawBson::from(get(&document, field).unwrap_or(RawBsonRef::Null));
+    let kept = RawDocumentBuf::from_iter([(
+        field_name(field)?,
+        rawdoc! { "$ifNull": [format!("${field}"), { "$literal": own }] },
+    )]);
+    Ok(rawbson!({ "$mergeObjects": [{ "$literal": document }, kept] }))
 }
 
 /// In a plain replacement the server would take a field such as `$schema` for an update operator.
@@ -144,7 +206,11 @@ fn replacement(document: RawDocumentBuf) -> RawBson {
 
 /// A condition in the filter would make the upsert add a second document, so it stands in the update.
 fn replace_if(condition: RawBson, document: RawDocumentBuf) -> RawBson {
-    rawbson!([{ "$replaceWith": { "$cond": [condition, { "$literal": document }, "$$ROOT"] } }])
+    replace_with(condition, rawbson!({ "$literal": document }))
+}
+
+fn replace_with(condition: RawBson, expression: RawBson) -> RawBson {
+    rawbson!([{ "$replaceWith": { "$cond": [condition, expression, "$$ROOT"] } }])
 }
 
 /// A stored document with no version counts as the oldest.
@@ -156,87 +222,4 @@ fn is_not_older(field: &str, document: &RawDocumentBuf) -> Result<RawBson, Strin
         }
         _ => Err(format!(r#"the version field {field} needs a number, or a time as {{"$date": "…"}}"#)),
     }
-}
-
-/// Key fields that the payload lacks come from the record's key: its JSON fields by name, the elements of a JSON array
-/// in order, the text of a JSON string, or else all of it as text.
-fn complete_key(document: &mut RawDocumentBuf, key: &[String], record_key: Option<&[u8]>) -> Result<(), String> {
-    let Some(record_key) = record_key else { return Ok(()) };
-    for (index, field) in key.iter().enumerate() {
-        if get(document, field).is_some() {
-            continue;
-        }
-        if let Some(text) = key_string(record_key).or(plain_text(record_key).map(Cow::from)).filter(|_| key.len() == 1)
-        {
-            document.append(field_name(field)?, &*text);
-        } else if let Some(part) = leat_core::json::key_part(record_key, index, key.len())? {
-            let wrapped = document::read(format!(r#"{{"part":{part}}}"#).as_bytes(), Fraction::Refuse)?;
-            document.append(field_name(field)?, get(&wrapped, "part").unwrap_or(RawBsonRef::Null));
-        } else if let Some(value) =
-            document::read(record_key, Fraction::Refuse).ok().as_ref().and_then(|fields| get(fields, field))
-        {
-            document.append(field_name(field)?, value);
-        }
-    }
-    Ok(())
-}
-
-fn tombstone_filter(key: &[String], record_key: Option<&[u8]>) -> Result<RawDocumentBuf, String> {
-    let ([field], Some(text)) = (key, record_key.and_then(plain_text)) else {
-        let mut document = RawDocumentBuf::new();
-        complete_key(&mut document, key, record_key)?;
-        return filter(key, &document);
-    };
-    Ok(RawDocumentBuf::from_iter([(field_name(field)?, rawdoc! { "$in": readings(text) })]))
-}
-
-/// A record's key has no type, so `7` finds the number too, and 24 hex digits an ObjectId.
-fn readings(text: &str) -> RawArrayBuf {
-    let number =
-        leat_core::json::read_value(text).filter(|json| *json == text).and_then(|_| document::number(text).ok());
-    let text = key_string(text.as_bytes()).unwrap_or(text.into());
-    let object_id = ObjectId::parse_str(&*text).ok().map(RawBson::from);
-    [Some((*text).into()), number, object_id].into_iter().flatten().collect()
-}
-
-/// Whether a tombstone with this key would find the document that `upsert` writes.
-fn would_delete(key: &[String], record_key: &[u8], upsert: &RawDocumentBuf) -> bool {
-    let (Ok(deleted), Ok(written)) = (tombstone_filter(key, Some(record_key)), upsert.get_document("q")) else {
-        return false;
-    };
-    deleted.iter().flatten().zip(written.iter().flatten()).all(|((_, deleted), (_, written))| {
-        wanted_values(written).iter().all(|value| wanted_values(deleted).contains(value))
-    })
-}
-
-/// The values of a filter's `$eq` or `$in`.
-fn wanted_values(condition: RawBsonRef<'_>) -> Vec<RawBsonRef<'_>> {
-    match condition.as_document().and_then(|condition| condition.iter().flatten().next()) {
-        Some((_, RawBsonRef::Array(values))) => values.into_iter().flatten().collect(),
-        other => other.map(|(_, value)| value).into_iter().collect(),
-    }
-}
-
-fn plain_text(record_key: &[u8]) -> Option<&str> {
-    str::from_utf8(record_key).ok().filter(|_| leat_core::json::read_object(record_key, &mut Vec::new()).is_err())
-}
-
-/// Under `$eq`, a value is never read as an operator.
-fn filter(key: &[impl AsRef<str>], document: &RawDocumentBuf) -> Result<RawDocumentBuf, String> {
-    let mut filter = RawDocumentBuf::new();
-    for field in key.iter().map(AsRef::as_ref) {
-        let value = match get(document, field) {
-            None | Some(RawBsonRef::Null) => {
-                return Err(format!("neither the payload nor the record's key has a value for the key field {field}"));
-            }
-            Some(RawBsonRef::Array(_)) => return Err(format!("the key field {field} cannot be an array")),
-            Some(value) => value,
-        };
-        filter.append(field_name(field)?, RawDocumentBuf::from_iter([(cstr!("$eq"), value)]));
-    }
-    Ok(filter)
-}
-
-fn get<'d>(document: &'d RawDocumentBuf, field: &str) -> Option<RawBsonRef<'d>> {
-    document.get(field).ok().flatten()
 }

@@ -46,6 +46,7 @@ pub fn declare(options: &Options, processor: NewProcessor, fingerprint: String) 
         rekey_has_state: false,
         has_one_task: false,
         has_windows: false,
+        accumulates: false,
         other: None,
         late_topic: options.given(LATE_TOPIC.name).map(|topic| topic.trim().into()),
         fingerprint,

@@ -17,6 +17,9 @@ pub struct Stateful {
     pub has_one_task: bool,
     /// Whether event time closes its windows. A runner then carries that time across the repartition topic.
     pub has_windows: bool,
+    /// Whether a result is made of all records so far, as a sum is. A record that comes out of order, as a replay does,
+    /// then gives a newer result and never an older one.
+    pub accumulates: bool,
     pub other: Option<OtherInput>,
     /// Takes late records as they were read. Without it they are dead letters.
     pub late_topic: Option<Arc<str>>,

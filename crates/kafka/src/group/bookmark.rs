@@ -46,6 +46,9 @@ pub struct StateMark {
     /// A replay can still correct the windows of this partition's task that close after this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_after: Option<i64>,
+    /// Its results are made of all records so far, so a replay cannot set one back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accumulates: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

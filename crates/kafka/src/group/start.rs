@@ -1,6 +1,6 @@
 //! Where each newly owned partition starts, and the checks that nothing would be skipped there.
 
-use leat_core::app::{Overwrites, Partition};
+use leat_core::app::Partition;
 use leat_core::topic;
 use leat_runtime::{Binding, Guarantee};
 
@@ -68,13 +68,13 @@ pub fn lanes(
                 };
                 let mut bookmark = Bookmark::new(&input.name, &input.id, &dead_letters.name);
                 bookmark.side = *side;
-                let is_table = binding.tables.iter().any(|table| **table == *input.name);
-                bookmark.overwrites = is_table.then(Overwrites::default);
+                bookmark.overwrites = binding.overwrites(&input.name, None);
                 bookmark.stream =
                     binding.stream().filter(|it| *it != topic::stream_of(group).unwrap_or(group)).map(Into::into);
                 bookmark.state = topics.state.as_ref().map(|state| StateMark {
                     changelog_id: Some(state.changelog.id.to_string()),
                     address: address.map(str::to_owned),
+                    accumulates: binding.accumulates,
                     ..former.as_ref().and_then(|former| former.state.clone()).unwrap_or_default()
                 });
                 bookmark.leads = is_transactional && *place == places[0];

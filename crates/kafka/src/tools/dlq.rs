@@ -46,8 +46,6 @@ pub struct Selection {
 pub struct Waiting {
     pub letter: DeadLetter,
     pub failed_at: Option<i64>,
-    /// The app has since committed later records of the same partition.
-    pub is_overtaken: bool,
     /// A reset may have had the app read its record again.
     pub is_before_reset: bool,
     /// It is a late record whose windows are no longer kept, so it cannot be replayed.
@@ -116,9 +114,9 @@ impl Left {
         let Self { group, superseded, .. } = self;
         (*superseded > 0).then(|| {
             format!(
-                "dead letters whose keys have had later records are left waiting: {superseded}. Only a key's latest \
-                 record counts here, so a replay would overwrite newer data. See them with `leat dlq list {group}`. Then \
-                 discard them, or run `leat dlq replay {group} --out-of-order`"
+                "dead letters whose keys may have had later records are left waiting: {superseded}. A replay comes after \
+                 those, so it could overwrite newer data in an upsert, a table or a compacted topic. See them with `leat \
+                 dlq list {group}`. Then discard them, or run `leat dlq replay {group} --out-of-order`"
             )
         })
     }
@@ -193,7 +191,7 @@ impl DeadLetters {
                 false => {}
                 true if is_replay && waiting.is_before_reset && !selection.before_reset => left.before_reset += 1,
                 true if is_replay && waiting.is_expired => left.expired += 1,
-                true if superseded.contains(&waiting.letter) => left.superseded += 1,
+                true if superseded.contains(&waiting.letter, &waiting.kind) => left.superseded += 1,
                 true => {
                     room = room.map(|room| room - 1);
                     return visit(waiting);
@@ -313,12 +311,8 @@ impl DeadLetters {
 
     pub(super) fn waiting(&self, unsettled: Unsettled) -> Waiting {
         let Unsettled { letter, kind, failed_at, marker, is_before_reset } = unsettled;
-        let (is_overtaken, is_expired) = match kind {
-            // A late record is added to its window, and overwrites nothing.
-            Kind::Late { closes_at } => (false, Some(closes_at) <= self.kept_after(&letter)),
-            Kind::Record | Kind::Result => (self.is_overtaken(&letter), false),
-        };
-        Waiting { letter, failed_at, is_overtaken, is_before_reset, is_expired, kind, marker }
+        let is_expired = matches!(kind, Kind::Late { closes_at } if Some(closes_at) <= self.kept_after(&letter));
+        Waiting { letter, failed_at, is_before_reset, is_expired, kind, marker }
     }
 
     pub(super) fn topics(&self) -> BTreeSet<&str> {
@@ -338,12 +332,6 @@ impl DeadLetters {
     fn kept_after(&self, DeadLetter { origin, .. }: &DeadLetter) -> Option<i64> {
         let committed = self.group.offsets.get(&(origin.topic.to_string(), origin.partition))?;
         Bookmark::of(committed).ok()??.state?.kept_after
-    }
-
-    fn is_overtaken(&self, DeadLetter { origin, .. }: &DeadLetter) -> bool {
-        let committed = self.group.offsets.get(&(origin.topic.to_string(), origin.partition));
-        !self.group.inputs.contains_key(&*origin.topic)
-            || committed.is_none_or(|committed| committed.offset > origin.offset + 1)
     }
 }
 

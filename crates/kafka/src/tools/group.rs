@@ -23,6 +23,15 @@ pub struct Group {
 
 impl Group {
     pub fn read(cluster: &Arc<Cluster>, name: &str) -> Result<Self, String> {
+        Self::find(cluster, name)?.ok_or_else(|| {
+            format!(
+                "the group {name} has no offsets, and no stream remembers it. An app's group is <stream>.<label>, as \
+                 `leat check` shows, and has offsets once the app has run"
+            )
+        })
+    }
+
+    pub fn find(cluster: &Arc<Cluster>, name: &str) -> Result<Option<Self>, String> {
         let (offsets, mut inputs) = (cluster.all_offsets(name)?, BTreeMap::new());
         let mut damaged = Vec::new();
         for ((topic, _), committed) in &offsets {
@@ -47,18 +56,17 @@ impl Group {
                 inputs.insert(input.clone(), bookmark);
             }
         }
-        if offsets.is_empty() && inputs.is_empty() {
-            return Err(format!(
-                "the group {name} has no offsets, and no stream remembers it. An app's group is <stream>.<label>, as \
-                 `leat check` shows, and has offsets once the app has run"
-            ));
-        }
-        Ok(Self { name: name.to_owned(), offsets, inputs, journal, contents })
+        let is_known = !offsets.is_empty() || !inputs.is_empty();
+        Ok(is_known.then(|| Self { name: name.to_owned(), offsets, inputs, journal, contents }))
     }
 
     pub fn of_leat(cluster: &Arc<Cluster>, name: &str) -> Result<Self, String> {
         let group = Some(Self::read(cluster, name)?).filter(|group| !group.inputs.is_empty());
         group.ok_or_else(|| format!("the group {name} is not a Leat app's; an app's group is <stream>.<label>"))
+    }
+
+    pub fn output(&self) -> Option<&str> {
+        self.contents.wiring.reader(&self.name)?.place.output.as_deref()
     }
 
     /// Whether an edit of the stream has ended its reading of a topic.

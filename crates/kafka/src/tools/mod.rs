@@ -4,6 +4,7 @@ pub mod dlq;
 pub mod dlq_index;
 mod group;
 pub mod offsets;
+mod overwriting;
 pub mod rewiring;
 mod superseded;
 pub mod survey;

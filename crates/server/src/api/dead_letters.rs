@@ -88,13 +88,10 @@ pub fn settle(server: &Server, call: &Call) -> Result<Response> {
     let ((app, connection), selection) = (app_of(server, call)?, Selection { ids, ..selection(call)? });
 
     let turn = lock(&server.settling).entry(app.group().to_owned()).or_default().clone();
-    let (_turn, mut count, mut overtaken) = (lock(&turn), 0, 0);
-    let left = DeadLetters::of(&connection, app.group())?.settle(&selection, settlement, |waiting| {
-        (count, overtaken) = (count + 1, overtaken + u32::from(waiting.is_overtaken))
-    })?;
+    let (_turn, mut count) = (lock(&turn), 0);
+    let left = DeadLetters::of(&connection, app.group())?.settle(&selection, settlement, |_| count += 1)?;
     ok(json!({
         "count": count,
-        "overtaken": overtaken,
         "left": left.count(),
         "leftBeforeReset": left.before_reset,
         "leftSuperseded": left.superseded,

@@ -1,6 +1,6 @@
 //! Inserts, upserts and deletes, and the options that choose between them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 
@@ -75,6 +75,29 @@ async fn a_key_that_spells_a_number_updates_that_numbers_document_and_its_tombst
             []
         );
         assert_eq!(db.count("c").await, 0);
+    }
+}
+
+#[tokio::test]
+async fn records_with_one_key_make_one_document_whether_or_not_their_payloads_have_it() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for field in ["_id", "id"] {
+        let db = Db::new().await;
+        let mut sink = db.sink(&format!("mode=upsert key-fields={field}")).await;
+        let mut latest = BTreeMap::new();
+        for round in 0..40 {
+            let record = |n: i32| {
+                let key = random.u8(..30);
+                latest.insert(key, n);
+                let own_key = if random.bool() { format!(r#""{field}":{key},"#) } else { String::new() };
+                keyed(&key.to_string(), Some(&format!(r#"{{{own_key}"n":{n}}}"#)))
+            };
+            assert_eq!(sink.feed((3 * round..3 * round + 3).map(record)).await, []);
+        }
+        let stored = db.documents("c").await;
+        assert_eq!(stored.len(), latest.len());
+        let numbers: BTreeSet<_> = stored.iter().map(|document| document.get_i32("n").unwrap()).collect();
+        assert_eq!(numbers, latest.into_values().collect());
     }
 }
 

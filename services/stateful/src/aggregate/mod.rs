@@ -119,6 +119,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
     Ok(App::Stateful(Box::new(Stateful {
         rekey_has_state: is_table,
         has_windows: window.is_some(),
+        accumulates: true,
         rekey: by.map(|by| {
             if is_table { clones_of(RegroupRows { by, aggregation, time }) } else { clones_of(Regroup { by, time }) }
         }),

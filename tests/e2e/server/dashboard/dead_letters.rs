@@ -114,7 +114,7 @@ fn a_replay_explains_the_letters_that_it_leaves_and_takes_those_from_before_a_re
     server.kafka.write_events(&rows, [("k", 1_750_000_000_000, "old"), ("k", 1_750_000_000_001, "2")]);
     server.stream(&["create", "NAME-rows", &format!(":NAME.rows > transform {FAILING} | table"), "--deploy"]);
     browser.open(&page(&server, "streams/NAME-rows/dead-letters"));
-    for outcome in ["would overwrite newer data", "Replayed 1 dead letter"] {
+    for outcome in ["could overwrite newer data", "Replayed 1 dead letter"] {
         browser.until_shown("1–1 of 1");
         browser.click_at("//*[@id='select-page']");
         browser.click("Replay");

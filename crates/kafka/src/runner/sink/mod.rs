@@ -40,7 +40,9 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
         return Ok(());
     }
     reader::run(app, Some(&sink), |tenure| {
-        tenure.lanes.iter_mut().for_each(|lane| lane.bookmark.overwrites.clone_from(&sink.overwrites));
+        for bookmark in tenure.lanes.iter_mut().map(|lane| &mut lane.bookmark) {
+            bookmark.overwrites = app.binding.overwrites(&bookmark.input, sink.overwrites.as_ref());
+        }
         let stores_offsets = sink.may_store && claim::claim(tenure, &sink, false)?;
         let mut feeder = Feeder {
             // Only replies go on to other apps, which may have windows.
