@@ -201,7 +201,9 @@ export function editorPage({ draw, signal, isStale }, existing) {
         h("aside.card.reference", { "aria-label": "Help" }, known && help(...known)),
       ),
       outcome && graph(outcome.name, outcome.apps),
+      // After someone else's change, these are the differences from a release that is gone.
       isDeployed &&
+        !isOvertaken() &&
         !!outcome?.changes.length &&
         h("div.card.stack.release", h("h2", "What the update does"), differences(outcome.changes)),
       samplesPanel(draft, changed, tried, outcome?.apps ?? []),

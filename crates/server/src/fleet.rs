@@ -176,7 +176,10 @@ impl Fleet {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let answer = request.call().and_then(|mut it| Ok((it.status().as_u16(), it.body_mut().read_to_string()?)));
-        answer.map_err(|error| format!("its admin port does not answer: {error}"))
+        answer.map_err(|error| match error {
+            ureq::Error::Timeout(_) => "its admin port does not answer in time; it may be frozen or overloaded".into(),
+            error => format!("its admin port does not answer: {error}"),
+        })
     }
 
     /// Why one of Leat's own apps is not ready.

@@ -44,6 +44,7 @@ fn two_editors_conflict_and_each_edits_what_is_in_effect() {
     browser.turn_to(&first);
     browser.until_shown("has been changed since you began this draft");
     assert!(!browser.is_enabled("Update") && browser.text().contains(&stream("payload+'2'")));
+    assert!(!browser.text().contains("What the update does"));
     browser.click("Keep my draft");
     browser.until_shown("− expression = payload+'2'");
     browser.click("Update");
