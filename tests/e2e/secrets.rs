@@ -82,6 +82,7 @@ impl Planter {
                 true,
             ),
             (format!("{http} --signature=standard-webhooks --signature-secrets={}! | log", secret("signature")), true),
+            (format!("{http} | transform --expression=\"'a://me:{}@h' +\" | log", secret("expression")), true),
             (format!("{http} --basic-auth={} | log", secret("colon")), true),
         ];
         let (unquoted, long) = (self.placeholder("unquoted"), self.placeholder(&"long".repeat(60)));

@@ -54,6 +54,7 @@ impl Diagnostic {
             }
             concealed.text.replace_range(range, &shown);
         }
+        concealed.text = secret::mask_urls_in_place(&concealed.text);
         concealed
     }
 
@@ -108,6 +109,12 @@ mod tests {
         let shown = |span| Diagnostic::new("no `www`", &format!("'{value}' + x"), span).to_string();
         assert_eq!(shown(309..310), "no `www`\n  '${T}' + x\n           ^");
         assert!(shown(5..305).starts_with("the value of ${T} does not fit here\n  '${T}' + x\n   ^^^^\n"));
+    }
+
+    #[test]
+    fn the_secret_of_a_url_is_not_shown() {
+        let diagnostic = Diagnostic::new("no", "'a://u:pw@h' + x", 15..16);
+        assert_eq!(diagnostic.to_string(), "no\n  'a://u:**@h' + x\n                 ^");
     }
 
     #[test]

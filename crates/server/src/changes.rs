@@ -50,7 +50,9 @@ pub fn between(catalog: &Catalog, old: &[App], new: &[App]) -> Vec<Change> {
         let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let settings = names.into_iter().filter(|name| before.get(*name) != after.get(*name)).map(|name| {
             let shown = |value: &String| secrets::shown(catalog, name, value);
-            Setting { name: name.clone(), from: before.get(name).map(shown), to: after.get(name).map(shown) }
+            let (from, to) = (before.get(name).map(shown), after.get(name).map(shown));
+            let to = if from == to { to.map(|masked| masked + " (with another secret)") } else { to };
+            Setting { name: name.clone(), from, to }
         });
         Some(Change { label: new.or(old)?.label.clone(), effect, settings: settings.collect() })
     };

@@ -26,7 +26,8 @@ impl Report {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.place.is_empty() { f.write_str(&self.message) } else { write!(f, "{}: {}", self.place, self.message) }
+        let message = leat_core::secret::mask_urls(&self.message);
+        if self.place.is_empty() { f.write_str(&message) } else { write!(f, "{}: {message}", self.place) }
     }
 }
 

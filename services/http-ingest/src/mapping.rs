@@ -167,7 +167,7 @@ impl Mapping {
         let host = host.or_else(|| head.headers.get(HOST)?.to_str().ok()).unwrap_or_default();
         let is_masked = self.credentials_in_url == Credentials::Masked;
         let query =
-            head.uri.query().map(|it| if is_masked { self.secret_parameters.mask_listed(it) } else { it.into() });
+            head.uri.query().map(|it| if is_masked { self.secret_parameters.mask_for_header(it) } else { it.into() });
         let (separator, query) = query.as_deref().map_or(("", ""), |query| ("?", query));
         let url = [self.scheme, "://", host, head.uri.path(), separator, query].concat();
         if is_masked && may_hold_credential(url.as_bytes()) { mask_urls(&url) } else { url }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Once;
 
 use leat_core::options::{OptionError, Options};
-use leat_core::secret::{MASK, SECRET_WORDS, is_secret_name, is_secret_parameter};
+use leat_core::secret::{MASK, SECRET_WORDS, is_secret_name, is_secret_parameter, url_secrets};
 use percent_encoding::percent_decode_str;
 
 use crate::options::SECRET_PARAMETERS;
@@ -23,19 +23,25 @@ impl SecretParameters {
         Ok(Self { listed, warning: Once::new() })
     }
 
-    /// For a URL in a header, whose other credentials are then masked by their names.
-    pub fn mask_listed<'q>(&self, query: &'q str) -> Cow<'q, str> {
-        match &self.listed {
-            Some(listed) => mask(query, |name, _| listed.iter().any(|it| it.eq_ignore_ascii_case(name))).into(),
-            None => query.into(),
+    /// For the URL in a header, whose other credentials are then masked by their names. A parameter may also be a whole
+    /// escaped URL, with a credential of its own.
+    pub fn mask_for_header<'q>(&self, query: &'q str) -> Cow<'q, str> {
+        if self.listed.is_none() && !query.contains('%') {
+            return query.into();
         }
+        let has_secret = |value: &str| !url_secrets(&percent_decode_str(value).decode_utf8_lossy()).is_empty();
+        mask(query, |name, value| self.is_listed(name) || has_secret(value)).into()
+    }
+
+    fn is_listed(&self, name: &str) -> bool {
+        self.listed.iter().flatten().any(|listed| listed.eq_ignore_ascii_case(name))
     }
 
     /// A mask in place of data would lose it, and could give two records one key. So a parameter that may be either
     /// refuses the request.
     pub fn mask_for_payload<'q>(&self, query: &'q str) -> Result<Cow<'q, str>, Refusal> {
         if self.listed.is_some() {
-            return Ok(self.mask_listed(query));
+            return Ok(mask(query, |name, _| self.is_listed(name)).into());
         }
         let (mut certain, mut doubtful) = (None, None);
         let masked = mask(query, |name, value| {

@@ -42,8 +42,8 @@ pub fn conceal(text: &str) -> Cow<'_, str> {
     replace_ranges(text, concealed_in(text))
 }
 
-/// For a whole message, which may also have the names of topics and groups in it.
-pub fn conceal_in_message(message: &str) -> Cow<'_, str> {
+/// For a whole message, which may also have the names of topics and groups in it. The secrets of its URLs go too.
+pub fn conceal_in_message(message: &str) -> String {
     let mut found = concealed_in(message);
     if !found.is_empty() {
         let names = PUBLIC_NAMES.read().unwrap_or_else(PoisonError::into_inner);
@@ -51,7 +51,7 @@ pub fn conceal_in_message(message: &str) -> Cow<'_, str> {
             found.retain(|(range, _)| range.start < start || range.end > start + name.len());
         }
     }
-    replace_ranges(message, found)
+    mask_urls(&replace_ranges(message, found))
 }
 
 /// The start of a text, for a message to quote. Its secrets are hidden first, as half of one could no longer be found.

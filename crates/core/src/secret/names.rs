@@ -36,14 +36,15 @@ pub fn is_credential(name: &str) -> bool {
         || ["auth", "jwt", "assertion", "subscriptionkey", "functionskey"].iter().any(|end| letters.ends_with(end))
 }
 
-/// In a URL a signature is a credential too: whoever has the signed URL may use it. `key` and `code` are as often data
-/// as credentials, which their length tells apart.
+/// In a URL a signature is a credential too: whoever has the signed URL may use it. `key`, `code` and `pass` are as
+/// often data as credentials, which their length tells apart.
 pub fn is_secret_parameter(name: &str, value: &str) -> bool {
     let letters = letters(name);
     is_credential(name)
         || letters == "sig"
         || letters.ends_with("signature")
         || (["key", "code"].contains(&&*letters) && value.len() >= 16)
+        || (letters == "pass" && value.len() >= 6)
 }
 
 fn letters(name: &str) -> String {

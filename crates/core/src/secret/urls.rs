@@ -7,9 +7,17 @@ use super::names::is_secret_parameter;
 use super::ranges::{merge, replace_ranges};
 use crate::placeholder;
 
-/// Leaves the rest of each URL as it is, so that its host and database can still be read.
+/// Leaves the rest of each URL as it is, so that its host and database can still be read. Stars stay as many as they
+/// are, since a message may point at a place after them.
 pub fn mask_urls(text: &str) -> String {
-    replace_ranges(text, url_secrets(text).into_iter().map(|secret| (secret, MASK))).into_owned()
+    let secrets = url_secrets(text).into_iter().filter(|secret| text[secret.clone()].bytes().any(|byte| byte != b'*'));
+    replace_ranges(text, secrets.map(|secret| (secret, MASK))).into_owned()
+}
+
+/// Every byte of a secret becomes `*`, so that spans of the text keep their place.
+pub fn mask_urls_in_place(text: &str) -> String {
+    replace_ranges(text, url_secrets(text).into_iter().map(|secret| (secret.clone(), "*".repeat(secret.len()))))
+        .into_owned()
 }
 
 /// Byte ranges, in order and apart. One that is empty, or only names a variable, is no secret.
@@ -51,7 +59,7 @@ fn parameters<'t>(text: &'t str) -> impl Iterator<Item = Range<usize>> {
     let mut masked_to = 0;
     text.match_indices(['?', '&', ';']).filter_map(move |(separator, _)| {
         let rest = text.get(separator + 1..).filter(|_| separator >= masked_to)?;
-        let name = rest.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next()?;
+        let name = rest.split(|c: char| !c.is_ascii_alphanumeric() && !"_-.%[]".contains(c)).next()?;
         // `a&&token==b` is an expression.
         let value = rest[name.len()..].strip_prefix('=').filter(|value| !value.starts_with('='))?;
         // No more of the value is looked at than its name needs, so that the search stays linear.
@@ -81,6 +89,8 @@ mod tests {
             ("http://h/?n=1&access_token=", "a?b;token=c", "&m=2"),
             ("https://h/f?X-Amz-Signature=", "0f", " failed"),
             ("https://h/?key=7&code=", "0123456789abcdef", "&author=me"),
+            ("https://h/?user%5Bpassword%5D=", "x", "&user[name]=me"),
+            ("https://h/?pass=", "hunter2", "&pass=true"),
             ("https://h/?jwt=", "a.b.c", ""),
             ("sqlserver://h;Password=", "é", ""),
         ] {

@@ -50,7 +50,8 @@ pub fn restore(catalog: &Catalog, mut recipe: Recipe, stored: &Recipe) -> Result
     }
     for (name, steps) in &mut recipe.functions {
         let option = format!("{FUNCTION}{name}");
-        put_back(catalog, (&format!("the function {name}"), &option), steps, [stored.functions.get(name), None])?;
+        let renamed = stored.functions.values().find(|stored| mask_urls(stored) == *steps);
+        put_back(catalog, (&format!("the function {name}"), &option), steps, [stored.functions.get(name), renamed])?;
     }
     if restored == known {
         recipe.definition.clone_from(&stored.definition);

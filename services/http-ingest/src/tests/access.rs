@@ -69,11 +69,13 @@ async fn a_credential_in_a_url_or_header_is_masked_unless_that_header_is_named()
     ];
     let post = async |mapped| {
         let app = start(&[("mapped-request-headers", mapped)]).await;
-        send(app.address, request("POST", "/?a=1&token=hunter2", &sent, "x")).await.accepted();
+        send(app.address, request("POST", "/?a=1&token=hunter2&to=a%3A%2F%2Fme%3Ahunter2%40h", &sent, "x"))
+            .await
+            .accepted();
         app.record()
     };
     let record = post("HTTP_REQUEST_HEADERS,X-*").await;
-    assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?a=1&token=******"));
+    assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?a=1&token=******&to=******"));
     assert_eq!(header(&record, "Referer"), Some("https://ana:******@shop.test/?access_token=******&page=2"));
     assert_eq!(header(&record, "x-api-key"), Some("******"));
     assert_eq!(header(&record, "x-original-uri"), Some(r#"["/a?sig=******","/b"]"#));
@@ -81,7 +83,10 @@ async fn a_credential_in_a_url_or_header_is_masked_unless_that_header_is_named()
     assert!(record.headers.iter().all(|header| !String::from_utf8_lossy(header.value.unwrap()).contains("hunter2")));
 
     let record = post("Referer,HTTP_REQUEST_HEADERS,X-Api-Key,http_requestUrl").await;
-    assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?a=1&token=hunter2"));
+    assert_eq!(
+        header(&record, "http_requestUrl"),
+        Some("http://leat.test/?a=1&token=hunter2&to=a%3A%2F%2Fme%3Ahunter2%40h")
+    );
     assert_eq!((header(&record, "Referer"), header(&record, "X-Api-Key")), (Some(sent[0].1), Some("hunter2")));
 }
 
