@@ -1,6 +1,6 @@
 //! Gets a collection ready for its first write.
 
-use mongodb::bson::{Document, doc, rawdoc};
+use mongodb::bson::{Bson, Document, RawBson, doc, rawdoc};
 
 use crate::ledger;
 use crate::options::Mode;
@@ -64,9 +64,10 @@ pub async fn has_collation(server: &mut Server, name: &str) -> Result<bool, Fail
     }
 }
 
-/// Whether a document has one of these texts in the field. A user who may not read cannot rule that out.
-pub async fn may_have_any(server: &mut Server, name: &str, field: &str, texts: Vec<&str>) -> Result<bool, Failure> {
-    let find = doc! { "find": name, "filter": { field: { "$in": texts } }, "projection": { "_id": 1 }, "limit": 1 };
+/// Whether a document has one of these values in the field. A user who may not read cannot rule that out.
+pub async fn may_have_any(server: &mut Server, name: &str, field: &str, values: Vec<RawBson>) -> Result<bool, Failure> {
+    let values: Vec<_> = values.into_iter().filter_map(|value| Bson::try_from(value).ok()).collect();
+    let find = doc! { "find": name, "filter": { field: { "$in": values } }, "projection": { "_id": 1 }, "limit": 1 };
     match server.read(find).await {
         Ok(found) => Ok(!found.is_empty()),
         Err(Failure::Setup(_)) => Ok(true),

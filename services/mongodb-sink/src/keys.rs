@@ -33,21 +33,36 @@ pub fn complete(document: &mut RawDocumentBuf, key: &[String], record_key: Optio
 /// A record's key that spells a number or an ObjectId as well as text, so that its document may be stored under either.
 pub struct UntypedKey<'a> {
     pub field: &'a str,
-    pub text: &'a str,
-    pub readings: RawArrayBuf,
+    pub readings: Vec<RawBson>,
+    /// Which of them the payload has. With none, a new document gets the text.
+    pub own: Option<usize>,
 }
 
 impl<'a> UntypedKey<'a> {
-    pub fn of(key: &'a [String], record_key: Option<&'a [u8]>) -> Option<Self> {
+    /// `None` also if the payload has quite another key.
+    pub fn of(key: &'a [String], record_key: Option<&[u8]>, payload: &RawDocumentBuf) -> Option<Self> {
         let ([field], Some(text)) = (key, record_key.and_then(plain_text)) else { return None };
-        Some(Self { field, text, readings: readings(text) }).filter(|key| key.readings.into_iter().count() > 1)
+        let readings = Some(readings(text)).filter(|readings| readings.len() > 1)?;
+        let own = match get(payload, field) {
+            Some(value) => Some(readings.iter().position(|reading| is_same(reading.as_raw_bson_ref(), value))?),
+            None => None,
+        };
+        Some(Self { field, readings, own })
     }
 
-    /// Whether the document has this very key, as the number or the ObjectId.
-    pub fn is_typed_in(&self, document: &RawDocumentBuf) -> bool {
-        let value = get(document, self.field).filter(|value| value.as_str().is_none());
-        self.readings.into_iter().flatten().any(|reading| Some(reading) == value)
+    pub fn other_readings(&self) -> impl Iterator<Item = &RawBson> {
+        self.readings.iter().enumerate().filter(|(index, _)| Some(*index) != self.own).map(|(_, reading)| reading)
     }
+}
+
+/// To the server, `7` and `7.0` are one key.
+fn is_same(left: RawBsonRef<'_>, right: RawBsonRef<'_>) -> bool {
+    let number = |value: RawBsonRef<'_>| match value {
+        RawBsonRef::Int32(whole) => Some(f64::from(whole)),
+        RawBsonRef::Int64(whole) if whole.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => Some(whole as f64),
+        other => other.as_f64(),
+    };
+    left == right || number(left).is_some_and(|left| Some(left) == number(right))
 }
 
 pub fn tombstone_filter(key: &[String], record_key: Option<&[u8]>) -> Result<RawDocumentBuf, String> {
@@ -56,11 +71,11 @@ pub fn tombstone_filter(key: &[String], record_key: Option<&[u8]>) -> Result<Raw
         complete(&mut document, key, record_key)?;
         return filter(key, &document);
     };
-    Ok(RawDocumentBuf::from_iter([(field_name(field)?, rawdoc! { "$in": readings(text) })]))
+    Ok(RawDocumentBuf::from_iter([(field_name(field)?, rawdoc! { "$in": RawArrayBuf::from_iter(readings(text)) })]))
 }
 
 /// A record's key has no type, so `7` finds the number too, and 24 hex digits an ObjectId.
-fn readings(text: &str) -> RawArrayBuf {
+fn readings(text: &str) -> Vec<RawBson> {
     let number = json::read_value(text).filter(|json| *json == text).and_then(|_| document::number(text).ok());
     let text = key_string(text.as_bytes()).unwrap_or(text.into());
     let object_id = ObjectId::parse_str(&*text).ok().map(RawBson::from);
@@ -73,7 +88,9 @@ pub fn would_delete(key: &[String], record_key: &[u8], upsert: &RawDocumentBuf) 
         return false;
     };
     deleted.iter().flatten().zip(written.iter().flatten()).all(|((_, deleted), (_, written))| {
-        wanted_values(written).iter().all(|value| wanted_values(deleted).contains(value))
+        wanted_values(written)
+            .iter()
+            .all(|value| wanted_values(deleted).iter().any(|deleted| is_same(*deleted, *value)))
     })
 }
 

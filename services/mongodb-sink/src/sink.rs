@@ -13,7 +13,7 @@ use crate::delivery::Delivery;
 use crate::document::ID;
 use crate::options::{Mode, Settings, Target};
 use crate::server::{DUPLICATE_KEY, Failure, Server, Verb};
-use crate::writes::{Write, find_keys_stored_as_text};
+use crate::writes::{Write, find_keys_of_other_types};
 use crate::{collections, ledger};
 
 /// Past this many, the names of prepared collections are forgotten, and each is looked at again.
@@ -138,7 +138,7 @@ impl MongoSink {
                 Err(reason) => drop(rejected.insert(index, Rejection::new(reason))),
             }
         }
-        find_keys_stored_as_text(server, &self.settings, &mut writes).await?;
+        find_keys_of_other_types(server, &self.settings, &mut writes).await?;
         if self.prepared.len() > MAX_PREPARED {
             self.prepared.clear();
         }

@@ -25,37 +25,29 @@ pub struct Write<'a> {
     pub has_stray_key: bool,
     pub is_matched_exactly: bool,
     message: &'a Message,
-    spelling: Option<Spelling<'a>>,
+    untyped: Option<UntypedKey<'a>>,
 }
 
-/// The [`UntypedKey`] of an upsert, and whether the payload gives it a type. If not, a new document gets the text.
-#[derive(Clone, Copy)]
-struct Spelling<'a> {
-    text: &'a str,
-    is_typed: bool,
-}
-
-/// A record with the key `7` and no key field is stored under `"7"`. When a later one with that key has the number in
-/// its payload, it must replace that document and not add a second. A filter for both types is slower, and a sharded
-/// collection may refuse it, so it is used only where one of the batch's keys is there as text.
-pub async fn find_keys_stored_as_text<'a>(
+/// Records with the key `7` may have the number in their payloads, the text, or neither. All must replace one document.
+/// A filter for both types is slower, and a sharded collection may refuse it. So a record that has a type gets one only
+/// if a key of its batch is there under another.
+pub async fn find_keys_of_other_types<'a>(
     server: &mut Server,
     settings: &'a Settings,
     writes: &mut [Write<'a>],
 ) -> Result<(), Failure> {
-    let Mode::Upsert { key, .. } = &settings.mode else { return Ok(()) };
     let mut by_collection = BTreeMap::<_, Vec<_>>::new();
-    for write in writes.iter_mut().filter(|write| write.spelling.is_some()) {
+    for write in writes.iter_mut().filter(|write| write.untyped.is_some()) {
         by_collection.entry(write.collection.clone()).or_default().push(write);
     }
     for (collection, writes) in by_collection {
-        let (typed, untyped): (Vec<_>, Vec<_>) = writes.iter().filter_map(|it| it.spelling).partition(|it| it.is_typed);
-        let texts = typed.iter().map(|spelling| spelling.text).collect();
-        if typed.is_empty() || untyped.is_empty() && !may_have_any(server, &collection, &key[0], texts).await? {
-            continue;
-        }
-        for write in writes {
-            write.statement = statement(settings, write.message, true).map_err(Failure::Setup)?.1;
+        let keys: Vec<_> = writes.iter().filter_map(|write| write.untyped.as_ref()).collect();
+        let is_mixed = keys.iter().any(|key| key.own != keys[0].own);
+        let others = keys.iter().flat_map(|key| key.other_readings()).cloned().collect();
+        if is_mixed || keys[0].own.is_some() && may_have_any(server, &collection, keys[0].field, others).await? {
+            for write in writes {
+                write.statement = statement(settings, write.message, true).map_err(Failure::Setup)?.1;
+            }
         }
     }
     Ok(())
@@ -65,7 +57,7 @@ impl<'a> Write<'a> {
     /// The writes of all of an entry's messages, or why one of them has none.
     pub fn all_of(settings: &'a Settings, index: usize, entry: &'a Entry) -> Result<Vec<Self>, String> {
         let write = |message: &'a Message| {
-            let (verb, statement, spelling) = statement(settings, message, false)?;
+            let (verb, statement, untyped) = statement(settings, message, false)?;
             if statement.as_bytes().len() > MAX_STATEMENT_BYTES {
                 return Err("the document is larger than MongoDB's 16 MiB".into());
             }
@@ -84,7 +76,7 @@ impl<'a> Write<'a> {
                 has_stray_key,
                 is_matched_exactly: false,
                 message,
-                spelling,
+                untyped,
             })
         };
         entry.to_write().iter().map(write).collect()
@@ -125,12 +117,12 @@ fn collection<'a>(target: &'a Target, message: &'a Message) -> Result<Cow<'a, st
     name.map_err(|cause| format!("--collection-expression: {cause}"))
 }
 
-/// With `may_be_text`, an upsert of the number 7 under the record key `7` also finds the document whose key is `"7"`.
+/// With `finds_any_type`, an upsert of the number 7 under the record key `7` also finds the document whose key is `"7"`.
 fn statement<'a>(
     Settings { mode, fraction, .. }: &'a Settings,
     message: &'a Message,
-    may_be_text: bool,
-) -> Result<(Verb, RawDocumentBuf, Option<Spelling<'a>>), String> {
+    finds_any_type: bool,
+) -> Result<(Verb, RawDocumentBuf, Option<UntypedKey<'a>>), String> {
     let record = &message.record;
     let Some(payload) = &record.value else {
         let Mode::Upsert { key, .. } = mode else {
@@ -155,20 +147,21 @@ fn statement<'a>(
             (filter(&[id_field], &document)?, replace_if(is_new, document))
         }
         Mode::Upsert { key, version } => {
-            let untyped = UntypedKey::of(key, record.key.as_deref());
-            let is_typed = untyped.as_ref().is_some_and(|untyped| untyped.is_typed_in(&document));
-            let is_from_key = untyped.as_ref().is_some_and(|untyped| get(&document, untyped.field).is_none());
+            let untyped = UntypedKey::of(key, record.key.as_deref(), &document);
             keys::complete(&mut document, key, record.key.as_deref())?;
             let condition = version.as_ref().map(|version| is_not_older(version, &document)).transpose()?;
-            let (filter, update) = match untyped.as_ref().filter(|_| is_from_key || (is_typed && may_be_text)) {
-                Some(UntypedKey { field, readings, .. }) => {
+            let (filter, update) = match untyped.as_ref().filter(|untyped| untyped.own.is_none() || finds_any_type) {
+                Some(UntypedKey { field, readings, own }) => {
                     let name = field_name(field)?;
                     // The stored type stays if the record names none, or if it is that of `_id`, which cannot change.
-                    let new = match is_from_key || *field == ID {
+                    let new = match own.is_none() || *field == ID {
                         true => with_stored_value(field, document)?,
                         false => rawbson!({ "$literal": document }),
                     };
-                    let filter = RawDocumentBuf::from_iter([(name, rawdoc! { "$in": readings.clone() })]);
+                    let filter = RawDocumentBuf::from_iter([(
+                        name,
+                        rawdoc! { "$in": RawArrayBuf::from_iter(readings.iter().cloned()) },
+                    )]);
                     (filter, replace_with(condition.unwrap_or(true.into()), new))
                 }
                 None => match condition {
@@ -176,9 +169,7 @@ fn statement<'a>(
                     None => (filter(key, &document)?, replacement(document)),
                 },
             };
-            let spelling = untyped.filter(|_| is_typed || is_from_key);
-            let spelling = spelling.map(|UntypedKey { text, .. }| Spelling { text, is_typed });
-            return Ok((Verb::Update, upsert(filter, update), spelling));
+            return Ok((Verb::Update, upsert(filter, update), untyped));
         }
     };
     Ok((Verb::Update, upsert(filter, update), None))

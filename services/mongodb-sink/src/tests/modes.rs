@@ -89,10 +89,13 @@ async fn records_with_one_key_make_one_document_whether_or_not_their_payloads_ha
             let record = |n: i32| {
                 let key = random.u8(..30);
                 latest.insert(key, n);
-                let own_key = if random.bool() { format!(r#""{field}":{key},"#) } else { String::new() };
+                let own_key = random
+                    .choice([format!("{key}"), format!("{key}.0"), format!(r#""{key}""#)])
+                    .filter(|_| random.u8(..4) > 0);
+                let own_key = own_key.map(|value| format!(r#""{field}":{value},"#)).unwrap_or_default();
                 keyed(&key.to_string(), Some(&format!(r#"{{{own_key}"n":{n}}}"#)))
             };
-            assert_eq!(sink.feed((3 * round..3 * round + 3).map(record)).await, []);
+            assert_eq!(sink.feed((3 * round..=3 * round + round % 3).map(record)).await, []);
         }
         let stored = db.documents("c").await;
         assert_eq!(stored.len(), latest.len());
