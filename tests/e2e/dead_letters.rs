@@ -162,8 +162,8 @@ fn a_replay_does_not_set_a_row_back_or_bring_back_one_that_was_deleted() {
     stream.stop();
     database.run("ALTER TABLE t DROP CONSTRAINT small");
     let _stream = run("true");
-    replay(&sink, &[], 1).assert_logged("have had later records are left waiting: 3");
-    replay(&filter, &[], 1).assert_logged("have had later records are left waiting: 1");
+    replay(&sink, &[], 1).assert_logged("could overwrite newer data are left waiting: 3");
+    replay(&filter, &[], 1).assert_logged("could overwrite newer data are left waiting: 1");
     database.until_rows("SELECT * FROM t ORDER BY id", &["a|1", "b|13", "d|2", "e|0", "f|3", "g|16"]);
 }
 
@@ -203,6 +203,36 @@ fn a_replay_leaves_every_overtaken_letter_if_keys_change_on_the_way() {
     let (replay, ..) = replay_before_another_streams_upsert(transform, "order");
     replay.assert_logged("replayed 0 dead letters");
     replay.assert_logged("are left waiting: 2");
+}
+
+#[test]
+fn a_replay_to_a_stopped_app_does_not_overwrite_a_record_that_comes_after_it() {
+    // With one partition, and in a sink, records are taken as they are fetched. Otherwise they are merged by time.
+    for (partitions, label) in [(1, "jdbc"), (1, "filter"), (3, "filter")] {
+        let (kafka, name) = (Kafka::shared(), unique("s"));
+        let (input, database) = (format!("{name}-in"), table("id text PRIMARY KEY, n int CONSTRAINT c CHECK (n > 0)"));
+        kafka.create(&input, partitions, &[]);
+        let run = |expression: &str| {
+            let filter = if label == "filter" { format!("filter --expression={expression} |") } else { String::new() };
+            let definition = format!(":{input} > {filter} jdbc --mode=upsert --table-name=t --url={}", database.url);
+            Process::ready(&mut kafka.leat(&["run", &definition, "--name", &name]))
+        };
+        let (group, keys) = (format!("{name}.{label}"), ["a", "b", "c", "d", "e", "f"]);
+        let mut stream = run("1/payload.n!=9");
+        keys.iter().for_each(|key| kafka.write_keyed(&input, key, Some(r#"{"n":0}"#)));
+        kafka.until_caught_up(&group, &input);
+        stream.stop();
+        database.run("ALTER TABLE t DROP CONSTRAINT c");
+        Process::finish(&mut kafka.leat(&["dlq", "replay", &group]), 0).assert_logged("replayed 6");
+        keys.iter().for_each(|key| kafka.write_keyed(&input, key, Some(r#"{"n":1}"#)));
+
+        let _stream = run("true");
+        [input.clone(), format!("retry.{input}.{group}")].iter().for_each(|topic| kafka.until_caught_up(&group, topic));
+        if label == "filter" {
+            kafka.until_caught_up(&format!("{name}.jdbc"), &group);
+        }
+        database.until_rows("SELECT n, count(*) FROM t GROUP BY n", &["1|6"]);
+    }
 }
 
 #[test]

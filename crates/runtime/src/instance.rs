@@ -155,9 +155,7 @@ impl Binding {
         let is_by_key = self.routes || self.tables.iter().any(|table| table == input);
         match of_sink {
             // Functions come between the topic and the sink, and may give a record the key of any row.
-            Some(of_sink) if self.has_functions => {
-                Some(Overwrites { fields: Vec::new(), ignores_record_key: true, ..*of_sink })
-            }
+            Some(of_sink) if self.has_functions => Some(Overwrites::with_unknown_key(of_sink.has_version)),
             _ => of_sink.cloned().or(is_by_key.then(Overwrites::default)),
         }
     }

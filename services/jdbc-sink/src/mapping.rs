@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use leat_core::did_you_mean;
 use leat_core::json::loose;
 
-use crate::columns::Source;
+use crate::columns::{Source, is_field};
 use crate::database::{Dialect, Failure, NewType};
 use crate::options::Settings;
 use crate::table::Table;
@@ -100,11 +100,14 @@ impl Mapping {
         Failure::of_row("23000", cause)
     }
 
-    /// The JSON fields that fill the key. For a column that an expression fills, its own name is the best guess.
-    pub fn key_fields(&self) -> Vec<String> {
+    /// The JSON fields that fill the key, unless an expression has a part in it.
+    pub fn key_fields(&self) -> Option<Vec<String>> {
         let field = |&column: &usize| match self.named.iter().find(|(named, _)| *named == column) {
-            Some((_, Source::Field(field))) => field.clone(),
-            _ => self.table.columns[column].name.clone(),
+            Some((_, Source::Field(field))) => Some(field.clone()),
+            Some((_, Source::Expression(expression))) => {
+                expression.source().strip_prefix("payload.").filter(|field| is_field(field)).map(str::to_owned)
+            }
+            _ => Some(self.table.columns[column].name.clone()),
         };
         self.key.iter().map(field).collect()
     }

@@ -68,8 +68,11 @@ impl Sink for JdbcSink {
 
     fn overwrites(&self) -> Option<Overwrites> {
         let (mapping, _) = self.mapping.as_ref().filter(|_| self.settings.upserts)?;
-        let fields = if mapping.table.exists() { mapping.key_fields() } else { self.settings.key_columns.clone() };
-        Some(Overwrites { fields, ignores_record_key: false, has_version: self.settings.version_column.is_some() })
+        let (settings, has_version) = (&self.settings, self.settings.version_column.is_some());
+        Some(match if mapping.table.exists() { mapping.key_fields() } else { Some(settings.key_columns.clone()) } {
+            Some(fields) => Overwrites { fields, ignores_record_key: false, has_version },
+            None => Overwrites::with_unknown_key(has_version),
+        })
     }
 
     async fn probe(&mut self) -> Result<(), SinkError> {

@@ -87,6 +87,17 @@ pub struct Overwrites {
     pub has_version: bool,
 }
 
+impl Overwrites {
+    /// For a sink that works a row's key out, so that neither a field nor the record's key tells it.
+    pub fn with_unknown_key(has_version: bool) -> Self {
+        Self { fields: Vec::new(), ignores_record_key: true, has_version }
+    }
+
+    pub fn is_key_unknown(&self) -> bool {
+        self.fields.is_empty() && self.ignores_record_key
+    }
+}
+
 /// What the runner should do about a failed call. The text names the cause and the mend, and holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SinkError {

@@ -121,7 +121,7 @@ impl Member {
         let end_of = |entry: &TopicPartitionListElem<'_>| entry.error().ok().and(entry.offset().to_raw());
         let ends = answer.and_then(|answer| answer.elements().iter().map(end_of).collect());
         ends.ok_or_else(|| {
-            Failure::Pause(format!("a partition of {topic} has a backlog, and its leader does not answer"))
+            Failure::Pause(format!("cannot tell where {topic} ends, as the leader of a partition does not answer"))
         })
     }
 

@@ -89,7 +89,8 @@ struct Queue {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Plain,
-    /// Of a retry topic. Replays are out of order anyway, so nothing waits for them.
+    /// Of a retry topic. Only those that were there at the start are waited for, as they must not overwrite what came
+    /// after them. Later ones are fetched as they come.
     Replays,
     /// Its records meet those of another topic in a task's state, so none of them may be missed.
     Joined,
@@ -109,13 +110,19 @@ fn queue_limit(partitions: usize) -> usize {
 }
 
 impl Merge {
+    /// The order of times matters only to state, of this app or a later one.
+    pub fn is_needed(Tenure { app, lanes, topics, .. }: &Tenure<'_>) -> bool {
+        let is_last = app.binding.output.is_none() && !app.binding.routes && topics.state.is_none();
+        !is_last && (lanes.iter().filter(|lane| !lane.is_retry()).count() > 1 || app.stage.other_input().is_some())
+    }
+
     pub fn new(tenure: &Tenure<'_>) -> Self {
+        if !Self::is_needed(tenure) {
+            return Self::default();
+        }
         let Tenure { app, lanes, topics, .. } = tenure;
         let partitions = lanes.iter().filter(|lane| !lane.is_retry()).count();
         let other = app.stage.other_input();
-        if partitions < 2 && other.is_none() {
-            return Self::default();
-        }
         let is_looked_up = other.is_some_and(|other| other.is_looked_up);
         let set_of = |side: Side| usize::from(side.is_main() && topics.repartition().is_some());
         let meeting = topics.inputs.iter().filter(|input| topics.state.is_some() && set_of(input.side) == 0).count();
@@ -136,7 +143,7 @@ impl Merge {
                 set,
                 kind: kind_of(lane),
                 is_table: lane.bookmark.side == Side::Table,
-                end: 0,
+                end: if lane.is_retry() { lane.end_at_start } else { 0 },
                 ordered_until: 0,
                 joined_until: 0,
             }
@@ -285,7 +292,8 @@ impl Merge {
             return Ok(());
         }
         set.blocked_since = Some(Instant::now());
-        let is_wanted = |lane: &Lane, queue: &Queue| queue.kind == Kind::Plain && queue.is_awaited(lane);
+        let is_wanted =
+            |lane: &Lane, queue: &Queue| matches!(queue.kind, Kind::Plain | Kind::Replays) && queue.is_awaited(lane);
         for (topic, lanes) in self.by_topic(tenure, number, is_wanted) {
             let ends = tenure.member.stable_ends(topic, lanes.keys().copied())?;
             for (lane, end) in lanes.into_values().zip(ends) {

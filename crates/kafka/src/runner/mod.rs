@@ -12,6 +12,7 @@ mod monitor;
 mod processor;
 mod reader;
 mod refused_results;
+mod replays;
 mod retention;
 mod sink;
 mod source;

@@ -12,7 +12,9 @@ use rdkafka::{Message as _, Offset};
 use super::App;
 use super::drain::Drain;
 use super::journaling::Journaling;
+use super::merge::Merge;
 use super::reader::Memory;
+use super::replays::WaitingReplays;
 use super::retention::RetentionGuard;
 use crate::dead_letter::{self, Kind};
 use crate::failure::Failure;
@@ -57,6 +59,8 @@ pub struct Tenure<'a> {
     addressed: Vec<Addressed>,
     /// For each lane, whether the client's position in it stems from this round of fetching. Empty while not fetching.
     has_fresh_position: Vec<bool>,
+    /// While there are any, only the retry topics are fetched.
+    replays: WaitingReplays,
     /// The lane of the last record read, and of the last one settled.
     last_read: usize,
     last_settled: usize,
@@ -98,6 +102,7 @@ impl<'a> Tenure<'a> {
             unpacker: Unpacker::default(),
             addressed: Vec::new(),
             has_fresh_position: Vec::new(),
+            replays: WaitingReplays::default(),
             last_read: 0,
             last_settled: 0,
             last_commit: Instant::now(),
@@ -150,6 +155,12 @@ impl<'a> Tenure<'a> {
             return Ok(None);
         } else if self.has_fresh_position.is_empty() {
             self.fetch()?;
+        } else if !self.replays.is_empty() {
+            self.step_over_markers()?;
+            if self.replays.are_read(&self.lanes) {
+                self.member.stop_fetching();
+                self.fetch()?;
+            }
         }
         let Some(message) = self.member.poll(wait)? else { return Ok(None) };
         let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
@@ -410,7 +421,11 @@ impl<'a> Tenure<'a> {
     }
 
     fn fetch(&mut self) -> Result<(), Failure> {
-        let starts = self.lanes.iter().map(|lane| (&*lane.partition.topic, lane.partition.number, lane.read, None));
+        if !Merge::is_needed(self) {
+            self.replays = WaitingReplays::find(self.member, &self.lanes)?;
+        }
+        let wanted = self.lanes.iter().filter(|lane| self.replays.is_empty() || lane.is_retry());
+        let starts = wanted.map(|lane| (&*lane.partition.topic, lane.partition.number, lane.read, None));
         self.member.fetch(&offset_list(starts)?)?;
         self.has_fresh_position = vec![false; self.lanes.len()];
         self.step_over_markers()

@@ -82,6 +82,8 @@ pub struct Left {
     expired: usize,
     pub before_reset: usize,
     pub superseded: usize,
+    /// A sentence on why.
+    first_superseded: Option<String>,
 }
 
 impl Left {
@@ -111,12 +113,11 @@ impl Left {
     }
 
     fn advice_on_superseded(&self) -> Option<String> {
-        let Self { group, superseded, .. } = self;
-        (*superseded > 0).then(|| {
+        let Self { group, superseded, first_superseded, .. } = self;
+        first_superseded.as_ref().map(|first| {
             format!(
-                "dead letters whose keys may have had later records are left waiting: {superseded}. A replay comes after \
-                 those, so it could overwrite newer data in an upsert, a table or a compacted topic. See them with `leat \
-                 dlq list {group}`. Then discard them, or run `leat dlq replay {group} --out-of-order`"
+                "dead letters that could overwrite newer data are left waiting: {superseded}. {first}. See them with \
+                 `leat dlq list {group}`. Then discard them, or run `leat dlq replay {group} --out-of-order`"
             )
         })
     }
@@ -176,7 +177,7 @@ impl DeadLetters {
         let reason = selection.reason.as_deref().unwrap_or_default().to_lowercase();
         let period = selection.since.unwrap_or(i64::MIN)..=selection.until.unwrap_or(i64::MAX);
         let (name, is_replay) = (&self.group.name, settlement == Some(Settlement::Replay));
-        let mut left = Left { group: name.clone(), expired: 0, before_reset: 0, superseded: 0 };
+        let mut left = Left { group: name.clone(), expired: 0, before_reset: 0, superseded: 0, first_superseded: None };
         let minds_order = is_replay && !selection.out_of_order;
         let superseded =
             if minds_order { Superseded::find(&self.cluster, &self.group)? } else { Superseded::default() };
@@ -191,7 +192,10 @@ impl DeadLetters {
                 false => {}
                 true if is_replay && waiting.is_before_reset && !selection.before_reset => left.before_reset += 1,
                 true if is_replay && waiting.is_expired => left.expired += 1,
-                true if superseded.contains(&waiting.letter, &waiting.kind) => left.superseded += 1,
+                true if let Some(reason) = superseded.reason(&waiting.letter, &waiting.kind) => {
+                    left.superseded += 1;
+                    left.first_superseded.get_or_insert_with(|| format!("The first is {}: {reason}", waiting.id()));
+                }
                 true => {
                     room = room.map(|room| room - 1);
                     return visit(waiting);

@@ -3,6 +3,7 @@
 pub mod dlq;
 pub mod dlq_index;
 mod group;
+mod history;
 pub mod offsets;
 mod overwriting;
 pub mod rewiring;

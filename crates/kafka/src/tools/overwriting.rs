@@ -13,10 +13,11 @@ use crate::group::Bookmark;
 use crate::topics::Topic;
 
 /// A topic of which only the latest record of a key counts, for one of its readers or for Kafka.
-#[derive(PartialEq)]
 pub struct Overwriting {
     pub topic: String,
     pub overwrites: Overwrites,
+    /// That reader's group, or the compacted topic, for messages.
+    pub place: String,
 }
 
 /// For the records that an app reads from one of its inputs.
@@ -45,16 +46,17 @@ impl<'c> Search<'c> {
 
     fn enter(&mut self, group: &Group, input: &Bookmark) {
         match &input.overwrites {
-            Some(overwrites) => self.add(&input.input, overwrites.clone()),
+            Some(overwrites) => self.add(&input.input, overwrites.clone(), group.name.clone()),
             // An aggregate adds a replay to its latest result, which then rightly replaces the one before.
             None if input.state.as_ref().is_some_and(|state| state.accumulates) => {}
             None => self.pending.extend(group.output().map(str::to_owned)),
         }
     }
 
-    fn add(&mut self, topic: &str, overwrites: Overwrites) {
-        let found = Some(Overwriting { topic: topic.to_owned(), overwrites });
-        self.found.extend(found.filter(|found| !self.found.contains(found)));
+    fn add(&mut self, topic: &str, overwrites: Overwrites, place: String) {
+        if !self.found.iter().any(|found| found.topic == topic && found.overwrites == overwrites) {
+            self.found.push(Overwriting { topic: topic.to_owned(), overwrites, place });
+        }
     }
 
     fn finish(mut self) -> Result<Vec<Overwriting>, Failure> {
@@ -64,7 +66,7 @@ impl<'c> Search<'c> {
                 continue;
             }
             if Topic::find(self.cluster, &name)?.is_some_and(|topic| topic.is_compacted) {
-                self.add(&name, Overwrites::default());
+                self.add(&name, Overwrites::default(), format!("the compacted topic {name}"));
             }
             // Each reader has a retry topic, whichever stream it is in. Since names may have dots, not every match is
             // the name of a group.

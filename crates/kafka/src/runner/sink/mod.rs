@@ -45,8 +45,7 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
         }
         let stores_offsets = sink.may_store && claim::claim(tenure, &sink, false)?;
         let mut feeder = Feeder {
-            // Only replies go on to other apps, which may have windows.
-            merge: if app.binding.output.is_some() { Merge::new(tenure) } else { Merge::default() },
+            merge: Merge::new(tenure),
             tenure,
             sink: &sink,
             stores_offsets,
