@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use leat_core::{Message, id, now_ms};
 
+use super::replays::WaitingReplays;
 use super::stateful::GlobalTable;
 use super::tenure::Tenure;
 use crate::cluster::Mark;
@@ -89,8 +90,8 @@ struct Queue {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Plain,
-    /// Of a retry topic. Only those that were there at the start are waited for, as they must not overwrite what came
-    /// after them. Later ones are fetched as they come.
+    /// Of a retry topic. Only those that were there at the start, or after a pause, are waited for, as they must not
+    /// overwrite what came after them. Later ones are fetched as they come.
     Replays,
     /// Its records meet those of another topic in a task's state, so none of them may be missed.
     Joined,
@@ -160,6 +161,10 @@ impl Merge {
     ) -> Result<Option<(usize, Message)>, Failure> {
         if self.queues.is_empty() {
             return tenure.read(wait);
+        } else if tenure.is_resting() {
+            let WaitingReplays(ends) = WaitingReplays::find(tenure.member, &tenure.lanes)?;
+            ends.into_iter().for_each(|(lane, end)| self.queues[lane].end = end);
+            (0..self.sets.len()).for_each(|set| self.check_blocked(tenure, set));
         }
         // Queues that only fill are soon paused, so the loop ends.
         let mut is_flowing = true;

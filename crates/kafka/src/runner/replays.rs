@@ -2,30 +2,24 @@
 //!
 //! `leat dlq replay` makes sure that no record in the input is newer than a letter of its key. But while the app is not
 //! reading, such a record can still come. Fetches bring the two topics in any order, so the replay could then overwrite
-//! it. A [`Merge`](super::merge::Merge) prevents that by the records' timestamps, and this is for apps that have none.
+//! it. So an app fetches only its replays at first or, if it merges by time, waits for them as for any backlog.
 
 use crate::failure::Failure;
 use crate::group::{Lane, Member};
 
 /// The lanes of retry topics that have records to give, each with the offset at which those end.
 #[derive(Default)]
-pub struct WaitingReplays(Vec<(usize, i64)>);
+pub struct WaitingReplays(pub Vec<(usize, i64)>);
 
 impl WaitingReplays {
     /// An open transaction is not waited for: its command has not yet told anyone that the letters are replayed.
     pub fn find(member: &Member, lanes: &[Lane]) -> Result<Self, Failure> {
-        let (retries, mut waiting) =
-            (Vec::from_iter(lanes.iter().enumerate().filter(|(_, lane)| lane.is_retry())), Vec::new());
-        for of_topic in retries.chunk_by(|(_, a), (_, b)| a.partition.topic == b.partition.topic) {
-            let numbers = of_topic.iter().map(|(_, lane)| lane.partition.number);
-            let ends = member.stable_ends(&of_topic[0].1.partition.topic, numbers)?;
-            waiting.extend(
-                of_topic
-                    .iter()
-                    .zip(ends)
-                    .filter(|((_, lane), end)| lane.read < *end)
-                    .map(|((index, _), end)| (*index, end)),
-            );
+        let retries: Vec<_> = (0..lanes.len()).filter(|&index| lanes[index].is_retry()).collect();
+        let mut waiting = Vec::new();
+        for of_topic in retries.chunk_by(|&a, &b| lanes[a].input == lanes[b].input) {
+            let numbers = of_topic.iter().map(|&index| lanes[index].partition.number);
+            let ends = member.stable_ends(&lanes[of_topic[0]].partition.topic, numbers)?;
+            waiting.extend(of_topic.iter().copied().zip(ends).filter(|&(index, end)| lanes[index].read < end));
         }
         Ok(Self(waiting))
     }

@@ -153,7 +153,7 @@ impl<'a> Tenure<'a> {
     pub fn read(&mut self, wait: Duration) -> Result<Option<(usize, Message)>, Failure> {
         if self.member.is_revoked() {
             return Ok(None);
-        } else if self.has_fresh_position.is_empty() {
+        } else if self.is_resting() {
             self.fetch()?;
         } else if !self.replays.is_empty() {
             self.step_over_markers()?;
@@ -173,6 +173,10 @@ impl<'a> Tenure<'a> {
         let record = self.unpacker.with_id(&message, &lane.partition.topic_id);
         let origin = Position { topic: lane.partition.topic.clone(), partition, offset };
         Ok(Some((self.last_read, Message { origin: Some(origin), ..record.into() })))
+    }
+
+    pub fn is_resting(&self) -> bool {
+        self.has_fresh_position.is_empty()
     }
 
     /// Waits without reading, and stays in the group. The next [`read`](Self::read) goes on where the last left off.
