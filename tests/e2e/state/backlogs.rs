@@ -103,6 +103,28 @@ fn an_open_transaction_holds_up_only_its_own_partition() {
 }
 
 #[test]
+fn a_record_joins_a_row_of_its_own_transaction_though_it_reached_the_broker_first() {
+    for side in ["--table", "--global-table"] {
+        let (app, prices, time) = (App::new("join", 1), unique("prices"), start());
+        app.kafka.create(&prices, 1, &[]);
+        let record = |topic: &str, key: &str, value: &str| (topic.into(), key.into(), time, Some(value.into()));
+        let writer = app.kafka.transactions();
+        writer.write([record(&app.input, "earlier", "1")]);
+        writer.begin();
+        writer.send([record(&app.input, "item", "2")]);
+        // It learns where the input ends while the row is not yet written.
+        let _join = app.start(&[side, &prices, "--type=left", "--expression=#other ?: 'none'"]);
+        until("the earlier record", || app.outputs().len() == 1);
+        // The table then takes more fetches than the input.
+        let padding = "x".repeat(1000);
+        writer.send((0..5000).map(|n| record(&prices, &n.to_string(), &padding)).chain([record(&prices, "item", "7")]));
+        writer.commit();
+        until("both records", || app.outputs().len() == 2);
+        assert_eq!(app.outputs(), ["none", "7"], "{side}");
+    }
+}
+
+#[test]
 fn each_order_of_a_backlog_gets_the_price_of_its_time_also_after_a_reset() {
     for side in ["--table", "--global-table"] {
         let (app, prices, start) = (App::new("join", 6), unique("prices"), start());

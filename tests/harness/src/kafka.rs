@@ -374,12 +374,26 @@ pub struct Transactions(BaseProducer);
 impl Transactions {
     /// Commits records together, each with its topic, key, timestamp and value.
     pub fn write(&self, records: impl IntoIterator<Item = (String, String, i64, Option<String>)>) {
+        self.begin();
+        self.send(records);
+        self.commit();
+    }
+
+    pub fn begin(&self) {
         self.0.begin_transaction().unwrap();
+    }
+
+    /// Returns once the brokers have the records.
+    pub fn send(&self, records: impl IntoIterator<Item = (String, String, i64, Option<String>)>) {
         for (topic, key, timestamp, value) in records {
             let record =
                 BaseRecord { payload: value.as_ref(), ..BaseRecord::to(&topic).key(&key).timestamp(timestamp) };
             self.0.send(record).unwrap();
         }
+        self.0.flush(TIMEOUT).unwrap();
+    }
+
+    pub fn commit(&self) {
         self.0.commit_transaction(TIMEOUT).unwrap();
     }
 }

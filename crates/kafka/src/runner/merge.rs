@@ -81,9 +81,12 @@ struct Queue {
     is_table: bool,
     /// The lane's end when the brokers were last asked.
     end: i64,
-    /// The records before these offsets had been written when the ends were last asked for: those of all lanes, and
-    /// those of the joined ones.
+    /// The furthest end that had been heard of before they were, open transactions included.
+    end_seen: i64,
+    /// The records before this had been written when the ends of all lanes were last asked for.
     ordered_until: i64,
+    /// The records before this had been committed when the ends of the joined lanes were last asked for. Written is not
+    /// enough: an open transaction may yet add the row that its record is to be joined with.
     joined_until: i64,
 }
 
@@ -145,6 +148,7 @@ impl Merge {
                 kind: kind_of(lane),
                 is_table: lane.bookmark.side == Side::Table,
                 end: if lane.is_retry() { lane.end_at_start } else { 0 },
+                end_seen: 0,
                 ordered_until: 0,
                 joined_until: 0,
             }
@@ -274,10 +278,14 @@ impl Merge {
         for &other in &set.lanes {
             let (queue, Lane { partition, read, .. }) = (&mut self.queues[other], &tenure.lanes[other]);
             let seen = if other == lane { tenure.member.last_seen_end(&partition.topic, partition.number) } else { 0 };
-            queue.joined_until = queue.joined_until.max(queue.end).max(*read).max(seen);
+            queue.joined_until = queue.joined_until.max(*read);
+            queue.end_seen = queue.end_seen.max(queue.end).max(*read).max(seen);
             if asks_all {
-                queue.ordered_until = queue.joined_until;
+                queue.ordered_until = queue.end_seen;
             }
+        }
+        if set.has_join {
+            self.note_committed_backlogs(tenure, number)?;
         }
         let is_wanted = |queue: &Queue| queue.kind != Kind::Replays && (asks_all || queue.kind != Kind::Plain);
         for (topic, lanes) in self.by_topic(tenure, number, |_, queue| is_wanted(queue)) {
@@ -288,6 +296,18 @@ impl Merge {
         tenure.step_over_markers()?;
         self.check_blocked(tenure, number);
         Ok(true)
+    }
+
+    /// Lets one question about the ends cover all of a long backlog. For a short one it is cheaper to ask again.
+    fn note_committed_backlogs(&mut self, tenure: &Tenure<'_>, set: usize) -> Result<(), Failure> {
+        let is_long = |_: &Lane, queue: &Queue| queue.end_seen - queue.joined_until > RECORDS_AT_ONCE as i64;
+        for (topic, lanes) in self.by_topic(tenure, set, is_long) {
+            let ends = tenure.member.stable_ends(topic, lanes.keys().copied())?;
+            for (lane, end) in lanes.into_values().zip(ends) {
+                self.queues[lane].joined_until = self.queues[lane].joined_until.max(end);
+            }
+        }
+        Ok(())
     }
 
     /// Stops waiting for records that an open transaction has hidden for too long.
