@@ -35,7 +35,8 @@ impl WithRecipe {
 impl Server {
     pub fn status(&self, stream: &Stream) -> Result<WithRecipe> {
         let (name, catalog) = (&stream.name, self.platform.catalog);
-        let (deployed, latest) = (self.store.deployed(name)?, self.store.latest(name)?);
+        // A rollout may end between the two reads. In the other order, the old release would then be shown as deployed.
+        let (latest, deployed) = (self.store.latest(name)?, self.store.deployed(name)?);
         let under_way = latest.as_ref().filter(|release| release.state == State::Deploying);
         let planned = match under_way.or(deployed.as_ref()) {
             Some(release) => release.apps.clone(),
