@@ -21,8 +21,9 @@ use crate::transaction::Transaction;
 
 /// How long the table's indexes and triggers are taken to be unchanged. Each transaction checks its columns.
 const DESCRIPTION_LIFE: Duration = Duration::from_secs(2);
-/// How often one write starts again because the table has changed. After that the runner pauses, and says so.
-const MOST_ROUNDS: u32 = 8;
+/// How often one write starts again for a change of the table that its description then does not show. After that the
+/// runner pauses, and says so. Real changes are not counted, as instances that widen one table make many.
+const MOST_FALSE_ALARMS: u32 = 8;
 
 pub struct JdbcSink {
     settings: Settings,
@@ -167,12 +168,8 @@ impl JdbcSink {
             Some(known) => known,
             None => (self.describe(&mut database).await?, Instant::now()),
         };
-        let (dialect, mut rounds) = (database.dialect, 0);
+        let (dialect, mut false_alarms) = (database.dialect, 0);
         let written = loop {
-            rounds += 1;
-            if rounds > MOST_ROUNDS {
-                return Err(Failure::TableChanged);
-            }
             let read = Rows::read(&self.settings, dialect, &mapping, &batch.entries);
             if let Some(table) = self.changed_table(&mut database, &mapping, batch, &read, is_fresh).await? {
                 (mapping, described, is_fresh) = (self.map(&database, table)?, Instant::now(), true);
@@ -186,7 +183,12 @@ impl JdbcSink {
             self.updates_first = transaction.statements.updates_first;
             if outcome == Err(Failure::TableChanged) {
                 transaction.roll_back().await?;
-                (mapping, described, is_fresh) = (self.describe(&mut database).await?, Instant::now(), true);
+                let anew = self.describe(&mut database).await?;
+                false_alarms += u32::from(anew.table == mapping.table);
+                if false_alarms > MOST_FALSE_ALARMS {
+                    return Err(Failure::TableChanged);
+                }
+                (mapping, described, is_fresh) = (anew, Instant::now(), true);
                 continue;
             }
             let rejected = outcome?;
