@@ -12,11 +12,11 @@
   {{- /* What follows a port is a path or a query, where an @ ends no password. */}}
   {{- $text := regexReplaceAll "://[^/@ ]*:[0-9]*[/? ]" (last .) " " }}
   {{- if regexMatch "://[^/:@ ]*:[^@]+@" $text }}yes{{ end }}
-  {{- range regexFindAll "[?&;][\\w-]+=[^&'\"= ]" (last .) -1 }}
-    {{- $name := regexFind "[\\w-]+" . }}
+  {{- range regexFindAll "[?&;][\\w.%\\[\\]-]+=[^&'\"= ]" (last .) -1 }}
+    {{- $name := regexFind "[\\w.%\\[\\]-]+" . | trimSuffix "]" }}
     {{- if or (include "leat.isSecretName" (list $catalog $name)) (regexMatch "(?i)^sig$|(signature|auth|jwt|assertion|(subscription|functions).?key)$" $name) }}yes{{ end }}
   {{- end }}
-  {{- if regexMatch "(?i)[?&;](key|code)=[^&'\" ]{16}" (last .) }}yes{{ end }}
+  {{- if regexMatch "(?i)[?&;]((key|code)=[^&'\" ]{16}|pass=[^&'\" ]{6})" (last .) }}yes{{ end }}
 {{- end }}
 
 {{- define "leat.stateTokenName" }}{{ .Release.Name }}-state-token{{ end }}

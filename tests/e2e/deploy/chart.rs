@@ -101,6 +101,10 @@ fn the_chart_and_leat_take_the_same_names_and_urls_for_secrets() {
     for name in ["api-key", "auth-token", "dbPassword"] {
         assert!(is_secret_name(name) && refusal(&values(name, "v")).contains("put it in a Secret"), "{name}");
     }
+    for query in ["pass=hunter2", "user[password]=x", "user%5Bpassword%5D=x", "user[auth]=x", "db.password=x"] {
+        let url = format!("https://h/?{query}");
+        assert!(!url_secrets(&url).is_empty() && refusal(&values("site", &url)).contains("Secret"), "{url}");
+    }
     for (name, value) in [("oauth.token.endpoint.url", "https://h:8443/users/@me?key=1"), ("db", "pg://u:${PW}@h/d")] {
         assert!(!is_secret_name(name) && url_secrets(value).is_empty());
         render(&values(name, value), &[]);
