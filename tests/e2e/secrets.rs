@@ -11,9 +11,9 @@ use serde_json::Value;
 use crate::server::rig::Server;
 use crate::support::JSON;
 
-/// Starts every marker. The rest says where it was planted, which a failure then shows. Some stay under ten characters,
-/// as a short secret is the harder to tell from the words around it.
-const MARK: &str = "zq8k";
+/// Starts every marker. The rest says where it was planted, which a failure then shows. They are short, and all letters,
+/// as such a secret is the hardest to tell from the words around it.
+const MARK: &str = "zqxk";
 
 /// Secrets are either written into the definition, or come from the environment.
 struct Planter {

@@ -12,9 +12,6 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-/// Scripts wait for the lines that start so. They must stay as they are, though a placeholder gave `ready` or `http`.
-const ANNOUNCEMENTS: [&str; 3] = ["ready", "listening on ", "health and metrics on "];
-
 #[derive(Clone, Debug, Default)]
 pub struct LogSettings {
     pub is_json: bool,
@@ -75,8 +72,8 @@ impl Fields {
 
 impl Visit for Fields {
     fn record_str(&mut self, field: &Field, value: &str) {
-        let is_own = field.name() == "app" || ANNOUNCEMENTS.iter().any(|start| value.starts_with(start));
-        self.0.insert(field.name().to_owned(), if is_own { value.into() } else { conceal_in_message(value).into() });
+        let value = if field.name() == "app" { value.to_owned() } else { conceal_in_message(value) };
+        self.0.insert(field.name().to_owned(), value.into());
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {

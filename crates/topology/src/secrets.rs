@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
-use leat_core::secret::{is_secret_name, url_secrets};
+use leat_core::secret::{is_secret_name, mask_urls_in_place};
 
 /// Every byte of a secret becomes `*`, so that spans keep their place.
 pub fn masked(text: &str) -> String {
-    let mut bytes = text.as_bytes().to_vec();
-    for range in secret_values(text).chain(url_secrets(text)) {
-        bytes[range].fill(b'*');
-    }
+    let mut bytes = mask_urls_in_place(text).into_bytes();
+    secret_values(text).for_each(|range| bytes[range].fill(b'*'));
     String::from_utf8_lossy(&bytes).into_owned()
 }
 

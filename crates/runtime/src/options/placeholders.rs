@@ -29,10 +29,8 @@ impl Placeholders {
     /// Puts placeholders back into an error that quotes their values. An error that only stems from an
     /// unresolved one says nothing new, and gives `None`.
     pub fn conceal(&self, mut error: OptionError) -> Option<OptionError> {
-        for (_, written, value) in
-            self.filled.iter().filter(|(option, _, value)| *option == error.option && !value.is_empty())
-        {
-            error.message = error.message.replace(value, written);
+        for (_, written, value) in self.filled.iter().filter(|(option, ..)| *option == error.option) {
+            error.message = secret::conceal_given(&error.message, value, written);
         }
         self.unresolved.iter().all(|unresolved| unresolved.option != error.option).then_some(error)
     }
