@@ -50,7 +50,9 @@ pub fn restore(catalog: &Catalog, mut recipe: Recipe, stored: &Recipe) -> Result
     }
     for (name, steps) in &mut recipe.functions {
         let option = format!("{FUNCTION}{name}");
-        let renamed = stored.functions.values().find(|stored| mask_urls(stored) == *steps);
+        // Functions that look alike can have different secrets, and nothing tells which of them was renamed.
+        let alike: BTreeSet<_> = stored.functions.values().filter(|stored| mask_urls(stored) == *steps).collect();
+        let renamed = alike.first().copied().filter(|_| alike.len() == 1);
         put_back(catalog, (&format!("the function {name}"), &option), steps, [stored.functions.get(name), renamed])?;
     }
     if restored == known {
@@ -192,6 +194,18 @@ mod tests {
         let edit = |from, to| restore(&CATALOG, with(&shown.replace(from, to)), &with(steps));
         assert_eq!(edit("/a?", "/b?").unwrap().functions["token"], steps.replace("/a?", "/b?"));
         assert!(edit("@h/", "@other/").is_err());
+    }
+
+    #[test]
+    fn a_renamed_function_keeps_its_secret_unless_another_looks_the_same() {
+        let with = |functions: &[(&str, &str)]| {
+            let steps = |token| format!(r#"transform --expression="'https://h/a?token={token}'""#);
+            let functions = functions.iter().map(|(name, token)| (name.to_string(), steps(token))).collect();
+            Recipe { functions, ..recipe("a", "") }
+        };
+        let rename = |stored| restore(&CATALOG, with(&[("new", MASK)]), &with(stored)).map(|it| it.functions);
+        assert_eq!(rename(&[("a", "hunter2")]).unwrap(), with(&[("new", "hunter2")]).functions);
+        assert!(rename(&[("a", "hunter2"), ("b", "hunter3")]).is_err_and(|error| error.message.contains("masked")));
     }
 
     #[test]
