@@ -1,8 +1,8 @@
 //! Bad records, and `leat dlq`.
 
-use leat_harness::{Database, Kafka, Process, unique, until};
+use leat_harness::{Process, until};
 
-use crate::support::{Wiring, assert_each_once, folder_with, json_lines, numbered, sorted, table};
+use crate::support::{Wiring, assert_each_once, json_lines, numbered, sorted, table};
 
 #[test]
 fn a_bad_record_is_a_dead_letter_the_rest_go_on_and_the_counts_add_up() {
@@ -128,111 +128,6 @@ fn a_replay_lands_once_and_reaches_no_other_group() {
     assert_eq!(wiring.tool("dlq list", &[], 0).stdout(), "");
     until("the other group", || other.logged_values().len() == 10);
     assert_eq!(wiring.kafka.read(&wiring.input).len(), 10);
-}
-
-#[test]
-fn a_replay_does_not_set_a_row_back_or_bring_back_one_that_was_deleted() {
-    let (kafka, name) = (Kafka::shared(), unique("s"));
-    let (input, database) = (format!("{name}-in"), table("id text PRIMARY KEY, n int CONSTRAINT small CHECK (n < 10)"));
-    kafka.create(&input, 2, &[]);
-    let run = |expression: &str| {
-        let sink = format!("jdbc --mode=upsert --table-name=t --url={}", database.url);
-        let definition = format!(":{input} > filter --expression={expression} | {sink}");
-        Process::ready(&mut kafka.leat(&["run", &definition, "--name", &name]))
-    };
-    let [filter, sink] = ["filter", "jdbc"].map(|label| format!("{name}.{label}"));
-    let replay = |group: &str, options: &[&str], status| {
-        Process::finish(kafka.leat(&["dlq", "replay", group]).args(options), status)
-    };
-    let mut stream = run("1/payload.n!=9");
-    // 0 fails in the filter, and 10 or more in the sink.
-    for (key, n) in [("a", 11), ("a", 1), ("b", 12), ("b", 13), ("c", 14), ("d", 0), ("d", 2), ("e", 0)] {
-        kafka.write_keyed(&input, key, Some(&format!(r#"{{"n":{n}}}"#)));
-    }
-    kafka.write_keyed(&input, "c", None);
-    // As `http` makes them by default, these have their row's key only in the payload.
-    kafka.write(&input, [r#"{"id":"f","n":15}"#, r#"{"id":"g","n":16}"#]);
-    kafka.write(&input, [r#"{"id":"f","n":3}"#]);
-    kafka.until_caught_up(&filter, &input);
-    kafka.until_caught_up(&sink, &filter);
-
-    // Those that fail again are still known by where they first stood.
-    replay(&sink, &["--out-of-order"], 0).assert_logged("replayed 6 dead letters");
-    kafka.until_caught_up(&sink, &format!("retry.{filter}.{sink}"));
-    stream.stop();
-    database.run("ALTER TABLE t DROP CONSTRAINT small");
-    let _stream = run("true");
-    replay(&sink, &[], 1).assert_logged("could overwrite newer data are left waiting: 3");
-    replay(&filter, &[], 1).assert_logged("could overwrite newer data are left waiting: 1");
-    database.until_rows("SELECT * FROM t ORDER BY id", &["a|1", "b|13", "d|2", "e|0", "f|3", "g|16"]);
-}
-
-/// Has the first app of `steps` reject the orders 1 and 2, and pass a later record of order 1. Another stream upserts
-/// what they write. Returns the replay, which must leave some letter.
-fn replay_before_another_streams_upsert(steps: &str, key_field: &str) -> (Process, Database, Process) {
-    let (kafka, name) = (Kafka::shared(), unique("s"));
-    let (input, database) = (format!("{name}-in"), table("id int PRIMARY KEY, n int"));
-    kafka.create(&input, 1, &[]);
-    let run = |expression: &str| {
-        let first = format!("{name} = :{input} > filter --expression={expression} | {steps} > :{name}-out");
-        let second = format!("{name}-b = :{name}-out > jdbc --mode=upsert --table-name=t --url={}", database.url);
-        let folder = folder_with(&[("streams.txt", &format!("{first}\n{second}"))]);
-        let file = folder.path().join("streams.txt");
-        Process::ready(kafka.leat(&["run", "-f"]).arg(file).current_dir(env!("CARGO_TARGET_TMPDIR")))
-    };
-    let mut streams = run("1/payload.n!=9");
-    let order = |(id, key, n)| format!(r#"{{"id":{id},"{key_field}":{key},"n":{n}}}"#);
-    let ids = if key_field == "order" { [10, 11, 12] } else { [1, 2, 1] };
-    kafka.write(&input, [(ids[0], 1, 0), (ids[1], 2, 0), (ids[2], 1, 5)].map(order));
-    database.until_rows("SELECT * FROM t", &["1|5"]);
-    streams.stop();
-    let streams = run("true");
-    (Process::finish(&mut kafka.leat(&["dlq", "replay", &format!("{name}.filter")]), 1), database, streams)
-}
-
-#[test]
-fn a_replay_does_not_set_a_row_back_past_an_app_with_state_or_in_another_stream() {
-    let (replay, database, _streams) = replay_before_another_streams_upsert("dedupe", "other");
-    replay.assert_logged("are left waiting: 1");
-    database.until_rows("SELECT * FROM t ORDER BY id", &["1|5", "2|0"]);
-}
-
-#[test]
-fn a_replay_leaves_every_overtaken_letter_if_keys_change_on_the_way() {
-    let transform = "transform --expression={id:payload.order,n:payload.n}";
-    let (replay, ..) = replay_before_another_streams_upsert(transform, "order");
-    replay.assert_logged("replayed 0 dead letters");
-    replay.assert_logged("are left waiting: 2");
-}
-
-#[test]
-fn a_replay_to_a_stopped_app_does_not_overwrite_a_record_that_comes_after_it() {
-    // With one partition, and in a sink, records are taken as they are fetched. Otherwise they are merged by time.
-    for (partitions, label) in [(1, "jdbc"), (1, "filter"), (3, "filter")] {
-        let (kafka, name) = (Kafka::shared(), unique("s"));
-        let (input, database) = (format!("{name}-in"), table("id text PRIMARY KEY, n int CONSTRAINT c CHECK (n > 0)"));
-        kafka.create(&input, partitions, &[]);
-        let run = |expression: &str| {
-            let filter = if label == "filter" { format!("filter --expression={expression} |") } else { String::new() };
-            let definition = format!(":{input} > {filter} jdbc --mode=upsert --table-name=t --url={}", database.url);
-            Process::ready(&mut kafka.leat(&["run", &definition, "--name", &name]))
-        };
-        let (group, keys) = (format!("{name}.{label}"), ["a", "b", "c", "d", "e", "f"]);
-        let mut stream = run("1/payload.n!=9");
-        keys.iter().for_each(|key| kafka.write_keyed(&input, key, Some(r#"{"n":0}"#)));
-        kafka.until_caught_up(&group, &input);
-        stream.stop();
-        database.run("ALTER TABLE t DROP CONSTRAINT c");
-        Process::finish(&mut kafka.leat(&["dlq", "replay", &group]), 0).assert_logged("replayed 6");
-        keys.iter().for_each(|key| kafka.write_keyed(&input, key, Some(r#"{"n":1}"#)));
-
-        let _stream = run("true");
-        [input.clone(), format!("retry.{input}.{group}")].iter().for_each(|topic| kafka.until_caught_up(&group, topic));
-        if label == "filter" {
-            kafka.until_caught_up(&format!("{name}.jdbc"), &group);
-        }
-        database.until_rows("SELECT n, count(*) FROM t GROUP BY n", &["1|6"]);
-    }
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod outages;
 mod progress;
 mod recovery;
 mod released;
+mod replay_order;
 mod secrets;
 mod secure;
 mod server;

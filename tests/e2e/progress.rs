@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use leat_harness::{Kafka, Process, http, server, unique, until};
+use leat_harness::{Kafka, Process, Relay, Rig, free_port, http, server, unique, until};
 
 use crate::support::{JSON, NDJSON, Wiring, numbered};
 
@@ -56,6 +56,40 @@ fn an_app_whose_every_transaction_times_out_is_not_ready_and_says_why() {
     until("it to be not ready", || app.health("", "ready").status == 503);
     assert!(app.metric("", "leat_tenures_total") >= 1.0);
     assert_eq!(app.metric("", "leat_records_in_total"), 0.0);
+}
+
+#[test]
+fn an_app_whose_client_silently_stops_fetching_or_joining_says_so_and_goes_on_with_a_new_one() {
+    let port = free_port();
+    let rig = Rig::up(&["kafka"], &[("KAFKA_RELAYS", &port.to_string())]);
+    let (kafka, relay) = (Kafka::at(rig.get("KAFKA_BROKERS")), Relay::start(port, rig.get("KAFKA_RELAYED")));
+    let relayed = Kafka::at(&format!("127.0.0.1:{port}"));
+    let bridge = |kafka: &Kafka, name: &str| {
+        let wiring = [format!("--input={name}"), format!("--group={name}.g"), format!("--output={name}.out")];
+        Process::ready(&mut kafka.app("bridge", &wiring.each_ref().map(String::as_str)))
+    };
+    let names = ["fetching", "joining", "blocked"];
+    names.iter().for_each(|name| kafka.create(name, 2, &[]));
+    // This one is rightly silent: all that it has yet to read is behind an open transaction.
+    let _open = kafka.write_uncommitted("blocked", 0, 1, "open");
+    let (fetching, joining, blocked) =
+        (bridge(&relayed, names[0]), bridge(&relayed, names[1]), bridge(&kafka, names[2]));
+    kafka.write("fetching", ["1"]);
+    kafka.until_caught_up("fetching.g", "fetching");
+
+    relay.stall();
+    let _second = bridge(&kafka, "joining");
+    // A fetch that had got through may still bring the first few.
+    until("a record that is not fetched", || {
+        kafka.write("fetching", ["2"]);
+        fetching.log().contains("the Kafka client has fetched none")
+    });
+    kafka.until_caught_up("fetching.g", "fetching");
+    assert_eq!(kafka.read("fetching.out").len(), kafka.size("fetching"));
+    until("it to be ready", || fetching.health("", "ready").status == 200);
+    joining.until_logged("has not shared out its partitions");
+    until("both members", || kafka.members("joining.g") == 2 && joining.health("", "ready").status == 200);
+    assert!(!blocked.log().contains("paused"), "{}", blocked.log());
 }
 
 #[test]

@@ -103,6 +103,30 @@ impl Expression {
         matches!(self.0.node.kind, syntax::Kind::List(_) | syntax::Kind::Map(_))
     }
 
+    /// Whether it is just `payload`.
+    pub fn is_payload(&self) -> bool {
+        matches!(self.0.node.kind, syntax::Kind::Payload)
+    }
+
+    /// The name, if it is just one field of the payload, as `payload.id` is.
+    pub fn as_field(&self) -> Option<&str> {
+        self.0.node.as_field()
+    }
+
+    /// If it is written as a map: the fields that it takes over from the payload under their own names, as
+    /// `{id: payload.id, total: payload.total * 100}` does `id`. Sinks take `userId` and `user_id` for the same name.
+    pub fn copied_fields(&self) -> Vec<String> {
+        let syntax::Kind::Map(entries) = &self.0.node.kind else { return Vec::new() };
+        // A name that is worked out, or given twice, may replace the field.
+        let names = entries.iter().map(|(name, _)| name.as_string().map(leat_core::json::loose));
+        let names: Vec<_> = names.collect::<Option<_>>().unwrap_or_default();
+        let is_only = |name: &String| names.iter().filter(|other| *other == name).count() == 1;
+        let copied = names.iter().zip(entries).filter_map(|(name, (_, value))| {
+            value.as_field().filter(|field| leat_core::json::loose(field) == *name && is_only(name))
+        });
+        copied.map(str::to_owned).collect()
+    }
+
     /// True if it reads nothing of the record, as `'http://x'` does not. It may still read the clock.
     pub fn is_constant(&self) -> bool {
         self.0.reads == Reads::default()
@@ -131,10 +155,7 @@ impl Expression {
 
     /// The text, if the whole expression is one string.
     pub fn as_string(&self) -> Option<&str> {
-        match &self.0.node.kind {
-            syntax::Kind::Literal(Value::Text(text)) => Some(text),
-            _ => None,
-        }
+        self.0.node.as_string()
     }
 
     /// What is allowed in it, but is seldom what its author meant.

@@ -1,5 +1,6 @@
 //! Reads committed records outside any group, so that no app notices.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -35,8 +36,17 @@ impl Scan {
     /// For [`whole`](Self::whole) and [`part`](Self::part). A fetch that waits at the end of one partition would hold
     /// up the first fetch of the next.
     pub fn to_ends(cluster: &Cluster) -> Result<Self, Failure> {
+        Self::to_ends_with(cluster, &[])
+    }
+
+    /// The same, for an app that has to see its own open transaction. It gives aborted records too.
+    pub fn with_uncommitted(cluster: &Cluster) -> Result<Self, Failure> {
+        Self::to_ends_with(cluster, &[("isolation.level", "read_uncommitted")])
+    }
+
+    fn to_ends_with(cluster: &Cluster, settings: &[(&str, &str)]) -> Result<Self, Failure> {
         let fixed = [("group.id", GROUP), ("group.protocol", "classic"), ("fetch.wait.max.ms", "5")];
-        let tuning = Tuning { defaults: FETCHING, fixed: &[CONSUMING, &fixed].concat() };
+        let tuning = Tuning { defaults: FETCHING, fixed: &[CONSUMING, &fixed, settings].concat() };
         Ok(Self { consumer: Outsider::new(&cluster.connection, tuning, Quiet(()))?, unpacker: Unpacker::default() })
     }
 
@@ -46,17 +56,9 @@ impl Scan {
         topic: &str,
         ranges: impl IntoIterator<Item = (i32, Range<i64>)>,
     ) -> Result<bool, Failure> {
-        let (numbers, ranges): (Vec<_>, Vec<_>) = ranges.into_iter().filter(|(_, range)| !range.is_empty()).unzip();
-        if numbers.is_empty() {
-            return Ok(false);
-        }
-        let (mut scan, firsts) = (Self::to_ends(cluster)?, cluster.locate(topic, &numbers, Mark::Beginning)?);
-        for ((number, range), first) in numbers.into_iter().zip(ranges).zip(firsts) {
-            if !scan.part(cluster, topic, number, range.start.max(first)..range.end, |_, _| Ok::<_, Failure>(false))? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let ranges: Vec<_> = ranges.into_iter().filter(|(_, range)| !range.is_empty()).collect();
+        let stop_at_first = |_, _| Ok::<_, Failure>(false);
+        Ok(!ranges.is_empty() && !Self::to_ends(cluster)?.what_is_kept(cluster, topic, ranges, stop_at_first)?)
     }
 
     /// Reads these partitions from these offsets, and no others.
@@ -125,31 +127,61 @@ impl Scan {
         topic: &str,
         number: i32,
         offsets: Range<i64>,
+        visit: impl FnMut(Position, Record) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        self.parts(cluster, topic, vec![(number, offsets)], visit)
+    }
+
+    /// As [`part`](Self::part) for several partitions side by side, and without what retention has deleted.
+    pub fn what_is_kept<E: From<Failure>>(
+        &mut self,
+        cluster: &Cluster,
+        topic: &str,
+        mut ranges: Vec<(i32, Range<i64>)>,
+        visit: impl FnMut(Position, Record) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        ranges.retain(|(_, range)| !range.is_empty());
+        let firsts =
+            cluster.locate(topic, &Vec::from_iter(ranges.iter().map(|(number, _)| *number)), Mark::Beginning)?;
+        ranges.iter_mut().zip(firsts).for_each(|((_, range), first)| range.start = range.start.max(first));
+        self.parts(cluster, topic, ranges, visit)
+    }
+
+    fn parts<E: From<Failure>>(
+        &mut self,
+        cluster: &Cluster,
+        topic: &str,
+        mut ranges: Vec<(i32, Range<i64>)>,
         mut visit: impl FnMut(Position, Record) -> Result<bool, E>,
     ) -> Result<bool, E> {
-        if offsets.is_empty() {
-            return Ok(true);
+        ranges.retain(|(_, range)| !range.is_empty());
+        if !ranges.is_empty() {
+            self.start(topic, ranges.iter().map(|(number, range)| (*number, range.start)))?;
         }
-        self.start(topic, [(number, offsets.start)])?;
+        // The partitions that are not yet read to their ends.
+        let mut ends: BTreeMap<_, _> = ranges.into_iter().map(|(number, range)| (number, range.end)).collect();
         let mut last_record = Instant::now();
-        loop {
-            match self.next_within(Duration::from_millis(5))? {
-                Some((position, _)) if position.offset >= offsets.end => return Ok(true),
-                Some((position, record)) => {
-                    let is_last = position.offset + 1 == offsets.end;
-                    let goes_on = visit(position, record)?;
-                    if is_last || !goes_on {
-                        return Ok(goes_on);
-                    }
-                    last_record = Instant::now();
+        while let Some((&unfinished, _)) = ends.first_key_value() {
+            if let Some((position, record)) = self.next_within(Duration::from_millis(5))? {
+                let Some(&end) = ends.get(&position.partition) else { continue };
+                if position.offset + 1 >= end {
+                    ends.remove(&position.partition);
                 }
-                // The last offsets may be transaction markers, which only the position shows.
-                None if self.positions().iter().any(|&(_, position)| position >= offsets.end) => return Ok(true),
-                None if last_record.elapsed() > PATIENCE => {
-                    return Err(Failure::Pause(format!("cannot read {topic}[{number}] to its end")).into());
+                if position.offset < end && !visit(position, record)? {
+                    return Ok(false);
                 }
-                None => cluster.go_on(last_record)?,
+                last_record = Instant::now();
+                continue;
+            }
+            // The last offsets may be transaction markers, which only the position shows.
+            let positions = self.positions();
+            ends.retain(|number, end| !positions.iter().any(|(other, position)| other == number && position >= end));
+            if ends.contains_key(&unfinished) && last_record.elapsed() > PATIENCE {
+                return Err(Failure::Pause(format!("cannot read {topic}[{unfinished}] to its end")).into());
+            } else if !ends.is_empty() {
+                cluster.go_on(last_record)?;
             }
         }
+        Ok(true)
     }
 }

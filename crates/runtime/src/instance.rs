@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use leat_core::app::{App, AppSpec, Overwrites, Role, Sink, Source, Stateful, Surroundings, repartition_topic};
+use leat_core::app::{App, AppSpec, Role, Sink, Source, Stateful, Surroundings, repartition_topic};
 use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
 use leat_core::topic;
 use leat_expr::Expression;
@@ -65,7 +65,7 @@ pub struct Binding {
     pub accumulates: bool,
     /// It chooses a topic for each record.
     pub routes: bool,
-    pub has_functions: bool,
+    pub is_sink: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +116,7 @@ impl Instance {
         let mut binding = reader.binding(spec);
         binding.accumulates = stateful.as_ref().is_some_and(|declared| declared.accumulates);
         binding.routes = matches!(driver, Driver::Processor) && stateful.is_none() && binding.output.is_none();
+        binding.is_sink = matches!(driver, Driver::Sink(_));
         if stateful.is_some() {
             // A changelog that had taken only part of a change would be no state at all.
             binding.guarantee = Guarantee::ExactlyOnce;
@@ -149,17 +150,6 @@ impl Instance {
 }
 
 impl Binding {
-    /// How a record of this input, as the topic has it, finds what it replaces. `None` if it replaces nothing.
-    pub fn overwrites(&self, input: &str, of_sink: Option<&Overwrites>) -> Option<Overwrites> {
-        // Nothing records where a router has sent a key, so it may have gone to a table.
-        let is_by_key = self.routes || self.tables.iter().any(|table| table == input);
-        match of_sink {
-            // Functions come between the topic and the sink, and may give a record the key of any row.
-            Some(of_sink) if self.has_functions => Some(Overwrites::with_unknown_key(of_sink.has_version)),
-            _ => of_sink.cloned().or(is_by_key.then(Overwrites::default)),
-        }
-    }
-
     /// The stream whose journal it keeps. By hand, that is what comes before the last dot of its group or, for a
     /// source, of its output. A group with no dot is a stream of its own, and a source with none has no stream.
     pub fn stream(&self) -> Option<&str> {
@@ -253,7 +243,7 @@ impl Reader<'_> {
             tables: app.table_topics(|option| self.options.given(option)).into_iter().map(str::to_owned).collect(),
             accumulates: false,
             routes: false,
-            has_functions: self.options.given(FUNCTION_DEFINITION.name).is_some(),
+            is_sink: false,
         };
         self.check_wiring(app, &binding);
         self.check_names(&binding);

@@ -18,6 +18,7 @@ pub mod options;
 pub mod queries;
 mod rate;
 pub mod record_line;
+mod row_keys;
 mod stage;
 mod stateful;
 

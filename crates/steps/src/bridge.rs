@@ -1,4 +1,4 @@
-use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::{Message, Rejection};
 
 pub static BRIDGE: AppSpec =
@@ -8,6 +8,10 @@ pub static BRIDGE: AppSpec =
 struct Bridge;
 
 impl Processor for Bridge {
+    fn unchanged(&self) -> Unchanged {
+        Unchanged::ALL
+    }
+
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         context.emit(message);
         Ok(())

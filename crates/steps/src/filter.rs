@@ -1,4 +1,4 @@
-use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionSpec};
 use leat_core::{Message, Rejection};
 use leat_expr::{Expression, Value};
@@ -30,6 +30,10 @@ impl Filter {
 }
 
 impl Processor for Filter {
+    fn unchanged(&self) -> Unchanged {
+        Unchanged::ALL
+    }
+
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         // A tombstone has no payload to judge. It is dropped only if its key alone rules out every row that it could
         // delete: a later step may give it the key of another row, which was kept.

@@ -1,4 +1,4 @@
-use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{FromOption, Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, Rejection, id, wire};
 use leat_expr::Expression;
@@ -40,6 +40,10 @@ struct HeaderEnricher {
 }
 
 impl Processor for HeaderEnricher {
+    fn unchanged(&self) -> Unchanged {
+        Unchanged::ALL
+    }
+
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         let mut enriched = message.clone();
         // A tombstone gets the headers that need no payload, since a later step may make its key or route of them.

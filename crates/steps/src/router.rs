@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, Rejection, topic};
 use leat_expr::Expression;
@@ -133,6 +133,10 @@ impl Routes {
 }
 
 impl Processor for Router {
+    fn unchanged(&self) -> Unchanged {
+        Unchanged::ALL
+    }
+
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         for target in self.0.targets(&message)? {
             if let Target::Topic(topic) = target {

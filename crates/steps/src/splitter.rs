@@ -1,4 +1,4 @@
-use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Message, Rejection, id};
@@ -82,6 +82,10 @@ impl Rule {
 }
 
 impl Processor for Splitter {
+    fn unchanged(&self) -> Unchanged {
+        Unchanged::KEY
+    }
+
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         if message.is_tombstone() {
             context.emit(message);

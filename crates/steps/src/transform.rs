@@ -1,4 +1,4 @@
-use leat_core::app::{App, AppSpec, Context, Processor, Role};
+use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionSpec};
 use leat_core::{Message, Rejection};
 use leat_expr::Expression;
@@ -18,6 +18,10 @@ pub static TRANSFORM: AppSpec = AppSpec {
 struct Transform(Expression);
 
 impl Processor for Transform {
+    fn unchanged(&self) -> Unchanged {
+        Unchanged { key: true, payload: self.0.is_payload(), fields: self.0.copied_fields() }
+    }
+
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
         if message.is_tombstone() {
             context.emit(message);

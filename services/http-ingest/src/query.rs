@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Once;
 
 use leat_core::options::{OptionError, Options};
-use leat_core::secret::{MASK, SECRET_WORDS, is_secret_name, is_secret_parameter, url_secrets};
+use leat_core::secret::{MASK, is_secret_parameter, is_surely_credential, url_secrets};
 use percent_encoding::percent_decode_str;
 
 use crate::options::SECRET_PARAMETERS;
@@ -47,7 +47,7 @@ impl SecretParameters {
         let masked = mask(query, |name, value| {
             let is_secret = is_secret_parameter(name, value);
             if is_secret {
-                *(if is_surely_secret(name) { &mut certain } else { &mut doubtful }) = Some(name.to_owned());
+                *(if is_surely_credential(name) { &mut certain } else { &mut doubtful }) = Some(name.to_owned());
             }
             is_secret
         });
@@ -66,15 +66,6 @@ impl SecretParameters {
             });
         }
         Ok(masked.into())
-    }
-}
-
-/// `access_token` is, while `total_tokens`, `secretary` and `key` may be data.
-fn is_surely_secret(name: &str) -> bool {
-    let letters = name.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase();
-    match is_secret_name(name) {
-        true => SECRET_WORDS.iter().any(|word| letters.ends_with(word)),
-        false => is_secret_parameter(name, ""),
     }
 }
 

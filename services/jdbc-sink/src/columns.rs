@@ -69,7 +69,7 @@ fn plain_name(text: &str) -> Result<Name, String> {
     ))
 }
 
-pub fn is_field(text: &str) -> bool {
+fn is_field(text: &str) -> bool {
     text.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && text.chars().all(|c| c.is_alphanumeric() || c == '_')
         && !["true", "false", "null"].iter().any(|word| word.eq_ignore_ascii_case(text))

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use leat_core::did_you_mean;
 use leat_core::json::loose;
 
-use crate::columns::{Source, is_field};
+use crate::columns::Source;
 use crate::database::{Dialect, Failure, NewType};
 use crate::options::Settings;
 use crate::table::Table;
@@ -104,9 +104,7 @@ impl Mapping {
     pub fn key_fields(&self) -> Option<Vec<String>> {
         let field = |&column: &usize| match self.named.iter().find(|(named, _)| *named == column) {
             Some((_, Source::Field(field))) => Some(field.clone()),
-            Some((_, Source::Expression(expression))) => {
-                expression.source().strip_prefix("payload.").filter(|field| is_field(field)).map(str::to_owned)
-            }
+            Some((_, Source::Expression(expression))) => expression.as_field().map(str::to_owned),
             _ => Some(self.table.columns[column].name.clone()),
         };
         self.key.iter().map(field).collect()

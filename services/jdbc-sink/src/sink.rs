@@ -3,7 +3,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use leat_core::app::{
-    Batch, Claim, Destination, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings, Written,
+    Batch, Claim, Destination, FallbackKey, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings,
+    Written,
 };
 use leat_core::secret::excerpt;
 use prometheus::IntCounter;
@@ -71,7 +72,7 @@ impl Sink for JdbcSink {
         let (mapping, _) = self.mapping.as_ref().filter(|_| self.settings.upserts)?;
         let (settings, has_version) = (&self.settings, self.settings.version_column.is_some());
         Some(match if mapping.table.exists() { mapping.key_fields() } else { Some(settings.key_columns.clone()) } {
-            Some(fields) => Overwrites { fields, ignores_record_key: false, has_version },
+            Some(fields) => Overwrites { fields, otherwise: FallbackKey::RecordKey, has_version },
             None => Overwrites::with_unknown_key(has_version),
         })
     }

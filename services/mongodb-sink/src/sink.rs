@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, HashMap};
 use async_trait::async_trait;
 use leat_core::Rejection;
 use leat_core::app::{
-    Batch, Claim, Destination, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings, Unfinished,
-    Written,
+    Batch, Claim, Destination, FallbackKey, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings,
+    Unfinished, Written,
 };
 use mongodb::bson::doc;
 use mongodb::options::HostInfo;
@@ -86,10 +86,14 @@ impl Sink for MongoSink {
 
     fn overwrites(&self) -> Option<Overwrites> {
         match &self.settings.mode {
-            Mode::Upsert { key, version } => {
-                Some(Overwrites { fields: key.clone(), ignores_record_key: false, has_version: version.is_some() })
+            Mode::Upsert { key, version } => Some(Overwrites {
+                fields: key.clone(),
+                otherwise: FallbackKey::RecordKey,
+                has_version: version.is_some(),
+            }),
+            Mode::Save => {
+                Some(Overwrites { fields: vec![ID.into()], otherwise: FallbackKey::None, has_version: false })
             }
-            Mode::Save => Some(Overwrites { fields: vec![ID.into()], ignores_record_key: true, has_version: false }),
             Mode::Insert | Mode::InsertOnce { .. } => None,
         }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use leat_core::app::{NewProcessor, Processor, Queries, Query, Row, Stateful, View};
+use leat_core::app::{NewProcessor, Processor, Queries, Query, Row, Stateful, Unchanged, View};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options, Size};
 use leat_state::{MIN_MEMORY_BYTES, Stores};
 
@@ -47,6 +47,7 @@ pub fn declare(options: &Options, processor: NewProcessor, fingerprint: String) 
         has_one_task: false,
         has_windows: false,
         accumulates: false,
+        unchanged: Unchanged::default(),
         other: None,
         late_topic: options.given(LATE_TOPIC.name).map(|topic| topic.trim().into()),
         fingerprint,

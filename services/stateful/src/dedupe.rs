@@ -5,7 +5,7 @@
 //! `--per-key` says that copies have the same key.
 
 use bytes::Bytes;
-use leat_core::app::{App, AppSpec, Context, Processor, Role, State, Stateful};
+use leat_core::app::{App, AppSpec, Context, Processor, Role, State, Stateful, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, Rejection, id};
 use leat_expr::Expression;
@@ -60,6 +60,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
         rekey: (!is_per_key).then(|| clones_of(Stamp(time))),
         has_one_task: !is_per_key,
         has_windows: true,
+        unchanged: Unchanged::ALL,
         ..common::declare(options, processor, fingerprint)?
     })))
 }

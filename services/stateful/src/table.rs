@@ -1,7 +1,7 @@
 //! The `table` app, and the keeping of rows that joins share with it.
 
 use bytes::Bytes;
-use leat_core::app::{App, AppSpec, Context, Processor, Query, Role, Row, Stateful, View};
+use leat_core::app::{App, AppSpec, Context, Processor, Query, Role, Row, Stateful, Unchanged, View};
 use leat_core::options::{OptionError, Options};
 use leat_core::{Message, Rejection};
 
@@ -20,7 +20,8 @@ pub const NEEDS_KEY: &str = "a row of a table needs one, which the app before ca
 
 fn build(options: &Options) -> Result<App, OptionError> {
     let declared = common::declare(options, java_keys::guard(options, common::clones_of(Table)), "table".to_owned())?;
-    Ok(App::Stateful(Box::new(Stateful { queries: common::queries(options, answer, false)?, ..declared })))
+    let queries = common::queries(options, answer, false)?;
+    Ok(App::Stateful(Box::new(Stateful { queries, unchanged: Unchanged::ALL, ..declared })))
 }
 
 #[derive(Clone)]

@@ -141,6 +141,11 @@ impl Process {
         kill_process(Pid::from_raw(id as i32).unwrap(), signal).unwrap();
     }
 
+    pub fn is_frozen(&self) -> bool {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()));
+        status.is_ok_and(|status| status.contains("T (stopped)"))
+    }
+
     pub fn kill_if_alive(id: u32) {
         let _ = kill_process(Pid::from_raw(id as i32).unwrap(), Signal::KILL);
     }
@@ -199,15 +204,19 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        let (exit, is_frozen) = (self.child.try_wait().ok().flatten(), self.is_frozen());
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
+            let state =
+                exit.map_or_else(|| if is_frozen { "frozen" } else { "running" }.to_owned(), |it| it.to_string());
             let log = self.log();
             let (letters, mut lines): (Vec<_>, Vec<_>) =
                 log.lines().partition(|line| line.contains("is a dead letter"));
             // They would crowd out the rest, but the last shows until when the app was at work.
             lines.extend(letters.last());
-            eprintln!("--- the log of process {}\n{}", self.id(), lines[lines.len().saturating_sub(40)..].join("\n"));
+            let last = lines[lines.len().saturating_sub(40)..].join("\n");
+            eprintln!("--- the log of process {} ({state})\n{last}", self.id());
             let output = self.stdout();
             let lines: Vec<_> = output.lines().collect();
             eprintln!("--- and its output\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 pub struct Relay {
     cuts: watch::Sender<()>,
     blanked: watch::Sender<Vec<TopicId>>,
+    stalls: watch::Sender<()>,
 }
 
 type TopicId = [u8; 16];
@@ -21,20 +22,27 @@ impl Relay {
         let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
         listener.set_nonblocking(true).unwrap();
         let (mut cut, (blanked, ids)) = (cuts.subscribe(), watch::channel(Vec::new()));
+        let (stalls, mut stall) = watch::channel(());
         let serve = async move {
             let listener = TcpListener::from_std(listener).unwrap();
             while let Ok((client, _)) = listener.accept().await {
                 cut.mark_unchanged();
-                tokio::spawn(relay(client, server.clone(), cut.clone(), ids.borrow().clone()));
+                stall.mark_unchanged();
+                tokio::spawn(relay(client, server.clone(), cut.clone(), stall.clone(), ids.borrow().clone()));
             }
         };
         std::thread::spawn(|| crate::block_on(serve));
-        Self { cuts, blanked }
+        Self { cuts, blanked, stalls }
     }
 
     /// On later connections, Kafka's answers have the all-zero id in place of each of these.
     pub fn blank(&self, ids: Vec<TopicId>) {
         self.blanked.send_replace(ids);
+    }
+
+    /// From now on, the connections that are open lose each of Kafka's Fetch and JoinGroup requests. Others get through.
+    pub fn stall(&self) {
+        self.stalls.send_replace(());
     }
 
     pub fn cut(&self) {
@@ -46,6 +54,7 @@ async fn relay(
     mut client: TcpStream,
     server: String,
     mut cut: watch::Receiver<()>,
+    stall: watch::Receiver<()>,
     blanked: Vec<TopicId>,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
@@ -58,10 +67,29 @@ async fn relay(
         }
     };
     tokio::select! {
-        _ = io::copy(&mut requests, &mut to_server) => {}
+        _ = pass_on_requests(&mut requests, &mut to_server, &stall) => {}
         () = downstream => {}
     }
     to_client.shutdown().await
+}
+
+async fn pass_on_requests(
+    requests: &mut (impl AsyncRead + Unpin),
+    server: &mut (impl AsyncWrite + Unpin),
+    stall: &watch::Receiver<()>,
+) -> io::Result<()> {
+    const FETCH: u8 = 1;
+    const JOIN_GROUP: u8 = 11;
+    let mut buffer = vec![0; 64 << 10];
+    while let size @ 1.. = requests.read(&mut buffer).await? {
+        // On loopback a small request comes in one piece: its size, and then the number of its kind.
+        let is_lost =
+            matches!(buffer[..size], [0, 0, _, _, 0, FETCH | JOIN_GROUP, ..]) && stall.has_changed().unwrap_or(false);
+        if !is_lost {
+            server.write_all(&buffer[..size]).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn pass_on(

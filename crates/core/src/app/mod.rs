@@ -3,6 +3,7 @@
 //! An app holds only its own logic. Polling, committing, retrying, dead letters and counting belong to the runners.
 
 mod ledger;
+mod overwrites;
 mod processor;
 mod sink;
 mod source;
@@ -13,10 +14,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+pub use overwrites::{FallbackKey, Overwrites, Unchanged};
 pub use processor::{Context, Notes, Processor, StatefulContext};
 pub use sink::{
-    Batch, Claim, Destination, Entry, Overwrite, Overwrites, Partition, Sink, SinkError, Span, Standing, Unfinished,
-    Written,
+    Batch, Claim, Destination, Entry, Overwrite, Partition, Sink, SinkError, Span, Standing, Unfinished, Written,
 };
 pub use source::{Fate, Outlet, Source, Submission};
 pub use stateful::{

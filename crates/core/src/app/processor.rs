@@ -1,4 +1,4 @@
-use super::{CaughtUp, Input, State, View};
+use super::{CaughtUp, Input, State, Unchanged, View};
 use crate::{Message, Rejection};
 
 /// Turns one record into any number of others. Each task, one per partition number, has a processor of its own.
@@ -10,6 +10,11 @@ pub trait Processor: Send {
 
     /// On a rejection the runner discards whatever was emitted or stored, and the record becomes a dead letter.
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection>;
+
+    /// What it leaves as it is. `leat dlq replay` can then tell which row of a later sink a dead letter would write.
+    fn unchanged(&self) -> Unchanged {
+        Unchanged::default()
+    }
 
     /// Called about ten times a second, whether or not records arrive.
     fn tick(&mut self, _context: &mut Context<'_>) {}

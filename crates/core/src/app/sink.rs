@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Surroundings;
+use super::{Overwrites, Surroundings};
 use crate::{DeadLetter, Message, Position, Record, Rejection};
 
 /// Takes records out of a stream, in batches.
@@ -73,28 +73,6 @@ pub trait Sink: Send {
     /// The most records that it wants in one batch.
     fn batch_limit(&self) -> usize {
         5_000
-    }
-}
-
-/// How a record finds the row that it replaces. It is stored in Kafka, so it has names only.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Overwrites {
-    /// The JSON fields that are the row's key. With none, or in a record that lacks them, that is the record's key.
-    pub fields: Vec<String>,
-    pub ignores_record_key: bool,
-    /// A lower version leaves the row alone. A tombstone has no version, and leaves none behind.
-    pub has_version: bool,
-}
-
-impl Overwrites {
-    /// For a sink that works a row's key out, so that neither a field nor the record's key tells it.
-    pub fn with_unknown_key(has_version: bool) -> Self {
-        Self { fields: Vec::new(), ignores_record_key: true, has_version }
-    }
-
-    pub fn is_key_unknown(&self) -> bool {
-        self.fields.is_empty() && self.ignores_record_key
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{NewProcessor, Storage, View};
+use super::{NewProcessor, Storage, Unchanged, View};
 
 pub struct Stateful {
     pub processor: NewProcessor,
@@ -20,6 +20,8 @@ pub struct Stateful {
     /// Whether a result is made of all records so far, as a sum is. A record that comes out of order, as a replay does,
     /// then gives a newer result and never an older one.
     pub accumulates: bool,
+    /// What `rekey` and `processor` together leave as it is.
+    pub unchanged: Unchanged,
     pub other: Option<OtherInput>,
     /// Takes late records as they were read. Without it they are dead letters.
     pub late_topic: Option<Arc<str>>,

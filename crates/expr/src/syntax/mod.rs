@@ -53,6 +53,22 @@ pub struct Node {
     pub span: Range<usize>,
 }
 
+impl Node {
+    pub fn as_string(&self) -> Option<&str> {
+        if let Kind::Literal(Value::Text(text)) = &self.kind { Some(text) } else { None }
+    }
+
+    /// The name, if it is one field of the payload.
+    pub fn as_field(&self) -> Option<&str> {
+        let Kind::Path(first, steps) = &self.kind else { return None };
+        match (&first.kind, steps.as_slice()) {
+            (Kind::Payload, [Step { action: Action::Property(name, _), .. }]) => Some(name),
+            (Kind::Payload, [Step { action: Action::Index(index), .. }]) => index.as_string(),
+            _ => None,
+        }
+    }
+}
+
 /// Runs of operators and of steps are flat lists, so a long expression is not a deep one.
 pub enum Kind {
     Literal(Value<'static>),

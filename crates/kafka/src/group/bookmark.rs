@@ -1,6 +1,6 @@
 //! What Leat keeps beside each committed offset, in the offset's metadata.
 
-use leat_core::app::Overwrites;
+use leat_core::app::{Overwrites, Unchanged};
 use serde::{Deserialize, Serialize};
 
 use crate::bindings::offsets::Committed;
@@ -23,6 +23,9 @@ pub struct Bookmark {
     /// Set if only the latest record of a key counts for the app.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overwrites: Option<Overwrites>,
+    /// What the app leaves as it is in the records that it writes to its output.
+    #[serde(default, skip_serializing_if = "Unchanged::is_nothing")]
+    pub unchanged: Unchanged,
     /// Only a stateful app has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateMark>,
@@ -49,6 +52,9 @@ pub struct StateMark {
     /// Its results are made of all records so far, so a replay cannot set one back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub accumulates: bool,
+    /// A result that is a dead letter has yet to get its key from `--key-expression`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sets_keys: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +81,7 @@ impl Bookmark {
             stream: None,
             side: Side::Main,
             overwrites: None,
+            unchanged: Unchanged::default(),
             state: None,
             leads: false,
             reset: None,

@@ -20,6 +20,8 @@ pub struct Lane {
     pub committed: i64,
     /// The partition's end when the tenure began. No former owner has read a record from here on.
     pub end_at_start: i64,
+    /// It is not fetched for now, as enough of its records wait to be processed.
+    pub is_paused: bool,
 }
 
 impl Lane {

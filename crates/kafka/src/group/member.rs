@@ -115,14 +115,7 @@ impl Member {
 
     /// Where these partitions end, or their first open transaction starts.
     pub fn stable_ends(&self, topic: &str, numbers: impl Iterator<Item = i32>) -> Result<Vec<i64>, Failure> {
-        let mut query = TopicPartitionList::new();
-        numbers.into_iter().try_for_each(|number| query.add_partition_offset(topic, number, Offset::End))?;
-        let answer = self.consumer.offsets_for_times(query, Duration::from_secs(5)).ok();
-        let end_of = |entry: &TopicPartitionListElem<'_>| entry.error().ok().and(entry.offset().to_raw());
-        let ends = answer.and_then(|answer| answer.elements().iter().map(end_of).collect());
-        ends.ok_or_else(|| {
-            Failure::Pause(format!("cannot tell where {topic} ends, as the leader of a partition does not answer"))
-        })
+        stable_ends(&self.consumer, topic, numbers)
     }
 
     /// Where polling has come to, which unlike a record's offset steps over transaction markers.
@@ -165,6 +158,22 @@ impl Member {
     fn rebalances(&self) -> &Rebalances {
         self.consumer.context()
     }
+}
+
+/// As [`Member::stable_ends`], for any consumer that sees only what is committed.
+pub fn stable_ends<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    topic: &str,
+    numbers: impl Iterator<Item = i32>,
+) -> Result<Vec<i64>, Failure> {
+    let mut query = TopicPartitionList::new();
+    numbers.into_iter().try_for_each(|number| query.add_partition_offset(topic, number, Offset::End))?;
+    let answer = consumer.offsets_for_times(query, Duration::from_secs(5)).ok();
+    let end_of = |entry: &TopicPartitionListElem<'_>| entry.error().ok().and(entry.offset().to_raw());
+    let ends = answer.and_then(|answer| answer.elements().iter().map(end_of).collect());
+    ends.ok_or_else(|| {
+        Failure::Pause(format!("cannot tell where {topic} ends, as the leader of a partition does not answer"))
+    })
 }
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use leat_core::app::Partition;
 use leat_core::topic;
-use leat_runtime::{Binding, Guarantee};
+use leat_runtime::{Binding, Guarantee, Stage};
 
 use super::{Bookmark, Lane, Member, Reset, StateMark};
 use crate::cluster::{Cluster, Mark, Offsets, Place};
@@ -50,13 +50,14 @@ pub fn check_identities(cluster: &Cluster, group: &str, topics: &Topics, journal
 pub fn lanes(
     cluster: &Cluster,
     member: &Member,
-    binding: &Binding,
+    (binding, stage): (&Binding, &Stage),
     (topics, journal): (&Topics, &Contents),
     places: &[Place],
     address: Option<&str>,
 ) -> Result<Vec<Lane>, Failure> {
     let (group, is_transactional) = (&binding.group, binding.guarantee == Guarantee::ExactlyOnce);
     let own = member.stable_offsets(cluster, places)?;
+    let unchanged = binding.output.as_ref().map(|_| stage.unchanged(binding)).unwrap_or_default();
     let (mut lanes, mut new) = (Vec::new(), Vec::new());
     for (index, Input { topic: input, side, retries, dead_letters }) in topics.inputs.iter().enumerate() {
         for topic in [input, retries] {
@@ -68,13 +69,15 @@ pub fn lanes(
                 };
                 let mut bookmark = Bookmark::new(&input.name, &input.id, &dead_letters.name);
                 bookmark.side = *side;
-                bookmark.overwrites = binding.overwrites(&input.name, None);
+                bookmark.overwrites = stage.overwrites(binding, &input.name, None);
+                bookmark.unchanged = unchanged.clone();
                 bookmark.stream =
                     binding.stream().filter(|it| *it != topic::stream_of(group).unwrap_or(group)).map(Into::into);
                 bookmark.state = topics.state.as_ref().map(|state| StateMark {
                     changelog_id: Some(state.changelog.id.to_string()),
                     address: address.map(str::to_owned),
                     accumulates: binding.accumulates,
+                    sets_keys: stage.sets_keys(),
                     ..former.as_ref().and_then(|former| former.state.clone()).unwrap_or_default()
                 });
                 bookmark.leads = is_transactional && *place == places[0];
@@ -107,6 +110,7 @@ pub fn lanes(
                     done: at,
                     committed: at,
                     end_at_start: 0,
+                    is_paused: false,
                 });
             }
         }

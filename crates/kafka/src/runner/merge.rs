@@ -75,7 +75,6 @@ struct Queue {
     /// Each with the time that it is merged by.
     records: VecDeque<(i64, Message)>,
     bytes: usize,
-    is_paused: bool,
     set: usize,
     kind: Kind,
     is_table: bool,
@@ -114,14 +113,8 @@ fn queue_limit(partitions: usize) -> usize {
 }
 
 impl Merge {
-    /// The order of times matters only to state, of this app or a later one.
-    pub fn is_needed(Tenure { app, lanes, topics, .. }: &Tenure<'_>) -> bool {
-        let is_last = app.binding.output.is_none() && !app.binding.routes && topics.state.is_none();
-        !is_last && (lanes.iter().filter(|lane| !lane.is_retry()).count() > 1 || app.stage.other_input().is_some())
-    }
-
     pub fn new(tenure: &Tenure<'_>) -> Self {
-        if !Self::is_needed(tenure) {
+        if !tenure.merges_by_time() {
             return Self::default();
         }
         let Tenure { app, lanes, topics, .. } = tenure;
@@ -143,7 +136,6 @@ impl Merge {
             Queue {
                 records: VecDeque::new(),
                 bytes: 0,
-                is_paused: false,
                 set,
                 kind: kind_of(lane),
                 is_table: lane.bookmark.side == Side::Table,
@@ -197,8 +189,8 @@ impl Merge {
     }
 
     /// Call it when the tenure ends, since a pause would outlast it.
-    pub fn resume_all(&mut self, tenure: &Tenure<'_>) -> Result<(), Failure> {
-        self.queues.iter_mut().enumerate().try_for_each(|(lane, queue)| queue.set_paused(tenure, lane, false))
+    pub fn resume_all(&self, tenure: &mut Tenure<'_>) -> Result<(), Failure> {
+        (0..self.queues.len()).try_for_each(|lane| tenure.set_paused(lane, false))
     }
 
     /// The earliest record, unless another lane may have an earlier one.
@@ -208,7 +200,7 @@ impl Merge {
         (blocked_since.is_none() || self.queues[head.lane].kind == Kind::LookedUp).then_some(head)
     }
 
-    fn take(&mut self, tenure: &Tenure<'_>, lane: usize) -> Result<Option<Message>, Failure> {
+    fn take(&mut self, tenure: &mut Tenure<'_>, lane: usize) -> Result<Option<Message>, Failure> {
         let queue = &mut self.queues[lane];
         let (set, message) = (&mut self.sets[queue.set], queue.records.pop_front().map(|(_, message)| message));
         queue.bytes -= message.as_ref().map_or(0, weight);
@@ -218,7 +210,7 @@ impl Merge {
             set.blocked_since.get_or_insert_with(Instant::now);
         }
         if queue.bytes <= self.queue_limit / 2 {
-            queue.set_paused(tenure, lane, false)?;
+            tenure.set_paused(lane, false)?;
         }
         Ok(message)
     }
@@ -242,7 +234,7 @@ impl Merge {
                 self.sets[queue.set].heads.extend(queue.head(lane));
             }
             if queue.bytes > self.queue_limit {
-                queue.set_paused(tenure, lane, true)?;
+                tenure.set_paused(lane, true)?;
             }
         }
         for set in 0..self.sets.len() {
@@ -364,14 +356,6 @@ impl Queue {
 
     fn is_awaited(&self, lane: &Lane) -> bool {
         self.records.is_empty() && lane.read < self.end
-    }
-
-    fn set_paused(&mut self, tenure: &Tenure<'_>, lane: usize, is_paused: bool) -> Result<(), Failure> {
-        if std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
-            return Ok(());
-        }
-        let partition = &tenure.lanes[lane].partition;
-        tenure.member.set_paused(&partition.topic, partition.number, is_paused)
     }
 }
 

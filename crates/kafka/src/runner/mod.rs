@@ -12,6 +12,7 @@ mod monitor;
 mod processor;
 mod reader;
 mod refused_results;
+mod replay_guard;
 mod replays;
 mod retention;
 mod sink;
@@ -20,6 +21,7 @@ mod stateful;
 mod suspects;
 mod tenure;
 mod transaction_size;
+mod watchdog;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};

@@ -1,9 +1,12 @@
 //! Watches the cluster from a thread of its own, since an idle runner would notice neither an outage nor a changed
 //! topic. It also measures lag.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use leat_core::app::Partition;
 
 use super::App;
 use crate::cluster::{Mark, Place};
@@ -17,11 +20,13 @@ const ROUNDS_FOR_SETTINGS: u32 = 5;
 /// The first look comes no sooner, since apps that are started by hand take their places one by one.
 const ROUNDS_FOR_UNREAD_TOPICS: u32 = 8;
 const PART: &str = "cluster";
+const STUCK: &str = "stuck";
 
 #[derive(Default)]
 pub struct Monitor {
     watched: Mutex<Watched>,
     has_seen_change: AtomicBool,
+    ends: Mutex<BTreeMap<Place, i64>>,
 }
 
 #[derive(Clone, Default)]
@@ -49,6 +54,12 @@ impl Monitor {
         self.has_seen_change.load(Ordering::Relaxed)
     }
 
+    /// Where one of the owned partitions ended when its lag was last measured, open transactions included.
+    pub fn last_seen_end(&self, partition: &Partition) -> i64 {
+        let ends = self.ends.lock().unwrap_or_else(PoisonError::into_inner);
+        ends.get(&(partition.topic.to_string(), partition.number)).copied().unwrap_or(0)
+    }
+
     fn watched(&self) -> MutexGuard<'_, Watched> {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -71,6 +82,11 @@ pub fn start(app: Arc<App>) {
                 Ok(false) => app.monitor.report_change(),
                 Err(Failure::Superseded(_)) => {}
                 Err(failure) => app.health.trouble(PART, &failure.to_string()),
+            }
+            // A runner that is stuck in a call cannot say so itself, and not every platform asks whether an app is live.
+            match app.health.liveness() {
+                Ok(()) => app.health.fine(STUCK),
+                Err(_) => app.health.trouble(STUCK, "its work has not moved for minutes; restart it"),
             }
             // Lag that cannot be measured keeps its last value; `leat_ready` shows the outage.
             let _ = measure_lag(&app, &owned);
@@ -124,6 +140,7 @@ fn measure_lag(app: &App, owned: &[Place]) -> Result<(), Failure> {
         let numbers: Vec<_> = places.iter().map(|(_, number)| *number).collect();
         for (place, end) in places.iter().zip(app.cluster.locate(&places[0].0, &numbers, Mark::End)?) {
             app.metrics.set_lag(&place.0, place.1, offsets.get(place).map(|committed| (end - committed.offset).max(0)));
+            app.monitor.ends.lock().unwrap_or_else(PoisonError::into_inner).insert(place.clone(), end);
         }
     }
     Ok(())

@@ -8,6 +8,7 @@ use leat_runtime::{InputPartition, Outgoing};
 
 use super::TICK;
 use super::merge::Merge;
+use super::replay_guard::ReplayGuard;
 use super::tenure::Tenure;
 use crate::dead_letter::Kind;
 use crate::failure::Failure;
@@ -60,8 +61,10 @@ pub fn work_with(tenure: &mut Tenure<'_>, steps: &mut impl Steps) -> Result<(), 
 
 fn work_until_over(tenure: &mut Tenure<'_>, merge: &mut Merge, steps: &mut impl Steps) -> Result<(), Failure> {
     let (mut outputs, mut last_tick, mut wait) = (Vec::new(), Instant::now(), Duration::ZERO);
+    let mut replay_guard = ReplayGuard::default();
     while !tenure.is_over() {
-        let is_dry = take_turn(tenure, merge, steps, wait, &mut outputs)?;
+        let is_dry = take_turn(tenure, merge, &mut replay_guard, steps, wait, &mut outputs)?;
+        replay_guard.close_if_idle();
         if last_tick.elapsed() >= TICK && steps.tick(tenure, merge)? {
             last_tick = Instant::now();
         }
@@ -77,15 +80,17 @@ fn work_until_over(tenure: &mut Tenure<'_>, merge: &mut Merge, steps: &mut impl 
 fn take_turn(
     tenure: &mut Tenure<'_>,
     merge: &mut Merge,
+    replay_guard: &mut ReplayGuard,
     steps: &mut impl Steps,
     mut wait: Duration,
     outputs: &mut Vec<Outgoing>,
 ) -> Result<bool, Failure> {
     let mut now = None;
     for _ in 0..RECORDS_PER_TURN.min(tenure.memory.suspects.limit()) {
-        let Some((lane, message)) = steps.next(tenure, merge, std::mem::take(&mut wait))? else { return Ok(true) };
+        let Some((lane, mut message)) = steps.next(tenure, merge, std::mem::take(&mut wait))? else { return Ok(true) };
         let dead = tenure.tally.dead();
-        process(tenure, lane, message, *now.get_or_insert_with(now_ms), outputs)?;
+        let overtaken = replay_guard.verdict(tenure, merge, lane, &mut message)?;
+        process(tenure, lane, message, overtaken, *now.get_or_insert_with(now_ms), outputs)?;
         if tenure.tally.dead() > dead || tenure.is_transaction_full(0) {
             break;
         }
@@ -97,6 +102,7 @@ fn process(
     tenure: &mut Tenure<'_>,
     lane: usize,
     message: Message,
+    overtaken: Option<Rejection>,
     now: i64,
     outputs: &mut Vec<Outgoing>,
 ) -> Result<(), Failure> {
@@ -111,8 +117,8 @@ fn process(
     let time = bookmark.state.as_ref().and_then(|state| state.time);
     let mut from = InputPartition { input, is_retry: tenure.lanes[lane].is_retry(), time };
     let Some(task) = tenure.tasks.get_mut(&origin.partition) else { return Ok(()) };
-    let mut outcome = match tenure.memory.suspects.verdict(&origin) {
-        Some(rejection) => Err(rejection.clone()),
+    let mut outcome = match overtaken.or_else(|| tenure.memory.suspects.verdict(&origin).cloned()) {
+        Some(rejection) => Err(rejection),
         None => task.process_from(&mut from, message, now, outputs),
     };
     let mut set_aside = task.take_set_aside();

@@ -10,7 +10,7 @@ use super::sink::SinkHandle;
 use super::suspects::Suspects;
 use super::tenure::Tenure;
 use super::transaction_size::TransactionSize;
-use super::{App, TICK, admission, merge};
+use super::{App, TICK, admission, merge, watchdog};
 use crate::failure::Failure;
 use crate::group::{Assignment, Member};
 
@@ -27,6 +27,8 @@ pub struct Memory {
     pub dead_letters: Option<Allowance>,
     /// The app has paused, and has yet to show that it works again.
     pub is_recovering: bool,
+    /// The consumer seems to be stuck, and is to be replaced.
+    pub needs_new_client: bool,
     pub refused_results: RefusedResults,
     pub transaction_size: TransactionSize,
     pub retention: RetentionGuard,
@@ -57,13 +59,18 @@ pub fn run(
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
     let fetch_bytes = (sink.is_none() || app.binding.output.is_some()).then(|| merge::fetch_bytes(&topics));
     let mut displacements: Vec<Instant> = Vec::new();
+    let mut memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
     loop {
         let member = Member::join(&app.cluster.connection, &app.binding, &names, fetch_bytes)?;
-        let memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
-        let mut reader = Reader { app, member, memory, assignment: None, not_before: Instant::now() };
+        let now = Instant::now();
+        let mut reader =
+            Reader { app, member, memory: &mut memory, assignment: None, joining_since: now, not_before: now };
         let outcome = reader.serve(&mut work);
         let is_displaced = outcome.is_err() && reader.member.is_displaced();
         reader.member.leave();
+        if std::mem::take(&mut memory.needs_new_client) && outcome.is_ok() && !app.stop.is_cancelled() {
+            continue;
+        }
         // A broker that was stalled can take this instance's own earlier request to join for a rival's. A true rival
         // joins again too, so the elder of the two is the first to give up.
         displacements.retain(|when| when.elapsed() < RIVALRY.1);
@@ -78,14 +85,16 @@ pub fn run(
 struct Reader<'a> {
     app: &'a App,
     member: Member,
-    memory: Memory,
+    memory: &'a mut Memory,
     assignment: Option<Assignment>,
+    /// When it last lost its assignment, or heard of a reason for having none.
+    joining_since: Instant,
     not_before: Instant,
 }
 
 impl Reader<'_> {
     fn serve(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
-        while !self.app.stop.is_cancelled() {
+        while !self.app.stop.is_cancelled() && !self.memory.needs_new_client {
             self.app.health.beat();
             match self.turn(work) {
                 Ok(()) | Err(Failure::Unwritable(_)) => {}
@@ -101,6 +110,7 @@ impl Reader<'_> {
                 Err(Failure::Pause(reason) | Failure::Refused(reason)) => {
                     let until = Instant::now() + self.memory.backoff.next_wait();
                     self.pause(&reason, until);
+                    self.joining_since = Instant::now();
                 }
             }
         }
@@ -109,7 +119,7 @@ impl Reader<'_> {
 
     fn turn(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
         if self.member.is_revoked() {
-            self.assignment = None;
+            (self.assignment, self.joining_since) = (None, Instant::now());
             self.app.monitor.watch_partitions(&[]);
             self.member.release();
         }
@@ -120,7 +130,7 @@ impl Reader<'_> {
         let wait = self.not_before.saturating_duration_since(Instant::now());
         match &self.assignment {
             Some(assignment) if wait.is_zero() && !assignment.places.is_empty() => {
-                let tenure = Tenure::begin(self.app, &self.member, assignment, &mut self.memory);
+                let tenure = Tenure::begin(self.app, &self.member, assignment, self.memory);
                 let outcome = tenure.and_then(|mut tenure| {
                     work(&mut tenure).and_then(|()| tenure.journal_stop()).map_err(|failure| tenure.blame(failure))
                 });
@@ -128,6 +138,15 @@ impl Reader<'_> {
                 self.member.stop_fetching();
                 self.heed_dead_letter_limit();
                 outcome?;
+            }
+            None if self.joining_since.elapsed() > watchdog::PATIENCE => {
+                self.memory.needs_new_client = true;
+                return Err(Failure::Pause(format!(
+                    "the group {} has not shared out its partitions in {} s, perhaps because another member is stuck; \
+                     joining it again",
+                    self.app.binding.group,
+                    watchdog::PATIENCE.as_secs()
+                )));
             }
             assignment => {
                 if wait.is_zero() && self.app.monitor.has_seen_change() {

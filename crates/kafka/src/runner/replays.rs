@@ -28,6 +28,11 @@ impl WaitingReplays {
         self.0.is_empty()
     }
 
+    /// Whether a lane may be fetched now.
+    pub fn allow(&self, lane: &Lane) -> bool {
+        self.is_empty() || lane.is_retry()
+    }
+
     pub fn are_read(&self, lanes: &[Lane]) -> bool {
         self.0.iter().all(|&(index, end)| lanes[index].read >= end)
     }

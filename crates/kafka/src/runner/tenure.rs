@@ -12,10 +12,10 @@ use rdkafka::{Message as _, Offset};
 use super::App;
 use super::drain::Drain;
 use super::journaling::Journaling;
-use super::merge::Merge;
 use super::reader::Memory;
 use super::replays::WaitingReplays;
 use super::retention::RetentionGuard;
+use super::watchdog::{self, Watchdog};
 use crate::dead_letter::{self, Kind};
 use crate::failure::Failure;
 use crate::group::{self, Assignment, Lane, Member, offset_list};
@@ -61,6 +61,7 @@ pub struct Tenure<'a> {
     has_fresh_position: Vec<bool>,
     /// While there are any, only the retry topics are fetched.
     replays: WaitingReplays,
+    watchdog: Watchdog,
     /// The lane of the last record read, and of the last one settled.
     last_read: usize,
     last_settled: usize,
@@ -89,8 +90,8 @@ impl<'a> Tenure<'a> {
         }
         let journal = app.journal.admit(&binding.place)?;
         group::check_identities(cluster, &binding.group, &topics, &journal)?;
-        let lanes =
-            group::lanes(cluster, member, binding, (&topics, &journal), &assignment.places, app.address.as_deref())?;
+        let (places, address) = (&assignment.places, app.address.as_deref());
+        let lanes = group::lanes(cluster, member, (binding, &app.stage), (&topics, &journal), places, address)?;
         let mut tenure = Self {
             tasks: lanes.iter().map(|lane| (lane.partition.number, app.stage.task())).collect(),
             tally: Tally::default(),
@@ -103,6 +104,7 @@ impl<'a> Tenure<'a> {
             addressed: Vec::new(),
             has_fresh_position: Vec::new(),
             replays: WaitingReplays::default(),
+            watchdog: Watchdog::default(),
             last_read: 0,
             last_settled: 0,
             last_commit: Instant::now(),
@@ -155,14 +157,12 @@ impl<'a> Tenure<'a> {
             return Ok(None);
         } else if self.is_resting() {
             self.fetch()?;
-        } else if !self.replays.is_empty() {
-            self.step_over_markers()?;
-            if self.replays.are_read(&self.lanes) {
-                self.member.stop_fetching();
-                self.fetch()?;
-            }
+        } else if !self.replays.is_empty() && self.replays.are_read(&self.lanes) {
+            self.member.stop_fetching();
+            self.fetch()?;
         }
-        let Some(message) = self.member.poll(wait)? else { return Ok(None) };
+        let Some(message) = self.member.poll(wait)? else { return self.note_empty_poll().map(|()| None) };
+        self.watchdog.reset();
         let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
         if !self.lanes[self.last_read].is(topic, partition) {
             self.last_read = self.lane_of(topic, partition)?;
@@ -173,6 +173,37 @@ impl<'a> Tenure<'a> {
         let record = self.unpacker.with_id(&message, &lane.partition.topic_id);
         let origin = Position { topic: lane.partition.topic.clone(), partition, offset };
         Ok(Some((self.last_read, Message { origin: Some(origin), ..record.into() })))
+    }
+
+    fn note_empty_poll(&mut self) -> Result<(), Failure> {
+        let is_due = self.watchdog.is_due(self.app);
+        // Replays end with a transaction marker, which polling does not return.
+        if is_due || !self.replays.is_empty() {
+            self.step_over_markers()?;
+        }
+        let fetched = self.lanes.iter().filter(|lane| self.replays.allow(lane) && !lane.is_paused);
+        let Some(partition) = is_due.then(|| self.watchdog.look(self.app, fetched)).flatten() else { return Ok(()) };
+        self.memory.needs_new_client = true;
+        Err(Failure::Pause(format!(
+            "{partition} has records, but the Kafka client has fetched none for {} s; trying a new client",
+            watchdog::PATIENCE.as_secs()
+        )))
+    }
+
+    /// Stops fetching one lane, or goes on with it.
+    pub fn set_paused(&mut self, lane: usize, is_paused: bool) -> Result<(), Failure> {
+        let lane = &mut self.lanes[lane];
+        if std::mem::replace(&mut lane.is_paused, is_paused) == is_paused {
+            return Ok(());
+        }
+        self.member.set_paused(&lane.partition.topic, lane.partition.number, is_paused)
+    }
+
+    /// The order of times matters only to state, of this app or a later one.
+    pub fn merges_by_time(&self) -> bool {
+        let Self { app, lanes, topics, .. } = self;
+        let is_last = app.binding.output.is_none() && !app.binding.routes && topics.state.is_none();
+        !is_last && (lanes.iter().filter(|lane| !lane.is_retry()).count() > 1 || app.stage.other_input().is_some())
     }
 
     pub fn is_resting(&self) -> bool {
@@ -425,13 +456,14 @@ impl<'a> Tenure<'a> {
     }
 
     fn fetch(&mut self) -> Result<(), Failure> {
-        if !Merge::is_needed(self) {
+        if !self.merges_by_time() {
             self.replays = WaitingReplays::find(self.member, &self.lanes)?;
         }
-        let wanted = self.lanes.iter().filter(|lane| self.replays.is_empty() || lane.is_retry());
+        let wanted = self.lanes.iter().filter(|lane| self.replays.allow(lane));
         let starts = wanted.map(|lane| (&*lane.partition.topic, lane.partition.number, lane.read, None));
         self.member.fetch(&offset_list(starts)?)?;
         self.has_fresh_position = vec![false; self.lanes.len()];
+        self.watchdog.reset();
         self.step_over_markers()
     }
 }

@@ -17,7 +17,9 @@ use crate::cluster::Cluster;
 use crate::connection::Connection;
 use crate::dead_letter::Kind;
 use crate::failure::Failure;
+use crate::fault;
 use crate::group::Bookmark;
+use crate::replay_check::ReplayCheck;
 use crate::settled::{self, Unsettled, Visit};
 use crate::topics::{Addressed, Topic};
 use crate::writer::Writer;
@@ -76,6 +78,7 @@ pub(super) fn id(marker: &[u8]) -> &str {
 }
 
 /// The letters that a replay has left waiting.
+#[derive(Default)]
 pub struct Left {
     group: String,
     /// Late records whose windows are no longer kept.
@@ -134,6 +137,21 @@ impl Left {
     }
 }
 
+/// What one run knows of the records that have followed its letters, and the letters that it has left so far.
+struct Review {
+    superseded: Superseded,
+    left: Left,
+}
+
+impl Review {
+    fn leaves_as_superseded(&mut self, waiting: &Waiting) -> bool {
+        let Some(reason) = self.superseded.reason(&waiting.letter, &waiting.kind) else { return false };
+        self.left.superseded += 1;
+        self.left.first_superseded.get_or_insert_with(|| format!("The first is {}: {reason}", waiting.id()));
+        true
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Settlement {
     Replay,
@@ -163,7 +181,16 @@ impl DeadLetters {
         settlement: Option<Settlement>,
         mut visit: impl FnMut(Waiting) -> Result<(), String>,
     ) -> Result<Left, String> {
-        self.select(selection, settlement, |waiting| visit(waiting).map(|()| Visit::Left)).map(|(_, left)| left)
+        let mut review = self.review(selection, settlement)?;
+        self.select(selection, settlement, &mut review, |waiting, _| visit(waiting).map(|()| Visit::Left))?;
+        Ok(review.left)
+    }
+
+    fn review(&self, selection: &Selection, settlement: Option<Settlement>) -> Result<Review, Failure> {
+        let minds_order = settlement == Some(Settlement::Replay) && !selection.out_of_order;
+        let superseded =
+            if minds_order { Superseded::find(&self.cluster, &self.group)? } else { Superseded::default() };
+        Ok(Review { superseded, left: Left { group: self.group.name.clone(), ..Left::default() } })
     }
 
     /// Returns the markers of partitions, as [`settled::waiting`] does.
@@ -171,39 +198,35 @@ impl DeadLetters {
         &self,
         selection: &Selection,
         settlement: Option<Settlement>,
-        mut visit: impl FnMut(Waiting) -> Result<Visit, E>,
-    ) -> Result<(Vec<Record>, Left), E> {
+        review: &mut Review,
+        mut visit: impl FnMut(Waiting, &mut Review) -> Result<Visit, E>,
+    ) -> Result<Vec<Record>, E> {
         let mut room = selection.limit.into_iter().chain(selection.ids.as_ref().map(HashSet::len)).min();
         let reason = selection.reason.as_deref().unwrap_or_default().to_lowercase();
         let period = selection.since.unwrap_or(i64::MIN)..=selection.until.unwrap_or(i64::MAX);
         let (name, is_replay) = (&self.group.name, settlement == Some(Settlement::Replay));
-        let mut left = Left { group: name.clone(), expired: 0, before_reset: 0, superseded: 0, first_superseded: None };
-        let minds_order = is_replay && !selection.out_of_order;
-        let superseded =
-            if minds_order { Superseded::find(&self.cluster, &self.group)? } else { Superseded::default() };
-        let markers = settled::waiting(&self.cluster, name, self.topics(), |unsettled| {
+        settled::waiting(&self.cluster, name, self.topics(), |unsettled| {
             let waiting = self.waiting(unsettled);
             let is_selected = selection.ids.as_ref().is_none_or(|ids| ids.contains(waiting.id()))
                 && period.contains(&waiting.failed_at.unwrap_or_default())
                 && waiting.letter.reason.to_lowercase().contains(&reason)
-                && (waiting.is_before_reset || !selection.before_reset);
+                && (waiting.is_before_reset || !selection.before_reset)
+                && !review.superseded.is_too_new(&waiting.letter, &waiting.kind);
             match is_selected {
                 _ if room == Some(0) => return Ok(Visit::Enough),
                 false => {}
-                true if is_replay && waiting.is_before_reset && !selection.before_reset => left.before_reset += 1,
-                true if is_replay && waiting.is_expired => left.expired += 1,
-                true if let Some(reason) = superseded.reason(&waiting.letter, &waiting.kind) => {
-                    left.superseded += 1;
-                    left.first_superseded.get_or_insert_with(|| format!("The first is {}: {reason}", waiting.id()));
+                true if is_replay && waiting.is_before_reset && !selection.before_reset => {
+                    review.left.before_reset += 1
                 }
+                true if is_replay && waiting.is_expired => review.left.expired += 1,
+                true if review.leaves_as_superseded(&waiting) => {}
                 true => {
                     room = room.map(|room| room - 1);
-                    return visit(waiting);
+                    return visit(waiting, review);
                 }
             }
             Ok(Visit::Left)
-        })?;
-        Ok((markers, left))
+        })
     }
 
     /// Marks the letters that a reset outdates, and returns how many there are.
@@ -281,23 +304,29 @@ impl DeadLetters {
             Settlement::Discard => r#"{"leat":1,"outcome":"discarded"}"#,
         };
         // Letters are gathered before their transaction begins, as the scan for them may outlast its timeout.
-        let mut write = |letters: &mut Vec<Waiting>, of_partitions: Vec<Record>| {
+        let mut has_left_one_late = false;
+        let mut write = |letters: &mut Vec<Waiting>, of_partitions: Vec<Record>, review: &mut Review| {
+            fault::boundary("before-settle");
+            review.superseded.catch_up(&self.cluster)?;
+            has_left_one_late |= letters.extract_if(.., |waiting| review.leaves_as_superseded(waiting)).count() > 0;
             for waiting in &*letters {
                 if settlement == Settlement::Replay {
-                    writer.send(&replay(waiting, &retries).map_err(Failure::Stop)?)?;
+                    let check = review.superseded.check(&waiting.letter, &waiting.kind);
+                    writer.send(&replay(waiting, check.as_ref(), &retries).map_err(Failure::Stop)?)?;
                 }
                 let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
                 writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
             }
-            for record in of_partitions {
+            // The marker of a partition would have later runs skip such a letter, since the scan took it for settled.
+            for record in of_partitions.into_iter().filter(|_| !has_left_one_late) {
                 writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
             }
             writer.commit(None)?;
             letters.drain(..).for_each(|waiting| visit(&waiting));
             Ok::<_, Failure>(())
         };
-        let (mut gathered, mut bytes) = (Vec::new(), 0);
-        let (of_partitions, left) = self.select(selection, Some(settlement), |mut waiting| {
+        let (mut gathered, mut bytes, mut review) = (Vec::new(), 0, self.review(selection, Some(settlement))?);
+        let of_partitions = self.select(selection, Some(settlement), &mut review, |mut waiting, review| {
             // Only its marker is written, so large records need not make for more transactions.
             if settlement == Settlement::Discard {
                 waiting.letter.record = Record::default();
@@ -308,9 +337,9 @@ impl DeadLetters {
                 return Ok(Visit::Settled);
             }
             bytes = 0;
-            write(&mut gathered, Vec::new()).map(|()| Visit::Settled)
+            write(&mut gathered, Vec::new(), review).map(|()| Visit::Settled)
         })?;
-        write(&mut gathered, of_partitions).map(|()| left)
+        write(&mut gathered, of_partitions, &mut review).map(|()| review.left)
     }
 
     pub(super) fn waiting(&self, unsettled: Unsettled) -> Waiting {
@@ -339,12 +368,13 @@ impl DeadLetters {
     }
 }
 
-fn replay(waiting: &Waiting, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
+fn replay(waiting: &Waiting, check: Option<&ReplayCheck>, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
     let (origin, mut record) = (&waiting.letter.origin, waiting.letter.record.clone());
     if waiting.kind != Kind::Result {
         // A producer could have set it, to get a record past the app.
         record.headers.retain(|header| header.name != DeadLetter::RESULT_HEADER.as_bytes());
     }
+    ReplayCheck::set(&mut record, check);
     let found = retries.iter().find(|(input, retries)| **input == *origin.topic || retries.name == origin.topic);
     let (_, topic) = found.ok_or_else(|| {
         format!(

@@ -1,21 +1,23 @@
 //! Finds where the records of a topic end up replacing earlier ones: in an upsert, a table or a compacted topic.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use leat_core::app::Overwrites;
+use leat_core::app::{Overwrites, Unchanged};
 use leat_core::topic;
 
 use super::Group;
 use crate::cluster::Cluster;
 use crate::failure::Failure;
 use crate::group::Bookmark;
-use crate::topics::Topic;
+use crate::topics::{Side, Topic};
 
 /// A topic of which only the latest record of a key counts, for one of its readers or for Kafka.
 pub struct Overwriting {
     pub topic: String,
     pub overwrites: Overwrites,
+    /// What the apps on the way to that topic leave as it is.
+    pub unchanged: Unchanged,
     /// That reader's group, or the compacted topic, for messages.
     pub place: String,
 }
@@ -23,19 +25,19 @@ pub struct Overwriting {
 /// For the records that an app reads from one of its inputs.
 pub fn after_input(cluster: &Arc<Cluster>, group: &Group, input: &Bookmark) -> Result<Vec<Overwriting>, Failure> {
     let mut search = Search::new(cluster);
-    search.enter(group, input);
+    search.enter(group, input, &Unchanged::ALL);
     search.finish()
 }
 
-/// For the records that an app writes.
-pub fn after_output(cluster: &Arc<Cluster>, output: &str) -> Result<Vec<Overwriting>, Failure> {
-    Search { pending: vec![output.to_owned()], ..Search::new(cluster) }.finish()
+/// For the results of an app, of which `unchanged` is left when they are written.
+pub fn after_output(cluster: &Arc<Cluster>, output: &str, unchanged: Unchanged) -> Result<Vec<Overwriting>, Failure> {
+    Search { pending: vec![(output.to_owned(), unchanged)], ..Search::new(cluster) }.finish()
 }
 
 struct Search<'c> {
     cluster: &'c Arc<Cluster>,
     /// The topics that the records reach, and whose readers are yet to be looked at.
-    pending: Vec<String>,
+    pending: Vec<(String, Unchanged)>,
     found: Vec<Overwriting>,
 }
 
@@ -44,29 +46,32 @@ impl<'c> Search<'c> {
         Self { cluster, pending: Vec::new(), found: Vec::new() }
     }
 
-    fn enter(&mut self, group: &Group, input: &Bookmark) {
-        match &input.overwrites {
-            Some(overwrites) => self.add(&input.input, overwrites.clone(), group.name.clone()),
-            // An aggregate adds a replay to its latest result, which then rightly replaces the one before.
-            None if input.state.as_ref().is_some_and(|state| state.accumulates) => {}
-            None => self.pending.extend(group.output().map(str::to_owned)),
+    fn enter(&mut self, group: &Group, input: &Bookmark, unchanged: &Unchanged) {
+        if let Some(overwrites) = &input.overwrites {
+            self.add(&input.input, overwrites, unchanged, group.name.clone());
+        }
+        // An aggregate adds a replay to its latest result, which then rightly replaces the one before. The rows of a
+        // join's table are not passed on.
+        if !input.state.as_ref().is_some_and(|state| state.accumulates) && input.side != Side::Table {
+            self.pending.extend(group.output().map(|output| (output.to_owned(), unchanged.then(&input.unchanged))));
         }
     }
 
-    fn add(&mut self, topic: &str, overwrites: Overwrites, place: String) {
-        if !self.found.iter().any(|found| found.topic == topic && found.overwrites == overwrites) {
-            self.found.push(Overwriting { topic: topic.to_owned(), overwrites, place });
+    fn add(&mut self, topic: &str, overwrites: &Overwrites, unchanged: &Unchanged, place: String) {
+        if !self.found.iter().any(|it| (&*it.topic, &it.overwrites, &it.unchanged) == (topic, overwrites, unchanged)) {
+            let (topic, overwrites, unchanged) = (topic.to_owned(), overwrites.clone(), unchanged.clone());
+            self.found.push(Overwriting { topic, overwrites, unchanged, place });
         }
     }
 
     fn finish(mut self) -> Result<Vec<Overwriting>, Failure> {
-        let (topics, mut seen) = (self.cluster.topics()?, BTreeSet::new());
-        while let Some(name) = self.pending.pop() {
-            if !seen.insert(name.clone()) {
+        let (topics, mut seen) = (self.cluster.topics()?, HashSet::new());
+        while let Some((name, unchanged)) = self.pending.pop() {
+            if !seen.insert((name.clone(), unchanged.clone())) {
                 continue;
             }
             if Topic::find(self.cluster, &name)?.is_some_and(|topic| topic.is_compacted) {
-                self.add(&name, Overwrites::default(), format!("the compacted topic {name}"));
+                self.add(&name, &Overwrites::default(), &unchanged, format!("the compacted topic {name}"));
             }
             // Each reader has a retry topic, whichever stream it is in. Since names may have dots, not every match is
             // the name of a group.
@@ -80,7 +85,7 @@ impl<'c> Search<'c> {
                 };
                 let Some(reader) = Group::find(self.cluster, reader).map_err(unknown)? else { continue };
                 if let Some(input) = reader.inputs.get(&name).filter(|_| !reader.has_left(&name)) {
-                    self.enter(&reader, input);
+                    self.enter(&reader, input, &unchanged);
                 }
             }
         }

@@ -3,9 +3,10 @@
 //! A replay comes after all that the app has taken since. Where only the latest record of a key counts, as in an
 //! upsert or a table, it would set the key back, or bring back what was deleted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use leat_core::app::Unchanged;
 use leat_core::{DeadLetter, Position, Record, topic};
 
 use super::Group;
@@ -14,6 +15,8 @@ use super::overwriting::{self, Overwriting};
 use crate::cluster::{Cluster, Mark};
 use crate::dead_letter::Kind;
 use crate::failure::Failure;
+use crate::later_records::RowKey;
+use crate::replay_check::ReplayCheck;
 use crate::scan::Scan;
 use crate::settled::{self, Visit};
 use crate::topics::Topic;
@@ -22,6 +25,9 @@ use crate::topics::Topic;
 pub struct Superseded {
     group: String,
     paths: Vec<Path>,
+    /// By topic and partition.
+    searched_until: BTreeMap<String, Vec<i64>>,
+    scan: Option<Scan>,
 }
 
 /// From some letters to one place where their records overwrite.
@@ -31,7 +37,6 @@ struct Path {
     is_of_results: bool,
     destination: Overwriting,
     history: History,
-    trusts_keys: bool,
 }
 
 impl Superseded {
@@ -43,8 +48,10 @@ impl Superseded {
             paths.extend(destinations.into_iter().map(|it| Path::new(input, false, it)));
             topics.insert(&*bookmark.dead_letters);
         }
-        if let Some(output) = group.output().filter(|_| group.inputs.values().any(|input| input.state.is_some())) {
-            let destinations = overwriting::after_output(cluster, output)?;
+        if let Some((output, state)) = group.output().zip(group.inputs.values().find_map(|input| input.state.as_ref()))
+        {
+            let unchanged = Unchanged { key: !state.sets_keys, ..Unchanged::ALL };
+            let destinations = overwriting::after_output(cluster, output, unchanged)?;
             paths.extend(destinations.into_iter().map(|it| Path::new(output, true, it)));
         }
         if paths.is_empty() {
@@ -55,35 +62,67 @@ impl Superseded {
             its_own.for_each(|path| path.history.add_letter(&unsettled.letter.record));
             Ok::<_, Failure>(Visit::Left)
         })?;
-        for Path { topic, destination, history, trusts_keys, .. } in &mut paths {
-            let Some(since) = history.since else { continue };
-            // The destination comes first, so that all that it has is in the other topic by the time that is read.
-            if destination.topic != *topic {
-                read_since(cluster, &destination.topic, since, |_, record| history.add_arrival(record))?;
-            }
-            read_since(cluster, topic, since, |at, record| history.add_record(at.partition, at.offset, record))?;
-            *trusts_keys = history.trusts_keys();
+        let mut found = Self { group: group.name.clone(), paths, ..Self::default() };
+        found.catch_up(cluster).map(|()| found)
+    }
+
+    /// Reads the records that have come since the last call.
+    pub fn catch_up(&mut self, cluster: &Arc<Cluster>) -> Result<(), Failure> {
+        let with_letters = || self.paths.iter().filter(|path| path.history.since.is_some());
+        let Some(since) = with_letters().filter_map(|path| path.history.since).min() else { return Ok(()) };
+        let names: BTreeSet<_> =
+            with_letters().flat_map(|path| [path.topic.clone(), path.destination.topic.clone()]).collect();
+        let scan = match &mut self.scan {
+            Some(scan) => scan,
+            none => none.insert(Scan::to_ends(cluster)?),
+        };
+        for name in names {
+            let Some(numbers) = Topic::find(cluster, &name)?.map(|topic| topic.numbers()) else { continue };
+            let mut starts = self.searched_until.remove(&name).unwrap_or_default();
+            starts.extend(cluster.locate(&name, numbers.get(starts.len()..).unwrap_or_default(), Mark::Time(since))?);
+            let ends = cluster.locate(&name, &numbers, Mark::End)?;
+            let ranges = numbers.into_iter().zip(starts.into_iter().zip(&ends).map(|(start, &end)| start..end));
+            scan.what_is_kept(cluster, &name, ranges.collect(), |at, record| {
+                self.paths.iter_mut().for_each(|path| path.add(&at, &record));
+                Ok::<_, Failure>(true)
+            })?;
+            self.searched_until.insert(name, ends);
         }
-        Ok(Self { group: group.name.clone(), paths })
+        Ok(())
     }
 
     /// Why a replay of this letter could overwrite newer data, if it could.
     pub fn reason(&self, letter: &DeadLetter, kind: &Kind) -> Option<String> {
-        let partition = Some(letter.origin.partition).filter(|_| *kind == Kind::Record);
-        let mut its_own = self.paths.iter().filter(|path| path.is_of(letter, kind, &self.group));
-        let path = its_own.find(|path| path.history.supersedes(partition, &letter.record, path.trusts_keys))?;
+        let (record, partition) = (&letter.record, Some(letter.origin.partition).filter(|_| *kind == Kind::Record));
+        let path = self.paths_of(letter, kind).find(|path| path.history.supersedes(partition, record))?;
         let place = &path.destination.place;
-        Some(match path.trusts_keys {
-            true => format!("a later record seems to have its key in {place}"),
-            false => format!("there are later records, and it does not tell which key it would have in {place}"),
+        Some(match path.history.key_of_letter(record) {
+            Some(RowKey::Known(_)) => format!("a later record seems to have its key in {place}"),
+            _ => format!("there are later records, and it does not tell which key it would have in {place}"),
         })
+    }
+
+    /// Whether it has become a dead letter since the search began, which has then not looked for its key.
+    pub fn is_too_new(&self, letter: &DeadLetter, kind: &Kind) -> bool {
+        self.paths_of(letter, kind).any(|path| !path.history.has_letter(&letter.record))
+    }
+
+    /// What the app needs to go on with the search, if this letter overwrites anything.
+    pub fn check(&self, letter: &DeadLetter, kind: &Kind) -> Option<ReplayCheck> {
+        let path = self.paths_of(letter, kind).find(|path| path.history.key_of_letter(&letter.record).is_some())?;
+        let overwrites = self.paths_of(letter, kind).map(|path| path.history.overwrites.clone()).collect();
+        Some(ReplayCheck::new(path.topic.clone(), self.searched_until.get(&path.topic)?.clone(), overwrites))
+    }
+
+    fn paths_of(&self, letter: &DeadLetter, kind: &Kind) -> impl Iterator<Item = &Path> {
+        self.paths.iter().filter(|path| path.is_of(letter, kind, &self.group))
     }
 }
 
 impl Path {
     fn new(topic: &str, is_of_results: bool, destination: Overwriting) -> Self {
-        let history = History::new(destination.overwrites.clone(), destination.topic != topic);
-        Self { topic: topic.to_owned(), is_of_results, destination, history, trusts_keys: false }
+        let history = History::new(destination.overwrites.before(&destination.unchanged), destination.topic != topic);
+        Self { topic: topic.to_owned(), is_of_results, destination, history }
     }
 
     fn is_of(&self, letter: &DeadLetter, kind: &Kind, group: &str) -> bool {
@@ -94,25 +133,14 @@ impl Path {
             Kind::Late { .. } => false,
         }
     }
-}
 
-fn read_since(
-    cluster: &Arc<Cluster>,
-    name: &str,
-    since: i64,
-    mut visit: impl FnMut(&Position, &Record),
-) -> Result<(), Failure> {
-    let Some(topic) = Topic::find(cluster, name)? else { return Ok(()) };
-    let (numbers, mut scan) = (topic.numbers(), Scan::to_ends(cluster)?);
-    let (firsts, ends) =
-        (cluster.locate(name, &numbers, Mark::Time(since))?, cluster.locate(name, &numbers, Mark::End)?);
-    for ((number, first), end) in numbers.into_iter().zip(firsts).zip(ends) {
-        scan.part(cluster, name, number, first..end, |at, record| {
-            visit(&at, &record);
-            Ok::<_, Failure>(true)
-        })?;
+    fn add(&mut self, at: &Position, record: &Record) {
+        if *at.topic == self.topic {
+            self.history.add_record(at.partition, at.offset, record);
+        } else if *at.topic == self.destination.topic {
+            self.history.add_arrival(record, &self.destination.overwrites);
+        }
     }
-    Ok(())
 }
 
 /// A letter that has failed again has its position in the retry topic.

@@ -99,7 +99,9 @@ async fn a_query_that_becomes_the_payload_stores_no_credential_and_loses_no_data
         let masked = r#"{"id":["8"],"access_token":["******"],"key":["7"],"sig":["******"],"jwt":[""]}"#;
         assert_eq!(payload(app.record()), masked);
     }
-    for doubtful in ["/?key=0123456789abcdef", "/?total_tokens=5"] {
+    for doubtful in
+        ["/?key=0123456789abcdef", "/?total_tokens=5", "/?page_token=CAES", "/?forgot_password=1", "/?signature=A"]
+    {
         app.send("GET", doubtful, &[]).await.refused(400, "--secret-parameters");
     }
 

@@ -8,7 +8,9 @@ mod table_table;
 
 use history::History;
 use joiner::{JoinType, Joiner};
-use leat_core::app::{App, AppSpec, Context, NewProcessor, OtherInput, OtherKind, Processor, Role, Stateful};
+use leat_core::app::{
+    App, AppSpec, Context, NewProcessor, OtherInput, OtherKind, Processor, Role, Stateful, Unchanged,
+};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, Rejection};
 use leat_expr::Expression;
@@ -144,6 +146,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
     let rekey = on.filter(|_| other.kind != OtherKind::GlobalTable);
     let queries = common::queries(options, table::answer, false)?.filter(|_| other.kind == OtherKind::Table);
     Ok(App::Stateful(Box::new(Stateful {
+        unchanged: Unchanged { key: rekey.is_none(), ..Unchanged::default() },
         rekey: rekey.map(|on| clones_of(Rekey { on, time, keeps_unmatched })),
         has_windows: other.kind == OtherKind::Stream,
         other: Some(other),

@@ -18,6 +18,7 @@ use self::call::Call;
 pub use self::call::SinkHandle;
 pub use self::start::{confirm, prove};
 use super::merge::Merge;
+use super::replay_guard::ReplayGuard;
 use super::tenure::Tenure;
 use super::{App, TICK, reader};
 use crate::dead_letter::Kind;
@@ -41,11 +42,12 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
     }
     reader::run(app, Some(&sink), |tenure| {
         for bookmark in tenure.lanes.iter_mut().map(|lane| &mut lane.bookmark) {
-            bookmark.overwrites = app.binding.overwrites(&bookmark.input, sink.overwrites.as_ref());
+            bookmark.overwrites = app.stage.overwrites(&app.binding, &bookmark.input, sink.overwrites.as_ref());
         }
         let stores_offsets = sink.may_store && claim::claim(tenure, &sink, false)?;
         let mut feeder = Feeder {
             merge: Merge::new(tenure),
+            replay_guard: ReplayGuard::default(),
             tenure,
             sink: &sink,
             stores_offsets,
@@ -74,6 +76,7 @@ struct Feeder<'t, 'a> {
     tenure: &'t mut Tenure<'a>,
     sink: &'t SinkHandle,
     merge: Merge,
+    replay_guard: ReplayGuard,
     stores_offsets: bool,
     batch_limit: usize,
     next: Batch,
@@ -97,6 +100,7 @@ impl Feeder<'_, '_> {
                 self.tenure.step_over_markers()?;
             }
             self.tenure.confirm_topics()?;
+            self.replay_guard.close_if_idle();
             let write = self.send_off();
             if self.tenure.is_commit_due(true) {
                 self.tenure.commit()?;
@@ -141,13 +145,15 @@ impl Feeder<'_, '_> {
     fn gather(&mut self, mut wait: Duration) -> Result<(), Failure> {
         let (limit, now) = (self.next.entries.len() + self.room(), now_ms());
         while self.next.entries.len() < limit && self.bytes < MAX_BATCH_BYTES {
-            let Some((lane, message)) = self.merge.next(self.tenure, None, std::mem::take(&mut wait))? else { break };
+            let Some((lane, mut message)) = self.merge.next(self.tenure, None, std::mem::take(&mut wait))? else {
+                break;
+            };
+            let overtaken = self.replay_guard.verdict(self.tenure, &self.merge, lane, &mut message)?;
             let Some(task) = self.tenure.tasks.get_mut(&self.tenure.lanes[lane].partition.number) else { continue };
             let mut entry = task.entry(message, now);
-            if let Some(rejection) =
-                entry.origin.as_ref().and_then(|origin| self.tenure.memory.suspects.verdict(origin))
-            {
-                entry.messages = Err(rejection.clone());
+            let refused = || self.tenure.memory.suspects.verdict(entry.origin.as_ref()?).cloned();
+            if let Some(rejection) = overtaken.or_else(refused) {
+                entry.messages = Err(rejection);
             }
             self.bytes += size_of_entry(&entry);
             self.next.entries.push(entry);

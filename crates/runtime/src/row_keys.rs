@@ -1,0 +1,87 @@
+//! What an app does to the keys of rows, which it tells `leat dlq replay` through the metadata of its offsets.
+
+use leat_core::app::{Overwrites, Unchanged};
+
+use crate::{Binding, Stage};
+
+/// Kafka allows 4096 bytes of metadata by default. A field that is left out only counts as changed.
+const MAX_FIELD_BYTES: usize = 1000;
+
+impl Stage {
+    /// How a record of this input, as the topic has it, finds what it replaces. `None` if it replaces nothing.
+    pub fn overwrites(&self, binding: &Binding, input: &str, of_sink: Option<&Overwrites>) -> Option<Overwrites> {
+        if binding.routes {
+            // Nothing records where a router has sent a key, so it may have gone to a table.
+            return Some(Overwrites::default().before(&self.unchanged(binding)));
+        }
+        let of_table = binding.tables.iter().any(|table| table == input).then(Overwrites::default);
+        of_sink.or(of_table.as_ref()).map(|overwrites| overwrites.before(&self.unchanged_by_steps()))
+    }
+
+    /// What a record still has of its own when the app writes it to a topic.
+    pub fn unchanged(&self, binding: &Binding) -> Unchanged {
+        let by_app = match self.stateful() {
+            Some(declared) => declared.unchanged.clone(),
+            // A sink with an output writes replies.
+            None if binding.is_sink => Unchanged::default(),
+            None => Unchanged::ALL,
+        };
+        let by_encoding =
+            Unchanged { key: !self.sets_keys(), payload: self.output_format.is_none(), fields: Vec::new() };
+        let (mut unchanged, mut bytes) = (self.unchanged_by_steps().then(&by_app).then(&by_encoding), 0);
+        unchanged.fields.retain(|field| {
+            bytes += field.escape_default().count() + r#""","#.len();
+            bytes <= MAX_FIELD_BYTES
+        });
+        unchanged
+    }
+
+    /// Whether it has a `--key-expression`.
+    pub fn sets_keys(&self) -> bool {
+        self.key.is_some()
+    }
+
+    fn unchanged_by_steps(&self) -> Unchanged {
+        let by_decoding = Unchanged { payload: self.input_format.is_none(), ..Unchanged::KEY };
+        self.chain.iter().fold(by_decoding, |so_far, new| so_far.then(&new().unchanged()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::instance::tests::instance;
+
+    fn unchanged(options: &[(&str, &str)]) -> Unchanged {
+        let transform = instance(&leat_steps::TRANSFORM, options).unwrap();
+        transform.stage.unchanged(&transform.binding)
+    }
+
+    #[test]
+    fn a_field_is_unchanged_only_if_every_step_copies_it_for_every_record() {
+        let fields = |expression| unchanged(&[("expression", expression)]).fields;
+        assert_eq!(fields("{id: payload.id, 'user_id': payload['userId'], n: payload.n * 2}"), ["id", "userId"]);
+        for changing in
+            ["{id: payload.old ?: payload.id}", "{id: payload.a.id}", "{id: payload.id, ID: 1}", "payload.a"]
+        {
+            assert_eq!(fields(changing), [""; 0], "{changing}");
+        }
+        let before = |steps| {
+            let own = ("expression", "{a: payload.a, b: payload.b}");
+            unchanged(&[own, ("function.f", steps), ("function-definition", "f")]).fields
+        };
+        assert_eq!(before("filter --expression=true | transform --expression={b:payload.b}"), ["b"]);
+        assert_eq!(before("splitter --delimiters=,"), [""; 0]);
+        assert_eq!(
+            [unchanged(&[]), unchanged(&[("key-expression", "payload.id")])],
+            [Unchanged::ALL, Unchanged::PAYLOAD]
+        );
+    }
+
+    #[test]
+    fn the_fields_of_a_wide_transform_fit_in_an_offsets_metadata() {
+        let entries: Vec<_> = (0..300).map(|n| format!("field{n}: payload.field{n}")).collect();
+        let wide = unchanged(&[("expression", &format!("{{{}}}", entries.join(",")))]);
+        assert!(wide.fields.len() > 50 && serde_json::to_string(&wide).unwrap().len() < 1100);
+    }
+}

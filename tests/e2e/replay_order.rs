@@ -1,0 +1,215 @@
+//! A replay must not overwrite what a later record has written.
+
+use leat_harness::{Database, Kafka, Process, Signal, unique, until};
+
+use crate::support::{Wiring, folder_with, table};
+
+#[test]
+fn a_replay_does_not_set_a_row_back_or_bring_back_one_that_was_deleted() {
+    let (kafka, name) = (Kafka::shared(), unique("s"));
+    let (input, database) = (format!("{name}-in"), table("id text PRIMARY KEY, n int CONSTRAINT small CHECK (n < 10)"));
+    kafka.create(&input, 2, &[]);
+    let run = |expression: &str| {
+        let sink = format!("jdbc --mode=upsert --table-name=t --url={}", database.url);
+        let definition = format!(":{input} > filter --expression={expression} | {sink}");
+        Process::ready(&mut kafka.leat(&["run", &definition, "--name", &name]))
+    };
+    let [filter, sink] = ["filter", "jdbc"].map(|label| format!("{name}.{label}"));
+    let replay = |group: &str, options: &[&str], status| {
+        Process::finish(kafka.leat(&["dlq", "replay", group]).args(options), status)
+    };
+    let mut stream = run("1/payload.n!=9");
+    // 0 fails in the filter, and 10 or more in the sink.
+    for (key, n) in [("a", 11), ("a", 1), ("b", 12), ("b", 13), ("c", 14), ("d", 0), ("d", 2), ("e", 0)] {
+        kafka.write_keyed(&input, key, Some(&format!(r#"{{"n":{n}}}"#)));
+    }
+    kafka.write_keyed(&input, "c", None);
+    // As `http` makes them by default, these have their row's key only in the payload.
+    kafka.write(&input, [r#"{"id":"f","n":15}"#, r#"{"id":"g","n":16}"#]);
+    kafka.write(&input, [r#"{"id":"f","n":3}"#]);
+    kafka.until_caught_up(&filter, &input);
+    kafka.until_caught_up(&sink, &filter);
+
+    // Those that fail again are still known by where they first stood.
+    replay(&sink, &["--out-of-order"], 0).assert_logged("replayed 6 dead letters");
+    kafka.until_caught_up(&sink, &format!("retry.{filter}.{sink}"));
+    stream.stop();
+    database.run("ALTER TABLE t DROP CONSTRAINT small");
+    let _stream = run("true");
+    replay(&sink, &[], 1).assert_logged("could overwrite newer data are left waiting: 3");
+    replay(&filter, &[], 1).assert_logged("could overwrite newer data are left waiting: 1");
+    database.until_rows("SELECT * FROM t ORDER BY id", &["a|1", "b|13", "d|2", "e|0", "f|3", "g|16"]);
+}
+
+/// Has the first app of `steps` reject the orders 1 and 2, and pass a later record of order 1. Another stream upserts
+/// what they write. Returns the replay, which must leave some letter.
+fn replay_before_another_streams_upsert(steps: &str, key_field: &str) -> (Process, Database, Process) {
+    let (kafka, name) = (Kafka::shared(), unique("s"));
+    let (input, database) = (format!("{name}-in"), table("id int PRIMARY KEY, n int"));
+    kafka.create(&input, 1, &[]);
+    let run = |expression: &str| {
+        let first = format!("{name} = :{input} > filter --expression={expression} | {steps} > :{name}-out");
+        let second = format!("{name}-b = :{name}-out > jdbc --mode=upsert --table-name=t --url={}", database.url);
+        let folder = folder_with(&[("streams.txt", &format!("{first}\n{second}"))]);
+        let file = folder.path().join("streams.txt");
+        Process::ready(kafka.leat(&["run", "-f"]).arg(file).current_dir(env!("CARGO_TARGET_TMPDIR")))
+    };
+    let mut streams = run("1/payload.n!=9");
+    let order = |(id, key, n)| format!(r#"{{"id":{id},"{key_field}":{key},"n":{n}}}"#);
+    let ids = if key_field == "order" { [10, 11, 12] } else { [1, 2, 1] };
+    kafka.write(&input, [(ids[0], 1, 0), (ids[1], 2, 0), (ids[2], 1, 5)].map(order));
+    database.until_rows("SELECT * FROM t", &["1|5"]);
+    streams.stop();
+    let streams = run("true");
+    (Process::finish(&mut kafka.leat(&["dlq", "replay", &format!("{name}.filter")]), 1), database, streams)
+}
+
+#[test]
+fn a_replay_does_not_set_a_row_back_past_an_app_with_state_or_in_another_stream() {
+    let (replay, database, _streams) = replay_before_another_streams_upsert("dedupe", "other");
+    replay.assert_logged("are left waiting: 1");
+    database.until_rows("SELECT * FROM t ORDER BY id", &["1|5", "2|0"]);
+}
+
+#[test]
+fn a_replay_leaves_every_overtaken_letter_if_keys_change_on_the_way() {
+    let transform = "transform --expression={id:payload.order,n:payload.n}";
+    let (replay, ..) = replay_before_another_streams_upsert(transform, "order");
+    replay.assert_logged("replayed 0 dead letters");
+    replay.assert_logged("are left waiting: 2");
+}
+
+#[test]
+fn a_replay_to_a_stopped_app_does_not_overwrite_a_record_that_comes_after_it() {
+    // With one partition, and in a sink, records are taken as they are fetched. Otherwise they are merged by time.
+    for (partitions, label) in [(1, "jdbc"), (1, "filter"), (3, "filter")] {
+        let (kafka, name) = (Kafka::shared(), unique("s"));
+        let (input, database) = (format!("{name}-in"), table("id text PRIMARY KEY, n int CONSTRAINT c CHECK (n > 0)"));
+        kafka.create(&input, partitions, &[]);
+        let run = |expression: &str| {
+            let filter = if label == "filter" { format!("filter --expression={expression} |") } else { String::new() };
+            let definition = format!(":{input} > {filter} jdbc --mode=upsert --table-name=t --url={}", database.url);
+            Process::ready(&mut kafka.leat(&["run", &definition, "--name", &name]))
+        };
+        let (group, keys) = (format!("{name}.{label}"), ["a", "b", "c", "d", "e", "f"]);
+        let mut stream = run("1/payload.n!=9");
+        keys.iter().for_each(|key| kafka.write_keyed(&input, key, Some(r#"{"n":0}"#)));
+        kafka.until_caught_up(&group, &input);
+        stream.stop();
+        database.run("ALTER TABLE t DROP CONSTRAINT c");
+        Process::finish(&mut kafka.leat(&["dlq", "replay", &group]), 0).assert_logged("replayed 6");
+        keys.iter().for_each(|key| kafka.write_keyed(&input, key, Some(r#"{"n":1}"#)));
+
+        let _stream = run("true");
+        [input.clone(), format!("retry.{input}.{group}")].iter().for_each(|topic| kafka.until_caught_up(&group, topic));
+        if label == "filter" {
+            kafka.until_caught_up(&format!("{name}.jdbc"), &group);
+        }
+        database.until_rows("SELECT n, count(*) FROM t GROUP BY n", &["1|6"]);
+    }
+}
+
+#[test]
+fn a_replay_goes_past_a_transform_that_copies_the_key() {
+    let transform = "transform --expression={id:payload.id,n:payload.n+0}";
+    let (replay, database, _streams) = replay_before_another_streams_upsert(transform, "other");
+    replay.assert_logged("are left waiting: 1");
+    database.until_rows("SELECT * FROM t ORDER BY id", &["1|5", "2|0"]);
+}
+
+#[test]
+fn a_replay_leaves_a_letter_whose_key_alone_a_transform_would_change() {
+    // The later record keeps its key 1 on the way, and the letter of order 2 would get it.
+    let transform = "transform --expression={id:payload.id==2?1:payload.id,n:payload.n}";
+    let (replay, ..) = replay_before_another_streams_upsert(transform, "other");
+    replay.assert_logged("replayed 0 dead letters");
+}
+
+/// Starts a replay, and freezes it at a boundary.
+fn frozen_replay(group: &str, boundary: &str) -> Process {
+    let mut command = Kafka::shared().leat(&["dlq", "replay", group]);
+    let replay = Process::start(command.env("LEAT_TEST_FAULT", format!("STOP:{boundary}:1")));
+    until("the command to freeze", || replay.is_frozen());
+    replay
+}
+
+#[test]
+fn a_replay_does_not_overwrite_a_record_that_comes_while_the_command_runs() {
+    // Before it settles, the command looks again. Before it commits, only the app can still see the record.
+    for (boundary, status) in [("before-settle", 1), ("before-commit", 0)] {
+        for (partitions, label) in [(1, "jdbc"), (3, "jdbc"), (3, "filter")] {
+            let (kafka, name) = (Kafka::shared(), unique("s"));
+            let input = format!("{name}-in");
+            let database = table("id int PRIMARY KEY, n int CONSTRAINT c CHECK (n > 0)");
+            kafka.create(&input, partitions, &[]);
+            let run = |expression: &str| {
+                let filter = if label == "filter" { format!("filter --expression={expression} |") } else { "".into() };
+                let definition =
+                    format!(":{input} > {filter} jdbc --mode=upsert --table-name=t --url={}", database.url);
+                Process::ready(&mut kafka.leat(&["run", &definition, "--name", &name]))
+            };
+            let group = format!("{name}.{label}");
+            let orders = |ids: [i32; 3], n: i32| kafka.write(&input, ids.map(|id| format!(r#"{{"id":{id},"n":{n}}}"#)));
+            let mut stream = run("1/payload.n!=9");
+            orders([1, 2, 3], 0);
+            kafka.until_caught_up(&group, &input);
+            stream.stop();
+            database.run("ALTER TABLE t DROP CONSTRAINT c");
+            let _stream = run("true");
+
+            let mut replay = frozen_replay(&group, boundary);
+            orders([1, 3, 4], 5);
+            database.until_rows("SELECT * FROM t ORDER BY id", &["1|5", "3|5", "4|5"]);
+            replay.signal(Signal::CONT);
+            assert_eq!(replay.exit().code(), Some(status));
+            kafka.until_caught_up(&group, &format!("retry.{input}.{group}"));
+            if label == "filter" {
+                kafka.until_caught_up(&format!("{name}.jdbc"), &group);
+            }
+            database.until_rows("SELECT * FROM t ORDER BY id", &["1|5", "2|0", "3|5", "4|5"]);
+            let listed = Process::finish(&mut kafka.leat(&["dlq", "list", &group]), 0).stdout();
+            assert!(listed.lines().count() == 2 && !listed.contains("leat_replay_check"), "{listed}");
+            Process::finish(&mut kafka.leat(&["dlq", "replay", &group]), 1).assert_logged("are left waiting: 2");
+        }
+    }
+}
+
+#[test]
+fn a_replay_does_not_overwrite_what_another_writer_sends_while_the_command_runs() {
+    let wiring = Wiring::new(1);
+    wiring.kafka.create(&wiring.output, 1, &[("cleanup.policy", "compact")]);
+    wiring.kafka.write_keyed(&wiring.input, "a", Some("old"));
+    let mut failing = Process::ready(&mut wiring.processor("transform", &["--expression=payload.n"]));
+    wiring.until_caught_up();
+    failing.stop();
+    let _mended = Process::ready(&mut wiring.processor("transform", &[]));
+    let mut replay = frozen_replay(&wiring.group, "before-settle");
+    wiring.kafka.write_keyed(&wiring.output, "a", Some("new"));
+    replay.signal(Signal::CONT);
+    assert_eq!((replay.exit().code(), wiring.outputs()), (Some(1), vec!["new".to_owned()]));
+}
+
+#[test]
+fn a_replayed_result_does_not_overwrite_one_that_is_made_while_the_command_runs() {
+    let (wiring, folder) = (Wiring::new(1), tempfile::TempDir::new().unwrap());
+    let Wiring { kafka, input, output, group } = &wiring;
+    kafka.create(output, 1, &[("cleanup.policy", "compact"), ("max.message.bytes", "110")]);
+    let state_dir = format!("--state-dir={}", folder.path().display());
+    let options = ["--window=tumbling:1s", "--grace=0s", "--emit=final", "--idle-close=1h", &state_dir];
+    let _aggregate = Process::ready(&mut wiring.processor("aggregate", &options));
+    // Each record of `c` closes the windows before it.
+    kafka.write_events(input, [("a", 1000, "x"), ("b", 1000, "x"), ("c", 2000, "x")]);
+    until("two results that do not fit", || wiring.dead_letters().len() == 2);
+    kafka.configure(output, &[("cleanup.policy", "compact")]);
+    kafka.write_events(input, [("c", 3000, "x")]);
+    until("a result that fits", || wiring.outputs().len() == 1);
+
+    let replay = frozen_replay(group, "before-commit");
+    kafka.write_events(input, [("a", 3000, "x"), ("a", 3001, "x"), ("c", 4000, "x")]);
+    until("the next results", || wiring.outputs().len() == 3);
+    replay.signal(Signal::CONT);
+    until("both replays", || (wiring.outputs().len(), wiring.dead_letters().len()) == (4, 3));
+    let latest = kafka.latest(output);
+    assert_eq!([&latest["a"], &latest["b"]], ["2", "1"]);
+    assert!(wiring.tool("dlq list", &["--reason=newer record"], 0).stdout().contains(r#""key":"a""#));
+}
