@@ -48,12 +48,10 @@ pub fn restore(catalog: &Catalog, mut recipe: Recipe, stored: &Recipe) -> Result
     for (name, value) in &mut restored.from_options {
         put_back(catalog, (&format!("--{name}"), name), value, [known.from_options.get(name), None])?;
     }
+    let as_typed = recipe.clone();
     for (name, steps) in &mut recipe.functions {
-        let option = format!("{FUNCTION}{name}");
-        // Functions that look alike can have different secrets, and nothing tells which of them was renamed.
-        let alike: BTreeSet<_> = stored.functions.values().filter(|stored| mask_urls(stored) == *steps).collect();
-        let renamed = alike.first().copied().filter(|_| alike.len() == 1);
-        put_back(catalog, (&format!("the function {name}"), &option), steps, [stored.functions.get(name), renamed])?;
+        let former = former_function(name, &as_typed, stored)?;
+        put_back(catalog, (&format!("the function {name}"), &format!("{FUNCTION}{name}")), steps, [former, None])?;
     }
     if restored == known {
         recipe.definition.clone_from(&stored.definition);
@@ -62,6 +60,27 @@ pub fn restore(catalog: &Catalog, mut recipe: Recipe, stored: &Recipe) -> Result
     }
     check_hosts(&kept, &given_before, &effect::given(catalog, &recipe))?;
     Ok(recipe)
+}
+
+/// The stored steps that a function was edited from. Names can be swapped or used again, so the masked text goes first.
+fn former_function<'s>(
+    name: &str,
+    Recipe { functions: typed, .. }: &Recipe,
+    Recipe { functions: stored, .. }: &'s Recipe,
+) -> Result<Option<&'s String>> {
+    let steps = &typed[name];
+    let alike = || stored.iter().filter(|(_, stored)| mask_urls(stored) == *steps);
+    let is_taken = |other: &str| other != name && typed.get(other) == Some(steps);
+    let free: BTreeSet<_> = alike().filter(|(other, _)| !is_taken(other)).map(|(_, stored)| stored).collect();
+    // With none free, this is a copy of one that stays.
+    let candidates = if free.is_empty() { alike().map(|(_, stored)| stored).collect() } else { free };
+    match candidates.len() {
+        0 => Ok(stored.get(name)),
+        1 => Ok(candidates.first().copied()),
+        _ => Err(Error::invalid(format!(
+            "the function {name} has a masked secret, and could be any of several that look alike; give it again"
+        ))),
+    }
 }
 
 fn put_back(
@@ -85,7 +104,9 @@ fn put_back(
     let found = candidates.into_iter().flatten().find_map(|stored| Some((stored.clone(), restored(stored)?)));
     let (stored, restored) = found.ok_or_else(|| {
         Error::invalid(match has_masked_url {
-            true => format!("{name} has a masked secret, which is kept only for the same user and host; give it again"),
+            true => format!(
+                "{name} has a masked secret, which is kept only for the same name, user and host; give it again"
+            ),
             false => format!("{name} is masked; give its real value"),
         })
     })?;
@@ -205,7 +226,17 @@ mod tests {
         };
         let rename = |stored| restore(&CATALOG, with(&[("new", MASK)]), &with(stored)).map(|it| it.functions);
         assert_eq!(rename(&[("a", "hunter2")]).unwrap(), with(&[("new", "hunter2")]).functions);
-        assert!(rename(&[("a", "hunter2"), ("b", "hunter3")]).is_err_and(|error| error.message.contains("masked")));
+        let alike = [("a", "hunter2"), ("b", "hunter3")];
+        assert!(rename(&alike).is_err_and(|error| error.message.contains("look alike")));
+        assert!(restore(&CATALOG, with(&[("a", MASK)]), &with(&alike)).is_err());
+        assert_eq!(
+            restore(&CATALOG, with(&[("a", MASK), ("b", MASK)]), &with(&alike)).unwrap().functions,
+            with(&alike).functions
+        );
+
+        let swapped = with(&[("a", &format!("{MASK}&b")), ("b", &format!("{MASK}&a"))]);
+        let restored = restore(&CATALOG, swapped, &with(&[("a", "hunter2&a"), ("b", "hunter3&b")]));
+        assert_eq!(restored.unwrap().functions, with(&[("a", "hunter3&b"), ("b", "hunter2&a")]).functions);
     }
 
     #[test]
