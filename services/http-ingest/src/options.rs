@@ -91,7 +91,7 @@ pub const SECRET_PARAMETERS: OptionSpec = OptionSpec::new(
     "secret-parameters",
     Kind::List,
     "The query parameters that are credentials, or `none`. They are masked, also where the query becomes the payload. \
-     By default their names decide, as for `token`.",
+     By default a request gets 400 if its query becomes the payload and may have a credential, such as `token`.",
 );
 pub const FORM: OptionSpec = OptionSpec::new(
     "form",

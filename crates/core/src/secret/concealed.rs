@@ -16,6 +16,8 @@ use super::wording::{is_quoted, reads_like_a_word};
 const SHORTEST: usize = 4;
 /// A value of this length is replaced even as part of a longer word. A shorter one may be in that word by chance.
 const UNMISTAKABLE: usize = 10;
+/// Messages have names and commands in backticks, and values in these.
+const QUOTATION_MARKS: &[char] = &['"', '\''];
 
 /// By each value in lower case.
 static CONCEALED: RwLock<BTreeMap<String, Concealed>> = RwLock::new(BTreeMap::new());
@@ -53,7 +55,7 @@ pub fn conceal(text: &str) -> Cow<'_, str> {
 
 /// For a whole message, whose own wording stays, as do the names of topics and groups. The secrets of its URLs go too.
 pub fn conceal_in_message(message: &str) -> String {
-    let mut found = find(message, |range| is_quoted(message, range, &['"', '\'']));
+    let mut found = find(message, |range| is_quoted(message, range, QUOTATION_MARKS));
     if !found.is_empty() {
         let names = PUBLIC_NAMES.read().unwrap_or_else(PoisonError::into_inner);
         for (start, name) in names.iter().flat_map(|name| message.match_indices(name.as_str())) {
@@ -75,7 +77,9 @@ pub(crate) fn shorten(text: &str, max_bytes: usize) -> String {
 
 /// Where a text has concealed values. They are in order and apart, each with what is shown in its place.
 pub fn concealed_in(text: &str) -> Vec<(Range<usize>, String)> {
-    find(text, |_| true)
+    find(text, |range| {
+        range.len() >= UNMISTAKABLE || is_whole_word(text, range) || is_quoted(text, range, QUOTATION_MARKS)
+    })
 }
 
 /// For a message about the option that was given `value`, however short or public that is.
@@ -100,9 +104,7 @@ fn find(text: &str, is_quotation: impl Fn(&Range<usize>) -> bool) -> Vec<(Range<
     let mut found = Vec::new();
     for (value, Concealed { shown, reads_like_a_word }) in concealed.iter() {
         let ranges = lower.match_indices(value).map(|(start, _)| start..start + value.len());
-        let ranges = ranges
-            .filter(|range| (value.len() >= UNMISTAKABLE || is_whole_word(&lower, range)) && !is_its_name(range))
-            .filter(|range| !reads_like_a_word || is_quotation(range));
+        let ranges = ranges.filter(|range| !is_its_name(range) && (!reads_like_a_word || is_quotation(range)));
         found.extend(ranges.map(|range| (range, shown.clone())));
     }
     merge(found)
@@ -137,6 +139,8 @@ mod tests {
         let expected =
             r#"the app's zebra "a \" ${W}" isn't 'db.${W}'; run `leat zebra --zebra-name`, or ask the zebra's"#;
         assert_eq!(conceal_in_message(message), expected);
+        assert_eq!(conceal_in_message(r#""Zebrax" is no number"#), r#""${W}x" is no number"#);
+        assert_eq!(conceal("payload.zebras == 'azebra' + zebra"), "payload.zebras == 'a${W}' + ${W}");
         assert_eq!(conceal_given("`port` is not a port", "port", "${P}"), "`${P}` is not a port");
         assert_eq!(conceal_given("`a` is not a `value`", "a", "${P}"), "`${P}` is not a `value`");
     }

@@ -14,9 +14,7 @@ use std::fmt;
 
 pub(crate) use concealed::shorten;
 pub use concealed::{conceal, conceal_as, conceal_given, conceal_in_message, concealed_in, excerpt, never_conceal};
-pub use names::{
-    PUBLIC_ENDINGS, SECRET_WORDS, is_credential, is_secret_name, is_secret_parameter, is_surely_credential,
-};
+pub use names::{PUBLIC_ENDINGS, SECRET_WORDS, is_credential, is_secret_name, is_secret_parameter};
 pub use ranges::replace_ranges;
 pub use urls::{mask_urls, mask_urls_in_place, url_secrets};
 

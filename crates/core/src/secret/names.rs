@@ -47,15 +47,6 @@ pub fn is_secret_parameter(name: &str, value: &str) -> bool {
         || (letters == "pass" && value.len() >= 6)
 }
 
-/// Whether a parameter can only be a credential. Others that may be one can as well be data, as `page_token`,
-/// `device_token`, `total_tokens` and `signature` are.
-pub fn is_surely_credential(name: &str) -> bool {
-    const NAMES: &str = "password passwd passphrase pwd secret clientsecret apisecret secretkey token accesstoken \
-                         authtoken apitoken refreshtoken idtoken jwt sig authorization apikey accesskey privatekey";
-    let letters = letters(name);
-    NAMES.split(' ').any(|known| known == letters.strip_prefix('x').unwrap_or(&letters))
-}
-
 fn letters(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }

@@ -9,6 +9,9 @@ use leat_topology::Arguments;
 use super::names::declared;
 use super::{Environment, common, is_secret};
 
+/// A longer password is not also the name of a user or a database.
+const LONGEST_NAME: usize = 16;
+
 /// Remembers what was filled in, since it may be secret, and what could not be.
 #[derive(Default)]
 pub struct Placeholders {
@@ -53,7 +56,7 @@ impl Placeholders {
                         && !is_secret(app, option)
                 }
             };
-            if !is_public {
+            if !is_public && !is_short_password(app, options, option, value) {
                 secret::conceal_as(value, written);
             }
         }
@@ -84,4 +87,15 @@ impl Placeholders {
         }
         filled
     }
+}
+
+/// Nothing quotes a password, while a short one may equal the user's name or a word of the database's message. To
+/// replace that would give it away. An expression can turn any part of itself into a value, and quote that.
+fn is_short_password(app: &AppSpec, options: &Options, option: &str, value: &str) -> bool {
+    let text = options.given(option).unwrap_or_default();
+    let is_password = option.rsplit('.').next() == Some("password")
+        || secret::url_secrets(text).into_iter().any(|secret| text[secret] == *value);
+    let is_expression = option.starts_with(common::FUNCTION)
+        || declared(app, option).is_some_and(|spec| matches!(spec.kind, Kind::Expression));
+    is_password && !is_expression && value.len() <= LONGEST_NAME
 }

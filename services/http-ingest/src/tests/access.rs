@@ -94,15 +94,11 @@ async fn a_credential_in_a_url_or_header_is_masked_unless_that_header_is_named()
 async fn a_query_that_becomes_the_payload_stores_no_credential_and_loses_no_data() {
     let payload = |record: leat_core::Record| String::from_utf8(record.value.unwrap().into()).unwrap();
     let app = start(&[]).await;
-    for method in ["GET", "POST"] {
-        app.send(method, "/?id=8&access_token=hunter2&key=7&sig=hunter2&jwt=", &[]).await.accepted();
-        let masked = r#"{"id":["8"],"access_token":["******"],"key":["7"],"sig":["******"],"jwt":[""]}"#;
-        assert_eq!(payload(app.record()), masked);
-    }
-    for doubtful in
-        ["/?key=0123456789abcdef", "/?total_tokens=5", "/?page_token=CAES", "/?forgot_password=1", "/?signature=A"]
-    {
-        app.send("GET", doubtful, &[]).await.refused(400, "--secret-parameters");
+    app.send("GET", "/?id=8&key=7&jwt=", &[]).await.accepted();
+    assert_eq!(payload(app.record()), r#"{"id":["8"],"key":["7"],"jwt":[""]}"#);
+    let doubtful = "token=ETH page_token=CAES %74oken=a key=0123456789abcdef a=1;token=a next=a%3A%2F%2Fu%3Ap%40h";
+    for (method, query) in doubtful.split(' ').flat_map(|query| [("GET", query), ("POST", query)]) {
+        app.send(method, &format!("/?{query}"), &[]).await.refused(400, "--secret-parameters");
     }
 
     let app = start(&[("secret-parameters", "K")]).await;
@@ -110,6 +106,11 @@ async fn a_query_that_becomes_the_payload_stores_no_credential_and_loses_no_data
     let record = app.record();
     assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?k=******&total_tokens=******"));
     assert_eq!(payload(record), r#"{"k":["******"],"total_tokens":["5"]}"#);
+
+    app.send("GET", "/?k[]=hunter2&api%5Fkey=data", &[]).await.accepted();
+    let record = app.record();
+    assert_eq!(header(&record, "http_requestUrl"), Some("http://leat.test/?k[]=******&api%5Fkey=******"));
+    assert_eq!(payload(record), r#"{"k[]":["******"],"api_key":["data"]}"#);
 
     let app = start(&[("secret-parameters", "none")]).await;
     app.send("GET", "/?token=t&none=n", &[]).await.accepted();
