@@ -167,6 +167,8 @@ fn a_replay_does_not_overwrite_a_record_that_comes_while_the_command_runs() {
                 kafka.until_caught_up(&format!("{name}.jdbc"), &group);
             }
             database.until_rows("SELECT * FROM t ORDER BY id", &["1|5", "2|0", "3|5", "4|5"]);
+            // A replay that is overtaken becomes a letter of the app that it would overwrite in.
+            let group = if status == 0 { format!("{name}.jdbc") } else { group };
             let listed = Process::finish(&mut kafka.leat(&["dlq", "list", &group]), 0).stdout();
             assert!(listed.lines().count() == 2 && !listed.contains("leat_replay_check"), "{listed}");
             Process::finish(&mut kafka.leat(&["dlq", "replay", &group]), 1).assert_logged("are left waiting: 2");
@@ -197,19 +199,123 @@ fn a_replayed_result_does_not_overwrite_one_that_is_made_while_the_command_runs(
     let state_dir = format!("--state-dir={}", folder.path().display());
     let options = ["--window=tumbling:1s", "--grace=0s", "--emit=final", "--idle-close=1h", &state_dir];
     let _aggregate = Process::ready(&mut wiring.processor("aggregate", &options));
+    let minute_ago = jiff::Timestamp::now().as_second() * 1000 - 60_000;
+    let at = |ms: i64| minute_ago + ms;
     // Each record of `c` closes the windows before it.
-    kafka.write_events(input, [("a", 1000, "x"), ("b", 1000, "x"), ("c", 2000, "x")]);
+    kafka.write_events(input, [("a", at(1000), "x"), ("b", at(1000), "x"), ("c", at(2000), "x")]);
     until("two results that do not fit", || wiring.dead_letters().len() == 2);
     kafka.configure(output, &[("cleanup.policy", "compact")]);
-    kafka.write_events(input, [("c", 3000, "x")]);
+    kafka.write_events(input, [("c", at(3000), "x")]);
     until("a result that fits", || wiring.outputs().len() == 1);
 
     let replay = frozen_replay(group, "before-commit");
-    kafka.write_events(input, [("a", 3000, "x"), ("a", 3001, "x"), ("c", 4000, "x")]);
+    kafka.write_events(input, [("a", at(3000), "x"), ("a", at(3001), "x"), ("c", at(4000), "x")]);
     until("the next results", || wiring.outputs().len() == 3);
     replay.signal(Signal::CONT);
     until("both replays", || (wiring.outputs().len(), wiring.dead_letters().len()) == (4, 3));
     let latest = kafka.latest(output);
     assert_eq!([&latest["a"], &latest["b"]], ["2", "1"]);
     assert!(wiring.tool("dlq list", &["--reason=newer record"], 0).stdout().contains(r#""key":"a""#));
+}
+
+/// An upsert into `t` whose check has refused the records with `n` below 10, and is then dropped.
+fn upsert_that_has_refused(wiring: &Wiring, options: &[&str], write: impl FnOnce()) -> (Process, Database) {
+    let database = table("id text PRIMARY KEY, n int CONSTRAINT c CHECK (n >= 10)");
+    let sink = Process::ready(&mut wiring.jdbc(&database, &[&["--mode=upsert"], options].concat()));
+    write();
+    wiring.until_caught_up();
+    database.run("ALTER TABLE t DROP CONSTRAINT c");
+    (sink, database)
+}
+
+fn until_replayed(Wiring { kafka, input, group, .. }: &Wiring) {
+    kafka.until_caught_up(group, &format!("retry.{input}.{group}"));
+}
+
+#[test]
+fn a_letter_waits_if_retention_has_deleted_the_records_that_followed_it() {
+    let wiring = Wiring::new(1);
+    let rows = [r#"{"id":"a","n":1}"#, r#"{"id":"a","n":10}"#, r#"{"id":"b","n":1}"#];
+    let (_sink, database) = upsert_that_has_refused(&wiring, &[], || wiring.write(rows));
+    wiring.kafka.delete_before(&wiring.input, 3);
+    wiring.tool("dlq replay", &[], 1).assert_logged("Kafka has deleted later records");
+    until_replayed(&wiring);
+    assert_eq!(database.run("SELECT * FROM t ORDER BY id"), ["a|10", "b|1"]);
+}
+
+#[test]
+fn of_a_rows_letters_in_several_partitions_only_the_latest_is_replayed() {
+    let (wiring, now) = (Wiring::new(3), jiff::Timestamp::now().as_millisecond());
+    // Each record has a key of its own, which spreads those of a row as having none would.
+    let event = |n: i64| (n.to_string(), now + n, format!(r#"{{"id":"{}","n":{}}}"#, n % 20, n / 20));
+    let (_sink, database) =
+        upsert_that_has_refused(&wiring, &[], || wiring.kafka.write_events(&wiring.input, (0..60).map(event)));
+    wiring.tool("dlq replay", &[], 1).assert_logged("a later dead letter in another partition");
+    until_replayed(&wiring);
+    assert_eq!(database.run("SELECT n, count(*) FROM t GROUP BY n"), ["2|20"]);
+}
+
+#[test]
+fn a_replay_minds_the_records_of_the_sinks_other_inputs() {
+    let (mut wiring, other) = (Wiring::new(1), unique("other"));
+    wiring.kafka.create(&other, 1, &[]);
+    let (first, database) = (wiring.input.clone(), table("id text PRIMARY KEY, n int CONSTRAINT c CHECK (n >= 10)"));
+    wiring.input = format!("{first},{other}");
+    let _sink = Process::ready(&mut wiring.jdbc(&database, &["--mode=upsert"]));
+    wiring.input = first;
+    wiring.write(["a", "b", "c"].map(|id| format!(r#"{{"id":"{id}","n":1}}"#)));
+    wiring.until_caught_up();
+    database.run("ALTER TABLE t DROP CONSTRAINT c");
+    wiring.kafka.write(&other, [r#"{"id":"a","n":10}"#]);
+    let mut replay = frozen_replay(&wiring.group, "before-commit");
+    wiring.kafka.write(&other, [r#"{"id":"b","n":10}"#]);
+    wiring.kafka.until_caught_up(&wiring.group, &other);
+    replay.signal(Signal::CONT);
+    assert_eq!(replay.exit().code(), Some(1));
+    until_replayed(&wiring);
+    assert_eq!(database.run("SELECT * FROM t ORDER BY id"), ["a|10", "b|10", "c|1"]);
+}
+
+#[test]
+fn a_replay_that_waits_in_a_stopped_app_does_not_overwrite_what_another_writer_has_sent_since() {
+    let (filter, database) = (Wiring::new(1), table("id text PRIMARY KEY, n int"));
+    let Wiring { kafka, output, .. } = &filter;
+    kafka.create(output, 2, &[]);
+    let sink = Wiring { kafka: Kafka::shared(), input: output.clone(), output: String::new(), group: unique("sink") };
+    let _sink = Process::ready(&mut sink.jdbc(&database, &["--mode=upsert", "--concurrency=2"]));
+    let mut failing = Process::ready(&mut filter.processor("filter", &["--expression=1/payload.n!=9"]));
+    ["a", "b"].iter().for_each(|key| kafka.write_keyed(&filter.input, key, Some(r#"{"n":0}"#)));
+    filter.until_caught_up();
+    failing.stop();
+    filter.tool("dlq replay", &[], 0).assert_logged("replayed 2");
+    kafka.write_keyed(output, "a", Some(r#"{"n":10}"#));
+
+    let _mended = Process::ready(&mut filter.processor("filter", &["--expression=true"]));
+    until_replayed(&filter);
+    sink.until_caught_up();
+    assert_eq!(database.run("SELECT * FROM t ORDER BY id"), ["a|10", "b|0"]);
+    sink.tool("dlq replay", &[], 1).assert_logged("are left waiting: 1");
+}
+
+#[test]
+fn a_replay_with_no_key_is_not_written_while_another_instance_may_write_its_row() {
+    let wiring = Wiring::new(2);
+    let write = || wiring.write([r#"{"id":"a","n":1}"#]);
+    let (mut sink, database) = upsert_that_has_refused(&wiring, &["--concurrency=2"], write);
+    until("both workers", || wiring.kafka.members(&wiring.group) == 2);
+    wiring.tool("dlq replay", &[], 0);
+    until("the letter to be back", || wiring.tool("dlq list", &[], 0).stdout().contains("while one instance runs"));
+    sink.stop();
+    let _alone = Process::ready(&mut wiring.jdbc(&database, &["--mode=upsert"]));
+    wiring.tool("dlq replay", &[], 0);
+    database.until_rows("SELECT * FROM t", &["a|1"]);
+}
+
+#[test]
+fn a_key_that_is_a_time_is_the_same_in_any_spelling() {
+    let (wiring, database) = (Wiring::new(1), table("at timestamptz PRIMARY KEY, n int CHECK (n >= 10)"));
+    let _sink = Process::ready(&mut wiring.jdbc(&database, &["--mode=upsert"]));
+    wiring.write([r#"{"at":"2025-06-01T12:00:00Z","n":1}"#, r#"{"at":"2025-06-01T14:00:00+02:00","n":10}"#]);
+    wiring.until_caught_up();
+    wiring.tool("dlq replay", &[], 1).assert_logged("replayed 0");
 }

@@ -19,15 +19,22 @@ pub enum RowKey {
 
 impl RowKey {
     /// As a sink finds it: in the payload, or else in the record's key. `None` for a record that replaces no row.
-    pub fn of(record: &Record, Overwrites { fields, otherwise, .. }: &Overwrites) -> Option<Self> {
+    pub fn of(record: &Record, Overwrites { fields, inexact_fields, otherwise, .. }: &Overwrites) -> Option<Self> {
         let (key, mut of_payload) =
             (record.key.as_deref().filter(|_| *otherwise == FallbackKey::RecordKey), Vec::new());
         let payload = record.value.as_deref().filter(|_| !fields.is_empty()).unwrap_or_default();
         let _ = json::read_object(payload, &mut of_payload);
+        let mut is_unknown = false;
         let part = |(index, field): (usize, &String)| {
             let is_its_field = |name: &str| json::loose(name) == json::loose(field);
             let named = of_payload.iter().find(|(name, _)| is_its_field(name)).map(|(_, json)| KeyPart::Json(json));
             Some(match named.or_else(|| json::key_part(key?, (index, fields.len()), is_its_field).ok()?)? {
+                _ if inexact_fields.contains(field) => String::new(),
+                // MongoDB's extended JSON has several ways to write a time or a number.
+                KeyPart::Json(json) if json.contains("\"$date") || json.contains("\"$number") => {
+                    is_unknown = true;
+                    String::new()
+                }
                 KeyPart::Json(json) => folded(&json::key_string(json.as_bytes()).unwrap_or(json.into())),
                 KeyPart::Text(text) => folded(&text),
                 KeyPart::Untyped(bytes) => folded(str::from_utf8(bytes).ok()?),
@@ -35,7 +42,7 @@ impl RowKey {
         };
         let parts = fields.iter().enumerate().map(part).collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty());
         let known = parts.map(|parts| hash(&parts)).or(key.map(|key| hash(&key))).map(Self::Known);
-        known.or((*otherwise == FallbackKey::Unknown).then_some(Self::Unknown))
+        if is_unknown || known.is_none() && *otherwise == FallbackKey::Unknown { Some(Self::Unknown) } else { known }
     }
 }
 
@@ -52,56 +59,65 @@ pub fn hash(value: &impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// A dead letter, and where its record stood in its topic.
-pub struct Earlier<'a> {
-    pub record: &'a Record,
-    pub key: RowKey,
-    /// The partition and the offset. A result has never had any.
-    pub place: Option<(i32, i64)>,
+/// The greatest offset and timestamp among some records of a partition.
+#[derive(Clone, Copy)]
+pub struct Latest {
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp: Option<i64>,
 }
 
+/// Records of one topic.
 #[derive(Default)]
-pub struct LaterRecords {
-    /// The greatest offset and timestamp of each sort of record.
-    latest: BTreeMap<Sort, (i64, Option<i64>)>,
-}
+pub struct LaterRecords(BTreeMap<Sort, Latest>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Sort {
     /// `None` stands for the records of all keys together.
     key: Option<RowKey>,
-    /// `None` in a later topic than the letter's.
-    partition: Option<i32>,
+    partition: i32,
     is_tombstone: bool,
 }
 
 impl LaterRecords {
     /// Without a `key`, the record counts only against letters whose own is unknown. That saves the memory for a key
-    /// which no letter has. Without a `place`, it is from a later topic, to which other apps may write too.
-    pub fn add(&mut self, record: &Record, key: Option<RowKey>, place: Option<(i32, i64)>) {
-        let (partition, offset) = place.unzip();
+    /// which no letter has.
+    pub fn add(&mut self, (partition, offset): (i32, i64), record: &Record, key: Option<RowKey>) {
+        let (timestamp, is_tombstone) = (record.timestamp, record.value.is_none());
         for key in [key, None] {
-            let latest = self.latest.entry(Sort { key, partition, is_tombstone: record.value.is_none() }).or_default();
-            *latest = (offset.unwrap_or(0), latest.1.max(record.timestamp));
+            let latest =
+                self.0.entry(Sort { key, partition, is_tombstone }).or_insert(Latest { partition, offset, timestamp });
+            (latest.offset, latest.timestamp) = (latest.offset.max(offset), latest.timestamp.max(timestamp));
         }
     }
 
-    /// Whether one of them has, or may have, written the letter's row since.
-    pub fn supersede(&self, Earlier { record, key, place }: &Earlier<'_>, has_version: bool) -> bool {
-        let keys = if *key == RowKey::Unknown { vec![None] } else { vec![Some(*key), Some(RowKey::Unknown)] };
+    /// Those that this letter would overwrite, or might, if it were written after them.
+    pub fn rivals_of(&self, letter: &Record, key: RowKey, has_version: bool) -> impl Iterator<Item = Latest> {
+        let keys = if key == RowKey::Unknown { vec![None] } else { vec![Some(key), Some(RowKey::Unknown)] };
         let with_key = |key| {
-            let from_first = self.latest.range(Sort { key, partition: None, is_tombstone: false }..);
+            let from_first = self.0.range(Sort { key, partition: i32::MIN, is_tombstone: false }..);
             from_first.take_while(move |(sort, _)| sort.key == key)
         };
-        keys.into_iter().flat_map(with_key).any(|(sort, &(offset, timestamp))| {
-            let is_later = match (sort.partition, place) {
-                // One of the same time may be from earlier in the letter's own topic, where it is judged.
-                (None, _) => timestamp > record.timestamp,
-                (Some(number), Some((own_number, own_offset))) if number == *own_number => offset > *own_offset,
-                // Records with no key are spread over the partitions, and only their timestamps put them in order.
-                (Some(_), _) => timestamp >= record.timestamp,
-            };
-            is_later && (!has_version || sort.is_tombstone || record.value.is_none())
-        })
+        let is_rival = move |sort: &Sort| !has_version || sort.is_tombstone || letter.value.is_none();
+        keys.into_iter().flat_map(with_key).filter(move |(sort, _)| is_rival(sort)).map(|(_, latest)| *latest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spellings_of_one_key_never_count_as_two() {
+        let sink = Overwrites {
+            fields: vec!["id".into(), "at".into()],
+            inexact_fields: vec!["at".into()],
+            ..Overwrites::default()
+        };
+        let key = |id: &str, at: &str| RowKey::of(&Record::of(format!(r#"{{"id":{id},"at":"{at}"}}"#)), &sink);
+        assert_eq!(key("7", "2025-06-01T12:00:00Z"), key("7.0", "1 June 2025 14:00 +0200"));
+        assert_eq!(key(r#"" Ada@x.org""#, ""), key(r#""ada@x.org""#, ""));
+        assert_eq!(key(r#"{"$numberLong":"7"}"#, ""), Some(RowKey::Unknown));
+        assert_ne!(key("7", ""), key("8", ""));
     }
 }

@@ -8,14 +8,19 @@ use crate::{Binding, Stage};
 const MAX_FIELD_BYTES: usize = 1000;
 
 impl Stage {
-    /// How a record of this input, as the topic has it, finds what it replaces. `None` if it replaces nothing.
-    pub fn overwrites(&self, binding: &Binding, input: &str, of_sink: Option<&Overwrites>) -> Option<Overwrites> {
+    /// How a record of this input, as the topic has it, finds what it replaces. `None` if it replaces nothing, or
+    /// only a sink can tell.
+    pub fn overwrites(&self, binding: &Binding, input: &str) -> Option<Overwrites> {
         if binding.routes {
             // Nothing records where a router has sent a key, so it may have gone to a table.
             return Some(Overwrites::default().before(&self.unchanged(binding)));
         }
-        let of_table = binding.tables.iter().any(|table| table == input).then(Overwrites::default);
-        of_sink.or(of_table.as_ref()).map(|overwrites| overwrites.before(&self.unchanged_by_steps()))
+        binding.tables.iter().any(|table| table == input).then(|| self.before_steps(&Overwrites::default()))
+    }
+
+    /// The same as `overwrites`, for a record that has yet to be decoded and to pass the app's functions.
+    pub fn before_steps(&self, overwrites: &Overwrites) -> Overwrites {
+        overwrites.before(&self.unchanged_by_steps())
     }
 
     /// What a record still has of its own when the app writes it to a topic.

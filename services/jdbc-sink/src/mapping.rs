@@ -8,7 +8,7 @@ use leat_core::json::loose;
 use crate::columns::Source;
 use crate::database::{Dialect, Failure, NewType};
 use crate::options::Settings;
-use crate::table::Table;
+use crate::table::{Kind, Table};
 
 /// The column that Data Flow puts the whole payload in.
 pub const PAYLOAD: &str = "payload";
@@ -108,6 +108,25 @@ impl Mapping {
             _ => Some(self.table.columns[column].name.clone()),
         };
         self.key.iter().map(field).collect()
+    }
+
+    /// For each part of the key: whether its values have few spellings, as text and numbers have and times have not.
+    pub fn exact_key_parts(&self) -> impl Iterator<Item = bool> {
+        self.key.iter().map(|&column| {
+            use Kind::{Any, Binary, Decimal, Integer, IntegerOrFloat, Labels, Text, TextOrNumber};
+            let kind = &self.table.columns[column].kind;
+            matches!(
+                kind,
+                Text { .. }
+                    | TextOrNumber
+                    | Any
+                    | Binary { .. }
+                    | Labels(_)
+                    | Integer { .. }
+                    | IntegerOrFloat
+                    | Decimal { .. }
+            )
+        })
     }
 
     pub fn reads_fields(&self) -> bool {

@@ -71,10 +71,13 @@ impl Sink for JdbcSink {
     fn overwrites(&self) -> Option<Overwrites> {
         let (mapping, _) = self.mapping.as_ref().filter(|_| self.settings.upserts)?;
         let (settings, has_version) = (&self.settings, self.settings.version_column.is_some());
-        Some(match if mapping.table.exists() { mapping.key_fields() } else { Some(settings.key_columns.clone()) } {
-            Some(fields) => Overwrites { fields, otherwise: FallbackKey::RecordKey, has_version },
-            None => Overwrites::with_unknown_key(has_version),
-        })
+        let fields = if mapping.table.exists() { mapping.key_fields() } else { Some(settings.key_columns.clone()) };
+        let Some(fields) = fields.filter(|_| settings.compares_keys_exactly) else {
+            return Some(Overwrites::with_unknown_key(has_version));
+        };
+        let inexact = fields.iter().zip(mapping.exact_key_parts()).filter(|(_, is_exact)| !is_exact);
+        let inexact_fields = inexact.map(|(field, _)| field.clone()).collect();
+        Some(Overwrites { fields, inexact_fields, otherwise: FallbackKey::RecordKey, has_version })
     }
 
     async fn probe(&mut self) -> Result<(), SinkError> {

@@ -86,13 +86,14 @@ impl Sink for MongoSink {
 
     fn overwrites(&self) -> Option<Overwrites> {
         match &self.settings.mode {
-            Mode::Upsert { key, version } => Some(Overwrites {
-                fields: key.clone(),
-                otherwise: FallbackKey::RecordKey,
-                has_version: version.is_some(),
-            }),
+            Mode::Upsert { version, .. } if !self.settings.compares_keys_exactly => {
+                Some(Overwrites::with_unknown_key(version.is_some()))
+            }
+            Mode::Upsert { key, version } => {
+                Some(Overwrites { fields: key.clone(), has_version: version.is_some(), ..Overwrites::default() })
+            }
             Mode::Save => {
-                Some(Overwrites { fields: vec![ID.into()], otherwise: FallbackKey::None, has_version: false })
+                Some(Overwrites { fields: vec![ID.into()], otherwise: FallbackKey::None, ..Overwrites::default() })
             }
             Mode::Insert | Mode::InsertOnce { .. } => None,
         }

@@ -12,6 +12,9 @@ use crate::json;
 pub struct Overwrites {
     /// The JSON fields that are the row's key.
     pub fields: Vec<String>,
+    /// Those of the fields whose values have many spellings, as a time has. Any two of their values may be the same.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inexact_fields: Vec<String>,
     /// What holds where there are no such fields, or a record lacks them.
     pub otherwise: FallbackKey,
     /// A lower version leaves the row alone. A tombstone has no version, and leaves none behind.
@@ -31,7 +34,7 @@ pub enum FallbackKey {
 
 impl Overwrites {
     pub fn with_unknown_key(has_version: bool) -> Self {
-        Self { fields: Vec::new(), otherwise: FallbackKey::Unknown, has_version }
+        Self { otherwise: FallbackKey::Unknown, has_version, ..Self::default() }
     }
 
     /// The same, for a record that has yet to pass steps which leave only this much of it as it is.

@@ -65,7 +65,8 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    /// Once it is open: whether a record replaces what an earlier one has written. A replay must then mind their order.
+    /// Whether a record replaces what an earlier one has written. A replay must then mind their order. It is asked once
+    /// the sink is open, and after each batch, which may have made the table.
     fn overwrites(&self) -> Option<Overwrites> {
         None
     }

@@ -69,7 +69,7 @@ pub fn lanes(
                 };
                 let mut bookmark = Bookmark::new(&input.name, &input.id, &dead_letters.name);
                 bookmark.side = *side;
-                bookmark.overwrites = stage.overwrites(binding, &input.name, None);
+                bookmark.overwrites = stage.overwrites(binding, &input.name);
                 bookmark.unchanged = unchanged.clone();
                 bookmark.stream =
                     binding.stream().filter(|it| *it != topic::stream_of(group).unwrap_or(group)).map(Into::into);

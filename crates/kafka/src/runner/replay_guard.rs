@@ -1,37 +1,53 @@
-//! Rejects a replay that a record of its key has overtaken since `leat dlq replay` looked.
+//! Rejects a replay that a record of its key has overtaken since `leat dlq replay` [looked](crate::replay_check).
 //!
-//! The app keeps no keys of the records that it takes, as that would cost on every record. When a replay comes, it
-//! reads again the few that the [command has not seen](crate::replay_check).
+//! It is at work in an app that overwrites: an upsert, a table, a router, or the writer of a compacted topic. Such an
+//! app keeps no keys of the records that it takes, as that would cost on every one. When a replay comes, it reads again
+//! the few that the command has not seen, and notes the keys of further ones for as long as replays keep coming.
+//!
+//! One risk remains. Kafka cannot append on a condition, so another writer of a compacted topic can get in between this
+//! app's last look at it and the replay, as it can before any live record.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leat_core::{DeadLetter, Message, Rejection, RejectionKind};
+use leat_core::app::Overwrites;
+use leat_core::{DeadLetter, Message, Position, Record, Rejection, RejectionKind};
 
 use super::merge::Merge;
 use super::tenure::Tenure;
 use crate::cluster::Mark;
 use crate::failure::Failure;
-use crate::later_records::{Earlier, LaterRecords, RowKey};
+use crate::group::Lane;
+use crate::later_records::{LaterRecords, Latest, RowKey};
 use crate::replay_check::ReplayCheck;
 use crate::scan::Scan;
 
-/// Replays come in runs, which share one search. After so long without one, its client and its keys are let go.
-const IDLE: Duration = Duration::from_secs(5);
+/// After this long the keys are let go, which bounds their memory. A later replay reads again what it needs.
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
+const OVERTAKEN: &str = "its replay could overwrite a newer record, which came after `leat dlq replay` had looked. \
+    Discard it, or replay it with --out-of-order";
+const UNORDERED: &str = "its replay could overwrite a newer record: it has no key, so another instance may be writing \
+    its row. Replay it while one instance runs, with a --concurrency of 1, or with --out-of-order";
 
 #[derive(Default)]
-pub struct ReplayGuard(Option<Search>);
+pub struct ReplayGuard {
+    /// By topic.
+    searches: BTreeMap<Arc<str>, Search>,
+    scan: Option<Scan>,
+    /// Whether the search of the output has all that the app has written, other than replays.
+    has_searched_output: bool,
+}
 
-/// What has been read again so far.
 struct Search {
-    /// That of the replay for which the search began.
-    check: ReplayCheck,
-    /// By partition.
-    searched_until: BTreeMap<i32, i64>,
-    /// One for each of the check's `overwrites`.
-    found: Vec<LaterRecords>,
-    scan: Scan,
-    last_used: Instant,
+    overwrites: Overwrites,
+    /// By partition: where it began and, in the output, where it has come to.
+    starts: Vec<i64>,
+    ends: Vec<i64>,
+    live: LaterRecords,
+    /// Replays come out of order, so only their timestamps tell which is the newer.
+    replayed: LaterRecords,
+    began: Instant,
 }
 
 impl ReplayGuard {
@@ -41,94 +57,174 @@ impl ReplayGuard {
         tenure: &Tenure<'_>,
         merge: &Merge,
         lane: usize,
-        message: &mut Message,
+        Message { record, origin, .. }: &mut Message,
     ) -> Result<Option<Rejection>, Failure> {
         let lane = &tenure.lanes[lane];
-        let Some(check) = lane.is_retry().then(|| ReplayCheck::take(&mut message.record)).flatten() else {
-            return Ok(None);
-        };
-        let is_result = message.record.headers.get(DeadLetter::RESULT_HEADER).is_some();
-        let kind = if is_result { RejectionKind::Result } else { RejectionKind::Invalid };
-        let reject = |reason: &str| Ok(Some(Rejection::of_kind(kind, reason)));
-        let check = match check {
-            Ok(check) => check,
-            Err(reason) => return reject(reason),
-        };
-        let output = tenure.topics.target_called(&check.topic);
-        let taken_until: BTreeMap<_, _> = match output {
-            Some(output) => {
-                if let Err(missing) = output.require_read() {
-                    return reject(&format!("a replayed result is compared with the latest ones, but {missing}"));
-                }
-                // The results of the open transaction count too.
-                tenure.writer.flush()?;
-                (0..).zip(tenure.app.cluster.locate(&output.name, &output.numbers(), Mark::End)?).collect()
-            }
-            None => {
-                let of_topic = tenure.lanes.iter().enumerate().filter(|(_, it)| *it.partition.topic == check.topic);
-                of_topic.map(|(index, it)| (it.partition.number, merge.processed(tenure, index))).collect()
-            }
-        };
-        let search = match self.0.take() {
-            Some(search) if search.covers(&check, &taken_until) => search,
-            former => Search::new(tenure, check, former.map(|former| former.scan))?,
-        };
-        let search = self.0.insert(search);
-        search.extend(tenure, taken_until)?;
-        // All that the search has found in the letter's partition has come after it.
-        let place = (!is_result).then_some((lane.partition.number, -1));
-        let is_superseded = search.check.overwrites.iter().zip(&search.found).any(|(overwrites, found)| {
-            let key = RowKey::of(&message.record, overwrites).unwrap_or(RowKey::Unknown);
-            found.supersede(&Earlier { record: &message.record, key, place }, overwrites.has_version)
-        });
-        if !is_superseded {
+        let compacted = tenure.topics.output().filter(|output| output.is_compacted);
+        if lane.bookmark.overwrites.is_none() && compacted.is_none() {
             return Ok(None);
         }
-        reject(
-            "its replay could overwrite a newer record, which came while `leat dlq replay` ran. Discard it, or replay \
-             it with --out-of-order",
-        )
+        let check = ReplayCheck::of(record);
+        let is_result = check.is_some() && lane.is_retry() && record.headers.get(DeadLetter::RESULT_HEADER).is_some();
+        let reason = match check.clone() {
+            None => None,
+            Some(Err(unknown)) => Some(unknown.to_owned()),
+            Some(Ok(mut check)) => {
+                let by_inputs = self.judge_by_inputs(tenure, merge, lane, (record, origin), &mut check)?;
+                check.put_on(record);
+                match by_inputs {
+                    Some(reason) => Some(reason.to_owned()),
+                    None => self.judge_by_output(tenure, lane, record, is_result, &check)?,
+                }
+            }
+        };
+        self.has_searched_output &= check.is_some();
+        if let Some(origin) = origin
+            && let Some(search) = self.searches.get_mut(&origin.topic)
+        {
+            search.add(origin, record, check.is_some());
+        }
+        let kind = if is_result { RejectionKind::Result } else { RejectionKind::Invalid };
+        Ok(reason.map(|reason| Rejection::of_kind(kind, reason)))
     }
 
-    pub fn close_if_idle(&mut self) {
-        self.0.take_if(|search| search.last_used.elapsed() > IDLE);
+    /// Call it between any two records, and before the app lets time pass, which may write results.
+    pub fn tick(&mut self) {
+        self.has_searched_output = false;
+        self.searches.retain(|_, search| search.began.elapsed() < LONGEST_SEARCH);
+        if self.searches.is_empty() {
+            self.scan = None;
+        }
+    }
+
+    /// Takes the inputs that it has searched out of the check.
+    fn judge_by_inputs(
+        &mut self,
+        tenure: &Tenure<'_>,
+        merge: &Merge,
+        own: &Lane,
+        (record, origin): (&Record, &Option<Position>),
+        check: &mut ReplayCheck,
+    ) -> Result<Option<&'static str>, Failure> {
+        let Some(overwrites) = &own.bookmark.overwrites else { return Ok(None) };
+        let (key, mut reason) = (RowKey::of(record, overwrites), None);
+        for topic in tenure.topics.inputs.iter().filter(|it| it.side == own.bookmark.side).map(|it| &it.topic) {
+            let Some((starts, key)) = check.searched_until.remove(&*topic.name).zip(key) else { continue };
+            let lanes = || tenure.lanes.iter().enumerate().filter(|(_, lane)| lane.partition.topic == topic.name);
+            if record.key.is_none() && !overwrites.has_version && lanes().count() < topic.partitions as usize {
+                reason = Some(UNORDERED);
+                continue;
+            }
+            if !self.searches.get(&topic.name).is_some_and(|search| search.covers(&starts, overwrites)) {
+                // The record in hand counts as processed, but is no rival of its own.
+                let in_hand = |lane: &Lane| origin.as_ref().filter(|it| lane.is(&it.topic, it.partition));
+                let taken = lanes().map(|(index, lane)| {
+                    (
+                        lane.partition.number,
+                        in_hand(lane).map_or_else(|| merge.processed(tenure, index), |it| it.offset),
+                    )
+                });
+                self.searches.insert(topic.name.clone(), Search::new(overwrites, &starts));
+                self.read(tenure, &topic.name, taken)?;
+            }
+            if self.searches[&topic.name].has_rival(record, key, &starts) {
+                reason = Some(OVERTAKEN);
+            }
+        }
+        Ok(reason)
+    }
+
+    /// The output stays in the check, as its readers may overwrite too.
+    fn judge_by_output(
+        &mut self,
+        tenure: &Tenure<'_>,
+        own: &Lane,
+        record: &Record,
+        is_result: bool,
+        check: &ReplayCheck,
+    ) -> Result<Option<String>, Failure> {
+        let Some(output) = tenure.topics.output().filter(|output| output.is_compacted) else { return Ok(None) };
+        let Some(starts) = check.searched_until.get(&*output.name) else { return Ok(None) };
+        if let Err(missing) = output.require_read() {
+            return Ok(Some(format!(
+                "a replay is compared with the latest records of a compacted topic, but {missing}"
+            )));
+        }
+        let by_key = Overwrites::default();
+        if !self.searches.get(&output.name).is_some_and(|search| search.covers(starts, &by_key)) {
+            self.searches.insert(output.name.clone(), Search::new(&by_key, starts));
+            self.has_searched_output = false;
+        }
+        if !std::mem::replace(&mut self.has_searched_output, true) {
+            // The records of the open transaction count too.
+            tenure.writer.flush()?;
+            let ends = tenure.app.cluster.locate(&output.name, &output.numbers(), Mark::End)?;
+            self.read(tenure, &output.name, (0..).zip(ends))?;
+        }
+        let keeps_key = if is_result { !tenure.app.stage.sets_keys() } else { own.bookmark.unchanged.key };
+        let key = if keeps_key { RowKey::of(record, &by_key) } else { Some(RowKey::Unknown) };
+        Ok(key.filter(|&key| self.searches[&output.name].has_rival(record, key, starts)).map(|_| OVERTAKEN.to_owned()))
+    }
+
+    /// Has the search of a topic read on, up to these offsets of these partitions.
+    fn read(
+        &mut self,
+        tenure: &Tenure<'_>,
+        topic: &str,
+        ends: impl Iterator<Item = (i32, i64)>,
+    ) -> Result<(), Failure> {
+        let (cluster, Some(search)) = (&tenure.app.cluster, self.searches.get_mut(topic)) else { return Ok(()) };
+        let range = |(number, end): (i32, i64)| {
+            search.ends.resize(search.ends.len().max(number as usize + 1), 0);
+            let start = search.ends[number as usize];
+            search.ends[number as usize] = start.max(end);
+            (number, start..end)
+        };
+        let ranges: Vec<_> = ends.map(range).filter(|(_, range)| !range.is_empty()).collect();
+        let scan = match &mut self.scan {
+            _ if ranges.is_empty() => return Ok(()),
+            Some(scan) => scan,
+            none => none.insert(Scan::with_uncommitted(cluster)?),
+        };
+        let reading = Instant::now();
+        scan.what_is_kept(cluster, topic, ranges, |at, record| {
+            search.add(&at, &record, ReplayCheck::of(&record).is_some());
+            Ok::<_, Failure>(true)
+        })?;
+        // A long read must not use up the time for which its keys are kept, or each replay would repeat it.
+        search.began += reading.elapsed();
+        Ok(())
     }
 }
 
 impl Search {
-    fn new(tenure: &Tenure<'_>, check: ReplayCheck, scan: Option<Scan>) -> Result<Self, Failure> {
-        let scan = scan.map_or_else(|| Scan::with_uncommitted(&tenure.app.cluster), Ok)?;
-        let found = check.overwrites.iter().map(|_| LaterRecords::default()).collect();
-        Ok(Self { check, searched_until: BTreeMap::new(), found, scan, last_used: Instant::now() })
+    fn new(overwrites: &Overwrites, starts: &[i64]) -> Self {
+        let (overwrites, ends, (live, replayed)) = (overwrites.clone(), starts.to_vec(), Default::default());
+        Self { overwrites, starts: starts.to_vec(), ends, live, replayed, began: Instant::now() }
     }
 
-    /// Whether going on with it would miss no record for this check, and read none that the command has seen.
-    fn covers(&self, check: &ReplayCheck, taken_until: &BTreeMap<i32, i64>) -> bool {
-        let covers_partition = |(&number, &taken): (&i32, &i64)| {
-            let start = check.start_in(number);
-            start >= taken || (self.check.start_in(number)..=self.position_in(number)).contains(&start)
-        };
-        (&self.check.topic, &self.check.overwrites) == (&check.topic, &check.overwrites)
-            && taken_until.iter().all(covers_partition)
+    fn covers(&self, starts: &[i64], overwrites: &Overwrites) -> bool {
+        let is_covered = |number| start_in(&self.starts, number) <= start_in(starts, number);
+        self.overwrites == *overwrites && (0..self.starts.len() as i32).all(is_covered)
     }
 
-    fn position_in(&self, number: i32) -> i64 {
-        self.check.start_in(number).max(self.searched_until.get(&number).copied().unwrap_or(0))
+    fn add(&mut self, at: &Position, record: &Record, is_replay: bool) {
+        if let Some(key) = RowKey::of(record, &self.overwrites) {
+            let records = if is_replay { &mut self.replayed } else { &mut self.live };
+            records.add((at.partition, at.offset), record, Some(key));
+        }
     }
 
-    fn extend(&mut self, tenure: &Tenure<'_>, taken_until: BTreeMap<i32, i64>) -> Result<(), Failure> {
-        let ranges: Vec<_> =
-            taken_until.iter().map(|(&number, &end)| (number, self.position_in(number)..end)).collect();
-        let Self { check, found, scan, .. } = self;
-        scan.what_is_kept(&tenure.app.cluster, &check.topic, ranges, |at, record| {
-            for (overwrites, found) in check.overwrites.iter().zip(&mut *found) {
-                if let Some(key) = RowKey::of(&record, overwrites) {
-                    found.add(&record, Some(key), Some((at.partition, at.offset)));
-                }
-            }
-            Ok::<_, Failure>(true)
-        })?;
-        (self.searched_until, self.last_used) = (taken_until, Instant::now());
-        Ok(())
+    fn has_rival(&self, replay: &Record, key: RowKey, starts: &[i64]) -> bool {
+        let has_version = self.overwrites.has_version;
+        let newer_replays =
+            self.replayed.rivals_of(replay, key, has_version).filter(|it| it.timestamp > replay.timestamp);
+        let mut rivals = self.live.rivals_of(replay, key, has_version).chain(newer_replays);
+        rivals.any(|Latest { partition, offset, .. }| offset >= start_in(starts, partition))
     }
+}
+
+/// A partition that was added since the command looked is searched whole.
+fn start_in(starts: &[i64], partition: i32) -> i64 {
+    starts.get(partition as usize).copied().unwrap_or(0)
 }

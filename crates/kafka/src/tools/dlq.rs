@@ -312,7 +312,7 @@ impl DeadLetters {
             for waiting in &*letters {
                 if settlement == Settlement::Replay {
                     let check = review.superseded.check(&waiting.letter, &waiting.kind);
-                    writer.send(&replay(waiting, check.as_ref(), &retries).map_err(Failure::Stop)?)?;
+                    writer.send(&replay(waiting, &check, &retries).map_err(Failure::Stop)?)?;
                 }
                 let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
                 writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
@@ -368,13 +368,13 @@ impl DeadLetters {
     }
 }
 
-fn replay(waiting: &Waiting, check: Option<&ReplayCheck>, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
+fn replay(waiting: &Waiting, check: &ReplayCheck, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
     let (origin, mut record) = (&waiting.letter.origin, waiting.letter.record.clone());
     if waiting.kind != Kind::Result {
         // A producer could have set it, to get a record past the app.
         record.headers.retain(|header| header.name != DeadLetter::RESULT_HEADER.as_bytes());
     }
-    ReplayCheck::set(&mut record, check);
+    check.put_on(&mut record);
     let found = retries.iter().find(|(input, retries)| **input == *origin.topic || retries.name == origin.topic);
     let (_, topic) = found.ok_or_else(|| {
         format!(

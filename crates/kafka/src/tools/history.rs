@@ -5,22 +5,41 @@ use std::collections::{HashMap, HashSet};
 use leat_core::Record;
 use leat_core::app::Overwrites;
 
-use crate::later_records::{Earlier, LaterRecords, RowKey, hash};
+use crate::later_records::{LaterRecords, Latest, RowKey, hash};
 
 /// Of the letters' own topic, and of the destination: the topic whose records overwrite.
 #[derive(Default)]
 pub struct History {
     /// How a record of the letters' topic finds its row.
-    pub overwrites: Overwrites,
-    /// Whether there are apps between the two topics.
+    overwrites: Overwrites,
+    /// Whether there are apps between the letters and what they overwrite.
     is_upstream: bool,
     /// The earliest timestamp of a letter, at which the search begins.
     pub since: Option<i64>,
-    /// The offset of each waiting letter's record. It stays -1 if retention has taken that, as all else is then later.
+    /// The offset of each waiting letter's record in the letters' topic, or -1 if it is not known.
     letters: HashMap<u64, i64>,
     keys_of_letters: HashSet<RowKey>,
-    /// Those that are not waiting themselves.
-    later: LaterRecords,
+    own: Records,
+    arrived: Records,
+    /// The records of the letters themselves.
+    waiting: LaterRecords,
+}
+
+#[derive(Default)]
+struct Records {
+    kept: LaterRecords,
+    /// Stand-ins for those that Kafka has deleted, which may have had any key.
+    deleted: LaterRecords,
+}
+
+/// Why a replay could overwrite newer data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hazard {
+    SameKey,
+    UnknownKey,
+    /// A later letter may have its key, and the replays of two partitions take effect in any order.
+    OtherPartition,
+    RecordsDeleted,
 }
 
 impl History {
@@ -28,47 +47,75 @@ impl History {
         Self { overwrites, is_upstream, ..Self::default() }
     }
 
-    /// Call it for every letter before any record is added.
-    pub fn add_letter(&mut self, letter: &Record) {
+    /// Call it for every letter before any record is added. One that has failed again no longer knows its `offset`.
+    pub fn add_letter(&mut self, letter: &Record, partition: i32, offset: Option<i64>) {
         self.since = Some(self.since.unwrap_or(i64::MAX).min(letter.timestamp.unwrap_or(0)));
-        self.letters.insert(identity(letter), -1);
+        self.letters.insert(identity(letter), offset.unwrap_or(-1));
         self.keys_of_letters.extend(self.key_of_letter(letter));
+        if let Some(key) = RowKey::of(letter, &self.overwrites) {
+            self.waiting.add((partition, 0), letter, Some(key));
+        }
     }
 
     pub fn has_letter(&self, letter: &Record) -> bool {
         self.letters.contains_key(&identity(letter))
     }
 
+    /// For a record of the letters' topic, with its partition and offset.
+    pub fn add_record(&mut self, place: (i32, i64), record: &Record) {
+        if let Some(offset) = self.letters.get_mut(&identity(record)) {
+            *offset = place.1;
+        } else if let Some(key) = RowKey::of(record, &self.overwrites) {
+            self.own.kept.add(place, record, self.if_wanted(key));
+        }
+    }
+
     /// For a record of the destination, which may have come from any of its writers.
-    pub fn add_arrival(&mut self, record: &Record, of_destination: &Overwrites) {
-        self.add_later(record, RowKey::of(record, of_destination), None);
-    }
-
-    /// For a record of the letters' topic.
-    pub fn add_record(&mut self, partition: i32, offset: i64, record: &Record) {
-        match self.letters.get_mut(&identity(record)) {
-            Some(position) => *position = offset,
-            None => self.add_later(record, RowKey::of(record, &self.overwrites), Some((partition, offset))),
+    pub fn add_arrival(&mut self, place: (i32, i64), record: &Record, of_destination: &Overwrites) {
+        if let Some(key) = RowKey::of(record, of_destination) {
+            self.arrived.kept.add(place, record, self.if_wanted(key));
         }
     }
 
-    fn add_later(&mut self, record: &Record, key: Option<RowKey>, place: Option<(i32, i64)>) {
-        if let Some(key) = key {
-            let is_wanted = key == RowKey::Unknown || self.keys_of_letters.contains(&key);
-            self.later.add(record, is_wanted.then_some(key), place);
-        }
+    /// Notes that Kafka may have deleted records up to these, in the letters' topic or else in the destination.
+    pub fn add_deleted(&mut self, is_own: bool, Latest { partition, offset, timestamp }: Latest) {
+        let records = if is_own { &mut self.own } else { &mut self.arrived };
+        // A tombstone is the worst that it could have been.
+        records.deleted.add((partition, offset), &Record { timestamp, ..Record::default() }, Some(RowKey::Unknown));
+    }
+
+    fn if_wanted(&self, key: RowKey) -> Option<RowKey> {
+        (key == RowKey::Unknown || self.keys_of_letters.contains(&key)).then_some(key)
     }
 
     /// `None` if it replaces no row. An expression on the way may find a field in a payload that is not plain JSON.
-    pub fn key_of_letter(&self, letter: &Record) -> Option<RowKey> {
+    fn key_of_letter(&self, letter: &Record) -> Option<RowKey> {
         RowKey::of(letter, &self.overwrites).or(self.is_upstream.then_some(RowKey::Unknown))
     }
 
-    /// A result has no `partition`.
-    pub fn supersedes(&self, partition: Option<i32>, letter: &Record) -> bool {
-        let place = partition.zip(self.letters.get(&identity(letter)).copied());
-        let earlier = self.key_of_letter(letter).map(|key| Earlier { record: letter, key, place });
-        earlier.is_some_and(|earlier| self.later.supersede(&earlier, self.overwrites.has_version))
+    /// A result has no place in its topic, but it has the `partition` of the task that made it.
+    pub fn hazard(&self, letter: &Record, partition: i32, is_result: bool) -> Option<Hazard> {
+        let (key, own_offset) = (self.key_of_letter(letter)?, *self.letters.get(&identity(letter))?);
+        let has_version = self.overwrites.has_version;
+        let is_later = |rival: Latest| match rival.partition == partition && !is_result {
+            // The timestamp matters too, since the letter's record may itself be a replay from an earlier app.
+            true => rival.offset > own_offset || rival.timestamp > letter.timestamp,
+            // Records with no key are spread over the partitions, and only their timestamps put them in order.
+            false => rival.timestamp >= letter.timestamp,
+        };
+        let any_later = |own: &LaterRecords, arrived: &LaterRecords| {
+            // An arrival of the same time may be from earlier in the letter's own topic, where it is judged.
+            own.rivals_of(letter, key, has_version).any(is_later)
+                || arrived.rivals_of(letter, key, has_version).any(|rival| rival.timestamp > letter.timestamp)
+        };
+        let mut letters = self.waiting.rivals_of(letter, key, has_version);
+        if any_later(&self.own.kept, &self.arrived.kept) {
+            Some(if key == RowKey::Unknown { Hazard::UnknownKey } else { Hazard::SameKey })
+        } else if any_later(&self.own.deleted, &self.arrived.deleted) {
+            Some(Hazard::RecordsDeleted)
+        } else {
+            letters.any(|rival| rival.partition != partition && is_later(rival)).then_some(Hazard::OtherPartition)
+        }
     }
 }
 
@@ -100,55 +147,55 @@ mod tests {
     }
 
     #[test]
-    fn a_letter_is_superseded_by_a_later_record_of_its_row_that_is_not_waiting_too() {
+    fn a_letter_is_held_unless_all_later_records_of_its_row_are_known_and_wait_behind_it() {
         let mut random = fastrand::Rng::with_seed(1);
-        for has_version in [false, true].repeat(200) {
-            // The row, the partition, the record, and whether it is waiting.
+        for has_version in [false, true].repeat(500) {
+            // The row, the partition and offset, the record, and whether it is waiting. Offsets are also the times.
             let records: Vec<_> = (0..12)
                 .map(|time| {
                     let id = random.u8(..3);
-                    (id, random.i32(0..2), record_of(id, time, &mut random), random.u8(..3) == 0)
+                    (id, (random.i32(0..2), time), record_of(id, time, &mut random), random.u8(..3) == 0)
                 })
                 .collect();
             let overwrites = Overwrites { fields: vec!["user_id".into()], has_version, ..Overwrites::default() };
             let mut history = History::new(overwrites, false);
             let letters = records.iter().filter(|(.., is_waiting)| *is_waiting);
-            letters.clone().for_each(|(_, _, letter, _)| history.add_letter(letter));
-            let kept = &records[random.usize(..6)..];
-            kept.iter()
-                .zip(0..)
-                .for_each(|((_, partition, record, _), offset)| history.add_record(*partition, offset, record));
-            for (id, partition, letter, _) in letters {
-                let is_superseded = kept.iter().any(|(other, _, record, is_waiting)| {
-                    let is_later = other == id && !is_waiting && record.timestamp > letter.timestamp;
+            letters.clone().for_each(|(_, place, letter, _)| history.add_letter(letter, place.0, Some(place.1)));
+            let first_kept = random.i64(0..4);
+            for partition in (0..2).filter(|_| first_kept > 0) {
+                history
+                    .add_deleted(true, Latest { partition, offset: first_kept - 1, timestamp: Some(first_kept - 1) });
+            }
+            records[first_kept as usize..].iter().for_each(|(_, place, record, _)| history.add_record(*place, record));
+            for (id, (partition, time), letter, _) in letters {
+                let would_overwrite = records.iter().any(|(other, place, record, is_waiting)| {
+                    let is_later = other == id && place.1 > *time && !(*is_waiting && place.0 == *partition);
                     is_later && (!has_version || record.value.is_none() || letter.value.is_none())
                 });
-                assert_eq!(history.supersedes(Some(*partition), letter), is_superseded, "{letter:?} among {kept:?}");
+                let is_held = history.hazard(letter, *partition, false).is_some();
+                assert_eq!(is_held, would_overwrite || *time < first_kept, "{letter:?} among {records:?}");
             }
         }
     }
 
     #[test]
     fn past_other_apps_a_key_counts_only_if_they_are_sure_to_keep_it() {
-        let at = |timestamp, id: &str| Record { timestamp: Some(timestamp), ..Record::of(format!(r#"{{"id":{id}}}"#)) };
+        let at = |timestamp, id: u8| Record { timestamp: Some(timestamp), ..Record::of(format!(r#"{{"id":{id}}}"#)) };
         let sink = Overwrites { fields: vec!["id".into()], ..Overwrites::default() };
-        let is_held = |apps: &Unchanged, letter: &str, later: &[Record], arrived: &[Record]| {
+        let is_held = |apps: &Unchanged, later: &[Record], arrived: &[Record]| {
             let mut history = History::new(sink.before(apps), true);
-            history.add_letter(&at(0, letter));
-            arrived.iter().for_each(|record| history.add_arrival(record, &sink));
-            [at(0, letter)].iter().chain(later).zip(0..).for_each(|(record, at)| history.add_record(0, at, record));
-            history.supersedes(Some(0), &at(0, letter))
+            history.add_letter(&at(0, 7), 0, Some(0));
+            arrived.iter().zip(0..).for_each(|(record, offset)| history.add_arrival((0, offset), record, &sink));
+            later.iter().zip(1..).for_each(|(record, offset)| history.add_record((0, offset), record));
+            history.hazard(&at(0, 7), 0, false).is_some()
         };
         let keeps_id = Unchanged { fields: vec!["id".into()], ..Unchanged::KEY };
-        assert!(!is_held(&Unchanged::KEY, "7", &[], &[]), "nothing has followed");
-        assert!(!is_held(&keeps_id, "7", &[at(1, "8")], &[at(1, "8"), at(2, "9")]), "other keys");
-        assert!(is_held(&keeps_id, "7", &[at(1, "8")], &[at(1, "8"), at(2, "7")]), "its key from another writer");
-        assert!(is_held(&Unchanged::KEY, "7", &[at(1, "8")], &[at(1, "8")]), "its key alone may change on the way");
-        for (letter, later) in [("7.0", "7"), (r#"" Ada@x.org""#, r#""ada@x.org""#)] {
-            assert!(is_held(&keeps_id, letter, &[at(1, later)], &[]), "{letter}");
-        }
-        let delete = [Record { key: Some("8".into()), value: None, ..at(1, "") }];
-        assert!(!is_held(&Unchanged::ALL, "7", &delete, &[]), "another row's delete");
-        assert!(is_held(&Unchanged::PAYLOAD, "7", &delete, &[]), "a delete that gets another key on the way");
+        assert!(!is_held(&Unchanged::KEY, &[], &[]), "nothing has followed");
+        assert!(!is_held(&keeps_id, &[at(1, 8)], &[at(1, 8), at(2, 9)]), "other keys");
+        assert!(is_held(&keeps_id, &[at(1, 8)], &[at(1, 8), at(2, 7)]), "its key from another writer");
+        assert!(is_held(&Unchanged::KEY, &[at(1, 8)], &[at(1, 8)]), "its key alone may change on the way");
+        let delete = [Record { key: Some("8".into()), value: None, ..at(1, 8) }];
+        assert!(!is_held(&Unchanged::ALL, &delete, &[]), "another row's delete");
+        assert!(is_held(&Unchanged::PAYLOAD, &delete, &[]), "a delete that gets another key on the way");
     }
 }

@@ -1,5 +1,6 @@
 //! What operators do to topics and groups: `leat tap`, `leat dlq`, `leat offsets` and `leat server`.
 
+mod deleted;
 pub mod dlq;
 pub mod dlq_index;
 mod group;

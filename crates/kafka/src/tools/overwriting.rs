@@ -48,7 +48,10 @@ impl<'c> Search<'c> {
 
     fn enter(&mut self, group: &Group, input: &Bookmark, unchanged: &Unchanged) {
         if let Some(overwrites) = &input.overwrites {
-            self.add(&input.input, overwrites, unchanged, group.name.clone());
+            // The app's other inputs write the same rows.
+            for (topic, _) in group.present_inputs().filter(|(_, other)| other.side == input.side) {
+                self.add(topic, overwrites, unchanged, group.name.clone());
+            }
         }
         // An aggregate adds a replay to its latest result, which then rightly replaces the one before. The rows of a
         // join's table are not passed on.

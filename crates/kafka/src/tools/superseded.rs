@@ -10,12 +10,12 @@ use leat_core::app::Unchanged;
 use leat_core::{DeadLetter, Position, Record, topic};
 
 use super::Group;
-use super::history::History;
+use super::deleted::deleted_records;
+use super::history::{Hazard, History};
 use super::overwriting::{self, Overwriting};
 use crate::cluster::{Cluster, Mark};
 use crate::dead_letter::Kind;
 use crate::failure::Failure;
-use crate::later_records::RowKey;
 use crate::replay_check::ReplayCheck;
 use crate::scan::Scan;
 use crate::settled::{self, Visit};
@@ -59,7 +59,10 @@ impl Superseded {
         }
         settled::waiting(cluster, &group.name, topics, |unsettled| {
             let its_own = paths.iter_mut().filter(|path| path.is_of(&unsettled.letter, &unsettled.kind, &group.name));
-            its_own.for_each(|path| path.history.add_letter(&unsettled.letter.record));
+            let DeadLetter { origin, record, .. } = &unsettled.letter;
+            for Path { topic, history, .. } in its_own {
+                history.add_letter(record, origin.partition, Some(origin.offset).filter(|_| *origin.topic == **topic));
+            }
             Ok::<_, Failure>(Visit::Left)
         })?;
         let mut found = Self { group: group.name.clone(), paths, ..Self::default() };
@@ -77,8 +80,15 @@ impl Superseded {
             none => none.insert(Scan::to_ends(cluster)?),
         };
         for name in names {
-            let Some(numbers) = Topic::find(cluster, &name)?.map(|topic| topic.numbers()) else { continue };
-            let mut starts = self.searched_until.remove(&name).unwrap_or_default();
+            let Some(topic) = Topic::find(cluster, &name)? else { continue };
+            let (numbers, mut starts) = (topic.numbers(), self.searched_until.remove(&name).unwrap_or_default());
+            if starts.is_empty() {
+                for deleted in deleted_records(cluster, scan, &topic, since)? {
+                    let reading =
+                        self.paths.iter_mut().filter(|path| [&path.topic, &path.destination.topic].contains(&&name));
+                    reading.for_each(|path| path.history.add_deleted(path.topic == name, deleted));
+                }
+            }
             starts.extend(cluster.locate(&name, numbers.get(starts.len()..).unwrap_or_default(), Mark::Time(since))?);
             let ends = cluster.locate(&name, &numbers, Mark::End)?;
             let ranges = numbers.into_iter().zip(starts.into_iter().zip(&ends).map(|(start, &end)| start..end));
@@ -93,12 +103,16 @@ impl Superseded {
 
     /// Why a replay of this letter could overwrite newer data, if it could.
     pub fn reason(&self, letter: &DeadLetter, kind: &Kind) -> Option<String> {
-        let (record, partition) = (&letter.record, Some(letter.origin.partition).filter(|_| *kind == Kind::Record));
-        let path = self.paths_of(letter, kind).find(|path| path.history.supersedes(partition, record))?;
+        let hazard_on = |path: &Path| path.history.hazard(&letter.record, letter.origin.partition, path.is_of_results);
+        let (hazard, path) = self.paths_of(letter, kind).find_map(|path| Some((hazard_on(path)?, path)))?;
         let place = &path.destination.place;
-        Some(match path.history.key_of_letter(record) {
-            Some(RowKey::Known(_)) => format!("a later record seems to have its key in {place}"),
-            _ => format!("there are later records, and it does not tell which key it would have in {place}"),
+        Some(match hazard {
+            Hazard::SameKey => format!("a later record on the way to {place} seems to have its key"),
+            Hazard::UnknownKey => {
+                format!("there are later records, and a step may change the key that it has in {place}")
+            }
+            Hazard::OtherPartition => format!("a later dead letter in another partition may have its key in {place}"),
+            Hazard::RecordsDeleted => format!("Kafka has deleted later records, which may have had its key in {place}"),
         })
     }
 
@@ -107,11 +121,12 @@ impl Superseded {
         self.paths_of(letter, kind).any(|path| !path.history.has_letter(&letter.record))
     }
 
-    /// What the app needs to go on with the search, if this letter overwrites anything.
-    pub fn check(&self, letter: &DeadLetter, kind: &Kind) -> Option<ReplayCheck> {
-        let path = self.paths_of(letter, kind).find(|path| path.history.key_of_letter(&letter.record).is_some())?;
-        let overwrites = self.paths_of(letter, kind).map(|path| path.history.overwrites.clone()).collect();
-        Some(ReplayCheck::new(path.topic.clone(), self.searched_until.get(&path.topic)?.clone(), overwrites))
+    /// What the apps that this letter overwrites in need to go on with the search.
+    pub fn check(&self, letter: &DeadLetter, kind: &Kind) -> ReplayCheck {
+        let topics = self.paths_of(letter, kind).map(|path| &path.destination.topic);
+        ReplayCheck::new(
+            topics.filter_map(|topic| Some((topic.clone(), self.searched_until.get(topic)?.clone()))).collect(),
+        )
     }
 
     fn paths_of(&self, letter: &DeadLetter, kind: &Kind) -> impl Iterator<Item = &Path> {
@@ -121,7 +136,10 @@ impl Superseded {
 
 impl Path {
     fn new(topic: &str, is_of_results: bool, destination: Overwriting) -> Self {
-        let history = History::new(destination.overwrites.before(&destination.unchanged), destination.topic != topic);
+        let history = History::new(
+            destination.overwrites.before(&destination.unchanged),
+            destination.unchanged != Unchanged::ALL,
+        );
         Self { topic: topic.to_owned(), is_of_results, destination, history }
     }
 
@@ -136,9 +154,9 @@ impl Path {
 
     fn add(&mut self, at: &Position, record: &Record) {
         if *at.topic == self.topic {
-            self.history.add_record(at.partition, at.offset, record);
+            self.history.add_record((at.partition, at.offset), record);
         } else if *at.topic == self.destination.topic {
-            self.history.add_arrival(record, &self.destination.overwrites);
+            self.history.add_arrival((at.partition, at.offset), record, &self.destination.overwrites);
         }
     }
 }

@@ -140,6 +140,10 @@ impl Topics {
         self.output.iter().chain(self.routed.values().flatten())
     }
 
+    pub fn output(&self) -> Option<&Topic> {
+        self.output.as_ref()
+    }
+
     pub fn target_called(&self, name: &str) -> Option<&Topic> {
         self.output.as_ref().filter(|output| *output.name == *name).or_else(|| self.routed.get(name)?.as_ref().ok())
     }

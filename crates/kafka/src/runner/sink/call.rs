@@ -27,27 +27,32 @@ pub struct SinkHandle {
     sink: Arc<Mutex<Box<dyn Sink>>>,
     /// Whether the guarantee lets it store offsets.
     pub may_store: bool,
-    /// This and the next are known once it is open.
+    /// Known once it is open.
     pub destination: Option<Destination>,
-    pub overwrites: Option<Overwrites>,
 }
 
 impl SinkHandle {
     pub fn new(sink: Box<dyn Sink>, may_store: bool) -> Self {
-        Self { sink: Arc::new(Mutex::new(sink)), may_store, destination: None, overwrites: None }
+        Self { sink: Arc::new(Mutex::new(sink)), may_store, destination: None }
     }
 
     pub fn open(&mut self, app: &App) -> Result<(), Failure> {
         let surroundings = app.settings.surroundings(self.may_store);
-        let opening = self.call(async move |mut sink| {
-            sink.open(&surroundings).await.map(|()| (sink.destination(), sink.overwrites()))
-        });
-        (self.destination, self.overwrites) = opening.wait(app)??;
+        let opening = self.call(async move |mut sink| sink.open(&surroundings).await.map(|()| sink.destination()));
+        self.destination = opening.wait(app)??;
         Ok(())
     }
 
     pub fn database(&self) -> &str {
         self.destination.as_ref().map_or("", |destination| &destination.database)
+    }
+
+    pub fn overwrites(&self) -> Call<Option<Overwrites>> {
+        match self.sink.try_lock() {
+            // This spares each batch a trip to another thread.
+            Ok(sink) => Call::answered(sink.overwrites()),
+            Err(_) => self.call(async move |sink| sink.overwrites()),
+        }
     }
 
     pub fn stored(&self, partitions: Vec<Partition>) -> Call<Result<Vec<Option<Standing>>, SinkError>> {
@@ -90,17 +95,23 @@ impl SinkHandle {
     {
         let (sink, (reply, answer)) = (self.sink.clone(), sync_channel(1));
         let task = tokio::spawn(async move { drop(reply.send(work(sink.lock_owned().await).await)) });
-        Call { answer, task: task.abort_handle() }
+        Call { answer, task: Some(task.abort_handle()) }
     }
 }
 
 /// A call under way. Dropping it abandons the call.
 pub struct Call<T> {
     answer: Receiver<T>,
-    task: AbortHandle,
+    task: Option<AbortHandle>,
 }
 
 impl<T> Call<T> {
+    fn answered(value: T) -> Self {
+        let (reply, answer) = sync_channel(1);
+        let _ = reply.send(value);
+        Self { answer, task: None }
+    }
+
     /// For a call before the app has joined its group.
     pub fn wait(self, app: &App) -> Result<T, Failure> {
         while !app.stop.is_cancelled() {
@@ -144,7 +155,7 @@ impl<T> Call<T> {
 
 impl<T> Drop for Call<T> {
     fn drop(&mut self) {
-        self.task.abort();
+        self.task.iter().for_each(AbortHandle::abort);
     }
 }
 

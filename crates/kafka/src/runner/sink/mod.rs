@@ -41,9 +41,7 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
         return Ok(());
     }
     reader::run(app, Some(&sink), |tenure| {
-        for bookmark in tenure.lanes.iter_mut().map(|lane| &mut lane.bookmark) {
-            bookmark.overwrites = app.stage.overwrites(&app.binding, &bookmark.input, sink.overwrites.as_ref());
-        }
+        note_overwrites(tenure, &sink)?;
         let stores_offsets = sink.may_store && claim::claim(tenure, &sink, false)?;
         let mut feeder = Feeder {
             merge: Merge::new(tenure),
@@ -70,6 +68,18 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
         }
         outcome
     })
+}
+
+/// Puts what the sink overwrites into the bookmarks, and returns whether that has changed them.
+fn note_overwrites(tenure: &mut Tenure<'_>, sink: &SinkHandle) -> Result<bool, Failure> {
+    let (app, of_sink) = (tenure.app, sink.overwrites().wait_in(tenure)?);
+    // A sink reads no table, so the same holds for all its inputs.
+    let overwrites = of_sink.map(|of_sink| app.stage.before_steps(&of_sink));
+    let is_new = tenure.lanes[0].bookmark.overwrites != overwrites;
+    if is_new {
+        tenure.lanes.iter_mut().for_each(|lane| lane.bookmark.overwrites.clone_from(&overwrites));
+    }
+    Ok(is_new)
 }
 
 struct Feeder<'t, 'a> {
@@ -100,7 +110,7 @@ impl Feeder<'_, '_> {
                 self.tenure.step_over_markers()?;
             }
             self.tenure.confirm_topics()?;
-            self.replay_guard.close_if_idle();
+            self.replay_guard.tick();
             let write = self.send_off();
             if self.tenure.is_commit_due(true) {
                 self.tenure.commit()?;
@@ -110,6 +120,9 @@ impl Feeder<'_, '_> {
                 self.gather(Duration::ZERO)?;
                 self.see_through(write, &ends)?;
                 self.last_contact = Instant::now();
+                if note_overwrites(self.tenure, self.sink)? {
+                    self.tenure.commit_all()?;
+                }
             } else {
                 self.probe_if_due()?;
             }
