@@ -303,7 +303,13 @@ fn a_replay_with_no_key_is_not_written_while_another_instance_may_write_its_row(
     let write = || wiring.write([r#"{"id":"a","n":1}"#]);
     let (mut sink, database) = upsert_that_has_refused(&wiring, &["--concurrency=2"], write);
     until("both workers", || wiring.kafka.members(&wiring.group) == 2);
-    wiring.tool("dlq replay", &[], 0);
+    wiring.tool("dlq replay", &[], 1).assert_logged("it has no key");
+    // With the app stopped the command cannot know, so the app has to.
+    sink.stop();
+    let mut replay = frozen_replay(&wiring.group, "before-settle");
+    let mut sink = Process::ready(&mut wiring.jdbc(&database, &["--mode=upsert", "--concurrency=2"]));
+    replay.signal(Signal::CONT);
+    assert_eq!(replay.exit().code(), Some(0));
     until("the letter to be back", || wiring.tool("dlq list", &[], 0).stdout().contains("while one instance runs"));
     sink.stop();
     let _alone = Process::ready(&mut wiring.jdbc(&database, &["--mode=upsert"]));

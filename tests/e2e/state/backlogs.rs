@@ -3,7 +3,7 @@
 use leat_harness::{Kafka, Process, Signal, http, unique, until};
 
 use super::App;
-use crate::support::{Stream, Wiring, sorted};
+use crate::support::{Stream, Wiring, sorted, table};
 
 const MINUTE: i64 = 60_000;
 
@@ -152,4 +152,15 @@ fn each_order_of_a_backlog_gets_the_price_of_its_time_also_after_a_reset() {
             app.tool("offsets reset", &["--to-earliest"], 0);
         }
     }
+}
+
+#[test]
+fn a_backlog_in_several_partitions_leaves_each_row_as_its_latest_record_has_it() {
+    let (wiring, database, start) = (Wiring::new(4), table("id int PRIMARY KEY, n int"), start());
+    // Each record has a key of its own, which spreads those of a row as having none would.
+    let change = |n: i64| (n.to_string(), start + n, format!(r#"{{"id":{},"n":{}}}"#, n % 100, n / 100));
+    wiring.kafka.write_events(&wiring.input, (0..1000).map(change));
+    let _sink = Process::ready(&mut wiring.jdbc(&database, &["--mode=upsert"]));
+    wiring.until_caught_up();
+    assert_eq!(database.run("SELECT n, count(*) FROM t GROUP BY n"), ["9|100"]);
 }

@@ -57,7 +57,8 @@ pub fn run(
 ) -> Result<(), String> {
     let Some(topics) = admission::pass(app, sink)? else { return Ok(()) };
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
-    let fetch_bytes = (sink.is_none() || app.binding.output.is_some()).then(|| merge::fetch_bytes(&topics));
+    let merges = sink.is_none_or(|sink| app.binding.output.is_some() || sink.overwrites_at_open.is_some());
+    let fetch_bytes = merges.then(|| merge::fetch_bytes(&topics));
     let mut displacements: Vec<Instant> = Vec::new();
     let mut memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
     loop {

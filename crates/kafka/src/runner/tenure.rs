@@ -199,11 +199,14 @@ impl<'a> Tenure<'a> {
         self.member.set_paused(&lane.partition.topic, lane.partition.number, is_paused)
     }
 
-    /// The order of times matters only to state, of this app or a later one.
+    /// The order of times matters to state, of this app or a later one, and to an upsert: records with no key spread a
+    /// row's changes over the partitions.
     pub fn merges_by_time(&self) -> bool {
         let Self { app, lanes, topics, .. } = self;
         let is_last = app.binding.output.is_none() && !app.binding.routes && topics.state.is_none();
-        !is_last && (lanes.iter().filter(|lane| !lane.is_retry()).count() > 1 || app.stage.other_input().is_some())
+        let is_upsert = lanes[0].bookmark.overwrites.is_some();
+        (!is_last || is_upsert)
+            && (lanes.iter().filter(|lane| !lane.is_retry()).count() > 1 || app.stage.other_input().is_some())
     }
 
     pub fn is_resting(&self) -> bool {

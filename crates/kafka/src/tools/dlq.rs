@@ -120,7 +120,8 @@ impl Left {
         first_superseded.as_ref().map(|first| {
             format!(
                 "dead letters that could overwrite newer data are left waiting: {superseded}. {first}. See them with \
-                 `leat dlq list {group}`. Then discard them, or run `leat dlq replay {group} --out-of-order`"
+                 `leat dlq list {group}`. Discard those that are outdated, and replay the others with \
+                 `leat dlq replay {group} --out-of-order`"
             )
         })
     }

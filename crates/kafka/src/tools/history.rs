@@ -40,6 +40,8 @@ pub enum Hazard {
     /// A later letter may have its key, and the replays of two partitions take effect in any order.
     OtherPartition,
     RecordsDeleted,
+    /// Its row is not tied to a partition, and several instances write rows.
+    NoKey,
 }
 
 impl History {

@@ -13,11 +13,14 @@ use crate::group::Bookmark;
 use crate::topics::{Side, Topic};
 
 /// A topic of which only the latest record of a key counts, for one of its readers or for Kafka.
+#[derive(PartialEq, Eq)]
 pub struct Overwriting {
     pub topic: String,
     pub overwrites: Overwrites,
     /// What the apps on the way to that topic leave as it is.
     pub unchanged: Unchanged,
+    /// Several members of the reader's group share the topic's partitions.
+    pub is_shared: bool,
     /// That reader's group, or the compacted topic, for messages.
     pub place: String,
 }
@@ -25,7 +28,7 @@ pub struct Overwriting {
 /// For the records that an app reads from one of its inputs.
 pub fn after_input(cluster: &Arc<Cluster>, group: &Group, input: &Bookmark) -> Result<Vec<Overwriting>, Failure> {
     let mut search = Search::new(cluster);
-    search.enter(group, input, &Unchanged::ALL);
+    search.enter(group, input, &Unchanged::ALL)?;
     search.finish()
 }
 
@@ -46,11 +49,21 @@ impl<'c> Search<'c> {
         Self { cluster, pending: Vec::new(), found: Vec::new() }
     }
 
-    fn enter(&mut self, group: &Group, input: &Bookmark, unchanged: &Unchanged) {
+    fn enter(&mut self, group: &Group, input: &Bookmark, unchanged: &Unchanged) -> Result<(), Failure> {
         if let Some(overwrites) = &input.overwrites {
             // The app's other inputs write the same rows.
             for (topic, _) in group.present_inputs().filter(|(_, other)| other.side == input.side) {
-                self.add(topic, overwrites, unchanged, group.name.clone());
+                let has_several = |topic: Topic| topic.partitions > 1;
+                let is_shared = Topic::find(self.cluster, topic)?.is_some_and(has_several)
+                    && self.cluster.members(&group.name)?.len() > 1;
+                let (overwrites, unchanged) = (overwrites.clone(), unchanged.clone());
+                self.add(Overwriting {
+                    topic: topic.clone(),
+                    overwrites,
+                    unchanged,
+                    is_shared,
+                    place: group.name.clone(),
+                });
             }
         }
         // An aggregate adds a replay to its latest result, which then rightly replaces the one before. The rows of a
@@ -58,12 +71,12 @@ impl<'c> Search<'c> {
         if !input.state.as_ref().is_some_and(|state| state.accumulates) && input.side != Side::Table {
             self.pending.extend(group.output().map(|output| (output.to_owned(), unchanged.then(&input.unchanged))));
         }
+        Ok(())
     }
 
-    fn add(&mut self, topic: &str, overwrites: &Overwrites, unchanged: &Unchanged, place: String) {
-        if !self.found.iter().any(|it| (&*it.topic, &it.overwrites, &it.unchanged) == (topic, overwrites, unchanged)) {
-            let (topic, overwrites, unchanged) = (topic.to_owned(), overwrites.clone(), unchanged.clone());
-            self.found.push(Overwriting { topic, overwrites, unchanged, place });
+    fn add(&mut self, found: Overwriting) {
+        if !self.found.contains(&found) {
+            self.found.push(found);
         }
     }
 
@@ -74,7 +87,14 @@ impl<'c> Search<'c> {
                 continue;
             }
             if Topic::find(self.cluster, &name)?.is_some_and(|topic| topic.is_compacted) {
-                self.add(&name, &Overwrites::default(), &unchanged, format!("the compacted topic {name}"));
+                let (overwrites, place) = (Overwrites::default(), format!("the compacted topic {name}"));
+                self.add(Overwriting {
+                    topic: name.clone(),
+                    overwrites,
+                    unchanged: unchanged.clone(),
+                    is_shared: false,
+                    place,
+                });
             }
             // Each reader has a retry topic, whichever stream it is in. Since names may have dots, not every match is
             // the name of a group.
@@ -88,7 +108,7 @@ impl<'c> Search<'c> {
                 };
                 let Some(reader) = Group::find(self.cluster, reader).map_err(unknown)? else { continue };
                 if let Some(input) = reader.inputs.get(&name).filter(|_| !reader.has_left(&name)) {
-                    self.enter(&reader, input, &unchanged);
+                    self.enter(&reader, input, &unchanged)?;
                 }
             }
         }

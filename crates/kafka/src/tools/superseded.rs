@@ -103,7 +103,13 @@ impl Superseded {
 
     /// Why a replay of this letter could overwrite newer data, if it could.
     pub fn reason(&self, letter: &DeadLetter, kind: &Kind) -> Option<String> {
-        let hazard_on = |path: &Path| path.history.hazard(&letter.record, letter.origin.partition, path.is_of_results);
+        let hazard_on = |path: &Path| {
+            let Overwriting { overwrites, unchanged, is_shared, .. } = &path.destination;
+            // The app would make it a dead letter again, as it cannot see what its other instances write.
+            let is_unordered = *is_shared && letter.record.key.is_none() && unchanged.key && !overwrites.has_version;
+            let by_history = path.history.hazard(&letter.record, letter.origin.partition, path.is_of_results);
+            by_history.or(is_unordered.then_some(Hazard::NoKey))
+        };
         let (hazard, path) = self.paths_of(letter, kind).find_map(|path| Some((hazard_on(path)?, path)))?;
         let place = &path.destination.place;
         Some(match hazard {
@@ -112,6 +118,10 @@ impl Superseded {
                 format!("there are later records, and a step may change the key that it has in {place}")
             }
             Hazard::OtherPartition => format!("a later dead letter in another partition may have its key in {place}"),
+            Hazard::NoKey => format!(
+                "it has no key, so another instance of {place} may be writing its row. It can \
+                 be replayed while that app has one instance and one worker"
+            ),
             Hazard::RecordsDeleted => format!("Kafka has deleted later records, which may have had its key in {place}"),
         })
     }

@@ -27,19 +27,22 @@ pub struct SinkHandle {
     sink: Arc<Mutex<Box<dyn Sink>>>,
     /// Whether the guarantee lets it store offsets.
     pub may_store: bool,
-    /// Known once it is open.
+    /// This and the next are known once it is open.
     pub destination: Option<Destination>,
+    pub overwrites_at_open: Option<Overwrites>,
 }
 
 impl SinkHandle {
     pub fn new(sink: Box<dyn Sink>, may_store: bool) -> Self {
-        Self { sink: Arc::new(Mutex::new(sink)), may_store, destination: None }
+        Self { sink: Arc::new(Mutex::new(sink)), may_store, destination: None, overwrites_at_open: None }
     }
 
     pub fn open(&mut self, app: &App) -> Result<(), Failure> {
         let surroundings = app.settings.surroundings(self.may_store);
-        let opening = self.call(async move |mut sink| sink.open(&surroundings).await.map(|()| sink.destination()));
-        self.destination = opening.wait(app)??;
+        let opening = self.call(async move |mut sink| {
+            sink.open(&surroundings).await.map(|()| (sink.destination(), sink.overwrites()))
+        });
+        (self.destination, self.overwrites_at_open) = opening.wait(app)??;
         Ok(())
     }
 

@@ -73,8 +73,10 @@ pub fn run(app: &App, sink: Box<dyn Sink>) -> Result<(), String> {
 /// Puts what the sink overwrites into the bookmarks, and returns whether that has changed them.
 fn note_overwrites(tenure: &mut Tenure<'_>, sink: &SinkHandle) -> Result<bool, Failure> {
     let (app, of_sink) = (tenure.app, sink.overwrites().wait_in(tenure)?);
-    // A sink reads no table, so the same holds for all its inputs.
-    let overwrites = of_sink.map(|of_sink| app.stage.before_steps(&of_sink));
+    // A sink that has lost its connection may not know its table for now.
+    let known =
+        of_sink.map(|of_sink| app.stage.before_steps(&of_sink)).or_else(|| tenure.lanes[0].bookmark.overwrites.clone());
+    let overwrites = known.or_else(|| Some(app.stage.before_steps(sink.overwrites_at_open.as_ref()?)));
     let is_new = tenure.lanes[0].bookmark.overwrites != overwrites;
     if is_new {
         tenure.lanes.iter_mut().for_each(|lane| lane.bookmark.overwrites.clone_from(&overwrites));
