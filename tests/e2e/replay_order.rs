@@ -178,17 +178,27 @@ fn a_replay_does_not_overwrite_a_record_that_comes_while_the_command_runs() {
 
 #[test]
 fn a_replay_does_not_overwrite_what_another_writer_sends_while_the_command_runs() {
-    let wiring = Wiring::new(1);
-    wiring.kafka.create(&wiring.output, 1, &[("cleanup.policy", "compact")]);
-    wiring.kafka.write_keyed(&wiring.input, "a", Some("old"));
-    let mut failing = Process::ready(&mut wiring.processor("transform", &["--expression=payload.n"]));
-    wiring.until_caught_up();
-    failing.stop();
-    let _mended = Process::ready(&mut wiring.processor("transform", &[]));
-    let mut replay = frozen_replay(&wiring.group, "before-settle");
-    wiring.kafka.write_keyed(&wiring.output, "a", Some("new"));
-    replay.signal(Signal::CONT);
-    assert_eq!((replay.exit().code(), wiring.outputs()), (Some(1), vec!["new".to_owned()]));
+    for is_in_the_app in [false, true] {
+        let wiring = Wiring::new(1);
+        wiring.kafka.create(&wiring.output, 1, &[("cleanup.policy", "compact")]);
+        wiring.kafka.write_keyed(&wiring.input, "a", Some("old"));
+        let mut failing = Process::ready(&mut wiring.processor("transform", &["--expression=payload.n"]));
+        wiring.until_caught_up();
+        failing.stop();
+        let fault = is_in_the_app.then_some(("LEAT_TEST_FAULT", "STOP:after-replay-check:1"));
+        let mended = Process::ready(wiring.processor("transform", &[]).envs(fault));
+        let mut replay = frozen_replay(&wiring.group, "before-settle");
+        if is_in_the_app {
+            replay.signal(Signal::CONT);
+            until("the app to freeze", || mended.is_frozen());
+        }
+        wiring.kafka.write_keyed(&wiring.output, "a", Some("new"));
+        if is_in_the_app { &mended } else { &replay }.signal(Signal::CONT);
+        assert_eq!(replay.exit().success(), is_in_the_app);
+        until_replayed(&wiring);
+        assert_eq!(wiring.outputs(), ["new"]);
+        assert_eq!(wiring.tool("dlq list", &[], 0).stdout().lines().count(), 1);
+    }
 }
 
 #[test]

@@ -64,6 +64,7 @@ fn work_until_over(tenure: &mut Tenure<'_>, merge: &mut Merge, steps: &mut impl 
     let mut replay_guard = ReplayGuard::default();
     while !tenure.is_over() {
         let is_dry = take_turn(tenure, merge, &mut replay_guard, steps, wait, &mut outputs)?;
+        replay_guard.confirm(tenure)?;
         replay_guard.tick();
         if last_tick.elapsed() >= TICK && steps.tick(tenure, merge)? {
             last_tick = Instant::now();

@@ -4,8 +4,9 @@
 //! app keeps no keys of the records that it takes, as that would cost on every one. When a replay comes, it reads again
 //! the few that the command has not seen, and notes the keys of further ones for as long as replays keep coming.
 //!
-//! One risk remains. Kafka cannot append on a condition, so another writer of a compacted topic can get in between this
-//! app's last look at it and the replay, as it can before any live record.
+//! Kafka cannot append on a condition, so another writer of a compacted topic can get in between the check and the
+//! replay. The app therefore [looks again](ReplayGuard::confirm) before it commits, and starts over if one has. A
+//! sink with an output cannot take its call back, so there a replay races with another writer as a live record does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,10 +19,12 @@ use super::merge::Merge;
 use super::tenure::Tenure;
 use crate::cluster::Mark;
 use crate::failure::Failure;
+use crate::fault;
 use crate::group::Lane;
 use crate::later_records::{LaterRecords, Latest, RowKey};
 use crate::replay_check::ReplayCheck;
 use crate::scan::Scan;
+use crate::topics::Topic;
 
 /// After this long the keys are let go, which bounds their memory. A later replay reads again what it needs.
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
@@ -37,6 +40,10 @@ pub struct ReplayGuard {
     scan: Option<Scan>,
     /// Whether the search of the output has all that the app has written, other than replays.
     has_searched_output: bool,
+    /// The lane and offset of the last record that was no replay.
+    last_live: Option<(usize, i64)>,
+    /// The replays that have passed since that search, each with its key and the offsets of its check.
+    unconfirmed: Vec<(Record, RowKey, Vec<i64>)>,
 }
 
 struct Search {
@@ -56,15 +63,20 @@ impl ReplayGuard {
         &mut self,
         tenure: &Tenure<'_>,
         merge: &Merge,
-        lane: usize,
+        index: usize,
         Message { record, origin, .. }: &mut Message,
     ) -> Result<Option<Rejection>, Failure> {
-        let lane = &tenure.lanes[lane];
+        let lane = &tenure.lanes[index];
         let compacted = tenure.topics.output().filter(|output| output.is_compacted);
         if lane.bookmark.overwrites.is_none() && compacted.is_none() {
             return Ok(None);
         }
         let check = ReplayCheck::of(record);
+        if check.is_none() {
+            self.last_live = origin.as_ref().map(|origin| (index, origin.offset));
+            // What this record writes must not be taken for another writer's.
+            self.confirm(tenure)?;
+        }
         let is_result = check.is_some() && lane.is_retry() && record.headers.get(DeadLetter::RESULT_HEADER).is_some();
         let reason = match check.clone() {
             None => None,
@@ -88,10 +100,22 @@ impl ReplayGuard {
         Ok(reason.map(|reason| Rejection::of_kind(kind, reason)))
     }
 
-    /// Call it between any two records, and before the app lets time pass, which may write results.
+    /// Fails if a record has overtaken a replay that is written to the output. Call it before the commit.
+    pub fn confirm(&mut self, tenure: &Tenure<'_>) -> Result<(), Failure> {
+        let Some(output) = tenure.topics.output().filter(|_| !self.unconfirmed.is_empty()) else { return Ok(()) };
+        self.search_output(tenure, output)?;
+        let search = &self.searches[&output.name];
+        // The next tenure finds that record before it writes, and makes the replay a dead letter.
+        match self.unconfirmed.drain(..).any(|(replay, key, starts)| search.has_live_rival(&replay, key, &starts)) {
+            true => Err(Failure::Superseded(format!("another writer of {} has overtaken a replay", output.name))),
+            false => Ok(()),
+        }
+    }
+
+    /// Call it after every few records, and before the app lets time pass, which may write results.
     pub fn tick(&mut self) {
         self.has_searched_output = false;
-        self.searches.retain(|_, search| search.began.elapsed() < LONGEST_SEARCH);
+        self.searches.retain(|_, search| search.began.elapsed() < LONGEST_SEARCH || !self.unconfirmed.is_empty());
         if self.searches.is_empty() {
             self.scan = None;
         }
@@ -118,12 +142,8 @@ impl ReplayGuard {
             if !self.searches.get(&topic.name).is_some_and(|search| search.covers(&starts, overwrites)) {
                 // The record in hand counts as processed, but is no rival of its own.
                 let in_hand = |lane: &Lane| origin.as_ref().filter(|it| lane.is(&it.topic, it.partition));
-                let taken = lanes().map(|(index, lane)| {
-                    (
-                        lane.partition.number,
-                        in_hand(lane).map_or_else(|| merge.processed(tenure, index), |it| it.offset),
-                    )
-                });
+                let end = |index, lane| in_hand(lane).map_or_else(|| merge.processed(tenure, index), |it| it.offset);
+                let taken = lanes().map(|(index, lane)| (lane.partition.number, end(index, lane)));
                 self.searches.insert(topic.name.clone(), Search::new(overwrites, &starts));
                 self.read(tenure, &topic.name, taken)?;
             }
@@ -152,18 +172,35 @@ impl ReplayGuard {
         }
         let by_key = Overwrites::default();
         if !self.searches.get(&output.name).is_some_and(|search| search.covers(starts, &by_key)) {
-            self.searches.insert(output.name.clone(), Search::new(&by_key, starts));
+            // It must still cover the replays that wait to be confirmed.
+            let earlier = self.searches.get(&output.name).map_or(&[][..], |search| &search.starts);
+            let least = |(number, &start): (usize, &i64)| earlier.get(number).map_or(start, |&other| other.min(start));
+            let search = Search::new(&by_key, &Vec::from_iter(starts.iter().enumerate().map(least)));
+            self.searches.insert(output.name.clone(), search);
             self.has_searched_output = false;
         }
         if !std::mem::replace(&mut self.has_searched_output, true) {
-            // The records of the open transaction count too.
-            tenure.writer.flush()?;
-            let ends = tenure.app.cluster.locate(&output.name, &output.numbers(), Mark::End)?;
-            self.read(tenure, &output.name, (0..).zip(ends))?;
+            self.search_output(tenure, output)?;
         }
         let keeps_key = if is_result { !tenure.app.stage.sets_keys() } else { own.bookmark.unchanged.key };
         let key = if keeps_key { RowKey::of(record, &by_key) } else { Some(RowKey::Unknown) };
-        Ok(key.filter(|&key| self.searches[&output.name].has_rival(record, key, starts)).map(|_| OVERTAKEN.to_owned()))
+        let Some(key) = key else { return Ok(None) };
+        // A sink may still be at work on earlier records, whose replies are not in the output yet.
+        let is_busy = self.last_live.is_some_and(|(lane, offset)| tenure.lanes[lane].done <= offset);
+        if is_busy || self.searches[&output.name].has_rival(record, key, starts) {
+            return Ok(Some(OVERTAKEN.to_owned()));
+        } else if tenure.writer.is_transactional() && !tenure.app.binding.is_sink {
+            self.unconfirmed.push((record.clone(), key, starts.clone()));
+        }
+        fault::boundary("after-replay-check");
+        Ok(None)
+    }
+
+    fn search_output(&mut self, tenure: &Tenure<'_>, output: &Topic) -> Result<(), Failure> {
+        // The records of the open transaction count too.
+        tenure.writer.flush()?;
+        let ends = tenure.app.cluster.locate(&output.name, &output.numbers(), Mark::End)?;
+        self.read(tenure, &output.name, (0..).zip(ends))
     }
 
     /// Has the search of a topic read on, up to these offsets of these partitions.
@@ -216,12 +253,19 @@ impl Search {
     }
 
     fn has_rival(&self, replay: &Record, key: RowKey, starts: &[i64]) -> bool {
-        let has_version = self.overwrites.has_version;
-        let newer_replays =
-            self.replayed.rivals_of(replay, key, has_version).filter(|it| it.timestamp > replay.timestamp);
-        let mut rivals = self.live.rivals_of(replay, key, has_version).chain(newer_replays);
-        rivals.any(|Latest { partition, offset, .. }| offset >= start_in(starts, partition))
+        let mut replays = self.replayed.rivals_of(replay, key, self.overwrites.has_version);
+        self.has_live_rival(replay, key, starts)
+            || replays.any(|rival| is_unseen(rival, starts) && rival.timestamp > replay.timestamp)
     }
+
+    fn has_live_rival(&self, replay: &Record, key: RowKey, starts: &[i64]) -> bool {
+        self.live.rivals_of(replay, key, self.overwrites.has_version).any(|rival| is_unseen(rival, starts))
+    }
+}
+
+/// Whether it came after the command had looked.
+fn is_unseen(Latest { partition, offset, .. }: Latest, starts: &[i64]) -> bool {
+    offset >= start_in(starts, partition)
 }
 
 /// A partition that was added since the command looked is searched whole.

@@ -86,6 +86,10 @@ impl History {
         records.deleted.add((partition, offset), &Record { timestamp, ..Record::default() }, Some(RowKey::Unknown));
     }
 
+    pub fn replaces_a_row(&self, letter: &Record) -> bool {
+        RowKey::of(letter, &self.overwrites).is_some()
+    }
+
     fn if_wanted(&self, key: RowKey) -> Option<RowKey> {
         (key == RowKey::Unknown || self.keys_of_letters.contains(&key)).then_some(key)
     }

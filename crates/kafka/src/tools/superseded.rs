@@ -108,7 +108,7 @@ impl Superseded {
             // The app would make it a dead letter again, as it cannot see what its other instances write.
             let is_unordered = *is_shared && letter.record.key.is_none() && unchanged.key && !overwrites.has_version;
             let by_history = path.history.hazard(&letter.record, letter.origin.partition, path.is_of_results);
-            by_history.or(is_unordered.then_some(Hazard::NoKey))
+            by_history.or((is_unordered && path.history.replaces_a_row(&letter.record)).then_some(Hazard::NoKey))
         };
         let (hazard, path) = self.paths_of(letter, kind).find_map(|path| Some((hazard_on(path)?, path)))?;
         let place = &path.destination.place;
