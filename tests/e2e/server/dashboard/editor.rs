@@ -80,7 +80,7 @@ fn a_url_shows_all_but_its_password_and_keeps_that_for_the_same_host() {
     assert!(shown.ends_with(&old.url.replace("postgres@", "postgres:******@")), "{shown}");
 
     browser.fill("definition", &shown.replace("127.0.0.1", "127.0.0.2"));
-    browser.until_shown("kept only for the same user and host");
+    browser.until_shown("kept only for the same name, user and host");
     browser.fill("definition", &shown.replace(&old.name, &new.name));
     browser.until_shown("+ url = ");
     browser.click("Update");
