@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod admin;
+pub mod epoch;
 pub mod offsets;
 pub mod records;
 

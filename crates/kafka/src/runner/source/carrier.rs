@@ -14,6 +14,7 @@ use rdkafka::producer::{Producer as _, PurgeConfig};
 use tokio::sync::mpsc;
 
 use super::receipts::{NO_INDEX, Receipt, Receipts, Refused};
+use crate::bindings::epoch;
 use crate::bindings::records::Producer;
 use crate::connection::Tuning;
 use crate::failure::Failure;
@@ -25,18 +26,18 @@ const BATCH_BYTES: usize = 1_000_000;
 const STALLED: &str = "Kafka does not acknowledge writes";
 const PART: &str = "producer";
 
-/// librdkafka 2.16 recovers from a gap in one partition's sequence numbers by starting a new epoch, in all partitions.
-/// A batch that is waiting to be sent again then gets new numbers, so the broker cannot tell that it has it already, and
-/// its records are doubled though they are answered 202. Each setting removes one cause of a gap. What remains is
-/// a broker that answers UNKNOWN_PRODUCER_ID, on which the client starts a new epoch whatever its settings are.
+/// At a gap in a partition's sequence numbers librdkafka would start a new epoch, and so [double records](epoch).
 const ONE_EPOCH: &[(&str, &str)] = &[
-    // A record that times out.
+    // A record that times out would leave a gap.
     ("message.timeout.ms", "0"),
-    // A batch that reaches a new leader just after it has turned the one before away, as elections make common.
-    ("max.in.flight.requests.per.connection", "1"),
-    // A batch that the broker refuses. The producer then fails instead, and is replaced.
+    // So would a batch that the broker refuses. The producer then fails instead, and is replaced.
     ("enable.gapless.guarantee", "true"),
+    // So does a batch that reaches a new leader just after that has turned the one before away. This setting makes it
+    // rare, and `fail_before_new_epoch` fails the producer when it happens all the same.
+    ("max.in.flight.requests.per.connection", "1"),
 ];
+/// The lines of the client's log that tell of a lost leader, and of a new epoch.
+const DEBUG: &str = "topic,eos";
 
 type SourceProducer = Producer<Receipts>;
 
@@ -242,14 +243,13 @@ fn has_failed(producer: &SourceProducer) -> bool {
 fn producer(app: &App, topics: &Topics, settings: &[(&str, &str)]) -> Result<SourceProducer, Failure> {
     let computed = producer_defaults(topics.written(), BATCH_BYTES);
     let defaults = computed.iter().map(|(name, value)| (*name, value.as_str())).chain([("linger.ms", "1")]);
-    let debug = app.cluster.connection.property("debug").map_or("topic".to_owned(), |given| format!("{given},topic"));
+    let debug = app.cluster.connection.property("debug").map_or(DEBUG.to_owned(), |given| format!("{given},{DEBUG}"));
     let reporting = [("delivery.report.only.error", "false"), ("debug", &debug)];
     let fixed = [PRODUCING, ONE_EPOCH, &reporting, settings].concat();
     let tuning = Tuning { defaults: &defaults.collect::<Vec<_>>(), fixed: &fixed };
     let mut producer = Producer::new(app.cluster.connection.client(tuning, Receipts::new())?);
-    topics
-        .written()
-        .try_for_each(|topic| producer.introduce(&topic.name))
+    epoch::fail_before_new_epoch(producer.client.client())
+        .and_then(|()| topics.written().try_for_each(|topic| producer.introduce(&topic.name)))
         .map_err(|fault| Failure::Stop(fault.text))?;
     Ok(producer)
 }

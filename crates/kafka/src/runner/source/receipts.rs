@@ -168,8 +168,8 @@ impl Receipts {
 
 impl ClientContext for Receipts {
     /// A leader that loses its place answers NOT_LEADER_OR_FOLLOWER for a batch that it has already appended, and
-    /// librdkafka 2.16 marks that batch as not persisted. The only sign of it is this line of `debug=topic`, which comes
-    /// through the same queue as the delivery reports, and so before them.
+    /// librdkafka 2.16 marks that batch as not persisted. The only sign of it is this line of `debug=topic`, which is
+    /// logged before the batch is reported.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         if facility == "BROKERUA" {
             self.leader_lost.store(now_ms(), Ordering::Relaxed);

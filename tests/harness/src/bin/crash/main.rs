@@ -10,6 +10,7 @@ mod pipeline;
 mod totals;
 mod windows;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -138,6 +139,8 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let are_windows_exact = windows::are_exact(&pipeline, &requests);
     if !audit.is_clean() || !are_totals_exact || !are_windows_exact {
         pipeline.print_logs();
+        let bodies = servers.kafka.texts(&pipeline.name("http"));
+        println!("{} are doubled in the source's own topic", bodies.len() - HashSet::<_>::from_iter(&bodies).len());
     }
 
     let accepted = requests
