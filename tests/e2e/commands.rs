@@ -1,6 +1,6 @@
 //! The commands that need no broker.
 
-use leat_harness::{Process, binary, http, leat};
+use leat_harness::{Process, Signal, binary, http, leat};
 
 use crate::support::{folder_with, json_lines, project};
 
@@ -197,4 +197,19 @@ fn check_warns_of_a_definition_that_would_not_do_what_it_seems_to() {
     ] {
         Process::finish(&mut leat(&["check", &format!("http | {apps}")]), 0).assert_logged(warning);
     }
+}
+
+#[test]
+fn a_hangup_stops_a_stream_and_is_logged_unless_it_is_ignored_as_under_nohup() {
+    let start = |disposition| {
+        let mut env = std::process::Command::new("env");
+        Process::ready(env.arg(disposition).arg(leat(&[]).get_program()).args(["run", "http --port=0 | log"]))
+    };
+    let [mut plain, mut ignoring] = ["--default-signal=HUP", "--ignore-signal=HUP"].map(start);
+    [&plain, &ignoring].iter().for_each(|stream| stream.signal(Signal::HUP));
+    assert!(plain.exit().success());
+    plain.assert_logged("stopping on SIGHUP");
+    http::send(&ignoring.url(), &[], "still here");
+    ignoring.stop();
+    assert!(ignoring.log().contains("stopping on SIGTERM") && !ignoring.log().contains("SIGHUP"));
 }

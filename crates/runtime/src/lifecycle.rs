@@ -103,11 +103,15 @@ pub fn print(text: &str) -> ExitCode {
 /// A token that is cancelled by SIGTERM, SIGINT or SIGHUP, or when the supervisor goes away.
 pub fn stop_request() -> Result<CancellationToken, String> {
     let request = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+    let hangup = (!ignores_hangup()).then_some((SignalKind::hangup(), "SIGHUP"));
+    for (kind, name) in
+        [(SignalKind::terminate(), "SIGTERM"), (SignalKind::interrupt(), "SIGINT")].into_iter().chain(hangup)
+    {
         let mut signals = signal(kind).map_err(|error| format!("cannot listen for signals: {error}"))?;
         let request = request.clone();
         tokio::spawn(async move {
             signals.recv().await;
+            tracing::info!("stopping on {name}");
             request.cancel();
         });
     }
@@ -122,6 +126,14 @@ pub fn stop_request() -> Result<CancellationToken, String> {
         });
     }
     Ok(request)
+}
+
+/// Whether the process was started with SIGHUP ignored, as by `nohup`. Listening for the signal would undo that.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    // The mask's lowest bit is signal 1.
+    ignored.is_some_and(|mask| mask & 1 == 1)
 }
 
 /// How an app stops: it turns not ready, serves on for `delay`, is told to `stop`, and has `timeout` to finish.
