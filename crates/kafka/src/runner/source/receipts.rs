@@ -172,7 +172,8 @@ impl ClientContext for Receipts {
     /// logged before the batch is reported.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         if facility == "BROKERUA" {
-            self.leader_lost.store(now_ms(), Ordering::Relaxed);
+            // Each broker's thread logs for itself, and one that is held up must not set the time back.
+            self.leader_lost.fetch_max(now_ms(), Ordering::Relaxed);
         }
         connection::log(facility, message);
     }
