@@ -109,13 +109,13 @@ mod tests {
 
     #[test]
     fn a_producer_that_would_send_its_batches_again_in_a_new_epoch_fails_instead() {
-        let out_of_order = RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER;
-        for first in [RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION, RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID] {
-            assert_eq!(
-                [false, true].map(|is_guarded| written(&[first, out_of_order], is_guarded)),
-                [2, 0],
-                "{first:?}"
-            );
+        let not_leader = RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION;
+        // Each pair gives only one of the two lines, so that neither can stand in for the other.
+        for errors in [
+            [not_leader, RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER],
+            [RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID, not_leader],
+        ] {
+            assert_eq!([false, true].map(|is_guarded| written(&errors, is_guarded)), [2, 0], "{errors:?}");
         }
     }
 }
