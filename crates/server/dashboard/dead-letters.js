@@ -21,8 +21,11 @@ export function deadLettersTab(visit, stream, choice) {
   /** The first letter of the first page, when that was last shown. */
   let newestShown = "";
   let [isOpened, isSettling] = [false, false];
-  /** @type {Child} */
-  let explanation;
+  /**
+   * It is made anew for each drawing, since `update` takes the nodes that it is given apart.
+   * @type {() => Child}
+   */
+  let explanation = () => null;
   /** A replay has left letters whose keys have had later records, so the next one offers to take them. */
   let hasLeftSuperseded = false;
   const filter = { reason: "" };
@@ -114,7 +117,7 @@ export function deadLettersTab(visit, stream, choice) {
         answers.reduce((sum, answer) => sum + answer[name], 0);
       const gone = letters.length - total("count") - total("left");
       hasLeftSuperseded = total("leftSuperseded") > 0;
-      explanation =
+      explanation = () =>
         total("left") > 0 && whyLeft(total("left"), total("leftBeforeReset"), total("leftSuperseded"), answers);
       selected.clear();
       const others = gone > 0 ? `\n${gone} had been replayed or discarded already.` : "";
@@ -212,7 +215,7 @@ export function deadLettersTab(visit, stream, choice) {
         ),
       ),
       trouble(visit, page, "The dead letters"),
-      explanation,
+      explanation(),
       !app()
         ? empty(`There is no app called ${choice}`)
         : page.answer
