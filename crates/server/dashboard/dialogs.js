@@ -3,6 +3,7 @@
 import { reasonOf } from "./api.js";
 import { h } from "./dom.js";
 import { button, form } from "./parts.js";
+import { refreshed } from "./refresh.js";
 
 /**
  * Without an action it only shows its text. The focus starts on Cancel, unless a field asks for it.
@@ -33,6 +34,8 @@ export async function report(work) {
     (done) => ["good", done],
     (error) => ["bad", reasonOf(error)],
   );
+  // Until then the page has the revision from before this work, and the user's next change would conflict with it.
+  if (kind === "good") await refreshed();
   const toast = h(
     `div.toast.${kind}`,
     h("span", text),

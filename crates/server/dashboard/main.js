@@ -5,10 +5,10 @@ import { appsPage } from "./apps.js";
 import { h, update } from "./dom.js";
 import { editorPage } from "./editor.js";
 import { empty, field, form, input, moment, notice, withCode } from "./parts.js";
+import { nextTurn, REFRESH_MS, takeWaiting } from "./refresh.js";
 import { streamPage } from "./stream.js";
 import { streamsPage } from "./streams.js";
 
-const REFRESH_MS = 1000;
 /** With no answer for this long, the page no longer claims to know how things stand. */
 const STALE_MS = 4000;
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
@@ -79,6 +79,7 @@ async function open() {
   signal.addEventListener("abort", () => clearInterval(watchdog));
   while (!signal.aborted) {
     if (!document.hidden || !isLoaded) {
+      const waiting = takeWaiting();
       try {
         await page.poll?.();
         [isLoaded, failure, answeredAt] = [true, undefined, Date.now()];
@@ -86,6 +87,7 @@ async function open() {
         failure = error;
       }
       draw();
+      for (const resolve of waiting) resolve();
     }
     // A tab keeps the focus. On another page, the keyboard starts at its top.
     if (!signal.aborted && place !== page.title) {
@@ -95,18 +97,6 @@ async function open() {
     }
     await nextTurn();
   }
-}
-
-/**
- * A tab that comes back into sight asks at once.
- * @type {() => Promise<unknown>}
- */
-function nextTurn() {
-  const signal = AbortSignal.timeout(REFRESH_MS);
-  return new Promise((resolve) => {
-    setTimeout(resolve, REFRESH_MS);
-    document.addEventListener("visibilitychange", resolve, { signal });
-  });
 }
 
 /** @type {(credentials: Texts) => HTMLElement} */

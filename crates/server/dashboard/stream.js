@@ -119,5 +119,9 @@ async function destroy({ name, revision }) {
   ];
   if (!(await ask(`Destroy ${name}?`, text, "Destroy", "danger"))) return;
   const target = path`/streams/definitions/${name}?deleteTopics=${String(topics.checked)}&revision=${revision}`;
-  if (await report(call("DELETE", target).then(() => `${name} is destroyed`))) location.hash = "#/";
+  const leave = () => {
+    location.hash = "#/";
+    return `${name} is destroyed`;
+  };
+  report(call("DELETE", target).then(leave));
 }

@@ -18,8 +18,8 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/css": "style.css";
     "image/svg+xml": "icon.svg";
     "text/javascript": "api.js" "apps.js" "dead-letters.js" "dialogs.js" "dom.js" "draft.js" "editor.js" "graph.js"
-        "help.js" "history.js" "instances.js" "logs.js" "main.js" "parts.js" "query.js" "records.js" "samples.js"
-        "state.js" "stream.js" "streams.js" "values.js";
+        "help.js" "history.js" "instances.js" "logs.js" "main.js" "parts.js" "query.js" "records.js" "refresh.js"
+        "samples.js" "state.js" "stream.js" "streams.js" "values.js";
 };
 
 pub fn routes() -> Router {

@@ -40,6 +40,7 @@ fn walkthrough_11_updates_and_rolls_back_in_the_dashboard() {
     browser.click("Roll back to this");
     browser.click("Roll back");
     browser.until_shown("is at release 3");
+    assert_eq!(browser.texts("h1 ~ .muted"), ["release 3"], "the page is behind its own message");
     assert_eq!(server.echo(&url, "spring"), "SPRING");
 
     browser.click("Destroy");
