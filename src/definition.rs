@@ -10,7 +10,7 @@ use leat_runtime::options::{self, common};
 use leat_topology::{Arguments, FileKind, Plan, PlannedApp, Report, Topology, properties};
 
 use crate::apps::CATALOG;
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 
 #[derive(clap::Args)]
 pub struct Definition {
@@ -118,7 +118,7 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 pub fn read_properties(file: Option<&Path>, text: Option<&str>) -> Result<Arguments, Error> {
     let mut report = Report::default();
     let from_file = file.map(|path| options::read_file(path, &mut report));
-    heed(&report)?;
+    require_no_errors(&report)?;
     let layers = [from_file, text.map(properties::split)].into_iter().flatten();
     Ok(layers.collect::<Result<Vec<_>, _>>().map_err(Error::Usage)?.into_iter().flatten().collect())
 }

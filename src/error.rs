@@ -30,7 +30,7 @@ impl From<String> for Error {
 }
 
 /// Prints a report, and fails if it has errors.
-pub fn heed(report: &leat_topology::Report) -> Result<(), Error> {
+pub fn require_no_errors(report: &leat_topology::Report) -> Result<(), Error> {
     eprint!("{report}");
     if report.errors.is_empty() { Ok(()) } else { Err(Error::Exit(WRONG_USAGE.into())) }
 }

@@ -61,8 +61,11 @@ enum Command {
     Completions(completions::Arguments),
 }
 
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 fn main() -> ExitCode {
-    let outcome = passed_on::split(std::env::args_os()).and_then(|(words, options)| match Command::parse_from(words) {
+    let outcome = passed_on::split(std::env::args_os()).and_then(|(words, options)| match parse(words)? {
         Command::Run(arguments) => arguments.run(options),
         Command::App(command) => command.run(),
         Command::Parse(arguments) => arguments.run(),
@@ -80,4 +83,14 @@ fn main() -> ExitCode {
         Command::Completions(arguments) => arguments.run(),
     });
     outcome.map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
+}
+
+fn parse(words: Vec<String>) -> Result<Command, error::Error> {
+    let command = Command::parse_from(words);
+    // `leat app run` is a service, which says the same in its log.
+    if !matches!(command, Command::App(_)) {
+        let warning = leat_kafka::failpoint::check().map_err(|error| error::Error::Usage(error.to_string()))?;
+        warning.into_iter().for_each(|warning| eprintln!("warning: {warning}"));
+    }
+    Ok(command)
 }

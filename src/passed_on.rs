@@ -8,7 +8,7 @@ use leat_kafka::Connection;
 use leat_runtime::options::{self, Placeholders, common};
 use leat_topology::{Arguments, Report};
 
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 
 pub const TAKERS: [&str; 9] = ["run", "check", "graph", "test", "tap", "dlq", "offsets", "helm-values", "server"];
 /// These belong to one app, and the first is also an option of `leat test`.
@@ -58,6 +58,6 @@ pub fn connection(flags: &Arguments) -> Result<Connection, Error> {
     let errors =
         connection.as_ref().err().into_iter().flatten().filter_map(|error| placeholders.conceal(error.clone()));
     errors.chain(placeholders.unresolved.clone()).for_each(|error| report.error("", error));
-    heed(&report)?;
+    require_no_errors(&report)?;
     connection.map_err(|_| Error::Usage("Kafka's settings are wrong".to_owned()))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use leat_core::app::Role;
 use leat_core::{Record, topic};
-use leat_runtime::local::{Event, Network, Parcel};
+use leat_runtime::local::{Event, LocalRunner, TracedRecord};
 use leat_runtime::options::is_secret;
 use leat_runtime::record_line::RecordLine;
 use leat_runtime::{Driver, Instance};
@@ -12,7 +12,7 @@ use leat_topology::Plan;
 use leat_topology::graph::Edge;
 
 use crate::definition::{Loaded, configure, read_text};
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 
 /// A record that went along an edge. A rejected one goes to its app's dead-letter topic, with the reason.
 pub struct Passage {
@@ -23,8 +23,8 @@ pub struct Passage {
 
 /// Calls `visit` for each passage, in order. With `runs_out`, a long silence follows the last record.
 pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl FnMut(Passage)) -> Result<(), Error> {
-    let (mut network, _) = Network::new(instances(loaded)?);
-    network.leave_out_sinks();
+    let (mut runner, _) = LocalRunner::new(instances(loaded)?);
+    runner.leave_out_sinks();
     let plan = &loaded.plan;
     let wrong = |error| Error::Usage(format!("{}: {error}", input.display()));
     let text = read_text(input)?;
@@ -34,8 +34,8 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
     });
     let lines = lines.collect::<Result<Vec<_>, String>>().map_err(wrong)?;
 
-    let mut observe = |app: usize, parcel: &Parcel, event: Event<'_>| {
-        let (topic, record) = (parcel.topic().unwrap_or_default().to_owned(), parcel.record.clone());
+    let mut observe = |app: usize, traced: &TracedRecord, event: Event<'_>| {
+        let (topic, record) = (traced.topic().unwrap_or_default().to_owned(), traced.record.clone());
         visit(match event {
             Event::Read => Passage { edge: Edge::Read { topic, app }, record, reason: None },
             Event::Wrote => Passage { edge: Edge::Write { app, topic }, record, reason: None },
@@ -52,13 +52,13 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
         timestamp = *record.timestamp.get_or_insert(timestamp);
         now = now.max(timestamp);
         match entrance {
-            Entrance::Source(app) => network.submit(app, vec![Parcel::new(0, record)], now, &mut observe),
-            Entrance::Topic(topic) => network.publish(topic.into(), Parcel::new(0, record)),
+            Entrance::Source(app) => runner.submit(app, vec![TracedRecord::new(0, record)], now, &mut observe),
+            Entrance::Topic(topic) => runner.publish(topic.into(), TracedRecord::new(0, record)),
         }
-        runtime.block_on(network.settle(now, &mut observe));
+        runtime.block_on(runner.run_until_idle(now, &mut observe));
     }
     if runs_out {
-        runtime.block_on(network.run_out(0, now, &mut observe));
+        runtime.block_on(runner.run_out(0, now, &mut observe));
     }
     Ok(())
 }
@@ -78,7 +78,7 @@ fn instances(loaded: &mut Loaded) -> Result<Vec<Instance>, Error> {
         }
     }
     loaded.report_unresolved(|report, place, error| report.error(place, error));
-    heed(&loaded.report)?;
+    require_no_errors(&loaded.report)?;
     Ok(loaded.apps.iter_mut().filter_map(|app| app.instance.take()).collect())
 }
 

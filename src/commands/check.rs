@@ -1,5 +1,5 @@
 use crate::definition::Definition;
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 use crate::{output, passed_on};
 
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ impl Arguments {
     pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
         let mut loaded = self.definition.load(options)?;
         loaded.report_unresolved(|report, place, error| report.warn(place, error));
-        heed(&loaded.report)?;
+        require_no_errors(&loaded.report)?;
         let or_dash = |text: &str| if text.is_empty() { "-" } else { text }.to_owned();
         let rows = loaded.plan.apps.iter().map(|app| {
             [

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use leat_topology::graph::{Edge, Graph};
 
 use crate::definition::Definition;
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 use crate::{output, passed_on, trial};
 
 const SAMPLES: usize = 3;
@@ -34,7 +34,7 @@ impl Arguments {
         let mut traffic: Vec<(Edge, usize, Vec<String>)> = Vec::new();
         let mut indexes = HashMap::new();
         match &self.input {
-            None => heed(&loaded.report)?,
+            None => require_no_errors(&loaded.report)?,
             Some(input) => trial::run(&mut loaded, input, false, |passage| {
                 let index = *indexes.entry(passage.edge.clone()).or_insert_with(|| {
                     traffic.push((passage.edge, 0, Vec::new()));

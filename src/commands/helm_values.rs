@@ -2,7 +2,7 @@ use leat_topology::Report;
 
 use crate::apps::CATALOG;
 use crate::definition::Definition;
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 use crate::{helm, output, passed_on};
 
 #[derive(clap::Args)]
@@ -28,10 +28,10 @@ impl Arguments {
         }
         let mut loaded = self.definition.load(options)?;
         loaded.report_unnamed();
-        heed(&loaded.report)?;
+        require_no_errors(&loaded.report)?;
         let mut report = Report::default();
         let values = helm::values::text(&loaded.plan, &self.secret, &mut report)?;
-        heed(&report)?;
+        require_no_errors(&report)?;
         Ok(output::write(values.as_bytes())?)
     }
 }

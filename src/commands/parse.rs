@@ -5,7 +5,7 @@ use leat_topology::{Report, Topology};
 
 use crate::apps::CATALOG;
 use crate::definition::Definition;
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ impl Arguments {
         if !self.show_secrets {
             replace_secrets(&mut topology, &mut report);
         }
-        heed(&report)?;
+        require_no_errors(&report)?;
         Ok(output::line(serde_json::to_string_pretty(&topology).map_err(|error| error.to_string())?)?)
     }
 }

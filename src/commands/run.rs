@@ -5,7 +5,7 @@ use leat_runtime::options::common::BROKERS;
 use leat_runtime::{lifecycle, local, logging};
 
 use crate::definition::{Definition, Loaded};
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 use crate::passed_on;
 
 /// How much longer than its own drain an app gets before it is killed.
@@ -31,7 +31,7 @@ impl Arguments {
             loaded.report_unnamed();
             check_for_kafka(&mut loaded);
         }
-        heed(&loaded.report)?;
+        require_no_errors(&loaded.report)?;
 
         let instances: Vec<_> = loaded.apps.into_iter().filter_map(|app| app.instance).collect();
         logging::init(&instances.first().map(|first| first.settings.log.clone()).unwrap_or_default(), "leat");

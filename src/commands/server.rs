@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use leat_runtime::options::{self, common};
 use leat_runtime::{lifecycle, logging};
-use leat_server::{Access, Settings, TOKEN_VARIABLE};
+use leat_server::{Access, ServerSettings, TOKEN_VARIABLE};
 use leat_topology::Report;
 
 use crate::apps::CATALOG;
@@ -49,7 +49,7 @@ impl Arguments {
 
         let is_json = defaults.get(common::LOG_FORMAT.name).is_some_and(|format| format.eq_ignore_ascii_case("json"));
         logging::init(&logging::LogSettings { is_json, level: "info".to_owned() }, "server");
-        let settings = Settings { address, access, data_dir, catalog, program, defaults, ready_timeout };
+        let settings = ServerSettings { address, access, data_dir, catalog, program, defaults, ready_timeout };
         Err(Error::Exit(lifecycle::block_on(leat_server::serve(settings))))
     }
 }

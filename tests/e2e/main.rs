@@ -15,6 +15,7 @@ mod elections;
 mod expiry;
 mod ingest;
 mod outages;
+mod outcomes;
 mod progress;
 mod recovery;
 mod released;

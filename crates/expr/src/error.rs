@@ -67,3 +67,9 @@ impl From<EvalError> for Rejection {
         Self::new(error.to_string())
     }
 }
+
+impl From<EvalError> for leat_core::RecordError {
+    fn from(error: EvalError) -> Self {
+        Self::Rejected(error.into())
+    }
+}

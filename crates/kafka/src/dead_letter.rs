@@ -18,7 +18,7 @@ const LATE: &str = "leat_late";
 
 /// What a replay of the letter has to take care of.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum DeadLetterKind {
     Record,
     /// It counts only while the state keeps the windows that close at this time.
     Late {
@@ -29,16 +29,16 @@ pub enum Kind {
 }
 
 /// Its timestamp is the time of the failure.
-pub fn wrap(letter: &DeadLetter, kind: &Kind, group: &str, now_ms: i64) -> Record {
+pub fn wrap(letter: &DeadLetter, kind: &DeadLetterKind, group: &str, now_ms: i64) -> Record {
     let DeadLetter { origin, record, reason } = letter;
     let (partition, offset) = (origin.partition.to_be_bytes(), origin.offset.to_be_bytes());
     let timestamp = record.timestamp.unwrap_or(-1).to_be_bytes();
     let late = match kind {
-        Kind::Late { closes_at } => Some(closes_at.to_string()),
-        Kind::Record | Kind::Result => None,
+        DeadLetterKind::Late { closes_at } => Some(closes_at.to_string()),
+        DeadLetterKind::Record | DeadLetterKind::Result => None,
     };
     let added = [
-        Header::new(MARK, if *kind == Kind::Result { RESULT_VERSION } else { VERSION }),
+        Header::new(MARK, if *kind == DeadLetterKind::Result { RESULT_VERSION } else { VERSION }),
         Header::new(GROUP, group.as_bytes()),
         Header::new(TOPIC, origin.topic.as_bytes()),
         Header::new(PARTITION, &partition),
@@ -53,23 +53,23 @@ pub fn wrap(letter: &DeadLetter, kind: &Kind, group: &str, now_ms: i64) -> Recor
 }
 
 /// `None` for a record that is not a dead letter of this group: others can share the topic.
-pub fn unwrap(wrapped: &Record, group: &str) -> Result<Option<(DeadLetter, Kind)>, String> {
+pub fn unwrap(wrapped: &Record, group: &str) -> Result<Option<(DeadLetter, DeadLetterKind)>, String> {
     // The record may have been a dead letter before, so only the last of each header is ours.
     let marks = wrapped.headers.iter().enumerate().filter(|(_, header)| header.name == MARK.as_bytes());
     let Some((own, mark)) = marks.last().filter(|_| wrapped.headers.get(GROUP) == Some(group.as_bytes())) else {
         return Ok(None);
     };
     let kind = match mark.value {
-        Some(VERSION) => late(wrapped, own).unwrap_or(Kind::Record),
-        Some(RESULT_VERSION) => Kind::Result,
+        Some(VERSION) => late(wrapped, own).unwrap_or(DeadLetterKind::Record),
+        Some(RESULT_VERSION) => DeadLetterKind::Result,
         _ => return Err("a dead letter has a format that this release does not know; run a newer one".to_owned()),
     };
     Ok(Some((version_1(wrapped, own).unwrap_or_else(|| damaged(wrapped)), kind)))
 }
 
-fn late(wrapped: &Record, own_headers: usize) -> Option<Kind> {
+fn late(wrapped: &Record, own_headers: usize) -> Option<DeadLetterKind> {
     let header = wrapped.headers.iter().skip(own_headers).find(|header| header.name == LATE.as_bytes())?;
-    Some(Kind::Late { closes_at: str::from_utf8(header.value?).ok()?.parse().ok()? })
+    Some(DeadLetterKind::Late { closes_at: str::from_utf8(header.value?).ok()?.parse().ok()? })
 }
 
 /// It is still listed, and can be discarded, though nothing says where it could be replayed to.
@@ -105,18 +105,18 @@ mod tests {
     fn a_dead_letter_of_a_dead_letter_unwraps_one_layer_at_a_time() {
         let headers = [Header { name: b"\xff", value: None }].into_iter().collect();
         let first = letter(Record { headers, ..Record::of("v") }, 1);
-        for kind in [Kind::Record, Kind::Result, Kind::Late { closes_at: 7 }] {
+        for kind in [DeadLetterKind::Record, DeadLetterKind::Result, DeadLetterKind::Late { closes_at: 7 }] {
             let second = letter(wrap(&first, &kind, "a", 10), 2);
-            let wrapped = wrap(&second, &Kind::Record, "b", 20);
+            let wrapped = wrap(&second, &DeadLetterKind::Record, "b", 20);
             assert_eq!(unwrap(&wrapped, "a"), Ok(None));
-            assert_eq!(unwrap(&wrapped, "b"), Ok(Some((second.clone(), Kind::Record))));
+            assert_eq!(unwrap(&wrapped, "b"), Ok(Some((second.clone(), DeadLetterKind::Record))));
             assert_eq!(unwrap(&second.record, "a"), Ok(Some((first.clone(), kind))));
         }
     }
 
     #[test]
     fn a_letter_with_a_damaged_header_is_not_passed_over() {
-        let mut wrapped = wrap(&letter(Record::of("v"), 1), &Kind::Record, "g", 10);
+        let mut wrapped = wrap(&letter(Record::of("v"), 1), &DeadLetterKind::Record, "g", 10);
         wrapped.headers.set(OFFSET, b"x");
         assert!(unwrap(&wrapped, "g").unwrap().unwrap().0.reason.contains("damaged"));
     }
@@ -134,6 +134,6 @@ mod tests {
         ];
         let stored = Record { headers: headers.into_iter().collect(), timestamp: Some(99), ..Record::of("v") };
         let expected = letter(Record { timestamp: Some(9), ..Record::of("v") }, 7);
-        assert_eq!(unwrap(&stored, "g"), Ok(Some((expected, Kind::Record))));
+        assert_eq!(unwrap(&stored, "g"), Ok(Some((expected, DeadLetterKind::Record))));
     }
 }

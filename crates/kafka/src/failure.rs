@@ -1,22 +1,27 @@
 use leat_core::Rejection;
-use leat_core::app::SinkError;
+use leat_core::app::{SinkError, StoreError};
 
-/// Why work cannot go on, which is also what to do about it. Each text names the cause and the mend.
+/// Why work on Kafka cannot go on, which is also what to do about it. Each text names the cause and the fix.
+///
+/// Any of these ends the [tenure](crate::runner), if one is under way, and so aborts its open transaction.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    /// An outage, or something that an operator can mend while the app waits.
+    /// An outage, or something that an operator can fix while the app waits. The app is not ready, and tries again.
     #[error("{0}")]
     Pause(String),
     /// Kafka refuses the connection itself. That stops an app that is starting, and pauses one that has run.
     #[error("{0}")]
     Refused(String),
-    /// Partitions or topics have changed, as they will: start again from what is committed.
+    /// The group or a topic has changed under the app, which is normal. It starts again from what is committed.
     #[error("{0}")]
     Superseded(String),
-    /// The broker refuses some record of the transaction, for what it is.
+    /// The broker refuses some record of the transaction for what it is. The app starts again, and searches for it.
     #[error("{0}")]
-    Unwritable(Rejection),
-    /// Going on would lose or repeat records.
+    RecordRefused(Rejection),
+    /// Some record of a batch has made the sink panic. The app starts again, and searches for it.
+    #[error("the sink panicked")]
+    SinkPanicked,
+    /// Going on would lose or repeat records, so the process ends.
     #[error("{0}")]
     Stop(String),
 }
@@ -28,6 +33,12 @@ impl From<SinkError> for Failure {
             SinkError::Fenced => Self::Superseded(error.to_string()),
             SinkError::Stop(reason) => Self::Stop(reason),
         }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(StoreError(reason): StoreError) -> Self {
+        Self::Stop(reason)
     }
 }
 

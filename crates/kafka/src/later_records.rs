@@ -92,14 +92,14 @@ impl LaterRecords {
     }
 
     /// Those that this letter would overwrite, or might, if it were written after them.
-    pub fn rivals_of(&self, letter: &Record, key: RowKey, has_version: bool) -> impl Iterator<Item = Latest> {
+    pub fn overwritten_by(&self, letter: &Record, key: RowKey, has_version: bool) -> impl Iterator<Item = Latest> {
         let keys = if key == RowKey::Unknown { vec![None] } else { vec![Some(key), Some(RowKey::Unknown)] };
         let with_key = |key| {
             let from_first = self.0.range(Sort { key, partition: i32::MIN, is_tombstone: false }..);
             from_first.take_while(move |(sort, _)| sort.key == key)
         };
-        let is_rival = move |sort: &Sort| !has_version || sort.is_tombstone || letter.value.is_none();
-        keys.into_iter().flat_map(with_key).filter(move |(sort, _)| is_rival(sort)).map(|(_, latest)| *latest)
+        let is_at_risk = move |sort: &Sort| !has_version || sort.is_tombstone || letter.value.is_none();
+        keys.into_iter().flat_map(with_key).filter(move |(sort, _)| is_at_risk(sort)).map(|(_, latest)| *latest)
     }
 }
 

@@ -2,17 +2,12 @@
 //!
 //! `docs/architecture.md` explains the delivery protocol. [`runner`] is the place to start reading.
 
-mod backlog;
-mod bindings;
-mod cluster;
-mod connection;
+mod client;
 mod dead_letter;
-mod deadline;
+pub mod failpoint;
 mod failure;
-mod fault;
 mod group;
 mod later_records;
-mod outsider;
 mod replay_check;
 mod runner;
 mod scan;
@@ -21,8 +16,6 @@ mod settled;
 mod stream;
 pub mod tools;
 mod topics;
-mod unpack;
-mod writer;
 
-pub use connection::Connection;
+pub use client::connection::Connection;
 pub use service::{main, main_of_several, run};

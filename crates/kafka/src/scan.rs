@@ -9,28 +9,29 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Message, Offset};
 
-use crate::cluster::{Cluster, Mark, is_silence};
-use crate::connection::{CONSUMING, FETCHING, Quiet, Tuning};
+use crate::client::cluster::{Cluster, OffsetSpec};
+use crate::client::connection::{CONSUMING, FETCHING, Logging, Properties};
+use crate::client::is_transport_error;
+use crate::client::offset_list;
+use crate::client::standalone::StandaloneConsumer;
+use crate::client::unpack::Unpacker;
 use crate::failure::Failure;
-use crate::group::offset_list;
-use crate::outsider::Outsider;
 use crate::topics::Topic;
-use crate::unpack::Unpacker;
 
 /// Longer than an open transaction can hide records.
-const PATIENCE: Duration = Duration::from_secs(40);
+const READ_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// The client needs the name of a group, though it never joins one.
 const GROUP: &str = "leat-scan";
 
 pub struct Scan {
-    consumer: Outsider,
+    consumer: StandaloneConsumer,
     unpacker: Unpacker,
 }
 
 impl Scan {
     pub fn new(cluster: &Cluster) -> Result<Self, Failure> {
-        Ok(Self { consumer: Outsider::of_group(&cluster.connection, GROUP)?, unpacker: Unpacker::default() })
+        Ok(Self { consumer: StandaloneConsumer::of_group(&cluster.connection, GROUP)?, unpacker: Unpacker::default() })
     }
 
     /// For [`whole`](Self::whole) and [`part`](Self::part). A fetch that waits at the end of one partition would hold
@@ -46,8 +47,11 @@ impl Scan {
 
     fn to_ends_with(cluster: &Cluster, settings: &[(&str, &str)]) -> Result<Self, Failure> {
         let fixed = [("group.id", GROUP), ("group.protocol", "classic"), ("fetch.wait.max.ms", "5")];
-        let tuning = Tuning { defaults: FETCHING, fixed: &[CONSUMING, &fixed, settings].concat() };
-        Ok(Self { consumer: Outsider::new(&cluster.connection, tuning, Quiet(()))?, unpacker: Unpacker::default() })
+        let properties = Properties { defaults: FETCHING, fixed: &[CONSUMING, &fixed, settings].concat() };
+        Ok(Self {
+            consumer: StandaloneConsumer::new(&cluster.connection, properties, Logging(()))?,
+            unpacker: Unpacker::default(),
+        })
     }
 
     /// Whether any of these partitions has a committed record in its range of offsets.
@@ -84,7 +88,7 @@ impl Scan {
                 Ok(Some((position, self.unpacker.as_stored(&message))))
             }
             Some(Err(error)) => match error.rdkafka_error_code() {
-                Some(code) if is_silence(code) || code == Code::GroupAuthorizationFailed => Ok(None),
+                Some(code) if is_transport_error(code) || code == Code::GroupAuthorizationFailed => Ok(None),
                 _ => Err(error.into()),
             },
         }
@@ -109,8 +113,8 @@ impl Scan {
     ) -> Result<bool, E> {
         let numbers = topic.numbers();
         let (firsts, ends) = (
-            cluster.locate(&topic.name, &numbers, Mark::Beginning)?,
-            cluster.locate(&topic.name, &numbers, Mark::End)?,
+            cluster.list_offsets(&topic.name, &numbers, OffsetSpec::Earliest)?,
+            cluster.list_offsets(&topic.name, &numbers, OffsetSpec::Latest)?,
         );
         for ((number, first), end) in numbers.into_iter().zip(firsts).zip(ends) {
             if !self.part(cluster, &topic.name, number, first..end, &mut visit)? {
@@ -141,8 +145,11 @@ impl Scan {
         visit: impl FnMut(Position, Record) -> Result<bool, E>,
     ) -> Result<bool, E> {
         ranges.retain(|(_, range)| !range.is_empty());
-        let firsts =
-            cluster.locate(topic, &Vec::from_iter(ranges.iter().map(|(number, _)| *number)), Mark::Beginning)?;
+        let firsts = cluster.list_offsets(
+            topic,
+            &Vec::from_iter(ranges.iter().map(|(number, _)| *number)),
+            OffsetSpec::Earliest,
+        )?;
         ranges.iter_mut().zip(firsts).for_each(|((_, range), first)| range.start = range.start.max(first));
         self.parts(cluster, topic, ranges, visit)
     }
@@ -176,10 +183,10 @@ impl Scan {
             // The last offsets may be transaction markers, which only the position shows.
             let positions = self.positions();
             ends.retain(|number, end| !positions.iter().any(|(other, position)| other == number && position >= end));
-            if ends.contains_key(&unfinished) && last_record.elapsed() > PATIENCE {
+            if ends.contains_key(&unfinished) && last_record.elapsed() > READ_TIMEOUT {
                 return Err(Failure::Pause(format!("cannot read {topic}[{unfinished}] to its end")).into());
             } else if !ends.is_empty() {
-                cluster.go_on(last_record)?;
+                cluster.check_not_stopping(last_record)?;
             }
         }
         Ok(true)

@@ -8,12 +8,8 @@ use leat_runtime::options::{self, help};
 use leat_runtime::{Configured, Driver, Instance, health_check, logging};
 use leat_topology::Report;
 
-use crate::connection::Connection;
-use crate::runner;
-
-/// It serves librdkafka too. Most of a record's memory is freed by another thread than took it, at which glibc is slow.
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+use crate::client::connection::Connection;
+use crate::{failpoint, runner};
 
 /// Runs the app with this process's arguments.
 pub fn main(spec: &AppSpec) -> ExitCode {
@@ -57,11 +53,13 @@ pub fn run(spec: &AppSpec, words: Vec<String>) -> ExitCode {
     if lifecycle::is_supervised() {
         report.warnings.clear();
     }
+    let failpoint = failpoint::check().map_err(|error| report.error("", error));
     eprint!("{report}");
     let Some((instance, drivers, connection)) = configured.filter(|_| report.errors.is_empty()) else {
         return ExitCode::from(WRONG_USAGE);
     };
     logging::init(&instance.settings.log, &instance.settings.label);
+    failpoint.into_iter().flatten().for_each(|warning| tracing::warn!("{warning}"));
     lifecycle::block_on_threads(instance.settings.concurrency, runner::serve(instance, drivers, connection))
 }
 

@@ -13,8 +13,8 @@ use bytes::Bytes;
 use leat_core::{DeadLetter, Position, Record, topic};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Cluster, Mark};
-use crate::dead_letter::{self, Kind};
+use crate::client::cluster::{Cluster, OffsetSpec};
+use crate::dead_letter::{self, DeadLetterKind};
 use crate::failure::Failure;
 use crate::scan::Scan;
 use crate::topics::Topic;
@@ -25,7 +25,7 @@ const ZERO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 pub struct Unsettled {
     pub letter: DeadLetter,
-    pub kind: Kind,
+    pub kind: DeadLetterKind,
     pub failed_at: Option<i64>,
     /// The key that settles it.
     pub marker: Bytes,
@@ -122,8 +122,10 @@ pub fn waiting<'a, E: From<Failure>>(
     for name in topics {
         let Some(topic) = Topic::find(cluster, name)? else { continue };
         let numbers = topic.numbers();
-        let (firsts, ends) =
-            (cluster.locate(name, &numbers, Mark::Beginning)?, cluster.locate(name, &numbers, Mark::End)?);
+        let (firsts, ends) = (
+            cluster.list_offsets(name, &numbers, OffsetSpec::Earliest)?,
+            cluster.list_offsets(name, &numbers, OffsetSpec::Latest)?,
+        );
         for ((number, first), end) in numbers.into_iter().zip(firsts).zip(ends) {
             let (start, mut first_left) = (markers.start(&topic.id, number).max(first), end);
             let goes_on = scan.part(cluster, name, number, start..end, |position, record| {

@@ -34,13 +34,13 @@ impl Health {
         }))
     }
 
-    pub fn trouble(&self, part: &'static str, reason: &str) {
+    pub fn not_ready(&self, part: &'static str, reason: &str) {
         if self.set(part, reason) {
             tracing::warn!(app = self.0.label, "paused: {reason}");
         }
     }
 
-    pub fn fine(&self, part: &'static str) {
+    pub fn clear(&self, part: &'static str) {
         let mut was = None;
         self.0.troubles.send_if_modified(|troubles| {
             was = troubles.remove(part).filter(|_| troubles.is_empty());
@@ -75,7 +75,7 @@ impl Health {
     }
 
     /// The runner's loop has come round.
-    pub fn beat(&self) {
+    pub fn note_alive(&self) {
         self.0.last_beat.store(self.age(), Ordering::Relaxed);
     }
 

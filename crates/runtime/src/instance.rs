@@ -6,16 +6,16 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use leat_core::app::{App, AppSpec, Role, Sink, Source, Stateful, Surroundings, repartition_topic};
+use leat_core::app::{App, AppSpec, OpenContext, Role, Sink, Source, Stateful, repartition_topic};
 use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
 use leat_core::topic;
 use leat_expr::Expression;
 use leat_topology::topic_settings::{self, TopicSettings};
 use leat_topology::{StreamApp, StreamApps};
 
+use crate::codec::{Codec, Format, NumberFormat, Partitioning};
 use crate::logging::LogSettings;
 use crate::options::common::*;
-use crate::stage::Partitioning;
 use crate::stateful::StatefulStage;
 use crate::{Rate, Stage, functions};
 
@@ -25,7 +25,7 @@ pub struct Instance {
     pub driver: Driver,
     pub stage: Arc<Stage>,
     pub binding: Binding,
-    pub settings: Settings,
+    pub settings: ProcessSettings,
 }
 
 /// The part of an app that does I/O. A processor has none: it is the last link of its stage.
@@ -76,7 +76,7 @@ pub enum Guarantee {
 
 /// How the process around an app behaves.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct ProcessSettings {
     pub label: String,
     pub host: IpAddr,
     pub admin_port: Option<u16>,
@@ -89,7 +89,7 @@ pub struct Settings {
 impl Instance {
     /// Fails with every fault that it can find, not only the first.
     pub fn build(spec: &AppSpec, options: &Options) -> Result<Self, Vec<OptionError>> {
-        let mut reader = Reader { options, errors: Vec::new() };
+        let mut reader = OptionReader { options, errors: Vec::new() };
         let mut stateful = None;
         let (driver, own) = match reader.note((spec.build)(options)) {
             Some(App::Source(source)) => (Driver::Source(source), None),
@@ -101,17 +101,18 @@ impl Instance {
             }
             None => (Driver::Processor, None),
         };
-        let mut stage = Stage {
-            input_format: reader.get(&INPUT_FORMAT),
-            input_type: reader.get(&INPUT_TYPE),
-            id: reader.get(&ID_EXPRESSION),
-            chain: reader.note(functions::chain(spec, options, own)).unwrap_or_default(),
-            stateful: None,
+        let other_format = stateful.as_ref().and_then(|declared| declared.other.as_ref()?.format.as_deref());
+        let (input_format, input_type) = (reader.format(&INPUT_FORMAT), reader.get(&INPUT_TYPE));
+        let id = reader.get(&ID_EXPRESSION);
+        let chain = reader.note(functions::chain(spec, options, own)).unwrap_or_default();
+        let codec = Codec {
+            input_format,
+            input_type,
+            other_format: other_format.and_then(|name| format_named(name, "other-format")),
             key: reader.get(&KEY_EXPRESSION),
             partitioning: reader.partitioning(),
-            output_format: reader.get(&OUTPUT_FORMAT),
+            output_format: reader.format(&OUTPUT_FORMAT),
             output_type: reader.get(&OUTPUT_TYPE),
-            stray_key_warning: Once::new(),
         };
         let mut binding = reader.binding(spec);
         binding.accumulates = stateful.as_ref().is_some_and(|declared| declared.accumulates);
@@ -132,8 +133,11 @@ impl Instance {
             outside: false,
         };
         stateful.iter().for_each(|declared| reader.check_further_topics(spec, declared, &binding));
-        stage.stateful = stateful.map(|declared| StatefulStage::new(declared, &binding, &settings));
-        let stage = Arc::new(stage);
+        let stateful = stateful.map(|declared| {
+            let (label, group, has_output) = (settings.label.clone(), binding.group.clone(), binding.output.is_some());
+            Arc::new(StatefulStage { declared, label, group, has_output })
+        });
+        let stage = Arc::new(Stage { codec, id, chain, stateful, stray_key_warning: Once::new() });
         if reader.errors.is_empty() { Ok(Self { driver, stage, binding, settings }) } else { Err(reader.errors) }
     }
 
@@ -165,19 +169,23 @@ impl Binding {
     }
 }
 
-impl Settings {
-    pub fn surroundings(&self, stores_offsets: bool) -> Surroundings {
-        Surroundings { label: self.label.clone(), host: self.host, stores_offsets }
+impl ProcessSettings {
+    pub fn open_context(&self, stores_offsets: bool) -> OpenContext {
+        OpenContext { label: self.label.clone(), host: self.host, stores_offsets }
     }
 }
 
+fn format_named(name: &str, option: &'static str) -> Option<Box<dyn Format>> {
+    Some(Box::new(NumberFormat::named(name, option)?))
+}
+
 /// Reads options, and notes their faults in place of stopping at the first.
-struct Reader<'a> {
+struct OptionReader<'a> {
     options: &'a Options,
     errors: Vec<OptionError>,
 }
 
-impl Reader<'_> {
+impl OptionReader<'_> {
     fn note<T>(&mut self, result: Result<T, OptionError>) -> Option<T> {
         result.map_err(|error| self.errors.push(error)).ok()
     }
@@ -189,6 +197,10 @@ impl Reader<'_> {
     fn json<T>(&mut self, spec: &OptionSpec, parse: fn(&str) -> Result<T, String>) -> Option<T> {
         let text = self.options.given(spec.name).filter(|text| !text.is_empty())?;
         self.note(parse(text).map_err(|error| spec.error(error)))
+    }
+
+    fn format(&mut self, spec: &OptionSpec) -> Option<Box<dyn Format>> {
+        format_named(&self.get::<String>(spec)?, spec.name)
     }
 
     fn is(&mut self, spec: &OptionSpec, word: &str) -> bool {
@@ -308,13 +320,13 @@ impl Reader<'_> {
         }
     }
 
-    fn settings(&mut self, app: &AppSpec, binding: &Binding) -> Settings {
+    fn settings(&mut self, app: &AppSpec, binding: &Binding) -> ProcessSettings {
         let group = Some(binding.group.clone()).filter(|group| !group.is_empty());
         let concurrency = self.get(&CONCURRENCY).map_or(1, NonZeroUsize::get);
         if concurrency > MAX_CONCURRENCY {
             self.errors.push(CONCURRENCY.error(format!("the most is {MAX_CONCURRENCY}; run more instances")));
         }
-        Settings {
+        ProcessSettings {
             concurrency,
             label: self.get(&LABEL).or(group).unwrap_or_else(|| app.name.to_owned()),
             host: self.get(&HOST).unwrap_or(IpAddr::from([127, 0, 0, 1])),

@@ -2,10 +2,10 @@
 //! logs, signals, and the runner that needs no broker. Nothing here knows Kafka.
 
 pub mod admin;
+pub mod authorization;
 mod backoff;
-pub mod bearer;
+mod codec;
 mod configured;
-mod format;
 mod functions;
 mod health;
 pub mod health_check;
@@ -15,17 +15,21 @@ pub mod local;
 pub mod logging;
 pub mod metrics;
 pub mod options;
+pub mod panics;
 pub mod queries;
 mod rate;
 pub mod record_line;
 mod row_keys;
 mod stage;
 mod stateful;
+mod task;
 
 pub use backoff::Backoff;
+pub use codec::{Outgoing, Placement, RecordCollector};
 pub use configured::Configured;
 pub use health::Health;
-pub use instance::{Binding, Driver, Guarantee, Instance, Settings};
-pub use rate::{Allowance, Rate};
-pub use stage::{Outgoing, Placement, Stage, Task, stamp};
+pub use instance::{Binding, Driver, Guarantee, Instance, ProcessSettings};
+pub use rate::{Rate, RateLimiter};
+pub use stage::{Stage, stamp};
 pub use stateful::InputPartition;
+pub use task::Task;

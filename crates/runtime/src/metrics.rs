@@ -67,16 +67,16 @@ fn registered<C: Collector + Clone + 'static>(collector: prometheus::Result<C>) 
 
 /// What an app has done since its last commit. It is counted only once committed, so a retry counts nothing twice.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct PendingCounts {
     read: usize,
     written: usize,
     filtered: usize,
     dead: usize,
-    relayed: usize,
+    repartitioned: usize,
     timestamps: Vec<i64>,
 }
 
-impl Tally {
+impl PendingCounts {
     /// One record came in, and became this many.
     pub fn passed(&mut self, timestamp: Option<i64>, outputs: usize) {
         self.read += 1;
@@ -86,8 +86,8 @@ impl Tally {
     }
 
     /// One record went to the app's own repartition topic. The metrics count it when it comes back from there.
-    pub fn relayed(&mut self) {
-        self.relayed += 1;
+    pub fn repartitioned(&mut self) {
+        self.repartitioned += 1;
     }
 
     /// So many records came of time passing.
@@ -101,7 +101,7 @@ impl Tally {
     }
 
     pub fn read(&self) -> usize {
-        self.read + self.relayed
+        self.read + self.repartitioned
     }
 
     pub fn dead(&self) -> usize {
@@ -131,17 +131,17 @@ impl Metrics {
         }
     }
 
-    /// Counts the tally, and empties it.
-    pub fn commit(&self, tally: &mut Tally, now_ms: i64) {
-        let counts = [
-            (&self.read, &mut tally.read),
-            (&self.written, &mut tally.written),
-            (&self.filtered, &mut tally.filtered),
-            (&self.dead, &mut tally.dead),
+    /// Adds the counts to the metrics, and empties them.
+    pub fn commit(&self, counts: &mut PendingCounts, now_ms: i64) {
+        let counters = [
+            (&self.read, &mut counts.read),
+            (&self.written, &mut counts.written),
+            (&self.filtered, &mut counts.filtered),
+            (&self.dead, &mut counts.dead),
         ];
-        counts.into_iter().for_each(|(counter, count)| counter.inc_by(std::mem::take(count) as u64));
-        tally.relayed = 0;
-        let seconds = tally.timestamps.drain(..).map(|timestamp| now_ms.saturating_sub(timestamp).max(0) as f64 / 1e3);
+        counters.into_iter().for_each(|(counter, count)| counter.inc_by(std::mem::take(count) as u64));
+        counts.repartitioned = 0;
+        let seconds = counts.timestamps.drain(..).map(|timestamp| now_ms.saturating_sub(timestamp).max(0) as f64 / 1e3);
         if seconds.len() > LATENCY_BUCKETS.len() {
             // It touches the shared counters once, when it is dropped.
             let local = self.latency.local();

@@ -1,5 +1,4 @@
 use std::fmt;
-use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use leat_core::options::FromOption;
@@ -7,7 +6,7 @@ use leat_core::options::FromOption;
 /// So many in so long, written `100/1m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
-    count: usize,
+    count: u32,
     period: Duration,
 }
 
@@ -17,11 +16,11 @@ impl FromOption for Rate {
             let period =
                 Duration::from_option(period).or_else(|_| Duration::from_option(&format!("1{}", period.trim())));
             Some(Self {
-                count: NonZeroUsize::from_option(count).ok()?.get(),
+                count: u32::from_option(count).ok().filter(|count| *count > 0)?,
                 period: period.ok().filter(|period| !period.is_zero())?,
             })
         });
-        rate.ok_or_else(|| format!("{text:?} is not a rate such as 100/1m"))
+        rate.ok_or_else(|| format!("{text:?} is not a rate such as 100/1s or 5000/1m"))
     }
 }
 
@@ -31,31 +30,48 @@ impl fmt::Display for Rate {
     }
 }
 
-/// What is left of a rate. It may be overdrawn, by what was under way when it ran out.
-pub struct Allowance {
+/// Allows a period's count at once, and then one at each even interval.
+pub struct RateLimiter {
     pub rate: Rate,
     /// When all that was spent will have been earned back.
     full_at: Instant,
 }
 
-impl Allowance {
+impl RateLimiter {
     pub fn new(rate: Rate) -> Self {
         Self { rate, full_at: Instant::now() }
     }
 
-    pub fn spend(&mut self, count: usize, now: Instant) {
-        self.full_at = self.full_at.max(now) + self.rate.period.mul_f64(count as f64 / self.rate.count as f64);
+    /// For what has already happened, so it may overdraw the rate.
+    pub fn spend(&mut self, count: u32, now: Instant) {
+        self.full_at = self.full_at.max(now) + self.interval() * count;
+    }
+
+    /// Spends one if the rate allows it. The error is how long that will take.
+    pub fn try_spend(&mut self, now: Instant) -> Result<(), Duration> {
+        match (self.full_at.max(now) + self.interval()).saturating_duration_since(now + self.rate.period) {
+            Duration::ZERO => {
+                self.spend(1, now);
+                Ok(())
+            }
+            wait => Err(wait),
+        }
     }
 
     /// How many more the rate allows now.
     pub fn left(&self, now: Instant) -> usize {
         let spent = self.full_at.saturating_duration_since(now).div_duration_f64(self.rate.period);
-        ((1.0 - spent) * self.rate.count as f64).round() as usize
+        ((1.0 - spent) * f64::from(self.rate.count)).round() as usize
     }
 
     /// If the rate has been passed, the time at which it is whole again.
     pub fn overdrawn_until(&self, now: Instant) -> Option<Instant> {
-        (self.full_at.saturating_duration_since(now) > self.rate.period.mul_f64(1.0 + 1e-6)).then_some(self.full_at)
+        (self.full_at.saturating_duration_since(now) > self.rate.period).then_some(self.full_at)
+    }
+
+    /// It is rounded down, so that the whole count fits into a period.
+    fn interval(&self) -> Duration {
+        self.rate.period / self.rate.count
     }
 }
 
@@ -65,14 +81,14 @@ mod tests {
 
     #[test]
     fn the_rate_itself_is_allowed_and_one_more_is_not() {
-        let mut allowance = Allowance::new(Rate::from_option("3/m").unwrap());
+        let mut limiter = RateLimiter::new(Rate::from_option("3/m").unwrap());
         let now = Instant::now();
-        allowance.spend(1, now);
-        assert_eq!(allowance.left(now), 2);
-        allowance.spend(2, now);
-        assert_eq!((allowance.left(now), allowance.overdrawn_until(now)), (0, None));
-        allowance.spend(1, now);
-        assert_eq!(allowance.overdrawn_until(now).map(|until| (until - now).as_secs_f64().round()), Some(80.0));
-        assert_eq!(allowance.left(now + Duration::from_secs(81)), 3);
+        limiter.spend(1, now);
+        assert_eq!(limiter.left(now), 2);
+        limiter.spend(2, now);
+        assert_eq!((limiter.left(now), limiter.overdrawn_until(now)), (0, None));
+        limiter.spend(1, now);
+        assert_eq!(limiter.overdrawn_until(now).map(|until| (until - now).as_secs_f64().round()), Some(80.0));
+        assert_eq!(limiter.left(now + Duration::from_secs(81)), 3);
     }
 }

@@ -32,7 +32,7 @@ impl Stage {
             None => Unchanged::ALL,
         };
         let by_encoding =
-            Unchanged { key: !self.sets_keys(), payload: self.output_format.is_none(), fields: Vec::new() };
+            Unchanged { key: !self.sets_keys(), payload: self.codec.output_format.is_none(), fields: Vec::new() };
         let (mut unchanged, mut bytes) = (self.unchanged_by_steps().then(&by_app).then(&by_encoding), 0);
         unchanged.fields.retain(|field| {
             bytes += field.escape_default().count() + r#""","#.len();
@@ -43,11 +43,11 @@ impl Stage {
 
     /// Whether it has a `--key-expression`.
     pub fn sets_keys(&self) -> bool {
-        self.key.is_some()
+        self.codec.key.is_some()
     }
 
     fn unchanged_by_steps(&self) -> Unchanged {
-        let by_decoding = Unchanged { payload: self.input_format.is_none(), ..Unchanged::KEY };
+        let by_decoding = Unchanged { payload: self.codec.input_format.is_none(), ..Unchanged::KEY };
         self.chain.iter().fold(by_decoding, |so_far, new| so_far.then(&new().unchanged()))
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use leat_kafka::Connection;
 use leat_kafka::tools::dlq::DeadLetters;
 use leat_kafka::tools::dlq_index::DeadLetterIndex;
-use leat_kafka::tools::survey::Survey;
+use leat_kafka::tools::group_admin::GroupAdmin;
 
 use crate::fleet::Instance;
 use crate::release::App;
@@ -31,7 +31,7 @@ pub struct Gauges {
     /// By `stream.label`.
     backlogs: Mutex<HashMap<String, Backlog>>,
     /// By cluster and group.
-    surveys: Mutex<HashMap<(Connection, String), Survey>>,
+    surveys: Mutex<HashMap<(Connection, String), GroupAdmin>>,
     indexes: Mutex<HashMap<IndexKey, (Instant, SharedIndex)>>,
 }
 
@@ -155,43 +155,43 @@ impl Server {
             };
             let key = (connection.clone(), app.group().to_owned());
             let kept = surveys.remove(&key).or_else(|| known.remove(&key));
-            let Ok(survey) = kept.map_or_else(|| self.platform.survey(app), Ok) else { continue };
-            match self.backlog_of(app, &survey, &connection) {
+            let Ok(group_admin) = kept.map_or_else(|| self.platform.group_admin(app), Ok) else { continue };
+            match self.backlog_of(app, &group_admin, &connection) {
                 Ok(backlog) => {
                     lock(&self.gauges.backlogs).insert(app.name(), backlog);
                     measured.push(app.name());
                 }
                 Err(_) => {
                     lock(&self.gauges.backlogs).remove(&app.name());
-                    unreachable.extend(survey.ends(topic).is_err().then_some(connection));
+                    unreachable.extend(group_admin.ends(topic).is_err().then_some(connection));
                 }
             }
-            surveys.insert(key, survey);
+            surveys.insert(key, group_admin);
         }
         lock(&self.gauges.backlogs).retain(|name, _| measured.contains(name));
         lock(&self.gauges.indexes).retain(|_, (used, _)| used.elapsed() < INDEX_LIFETIME);
         *lock(&self.gauges.surveys) = surveys;
     }
 
-    fn backlog_of(&self, app: &App, survey: &Survey, connection: &Connection) -> Result<Backlog, String> {
+    fn backlog_of(&self, app: &App, group_admin: &GroupAdmin, connection: &Connection) -> Result<Backlog, String> {
         let measured = Instant::now();
         let mut lag = HashMap::new();
         for topic in app.all_inputs() {
-            if app.inputs.contains(topic) || survey.is_read(topic)? {
-                lag.insert(topic.clone(), survey.lag(topic)?);
+            if app.inputs.contains(topic) || group_admin.is_read(topic)? {
+                lag.insert(topic.clone(), group_admin.lag(topic)?);
             }
         }
         let (mut before, mut topics) =
             (self.gauges.backlog(app).map(|it| it.topics).unwrap_or_default(), HashMap::new());
         for topic in app.all_inputs().chain(&app.outputs) {
-            let (ends, mut offsets) = (survey.ends(topic)?, before.remove(topic).unwrap_or_default().offsets);
+            let (ends, mut offsets) = (group_admin.ends(topic)?, before.remove(topic).unwrap_or_default().offsets);
             offsets.add(Some(ends.iter().sum::<i64>() as f64));
             topics.extend((!ends.is_empty()).then(|| (topic.clone(), Growth { partitions: ends.len(), offsets })));
         }
         let count = || {
             let index = self.gauges.dead_letter_index(connection, app).ok()?;
             let mut index = lock(&index);
-            index.refresh(survey).ok().map(|()| (index.count(), index.version()))
+            index.refresh(group_admin).ok().map(|()| (index.count(), index.version()))
         };
         let dead_letters = (app.outside.is_none() && !app.is_source()).then(count).flatten();
         Ok(Backlog { measured, lag, dead_letters, topics })

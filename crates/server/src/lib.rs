@@ -45,7 +45,7 @@ use crate::store::Store;
 /// The variable that holds the token, for the server and for its clients.
 pub const TOKEN_VARIABLE: &str = "LEAT_SERVER_TOKEN";
 
-pub struct Settings {
+pub struct ServerSettings {
     pub address: SocketAddr,
     pub access: Access,
     pub data_dir: PathBuf,
@@ -71,8 +71,8 @@ struct Server {
 }
 
 /// Serves until it is asked to stop. Deployed streams run on.
-pub async fn serve(settings: Settings) -> Result<(), String> {
-    let Settings { address, access, data_dir, catalog, program, defaults, ready_timeout } = settings;
+pub async fn serve(settings: ServerSettings) -> Result<(), String> {
+    let ServerSettings { address, access, data_dir, catalog, program, defaults, ready_timeout } = settings;
     let stop = lifecycle::stop_request()?;
     let (folder, lock) = data_dir::claim(&data_dir)?;
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use leat_kafka::Connection;
+use leat_kafka::tools::group_admin::GroupAdmin;
 use leat_kafka::tools::rewiring::Rewiring;
-use leat_kafka::tools::survey::Survey;
 use leat_runtime::Configured;
 use leat_runtime::lifecycle::READY_FILE;
 use leat_runtime::options::common::{
@@ -90,14 +90,14 @@ impl Platform {
         Connection::new(&options).map_err(|_| format!("the Kafka settings of {} are wrong", app.name()))
     }
 
-    pub fn survey(&self, app: &App) -> Result<Survey, String> {
-        Survey::open(&self.connection(app)?, app.group())
+    pub fn group_admin(&self, app: &App) -> Result<GroupAdmin, String> {
+        GroupAdmin::open(&self.connection(app)?, app.group())
     }
 
     /// An outside app would create its topics its own way, and not as the plan has them. So they are created first, each
     /// as the output of a bridge.
     pub fn create_topics(&self, app: &App) -> Result<(), String> {
-        let survey = self.survey(app)?;
+        let group_admin = self.group_admin(app)?;
         for (topics, partitions) in [(&app.inputs, INPUT_PARTITIONS), (&app.outputs, PARTITIONS)] {
             for topic in topics {
                 let sizes =
@@ -109,7 +109,7 @@ impl Platform {
                 let mut report = Report::default();
                 let bridge =
                     Configured::new(&leat_steps::BRIDGE, &flags, &self.environment, false, &app.name(), &mut report);
-                survey.create_output(&bridge.instance.ok_or_else(|| report.to_string())?.binding)?;
+                group_admin.create_output(&bridge.instance.ok_or_else(|| report.to_string())?.binding)?;
             }
         }
         Ok(())

@@ -21,9 +21,9 @@ impl Server {
                 Some((instance.clone(), self.failure(instance, began, self.fleet.has_proved(instance))?))
             };
             let failures: Vec<_> = held.iter().filter_map(failed).collect();
-            let is_settled =
+            let has_answered =
                 |it: &Instance| self.fleet.has_proved(it) || failures.iter().any(|(failed, _)| failed.id == it.id);
-            if held.iter().all(is_settled) || !waits_for_all && !failures.is_empty() {
+            if held.iter().all(has_answered) || !waits_for_all && !failures.is_empty() {
                 return failures;
             }
             std::thread::sleep(PAUSE);
@@ -33,11 +33,12 @@ impl Server {
     /// One of Leat's own readers is ready once it has begun to work on its partitions, or its group has none left for it.
     pub fn until_ready(&self, instance: &Instance) -> Result<(), String> {
         let (app, began) = (&instance.app, Instant::now());
-        let survey = (app.outside.is_some() && !app.is_source()).then(|| self.platform.survey(app)).transpose()?;
+        let group_admin =
+            (app.outside.is_some() && !app.is_source()).then(|| self.platform.group_admin(app)).transpose()?;
         loop {
-            let is_ready = match (&survey, &app.outside, app.fixed_port()) {
-                (Some(survey), ..) => {
-                    survey.members().is_ok_and(|now| now.iter().any(|id| !instance.members_before.contains(id)))
+            let is_ready = match (&group_admin, &app.outside, app.fixed_port()) {
+                (Some(group_admin), ..) => {
+                    group_admin.members().is_ok_and(|now| now.iter().any(|id| !instance.members_before.contains(id)))
                 }
                 (_, None, _) => self.fleet.trouble(instance).is_none(),
                 (_, _, Some(port)) => {
@@ -48,7 +49,7 @@ impl Server {
             match self.failure(instance, began, is_ready) {
                 Some(failure) => return Err(failure),
                 None if is_ready => return Ok(()),
-                None => std::thread::sleep(if survey.is_some() { 8 * PAUSE } else { PAUSE }),
+                None => std::thread::sleep(if group_admin.is_some() { 8 * PAUSE } else { PAUSE }),
             }
         }
     }

@@ -37,7 +37,7 @@ pub struct Outcome {
 
 impl Server {
     /// Marks the apps that are `forced` to restart in this `version`, and compares the plan with what is deployed.
-    pub fn foresee(&self, stream: &Stream, planned: &mut Planned, forced: &[String], version: u32) -> Result<Outcome> {
+    pub fn diff(&self, stream: &Stream, planned: &mut Planned, forced: &[String], version: u32) -> Result<Outcome> {
         let (deployed, catalog) = (self.store.deployed(&stream.name)?, self.platform.catalog);
         let running = deployed.as_ref().map_or(&[][..], |release| &release.apps);
         for app in &mut planned.apps {
@@ -67,7 +67,7 @@ impl Server {
     ) -> Result<Outcome> {
         let releases = self.store.releases(&stream.name)?;
         let version = releases.first().map_or(1, |latest| latest.version + 1);
-        let mut outcome = self.foresee(&stream, &mut planned, forced, version)?;
+        let mut outcome = self.diff(&stream, &mut planned, forced, version)?;
         if !outcome.is_changed {
             return Ok(outcome);
         }
@@ -155,7 +155,7 @@ impl Server {
 
     fn idle_instances(&self, app: &App) -> Option<String> {
         let topic = app.inputs.first().filter(|_| app.count > 1)?;
-        let partitions = self.platform.survey(app).and_then(|survey| survey.ends(topic)).ok()?.len();
+        let partitions = self.platform.group_admin(app).and_then(|group_admin| group_admin.ends(topic)).ok()?.len();
         (partitions < app.count).then(|| {
             format!(
                 "{}: only {partitions} of its {} instances can work, one for each partition of {topic}, and the rest stand \

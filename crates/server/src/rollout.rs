@@ -56,12 +56,12 @@ impl<'a> Rollout<'a> {
         // If apps were only taken away, none has told the stream's journal.
         if self.rewired().next().is_some() {
             let outcome = self.until_handed_over().map(drop);
-            self.heed(outcome)?;
+            self.tolerate(outcome)?;
         }
         let started = self.instances(|instance| instance.phase == Phase::Starting);
         for instance in &started {
             let outcome = self.server.until_ready(instance);
-            self.heed(outcome)?;
+            self.tolerate(outcome)?;
         }
         self.server.fleet.set_phase(&started, Phase::Running).map(drop)
     }
@@ -85,7 +85,7 @@ impl<'a> Rollout<'a> {
         }
         let held = self.instances(|instance| instance.phase == Phase::Held);
         for (instance, failure) in self.server.until_proved(&held, self.tolerated.is_some()) {
-            self.heed(Err(failure))?;
+            self.tolerate(Err(failure))?;
             // It is started again with no hold, so that it goes on once whatever it waits for is back.
             self.server.fleet.stop(&[instance])?;
         }
@@ -107,7 +107,7 @@ impl<'a> Rollout<'a> {
             let is_at_work = self.instances(|it| is_leaving(self, it)).iter().any(|it| it.phase != Phase::Stopping);
             if let Some(rewiring) = rewiring.as_mut().filter(|_| is_at_work && !app.is_source()) {
                 let outcome = self.until_unhindered(|| rewiring.before_stopping(app.group()));
-                self.heed(outcome)?;
+                self.tolerate(outcome)?;
             }
             self.stop(|instance| is_leaving(self, instance))?;
         }
@@ -154,7 +154,7 @@ impl<'a> Rollout<'a> {
         }
         for instance in new {
             let outcome = instance.and_then(|instance| self.server.until_ready(&instance));
-            self.heed(outcome)?;
+            self.tolerate(outcome)?;
         }
         Ok(())
     }
@@ -179,8 +179,9 @@ impl<'a> Rollout<'a> {
             platform.create_topics(app)?;
         }
         if app.outside.is_some() && !app.is_source() {
-            let (survey, is_new) = (platform.survey(app)?, !self.old.iter().any(|old| old.is_wired_like(app)));
-            members_before = survey.members()?;
+            let (group_admin, is_new) =
+                (platform.group_admin(app)?, !self.old.iter().any(|old| old.is_wired_like(app)));
+            members_before = group_admin.members()?;
             // An outside app knows nothing of the handover, so the server takes its part. If that fails it is not
             // started, even on the way back: without its offsets it would take its topic's records again.
             if is_new && let Some(rewiring) = self.until_handed_over()? {
@@ -188,7 +189,7 @@ impl<'a> Rollout<'a> {
             }
             // In Data Flow it has read as the group with the stream's name.
             if let Some(former) = app.argument("take-over-from").filter(|former| is_new && !former.is_empty()) {
-                app.inputs.iter().try_for_each(|topic| survey.take_over(former, topic))?;
+                app.inputs.iter().try_for_each(|topic| group_admin.take_over(former, topic))?;
             }
         }
         let (release, stream_apps) = (self.version, self.stream_apps.as_ref());
@@ -228,7 +229,7 @@ impl<'a> Rollout<'a> {
         self.server.fleet.stop(&self.instances(unwanted))
     }
 
-    fn heed(&mut self, outcome: Outcome) -> Outcome {
+    fn tolerate(&mut self, outcome: Outcome) -> Outcome {
         match (&mut self.tolerated, outcome) {
             (Some(failures), Err(failure)) => {
                 failures.insert(failure);

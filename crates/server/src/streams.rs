@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use leat_core::{did_you_mean, topic};
 use leat_kafka::Connection;
-use leat_kafka::tools::survey::Survey;
+use leat_kafka::tools::group_admin::GroupAdmin;
 use leat_topology::Arguments;
 
 use crate::error::{Error, Result};
@@ -164,7 +164,7 @@ impl Server {
         let plans = streams.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
         let carry_out = |(mut planned, stream): (Planned, Stream)| match aim {
             Aim::Save => self.save(&stream, planned, is_dry_run),
-            Aim::Deploy if is_dry_run => self.foresee(&stream, &mut planned, &[], 0),
+            Aim::Deploy if is_dry_run => self.diff(&stream, &mut planned, &[], 0),
             Aim::Deploy => self.release(stream, planned, "apply", &[]),
         };
         plans.into_iter().map(carry_out).collect()
@@ -193,14 +193,14 @@ impl Server {
         self.halt(name)?;
         let mut deleted = BTreeSet::new();
         for (Owned { topics, group }, connection) in owned {
-            let survey = Survey::open(&connection, group.as_deref().unwrap_or_default())?;
+            let group_admin = GroupAdmin::open(&connection, group.as_deref().unwrap_or_default())?;
             if group.is_some() {
-                survey.delete_group()?;
+                group_admin.delete_group()?;
             }
             for topic in topics {
-                let Some(existing) = survey.existing(&topic)? else { continue };
+                let Some(existing) = group_admin.existing(&topic)? else { continue };
                 self.store.note_destroyed_topic(name, &existing.id)?;
-                survey.delete_topic(&topic)?;
+                group_admin.delete_topic(&topic)?;
                 deleted.insert(topic);
             }
         }
@@ -269,7 +269,7 @@ impl Server {
         let deployed = self.store.deployed(&stream.name)?;
         let old = deployed.as_ref().map(|release| &release.recipe);
         let reasons = self.topic_options_without_effect(old, &planned.recipe, &planned.apps);
-        if !reasons.is_empty() && self.foresee(stream, &mut planned, &[], 0)?.changes.is_empty() {
+        if !reasons.is_empty() && self.diff(stream, &mut planned, &[], 0)?.changes.is_empty() {
             return Err(Error::invalid(format!("{}\nSo the release would change nothing", reasons.join("\n"))));
         }
         planned.warnings.extend(reasons);
@@ -279,7 +279,7 @@ impl Server {
     /// Stores a recipe without running it. It may have faults that properties could fix when it is deployed.
     fn save(&self, stream: &Stream, mut planned: Planned, is_dry_run: bool) -> Result<Outcome> {
         planned.warnings.append(&mut planned.faults);
-        let outcome = self.foresee(stream, &mut planned, &[], 0)?;
+        let outcome = self.diff(stream, &mut planned, &[], 0)?;
         let is_changed = stream.is_new() || stream.recipe != planned.recipe;
         if is_changed && !is_dry_run {
             self.store.save(Some(&self.at_rest(stream, planned.recipe)?), &[])?;

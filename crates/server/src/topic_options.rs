@@ -1,7 +1,7 @@
 //! Options that count only when a topic is created. Leat never changes one that exists, so it says where they differ.
 
 use leat_core::options::{FromOption, Size};
-use leat_kafka::tools::survey::Existing;
+use leat_kafka::tools::group_admin::Existing;
 use leat_runtime::options::common::{INPUT_PARTITIONS, MAX_RECORD_SIZE, PARTITIONS, REPLICATION_FACTOR, TOPIC};
 use leat_topology::Arguments;
 
@@ -18,9 +18,9 @@ impl Server {
             let (mut changed, before) =
                 (after.remove(&app.label).unwrap_or_default(), before.as_ref().and_then(|it| it.get(&app.label)));
             changed.retain(|name, value| is_for_creation(name) && before.and_then(|it| it.get(name)) != Some(value));
-            let Some(Ok(survey)) = (!changed.is_empty()).then(|| self.platform.survey(app)) else { continue };
+            let Some(Ok(group_admin)) = (!changed.is_empty()).then(|| self.platform.group_admin(app)) else { continue };
             for topic in app.inputs.iter().chain(app.outputs.first()) {
-                let Ok(existing) = survey.existing(topic) else { return reasons };
+                let Ok(existing) = group_admin.existing(topic) else { return reasons };
                 let Some(existing) = existing else { continue };
                 let of_settings = changed.iter().filter_map(|(name, value)| setting(name, value, topic, &existing));
                 for reason in partitions(app, &changed, topic, existing.partitions).into_iter().chain(of_settings) {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use leat_core::app::{Change, Checkpoint, SharedView, State, Store, View};
+use leat_core::app::{Change, Checkpoint, SharedView, State, Store, StoreError, View};
 use leat_core::{Rejection, RejectionKind};
 
 use crate::cache::Cache;
@@ -29,12 +29,12 @@ pub struct Buffered<E> {
 
 struct Committed<E> {
     engine: E,
-    fault: OnceLock<String>,
+    error: OnceLock<StoreError>,
 }
 
 impl<E: Engine> Buffered<E> {
     pub fn new(engine: E, cache: Option<Cache>, max_entry_bytes: usize) -> Self {
-        let committed = Arc::new(Committed { engine, fault: OnceLock::new() });
+        let committed = Arc::new(Committed { engine, error: OnceLock::new() });
         Self { committed, cache, buffer: BTreeMap::new(), bytes: 0, undo: Vec::new(), max_entry_bytes }
     }
 
@@ -68,29 +68,29 @@ impl<E: Engine> Buffered<E> {
     }
 
     /// A store that missed a write must not take the next, whose checkpoint would hide the gap.
-    fn apply(&self, changes: BTreeMap<Key, Option<Bytes>>, checkpoint: &Checkpoint) -> Result<(), String> {
+    fn apply(&self, changes: BTreeMap<Key, Option<Bytes>>, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         self.check()?;
-        self.committed.engine.apply(changes.into_iter(), checkpoint).inspect_err(|fault| self.fail(fault.clone()))
+        self.committed.engine.apply(changes.into_iter(), checkpoint).inspect_err(|error| self.fail(error.clone()))
     }
 }
 
 impl<E: Engine> View for Committed<E> {
     fn get(&self, key: &[u8]) -> Option<Bytes> {
         let found = if key.len() > MAX_KEY_BYTES { Ok(None) } else { self.engine.get(key) };
-        found.map_err(|fault| self.fail(fault)).unwrap_or_default()
+        found.map_err(|error| self.fail(error)).unwrap_or_default()
     }
 
     fn scan(&self, range: Range<&[u8]>, limit: usize) -> Vec<(Bytes, Bytes)> {
         let found = if range.is_empty() { Ok(Vec::new()) } else { self.engine.scan(range, limit) };
-        found.map_err(|fault| self.fail(fault)).unwrap_or_default()
+        found.map_err(|error| self.fail(error)).unwrap_or_default()
     }
 
-    fn fail(&self, reason: String) {
-        self.fault.get_or_init(|| reason);
+    fn fail(&self, error: StoreError) {
+        self.error.get_or_init(|| error);
     }
 
-    fn check(&self) -> Result<(), String> {
-        self.fault.get().cloned().map_or(Ok(()), Err)
+    fn check(&self) -> Result<(), StoreError> {
+        self.error.get().cloned().map_or(Ok(()), Err)
     }
 }
 
@@ -128,11 +128,11 @@ impl<E: Engine> View for Buffered<E> {
         found
     }
 
-    fn fail(&self, reason: String) {
-        self.committed.fail(reason);
+    fn fail(&self, error: StoreError) {
+        self.committed.fail(error);
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<(), StoreError> {
         self.committed.check()
     }
 }
@@ -174,12 +174,12 @@ impl<E: Engine> Store for Buffered<E> {
         self.bytes
     }
 
-    fn changes(&self) -> Result<Vec<Change>, String> {
+    fn changes(&self) -> Result<Vec<Change>, StoreError> {
         self.check()?;
         Ok(self.buffer.iter().map(|(key, value)| (Bytes::copy_from_slice(key), value.clone())).collect())
     }
 
-    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), String> {
+    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         let changes = self.take_buffer();
         if let Some(cache) = &self.cache {
             changes.iter().for_each(|(key, value)| cache.put(key, value.clone()));
@@ -187,9 +187,11 @@ impl<E: Engine> Store for Buffered<E> {
         self.apply(changes, checkpoint)
     }
 
-    fn restore(&mut self, changes: Vec<Change>, checkpoint: &Checkpoint) -> Result<(), String> {
+    fn restore(&mut self, changes: Vec<Change>, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         if changes.iter().any(|(key, _)| key.len() > MAX_KEY_BYTES) {
-            return Err(format!("the changelog has a key of over {MAX_KEY_BYTES} bytes, which Leat did not write"));
+            return Err(StoreError(format!(
+                "the changelog has a key of over {MAX_KEY_BYTES} bytes, which Leat did not write"
+            )));
         }
         self.forget_cached();
         let mut latest = BTreeMap::new();
@@ -197,14 +199,14 @@ impl<E: Engine> Store for Buffered<E> {
         self.apply(latest, checkpoint)
     }
 
-    fn checkpoint(&self) -> Result<Option<Checkpoint>, String> {
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError> {
         self.committed.engine.checkpoint()
     }
 
-    fn wipe(&mut self) -> Result<(), String> {
+    fn wipe(&mut self) -> Result<(), StoreError> {
         self.take_buffer();
         self.forget_cached();
-        self.committed.engine.wipe().inspect_err(|fault| self.fail(fault.clone()))
+        self.committed.engine.wipe().inspect_err(|error| self.fail(error.clone()))
     }
 
     fn committed(&self) -> SharedView {

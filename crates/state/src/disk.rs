@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use fjall::config::PartitioningPolicy;
 use fjall::{Database, Keyspace, KeyspaceCreateOptions};
-use leat_core::app::Checkpoint;
+use leat_core::app::{Checkpoint, StoreError};
 
 use crate::{Engine, Key};
 
@@ -58,12 +58,12 @@ impl Disk {
     /// What it takes beside its cache of blocks.
     pub const WRITE_BYTES: usize = MEMTABLES * MEMTABLE_BYTES;
 
-    pub fn open(parent: &Path, cache_bytes: usize) -> Result<Self, String> {
+    pub fn open(parent: &Path, cache_bytes: usize) -> Result<Self, StoreError> {
         for folder in (0..MAX_FOLDERS).map(|number| parent.join(format!("v{FORMAT_VERSION}-{number}"))) {
             // The engine makes its files readable by all, so their folder keeps others out, even one that was there.
-            std::fs::create_dir_all(&folder)
-                .and_then(|()| keep_others_out(&folder))
-                .map_err(|error| format!("cannot create {}: {error}; choose another --state-dir", folder.display()))?;
+            std::fs::create_dir_all(&folder).and_then(|()| keep_others_out(&folder)).map_err(|error| {
+                StoreError(format!("cannot create {}: {error}; choose another --state-dir", folder.display()))
+            })?;
             let builder = Database::builder(&folder)
                 .cache_size(cache_bytes as u64)
                 .max_journaling_size(JOURNAL_BYTES)
@@ -71,7 +71,7 @@ impl Disk {
                 .worker_threads(2);
             let database = match builder.open() {
                 Err(fjall::Error::Locked) => continue,
-                opened => opened.map_err(|error| fault(&folder, error))?,
+                opened => opened.map_err(|error| store_error(&folder, error))?,
             };
             // Whole filters and indexes are so large that each read would push the last one out of a small cache.
             let in_parts = || PartitioningPolicy::new([false, true]);
@@ -81,13 +81,13 @@ impl Disk {
                     .filter_block_partitioning_policy(in_parts())
                     .index_block_partitioning_policy(in_parts())
             };
-            let tree = database.keyspace("state", options).map_err(|error| fault(&folder, error))?;
+            let tree = database.keyspace("state", options).map_err(|error| store_error(&folder, error))?;
             return Ok(Self { database, tree, folder });
         }
-        Err(format!("{MAX_FOLDERS} other instances use {}; choose another --state-dir", parent.display()))
+        Err(StoreError(format!("{MAX_FOLDERS} other instances use {}; choose another --state-dir", parent.display())))
     }
 
-    pub fn section(&self, name: &str) -> Result<Section, String> {
+    pub fn section(&self, name: &str) -> Result<Section, StoreError> {
         let key = |kind| [name.as_bytes(), &[kind]].concat();
         let section = Section { disk: self.clone(), prefix: key(ENTRY), checkpoint_key: key(CHECKPOINT) };
         // Entries with no checkpoint are what a crash left of a wipe.
@@ -98,12 +98,12 @@ impl Disk {
     }
 }
 
-fn fault(folder: &Path, error: impl Display) -> String {
-    format!(
+fn store_error(folder: &Path, error: impl Display) -> StoreError {
+    StoreError(format!(
         "the state in {} cannot be used: {error}; if the disk is sound and has room, stop the app and delete that \
          folder, and it is restored from the changelog",
         folder.display()
-    )
+    ))
 }
 
 impl Section {
@@ -111,17 +111,17 @@ impl Section {
         [&self.prefix, key].concat()
     }
 
-    fn explained<T>(&self, result: Result<T, impl Display>) -> Result<T, String> {
-        result.map_err(|error| fault(&self.disk.folder, error))
+    fn explained<T>(&self, result: Result<T, impl Display>) -> Result<T, StoreError> {
+        result.map_err(|error| store_error(&self.disk.folder, error))
     }
 }
 
 impl Engine for Section {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, String> {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
         Ok(self.explained(self.disk.tree.get(self.key(key)))?.map(|value| Bytes::copy_from_slice(&value)))
     }
 
-    fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, String> {
+    fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, StoreError> {
         let entries = self.disk.tree.range(self.key(range.start)..self.key(range.end)).take(limit).map(|entry| {
             let (key, value) = self.explained(entry.into_inner())?;
             Ok((Bytes::copy_from_slice(&key[self.prefix.len()..]), Bytes::copy_from_slice(&value)))
@@ -133,7 +133,7 @@ impl Engine for Section {
         &self,
         changes: impl Iterator<Item = (Key, Option<Bytes>)>,
         checkpoint: &Checkpoint,
-    ) -> Result<(), String> {
+    ) -> Result<(), StoreError> {
         let (mut batch, tree) = (self.disk.database.batch(), &self.disk.tree);
         for (key, value) in changes {
             match value {
@@ -145,12 +145,12 @@ impl Engine for Section {
         self.explained(batch.commit())
     }
 
-    fn checkpoint(&self) -> Result<Option<Checkpoint>, String> {
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError> {
         let stored = self.explained(self.disk.tree.get(&self.checkpoint_key))?;
         self.explained(stored.map(|stored| postcard::from_bytes(&stored)).transpose())
     }
 
-    fn wipe(&self) -> Result<(), String> {
+    fn wipe(&self) -> Result<(), StoreError> {
         let Disk { database, tree, .. } = &self.disk;
         self.explained(tree.remove(&*self.checkpoint_key))?;
         let mut entries = tree.prefix(&self.prefix).peekable();

@@ -18,7 +18,7 @@ use buffered::Buffered;
 use bytes::Bytes;
 use cache::Cache;
 use disk::Disk;
-use leat_core::app::{Checkpoint, Storage, Store};
+use leat_core::app::{Checkpoint, Storage, Store, StoreError};
 use memory::Memory;
 
 /// The least budget that leaves room for a cache beside the engine's write buffers.
@@ -43,13 +43,14 @@ impl Storage for Stores {
         Box::new(Buffered::new(Memory::default(), None, usize::MAX))
     }
 
-    fn check_folder(&self) -> Result<(), String> {
+    fn check_folder(&self) -> Result<(), StoreError> {
         let probe = self.folder.join(format!("probe-{}", std::process::id()));
         let tried = std::fs::create_dir_all(&probe).and_then(|()| std::fs::remove_dir(&probe));
-        tried.map_err(|error| format!("cannot keep state in {}: {error}; check --state-dir", self.folder.display()))
+        let folder = self.folder.display();
+        tried.map_err(|error| StoreError(format!("cannot keep state in {folder}: {error}; check --state-dir")))
     }
 
-    fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, String> {
+    fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, StoreError> {
         let mut opened = self.disk.lock().unwrap_or_else(PoisonError::into_inner);
         // A commit holds the buffers twice: as they are, and as the engine's batch. Entries and blocks share the rest.
         let cache_bytes = (self.memory_bytes - 2 * self.buffer_budget() - Disk::WRITE_BYTES) / 2;
@@ -70,16 +71,19 @@ type Key = smallvec::SmallVec<[u8; 32]>;
 
 /// Holds committed state.
 trait Engine: Send + Sync + 'static {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, String>;
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, StoreError>;
 
     /// The range is not empty.
-    fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, String>;
+    fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, StoreError>;
 
     /// All or nothing, to readers and after a crash. No key occurs twice.
-    fn apply(&self, changes: impl Iterator<Item = (Key, Option<Bytes>)>, checkpoint: &Checkpoint)
-    -> Result<(), String>;
+    fn apply(
+        &self,
+        changes: impl Iterator<Item = (Key, Option<Bytes>)>,
+        checkpoint: &Checkpoint,
+    ) -> Result<(), StoreError>;
 
-    fn checkpoint(&self) -> Result<Option<Checkpoint>, String>;
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError>;
 
-    fn wipe(&self) -> Result<(), String>;
+    fn wipe(&self) -> Result<(), StoreError>;
 }

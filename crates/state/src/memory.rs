@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
-use leat_core::app::Checkpoint;
+use leat_core::app::{Checkpoint, StoreError};
 
 use crate::{Engine, Key};
 
@@ -30,11 +30,11 @@ impl Memory {
 }
 
 impl Engine for Memory {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, String> {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
         Ok(self.read().entries.get(key).cloned())
     }
 
-    fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, String> {
+    fn scan(&self, range: Range<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>, StoreError> {
         let contents = self.read();
         let found = contents.entries.range::<[u8], _>((Included(range.start), Excluded(range.end)));
         Ok(found.take(limit).map(|(key, value)| (key.clone(), value.clone())).collect())
@@ -44,7 +44,7 @@ impl Engine for Memory {
         &self,
         changes: impl Iterator<Item = (Key, Option<Bytes>)>,
         checkpoint: &Checkpoint,
-    ) -> Result<(), String> {
+    ) -> Result<(), StoreError> {
         let mut contents = self.write();
         for (key, value) in changes {
             match value {
@@ -56,11 +56,11 @@ impl Engine for Memory {
         Ok(())
     }
 
-    fn checkpoint(&self) -> Result<Option<Checkpoint>, String> {
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError> {
         Ok(self.read().checkpoint.clone())
     }
 
-    fn wipe(&self) -> Result<(), String> {
+    fn wipe(&self) -> Result<(), StoreError> {
         *self.write() = Contents::default();
         Ok(())
     }

@@ -116,15 +116,18 @@ fn nothing_commits_after_a_fault_and_an_oversized_entry_is_refused() {
     let mut store = stores(folder.path()).on_disk("0", 10).unwrap();
     assert!(store.put(b"key", "too long".into()).unwrap_err().reason.contains("room for 10"));
     store.put(b"key", "fits".into()).unwrap();
-    store.fail("damaged".into());
-    assert_eq!((store.changes(), store.commit(&at(1))), (Err("damaged".into()), Err("damaged".into())));
+    store.fail(leat_core::app::StoreError("damaged".into()));
+    assert_eq!(
+        (store.changes(), store.commit(&at(1))),
+        (Err(leat_core::app::StoreError("damaged".into())), Err(leat_core::app::StoreError("damaged".into())))
+    );
     assert_eq!(store.checkpoint(), Ok(None));
 }
 
 #[test]
 fn a_folder_that_cannot_be_made_names_the_option() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    assert!(stores(file.path()).on_disk("0", 10).err().unwrap().contains("--state-dir"));
+    assert!(stores(file.path()).on_disk("0", 10).err().unwrap().to_string().contains("--state-dir"));
 }
 
 #[test]

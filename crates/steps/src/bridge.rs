@@ -1,5 +1,5 @@
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError};
 
 pub static BRIDGE: AppSpec =
     AppSpec::new("bridge", Role::Processor, "Passes every record on as it is.", |_| Ok(App::processor(Bridge)));
@@ -12,7 +12,7 @@ impl Processor for Bridge {
         Unchanged::ALL
     }
 
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         context.emit(message);
         Ok(())
     }

@@ -1,6 +1,6 @@
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionSpec};
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError, Rejection};
 use leat_expr::{Expression, Value};
 
 const EXPRESSION: OptionSpec =
@@ -34,7 +34,7 @@ impl Processor for Filter {
         Unchanged::ALL
     }
 
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         // A tombstone has no payload to judge. It is dropped only if its key alone rules out every row that it could
         // delete: a later step may give it the key of another row, which was kept.
         let keeps = match message.is_tombstone() {

@@ -1,6 +1,6 @@
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{FromOption, Kind, OptionError, OptionSpec, Options};
-use leat_core::{Message, Rejection, id, wire};
+use leat_core::{Message, RecordError, id, wire};
 use leat_expr::Expression;
 
 use crate::properties::Lines;
@@ -44,7 +44,7 @@ impl Processor for HeaderEnricher {
         Unchanged::ALL
     }
 
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         let mut enriched = message.clone();
         // A tombstone gets the headers that need no payload, since a later step may make its key or route of them.
         let applies = |(_, expression): &&(String, Expression)| !message.is_tombstone() || !expression.reads_payload();

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
-use leat_core::{Message, Rejection, topic};
+use leat_core::{Message, RecordError, Rejection, topic};
 use leat_expr::Expression;
 
 use crate::properties::Lines;
@@ -137,7 +137,7 @@ impl Processor for Router {
         Unchanged::ALL
     }
 
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         for target in self.0.targets(&message)? {
             if let Target::Topic(topic) = target {
                 context.emit(Message { destination: Some(topic), ..message.clone() });

@@ -1,7 +1,7 @@
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::wire::{self, HeaderValue};
-use leat_core::{Message, Rejection, id};
+use leat_core::{Message, RecordError, Rejection, id};
 use leat_expr::{Expression, Value};
 
 const EXPRESSION: OptionSpec =
@@ -86,7 +86,7 @@ impl Processor for Splitter {
         Unchanged::KEY
     }
 
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         if message.is_tombstone() {
             context.emit(message);
             return Ok(());

@@ -1,10 +1,10 @@
 use leat_core::app::{App, Context};
 use leat_core::wire::{self, HeaderValue};
-use leat_core::{Message, Record, Rejection};
+use leat_core::{Message, Record, RecordError};
 
 use super::*;
 
-fn step(spec: &AppSpec, options: &[(&str, &str)]) -> impl FnMut(Record) -> Result<Vec<Message>, Rejection> + use<> {
+fn step(spec: &AppSpec, options: &[(&str, &str)]) -> impl FnMut(Record) -> Result<Vec<Message>, RecordError> + use<> {
     let Ok(App::Processor(new)) = (spec.build)(&options.iter().copied().collect()) else { panic!("it does not build") };
     let mut processor = new();
     move |record| {
@@ -13,7 +13,7 @@ fn step(spec: &AppSpec, options: &[(&str, &str)]) -> impl FnMut(Record) -> Resul
     }
 }
 
-fn values(outputs: Result<Vec<Message>, Rejection>) -> Vec<String> {
+fn values(outputs: Result<Vec<Message>, RecordError>) -> Vec<String> {
     outputs
         .unwrap()
         .iter()
@@ -21,7 +21,7 @@ fn values(outputs: Result<Vec<Message>, Rejection>) -> Vec<String> {
         .collect()
 }
 
-fn topics(outputs: Result<Vec<Message>, Rejection>) -> Vec<String> {
+fn topics(outputs: Result<Vec<Message>, RecordError>) -> Vec<String> {
     outputs.unwrap().into_iter().map(|output| output.destination.unwrap().to_string()).collect()
 }
 
@@ -30,7 +30,7 @@ fn a_filter_keeps_drops_and_rejects_what_is_not_a_boolean() {
     let mut filter = step(&FILTER, &[("expression", "payload.keep")]);
     assert_eq!(values(filter(Record::of(r#"{ "keep": true }"#))), [r#"{ "keep": true }"#]);
     assert_eq!(filter(Record::of(r#"{"keep":false}"#)), Ok(vec![]));
-    assert!(filter(Record::of("{}")).unwrap_err().reason.contains("not true or false"));
+    assert!(filter(Record::of("{}")).unwrap_err().to_string().contains("not true or false"));
 }
 
 #[test]
@@ -64,14 +64,14 @@ fn each_delimiter_separates_and_with_none_an_array_stays_whole() {
     assert_eq!(values(step(&SPLITTER, &[("delimiters", r",\r\n")])(Record::of("a,,b\r\nc\n"))), ["a", "b", "c"]);
     assert_eq!(values(step(&SPLITTER, &[])(Record::of("[1,2]"))), ["[1,2]"]);
     let too_many = step(&SPLITTER, &[("delimiters", ",")])(Record::of("a,".repeat(100_001)));
-    assert!(too_many.unwrap_err().reason.contains("more than 100000 parts"));
+    assert!(too_many.unwrap_err().to_string().contains("more than 100000 parts"));
 }
 
 #[test]
 fn a_router_maps_routes_and_takes_others_for_topics() {
     let mut router = step(&ROUTER, &[("expression", "payload"), ("destination-mappings", r"a=alpha \n z=nullChannel")]);
     assert_eq!(topics(router(Record::of("a, b,z,alpha"))), ["alpha", "b"]);
-    assert!(router(Record::of("")).unwrap_err().reason.contains("no route"));
+    assert!(router(Record::of("")).unwrap_err().to_string().contains("no route"));
 }
 
 #[test]
@@ -87,10 +87,10 @@ fn a_record_cannot_name_an_invalid_or_reserved_topic_or_one_too_many() {
     let mut router = step(&ROUTER, &[("expression", "payload"), ("max-topics", "1")]);
     for (route, reason) in [("a/b", "not a topic name"), ("__consumer_offsets", "reserved"), ("retry.t.g", "reserved")]
     {
-        assert!(router(Record::of(route)).unwrap_err().reason.contains(reason), "{route}");
+        assert!(router(Record::of(route)).unwrap_err().to_string().contains(reason), "{route}");
     }
     assert_eq!(topics(router(Record::of("one"))), ["one"]);
-    assert!(router(Record::of("two")).unwrap_err().reason.contains("--max-topics=1"));
+    assert!(router(Record::of("two")).unwrap_err().to_string().contains("--max-topics=1"));
     assert_eq!(topics(router(Record::of("one"))), ["one"]);
 }
 

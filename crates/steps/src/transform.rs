@@ -1,6 +1,6 @@
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionSpec};
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError};
 use leat_expr::Expression;
 
 const EXPRESSION: OptionSpec =
@@ -22,7 +22,7 @@ impl Processor for Transform {
         Unchanged { key: true, payload: self.0.is_payload(), fields: self.0.copied_fields() }
     }
 
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         if message.is_tombstone() {
             context.emit(message);
         } else if let Some(transformed) = self.0.evaluate(&message)?.into_payload_of(&message)? {

@@ -9,7 +9,7 @@ use axum::http::header::{ALLOW, CONNECTION, EXPECT};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, Version};
 use axum::response::{IntoResponse, Response};
-use leat_core::app::{Fate, Outlet};
+use leat_core::app::{DeliveryOutcome, Outlet};
 use leat_core::options::{OptionError, Options};
 use leat_core::{Rejection, RejectionKind, now_ms};
 use tokio::time::timeout;
@@ -189,15 +189,15 @@ impl Endpoint {
         let Records { records, line_numbers } = records;
         let submission = Pending::submit(records, share, outlet.clone());
         let cause = match timeout(self.limits.ack_timeout, submission).await {
-            Ok(Fate::Accepted) => return Ok(()),
-            Ok(Fate::Rejected { index, rejection }) => {
+            Ok(DeliveryOutcome::Accepted) => return Ok(()),
+            Ok(DeliveryOutcome::Rejected { index, rejection }) => {
                 let refusal = self.explain(rejection);
                 return Err(match line_numbers.get(index) {
                     Some(&number) => refusal.at_line(number),
                     None => refusal,
                 });
             }
-            Ok(Fate::Unknown(cause)) => cause,
+            Ok(DeliveryOutcome::Unknown(cause)) => cause,
             Err(_) => format!("no acknowledgement came within {:?} (--ack-timeout)", self.limits.ack_timeout),
         };
         Err(Refusal::unavailable(format!("{cause}; the request may or may not take effect")))

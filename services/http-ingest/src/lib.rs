@@ -28,7 +28,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use leat_core::app::{App, AppSpec, Outlet, Role, Source, Surroundings};
+use leat_core::app::{App, AppSpec, OpenContext, Outlet, Role, Source};
 use leat_core::options::{OptionError, OptionSpec, Options};
 use tokio_util::sync::CancellationToken;
 
@@ -79,12 +79,12 @@ struct HttpSource {
 
 #[async_trait]
 impl Source for HttpSource {
-    async fn open(&mut self, surroundings: &Surroundings) -> Result<Option<String>, String> {
+    async fn open(&mut self, open_context: &OpenContext) -> Result<Option<String>, String> {
         let tls = self.tls.as_ref().map(TlsFiles::load).transpose()?;
-        let address = SocketAddr::new(surroundings.host, self.port);
+        let address = SocketAddr::new(open_context.host, self.port);
         let handover = self.handover_dir.as_deref().map(Handover::open).transpose();
         let handover = handover.map_err(|error| options::HANDOVER_DIR.error(error).to_string())?;
-        let server = Server::bind(address, handover, tls, Metrics::of(&surroundings.label)?)?;
+        let server = Server::bind(address, handover, tls, Metrics::of(&open_context.label)?)?;
         let url = format!("{}{}", server.origin()?, self.endpoint.path);
         self.server = Some(server);
         Ok(Some(url))
@@ -103,7 +103,7 @@ impl Source for HttpSource {
         self.endpoint.limits.max_body
     }
 
-    fn patience(&self) -> Duration {
+    fn delivery_timeout(&self) -> Duration {
         self.endpoint.limits.ack_timeout
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
+use leat_runtime::{Rate, RateLimiter};
 
 use crate::options;
 use crate::refusal::Refusal;
@@ -147,39 +148,24 @@ fn busy(limit: usize, unit: &str, option: &OptionSpec) -> Refusal {
     Refusal::unavailable(format!("too much is in flight: the limit is {limit} {unit} (--{})", option.name))
 }
 
-/// Lets a period's requests through at once, and then one at each even interval.
-pub struct RateLimit {
-    text: String,
-    period: Duration,
-    interval: Duration,
-    /// When all requests so far will have been made up for.
-    clear_at: Mutex<Instant>,
-}
+pub struct RateLimit(Mutex<RateLimiter>);
 
 impl RateLimit {
     pub fn take(&self, now: Instant) -> Result<(), Refusal> {
-        let mut clear_at = self.clear_at.lock().unwrap_or_else(PoisonError::into_inner);
-        let next = now.max(*clear_at) + self.interval;
-        let wait = next.saturating_duration_since(now + self.period);
-        if !wait.is_zero() {
-            let reason = format!("too many requests: the limit is {} (--rate-limit)", self.text);
-            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, reason).retry_after(wait));
-        }
-        *clear_at = next;
-        Ok(())
+        let mut limiter = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        limiter.try_spend(now).map_err(|wait| {
+            let reason = format!("too many requests: the limit is {} (--rate-limit)", limiter.rate);
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, reason).retry_after(wait)
+        })
     }
 }
 
+/// A number alone is so many a second.
 impl FromOption for RateLimit {
     fn from_option(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (count, period) = text.split_once('/').unwrap_or((text, "1s"));
-            let period = Duration::from_option(period).or_else(|_| Duration::from_option(&format!("1{period}")));
-            let period = period.ok().filter(|period| !period.is_zero())?;
-            let interval = period.checked_div(count.trim().parse().ok()?)?;
-            Some(Self { text: text.trim().to_owned(), period, interval, clear_at: Mutex::new(Instant::now()) })
-        };
-        parse().ok_or_else(|| format!("{text:?} is not a rate such as 100/1s or 5000/1m"))
+        let rate =
+            Rate::from_option(text).or_else(|error| Rate::from_option(&format!("{text}/1s")).map_err(|_| error))?;
+        Ok(Self(Mutex::new(RateLimiter::new(rate))))
     }
 }
 

@@ -23,7 +23,7 @@ const MAX_REDIRECTS: usize = 5;
 /// A slip on the server's side must not stop a stream for days.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-pub type Outcome = Result<Success, Failure>;
+pub type Outcome = Result<Success, CallError>;
 
 pub struct Success {
     /// Who answered. `None` if no call was needed.
@@ -32,7 +32,7 @@ pub struct Success {
 }
 
 /// Reasons name the server but never the path or query, where some services keep their secret.
-pub enum Failure {
+pub enum CallError {
     /// The record is at fault.
     Rejected(Rejection),
     /// The server or the credentials are.
@@ -41,7 +41,7 @@ pub enum Failure {
     ServerError { server: Origin, reason: String },
 }
 
-impl From<Rejection> for Failure {
+impl From<Rejection> for CallError {
     fn from(rejection: Rejection) -> Self {
         Self::Rejected(rejection)
     }
@@ -113,7 +113,7 @@ impl Caller {
         reply.map_err(|rejection| format!("no reply can be made of its response: {}", rejection.reason))
     }
 
-    async fn follow(&self, request: &mut Request) -> Result<Response<Vec<u8>>, Failure> {
+    async fn follow(&self, request: &mut Request) -> Result<Response<Vec<u8>>, CallError> {
         for _ in 0..=MAX_REDIRECTS {
             let (head, incoming) = self.send(request).await?.into_parts();
             if head.status.is_success() || head.status == StatusCode::NOT_MODIFIED {
@@ -131,7 +131,7 @@ impl Caller {
         Err(reject(request, &format!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    async fn send(&self, request: &Request) -> Result<Response<Incoming>, Failure> {
+    async fn send(&self, request: &Request) -> Result<Response<Incoming>, CallError> {
         let Request { method, url, headers, body, .. } = request;
         let mut outgoing = hyper::Request::new(Full::new(body.clone()));
         let uri = [url.scheme(), "://", &url[Position::BeforeHost..Position::AfterQuery]].concat();
@@ -153,7 +153,7 @@ impl Caller {
     }
 
     /// The request was sent, so the service may still be working on it.
-    fn no_answer(&self, request: &Request, what: &str) -> Failure {
+    fn no_answer(&self, request: &Request, what: &str) -> CallError {
         self.note_unanswered(request);
         outage(request, what)
     }
@@ -162,7 +162,7 @@ impl Caller {
         request.headers.get(IDEMPOTENCY_KEY).into_iter().for_each(|key| self.unanswered.add(key, Instant::now()));
     }
 
-    fn judge(&self, request: &Request, status: StatusCode, headers: &HeaderMap, excerpt: &str) -> Failure {
+    fn judge(&self, request: &Request, status: StatusCode, headers: &HeaderMap, excerpt: &str) -> CallError {
         // A gateway that gave up waiting answers 5xx, while the service behind it goes on.
         if status.is_server_error() {
             self.note_unanswered(request);
@@ -170,23 +170,24 @@ impl Caller {
         // A service often repeats what it was sent. In double quotes, that is in the dead letter and not in the log.
         let answer =
             if excerpt.is_empty() { status.to_string() } else { format!("{status} {:?}", excerpt.replace('"', "'")) };
-        let wait = |what: &str| Failure::Outage { reason: describe(request, what), retry_after: retry_after(headers) };
+        let wait =
+            |what: &str| CallError::Outage { reason: describe(request, what), retry_after: retry_after(headers) };
         match status.as_u16() {
             // The body is left out, as it may repeat the credentials.
             401 | 403 | 407 => wait(&format!("{status}; fix the credentials or their rights")),
             408 | 425 | 429 => wait(&answer),
             409 => self.conflict(request, headers, &answer),
             400..500 => reject(request, &answer),
-            500 => Failure::ServerError { server: request.url.origin(), reason: describe(request, &answer) },
+            500 => CallError::ServerError { server: request.url.origin(), reason: describe(request, &answer) },
             _ => wait(&answer),
         }
     }
 
-    fn conflict(&self, request: &Request, headers: &HeaderMap, answer: &str) -> Failure {
+    fn conflict(&self, request: &Request, headers: &HeaderMap, answer: &str) -> CallError {
         let Some(key) = request.headers.get(IDEMPOTENCY_KEY) else { return reject(request, answer) };
         match self.unanswered.time_left(key, request.record.as_ref(), headers.contains_key(RETRY_AFTER), Instant::now())
         {
-            Some(left) => Failure::Outage {
+            Some(left) => CallError::Outage {
                 reason: describe(
                     request,
                     &format!("{answer}; an earlier call may still be running (--conflict-timeout)"),
@@ -243,10 +244,10 @@ fn describe(request: &Request, what: &str) -> String {
     format!("{} {}: {}", request.method, request.url.origin().ascii_serialization(), what.trim_end())
 }
 
-fn reject(request: &Request, what: &str) -> Failure {
+fn reject(request: &Request, what: &str) -> CallError {
     Rejection::new(describe(request, what)).into()
 }
 
-fn outage(request: &Request, what: &str) -> Failure {
-    Failure::Outage { reason: describe(request, what), retry_after: None }
+fn outage(request: &Request, what: &str) -> CallError {
+    CallError::Outage { reason: describe(request, what), retry_after: None }
 }

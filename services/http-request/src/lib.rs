@@ -21,7 +21,7 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use leat_core::Position;
-use leat_core::app::{App, AppSpec, Batch, Role, Sink, SinkError, Surroundings, Written};
+use leat_core::app::{App, AppSpec, Batch, OpenContext, Role, Sink, SinkError, Written};
 use leat_core::options::{OptionError, Options};
 
 use crate::caller::Caller;
@@ -54,7 +54,7 @@ struct HttpRequest {
 
 #[async_trait]
 impl Sink for HttpRequest {
-    async fn open(&mut self, _surroundings: &Surroundings) -> Result<(), SinkError> {
+    async fn open(&mut self, _context: &OpenContext) -> Result<(), SinkError> {
         self.caller.client.open().map_err(SinkError::Stop)
     }
 
@@ -74,7 +74,7 @@ impl Sink for HttpRequest {
                 calls.push(async move { (turn, caller.call(message).await) });
             }
             match calls.next().await {
-                Some((turn, outcome)) => round.settle(turn, outcome),
+                Some((turn, outcome)) => round.record_outcome(turn, outcome),
                 None => return Ok(round.finish()),
             }
         }

@@ -1,7 +1,7 @@
 //! Which calls one write makes and in what order, and whose fault a 500 is. No I/O.
 //!
 //! A 500 is the record's fault if the server takes calls that began later and still refuses this one. If no other call
-//! can show that, the record is waited for. After `--error-patience`, the next record of its key is tried in its place,
+//! can show that, the record is waited for. After `--error-timeout`, the next record of its key is tried in its place,
 //! and with no such record it is given up, unless the one before it was too.
 
 use std::collections::{BTreeSet, HashMap};
@@ -11,7 +11,7 @@ use leat_core::app::{Entry, Unfinished, Written};
 use leat_core::{Message, Position, Record, Rejection, id};
 use url::Origin;
 
-use crate::caller::{Failure, Outcome, Success};
+use crate::caller::{CallError, Outcome, Success};
 
 /// Past either of these a write starts no more calls, so that the runner can commit what is done.
 const TIME_BUDGET: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ const MAX_SUSPECTS: usize = 3;
 
 /// What is carried from one write to the next.
 pub struct History {
-    patience: Duration,
+    timeout: Duration,
     calls: u64,
     /// The entries that the runner will offer again, so that their finished calls are not repeated.
     unfinished: Vec<(Option<Position>, Record, Progress)>,
@@ -31,8 +31,8 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, calls: 0, unfinished: Vec::new(), gave_up_since_success: false }
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, calls: 0, unfinished: Vec::new(), gave_up_since_success: false }
     }
 
     fn recall(&mut self, entry: &Entry) -> Option<Progress> {
@@ -131,13 +131,13 @@ impl<'a> Round<'a> {
         Some((Turn { entry, number: self.history.calls }, self.pending(entry)?))
     }
 
-    pub fn settle(&mut self, turn: Turn, outcome: Outcome) {
+    pub fn record_outcome(&mut self, turn: Turn, outcome: Outcome) {
         let earlier = self.progress[turn.entry].suspicion.take();
         match outcome {
             Ok(success) => self.succeed(&turn, success),
-            Err(Failure::Rejected(rejection)) => self.reject(turn.entry, rejection),
-            Err(Failure::ServerError { server, reason }) => self.suspect(&turn, earlier, server, reason),
-            Err(Failure::Outage { reason, retry_after }) => {
+            Err(CallError::Rejected(rejection)) => self.reject(turn.entry, rejection),
+            Err(CallError::ServerError { server, reason }) => self.suspect(&turn, earlier, server, reason),
+            Err(CallError::Outage { reason, retry_after }) => {
                 if self.outage.as_ref().is_none_or(|(_, longest)| retry_after > *longest) {
                     self.outage = Some((reason, retry_after));
                 }
@@ -176,7 +176,7 @@ impl<'a> Round<'a> {
     }
 
     fn is_overdue(&self, suspicion: &Suspicion) -> bool {
-        suspicion.strikes.is_none() && suspicion.since.elapsed() >= self.history.patience
+        suspicion.strikes.is_none() && suspicion.since.elapsed() >= self.history.timeout
     }
 
     fn release_successor(&mut self, index: usize) {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use leat_core::DeadLetter;
-use leat_core::app::{Claim, Overwrite, Partition, Span, Standing};
+use leat_core::app::{Claim, Overwrite, Partition, Span, StoredOffset};
 
-use crate::database::{Answer, Database, Dialect, Failure, NewType};
+use crate::database::{Answer, Database, DatabaseError, Dialect, NewType};
 use crate::table::Table;
 
 /// Stored in every row. It covers the columns of both tables and how [`Ledger::lock_key`] is made.
@@ -26,26 +26,26 @@ pub struct Ledger {
 
 impl Ledger {
     /// Creates the tables if need be, and checks that this user may do all that it will do to them.
-    pub async fn open(database: &mut Database, beside: &Table) -> Result<Self, Failure> {
+    pub async fn open(database: &mut Database, beside: &Table) -> Result<Self, DatabaseError> {
         let dialect = database.dialect;
         let name = |name| beside.neighbour(dialect, name);
         let (offsets, dead_letters) = (name("leat_offsets"), name("leat_dead_letters"));
         let ledger = Self { dialect, offsets, dead_letters, versions: HashMap::new() };
         match database.run_alone(ledger.probes()).await {
-            Err(Failure::Setup(_)) => {}
+            Err(DatabaseError::Setup(_)) => {}
             outcome => return outcome.map(|_| ledger),
         }
         // Losing a race to create a table is an error too, so it is the second probe that decides.
         let mut refusal = None;
         for definition in ledger.definitions() {
             match database.run_alone(vec![definition]).await {
-                Err(failure @ Failure::Outage(_)) => return Err(failure),
+                Err(failure @ DatabaseError::Outage(_)) => return Err(failure),
                 outcome => refusal = refusal.or(outcome.err()),
             }
         }
         match database.run_alone(ledger.probes()).await {
             Ok(_) => Ok(ledger),
-            Err(failure @ Failure::Outage(_)) => Err(failure),
+            Err(failure @ DatabaseError::Outage(_)) => Err(failure),
             Err(failure) => Err(refusal.unwrap_or(failure).with_advice(&ledger.advice())),
         }
     }
@@ -93,7 +93,7 @@ impl Ledger {
     }
 
     /// Ends any transaction that another session has open on these partitions.
-    pub async fn evict(&self, database: &mut Database, partitions: &[&Partition]) -> Result<(), Failure> {
+    pub async fn evict(&self, database: &mut Database, partitions: &[&Partition]) -> Result<(), DatabaseError> {
         let keys = self.lock_keys(partitions);
         if keys.is_empty() {
             return Ok(());
@@ -102,11 +102,19 @@ impl Ledger {
         self.dialect.evict(database, &keys).await.map_err(|failure| failure.with_advice(advice))
     }
 
-    pub async fn stored(&self, database: &mut Database, partition: &Partition) -> Result<Option<Standing>, Failure> {
+    pub async fn stored(
+        &self,
+        database: &mut Database,
+        partition: &Partition,
+    ) -> Result<Option<StoredOffset>, DatabaseError> {
         Ok(read_standings(database.run_alone(vec![self.reading(partition)]).await?)?.pop())
     }
 
-    pub async fn claim(&mut self, database: &mut Database, claims: &[Claim]) -> Result<Vec<Standing>, Failure> {
+    pub async fn claim(
+        &mut self,
+        database: &mut Database,
+        claims: &[Claim],
+    ) -> Result<Vec<StoredOffset>, DatabaseError> {
         let partitions: Vec<_> = claims.iter().map(|claim| &claim.partition).collect();
         self.evict(database, &partitions).await?;
         let mut statements = database.begin();
@@ -114,17 +122,17 @@ impl Ledger {
         statements.extend(claims.iter().flat_map(|claim| self.claiming(claim)));
         statements.push("COMMIT".into());
         statements.extend(self.unlocks(&partitions));
-        let standings = read_standings(database.run(statements).await?)?;
-        if standings.len() != claims.len() {
-            return Err(Failure::Setup(format!("rows written to {} cannot be read back", self.offsets)));
+        let stored_offsets = read_standings(database.run(statements).await?)?;
+        if stored_offsets.len() != claims.len() {
+            return Err(DatabaseError::Setup(format!("rows written to {} cannot be read back", self.offsets)));
         }
-        for (claim, standing) in claims.iter().zip(&standings) {
+        for (claim, standing) in claims.iter().zip(&stored_offsets) {
             if claim.overwrite.as_ref().is_some_and(|overwrite| overwrite.version != standing.version) {
-                return Err(Failure::Fenced);
+                return Err(DatabaseError::Fenced);
             }
             self.versions.insert(self.lock_key(&claim.partition), standing.version);
         }
-        Ok(standings)
+        Ok(stored_offsets)
     }
 
     fn claiming(&self, Claim { partition, start, overwrite }: &Claim) -> Vec<String> {
@@ -236,29 +244,34 @@ pub fn count_moved(answers: &[Answer]) -> usize {
     answers.iter().filter(|answer| answer[..] == [MOVED]).count()
 }
 
-fn read_standings(answers: Vec<Answer>) -> Result<Vec<Standing>, Failure> {
-    let mut standings: Vec<Standing> = Vec::new();
-    let damaged = |what| Failure::UnknownFormat(format!("a stored {what} is damaged"));
+fn read_standings(answers: Vec<Answer>) -> Result<Vec<StoredOffset>, DatabaseError> {
+    let mut stored_offsets: Vec<StoredOffset> = Vec::new();
+    let damaged = |what| DatabaseError::UnknownFormat(format!("a stored {what} is damaged"));
     for answer in &answers {
-        match (&answer.iter().map(String::as_str).collect::<Vec<_>>()[..], standings.last_mut()) {
+        match (&answer.iter().map(String::as_str).collect::<Vec<_>>()[..], stored_offsets.last_mut()) {
             (["offset", FORMAT | VERSIONED_FORMAT, topic_id, next_offset], _) => {
                 let (topic_id, version) = topic_id.split_once('#').unwrap_or((topic_id, "0"));
                 let [next_offset, version] =
                     [next_offset, version].map(|text| text.parse().map_err(|_| damaged("offset")));
                 let (topic_id, dead_letters) = (topic_id.to_owned(), Vec::new());
-                standings.push(Standing { topic_id, next_offset: next_offset?, version: version?, dead_letters });
+                stored_offsets.push(StoredOffset {
+                    topic_id,
+                    next_offset: next_offset?,
+                    version: version?,
+                    dead_letters,
+                });
             }
             (["offset", format, ..], _) => {
-                return Err(Failure::UnknownFormat(format!(
+                return Err(DatabaseError::UnknownFormat(format!(
                     "leat_offsets has a row in format {format}, which this release does not know; run a newer one"
                 )));
             }
             (["letter", topic_id, hex], Some(standing)) if *topic_id == standing.topic_id => {
                 let stored = hex::decode(hex).map_err(|_| damaged("dead letter"))?;
-                standing.dead_letters.push(DeadLetter::from_stored(&stored).map_err(Failure::UnknownFormat)?);
+                standing.dead_letters.push(DeadLetter::from_stored(&stored).map_err(DatabaseError::UnknownFormat)?);
             }
             _ => {}
         }
     }
-    Ok(standings)
+    Ok(stored_offsets)
 }

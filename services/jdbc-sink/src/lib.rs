@@ -52,6 +52,6 @@ pub static SPEC: AppSpec = AppSpec {
     ],
     trial_defaults: &[("url", "jdbc:sqlite:leat.db"), ("initialize", "true"), ("evolve", "true")],
     ..AppSpec::new("jdbc", Role::Sink, "Writes records as rows into PostgreSQL, MySQL, MariaDB or SQLite.", |options| {
-        Ok(App::Sink(Box::new(sink::JdbcSink::new(options::Settings::read(options)?))))
+        Ok(App::Sink(Box::new(sink::JdbcSink::new(options::JdbcOptions::read(options)?))))
     })
 };

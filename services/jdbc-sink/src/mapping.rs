@@ -6,8 +6,8 @@ use leat_core::did_you_mean;
 use leat_core::json::loose;
 
 use crate::columns::Source;
-use crate::database::{Dialect, Failure, NewType};
-use crate::options::Settings;
+use crate::database::{DatabaseError, Dialect, NewType};
+use crate::options::JdbcOptions;
 use crate::table::{Kind, Table};
 
 /// The column that Data Flow puts the whole payload in.
@@ -24,8 +24,8 @@ pub struct Mapping {
     /// The columns of the key that the sink compares byte for byte, since the database would not.
     pub exact_key: Vec<usize>,
     left_out: Vec<String>,
-    exact: HashMap<String, Place>,
-    alike: HashMap<String, Place>,
+    exact: HashMap<String, FieldSource>,
+    alike: HashMap<String, FieldSource>,
 }
 
 /// Whether columns are filled from the JSON fields of their names.
@@ -39,7 +39,7 @@ pub enum ByName {
 
 /// Where a JSON field goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum FieldSource {
     Columns(Vec<usize>),
     /// `--columns` leaves it out, or fills its column from something else.
     Unwanted,
@@ -52,7 +52,7 @@ pub enum Place {
 impl ByName {
     /// With `--evolve` the answer must not depend on a `payload` column that records may have added, or it would
     /// change in mid-stream. Such a column is never NOT NULL.
-    pub fn of(settings: &Settings, table: &Table) -> Self {
+    pub fn of(settings: &JdbcOptions, table: &Table) -> Self {
         let payload = table.find(PAYLOAD).map(|index| &table.columns[index]);
         match &settings.columns {
             Some(columns) if columns.has_star => Self::Yes,
@@ -65,7 +65,7 @@ impl ByName {
 }
 
 impl Mapping {
-    pub fn new(settings: &Settings, dialect: &dyn Dialect, table: Table) -> Result<Self, Failure> {
+    pub fn new(settings: &JdbcOptions, dialect: &dyn Dialect, table: Table) -> Result<Self, DatabaseError> {
         let by_name = ByName::of(settings, &table);
         let (named, key, version, exact_key, exact, alike) = Default::default();
         let left_out = settings.columns.as_ref().map(|columns| columns.left_out.clone()).unwrap_or_default();
@@ -79,13 +79,14 @@ impl Mapping {
         Ok(mapping)
     }
 
-    pub fn place(&self, field: &str) -> &Place {
-        let unplaced = || if self.left_out.contains(&loose(field)) { &Place::Unwanted } else { &Place::Unknown };
+    pub fn place(&self, field: &str) -> &FieldSource {
+        let unplaced =
+            || if self.left_out.contains(&loose(field)) { &FieldSource::Unwanted } else { &FieldSource::Unknown };
         self.exact.get(field).or_else(|| self.alike.get(&loose(field))).unwrap_or_else(unplaced)
     }
 
     /// The stored row that a record's key has found differs from the record in this column, which it may not.
-    pub fn mismatch(&self, column: &str) -> Failure {
+    pub fn mismatch(&self, column: &str) -> DatabaseError {
         let cause = match self.table.find(column).is_some_and(|index| self.exact_key.contains(&index)) {
             true => format!(
                 "another row's {column} differs only in letter case, accents or spaces at the end, and the column's \
@@ -97,7 +98,7 @@ impl Mapping {
                  out, add -{column} to --columns=*"
             ),
         };
-        Failure::of_row("23000", cause)
+        DatabaseError::of_row("23000", cause)
     }
 
     /// The JSON fields that fill the key, unless an expression has a part in it.
@@ -134,7 +135,7 @@ impl Mapping {
     }
 
     /// For the log.
-    pub fn summary(&self, settings: &Settings) -> String {
+    pub fn summary(&self, settings: &JdbcOptions) -> String {
         let table = &self.table;
         match self.by_name {
             ByName::No if settings.columns.is_some() => format!("filling {table} as --columns says"),
@@ -146,16 +147,16 @@ impl Mapping {
         }
     }
 
-    fn check_transactions(&self) -> Result<(), Failure> {
+    fn check_transactions(&self) -> Result<(), DatabaseError> {
         let Table { sql_name, lacks_transactions: true, .. } = &self.table else { return Ok(()) };
-        Err(Failure::Setup(format!(
+        Err(DatabaseError::Setup(format!(
             "the storage engine of {} cannot roll back, so a repeated batch would double its rows. Run: \
              ALTER TABLE {sql_name} ENGINE=InnoDB;",
             self.table
         )))
     }
 
-    fn resolve_named(&mut self, settings: &Settings, dialect: &dyn Dialect) -> Result<(), Failure> {
+    fn resolve_named(&mut self, settings: &JdbcOptions, dialect: &dyn Dialect) -> Result<(), DatabaseError> {
         let mut wanted: Vec<_> = (settings.columns.iter().flat_map(|columns| &columns.named))
             .map(|(name, source)| ("--columns", name.resolved(dialect), source.clone(), NewType::Text))
             .collect();
@@ -166,7 +167,7 @@ impl Mapping {
         for (option, name, source, new_type) in wanted {
             let column = self.column(dialect, option, &name, new_type)?;
             if self.named.iter().any(|(earlier, _)| *earlier == column) {
-                return Err(Failure::Setup(format!("{option} fills the column {name} a second time")));
+                return Err(DatabaseError::Setup(format!("{option} fills the column {name} a second time")));
             }
             self.named.push((column, source));
         }
@@ -176,7 +177,8 @@ impl Mapping {
     fn place_fields(&mut self) {
         for (column, source) in &self.named {
             if let Source::Field(field) = source
-                && let Place::Columns(columns) = self.exact.entry(field.clone()).or_insert(Place::Columns(Vec::new()))
+                && let FieldSource::Columns(columns) =
+                    self.exact.entry(field.clone()).or_insert(FieldSource::Columns(Vec::new()))
             {
                 columns.push(*column);
             }
@@ -184,37 +186,37 @@ impl Mapping {
         for (index, column) in self.table.columns.iter().enumerate().filter(|_| self.by_name != ByName::No) {
             let is_free =
                 self.named.iter().all(|(named, _)| *named != index) && !self.left_out.contains(&loose(&column.name));
-            match self.exact.entry(column.name.clone()).or_insert(Place::Unwanted) {
-                place @ Place::Unwanted if is_free && column.is_generated => *place = Place::Generated,
+            match self.exact.entry(column.name.clone()).or_insert(FieldSource::Unwanted) {
+                place @ FieldSource::Unwanted if is_free && column.is_generated => *place = FieldSource::Generated,
                 _ if column.is_generated => {}
-                Place::Columns(columns) if is_free => columns.push(index),
-                place if is_free => *place = Place::Columns(vec![index]),
+                FieldSource::Columns(columns) if is_free => columns.push(index),
+                place if is_free => *place = FieldSource::Columns(vec![index]),
                 _ => {}
             }
         }
         for (name, place) in &self.exact {
-            let alike = self.alike.entry(loose(name)).or_insert(Place::Unwanted);
+            let alike = self.alike.entry(loose(name)).or_insert(FieldSource::Unwanted);
             match (&alike, place) {
-                (_, Place::Unwanted) => {}
-                (Place::Unwanted, _) => *alike = place.clone(),
-                _ => *alike = Place::Ambiguous,
+                (_, FieldSource::Unwanted) => {}
+                (FieldSource::Unwanted, _) => *alike = place.clone(),
+                _ => *alike = FieldSource::Ambiguous,
             }
         }
     }
 
-    fn resolve_key(&mut self, settings: &Settings, dialect: &dyn Dialect) -> Result<(), Failure> {
+    fn resolve_key(&mut self, settings: &JdbcOptions, dialect: &dyn Dialect) -> Result<(), DatabaseError> {
         let option = if settings.upserts { "--key-columns" } else { "--id-column" };
         let names = settings.key_columns.iter().chain(&settings.id_column);
         self.key = names.map(|name| self.column(dialect, option, name, NewType::Key)).collect::<Result<_, _>>()?;
         let table = &self.table;
         if settings.upserts && self.key.is_empty() {
             let no_key = || format!("{table} has no primary key; name the columns that identify a row in {option}");
-            self.key = table.primary_key.clone().ok_or_else(|| Failure::Setup(no_key()))?;
+            self.key = table.primary_key.clone().ok_or_else(|| DatabaseError::Setup(no_key()))?;
         }
         let is_key = |index: &Vec<usize>| index.len() == self.key.len() && index.iter().all(|c| self.key.contains(c));
         if !self.key.is_empty() && !table.unique_keys.iter().any(is_key) {
             let names: Vec<_> = self.key.iter().map(|&column| table.columns[column].name.as_str()).collect();
-            return Err(Failure::Setup(format!(
+            return Err(DatabaseError::Setup(format!(
                 "{option} needs a unique index on exactly those columns. Run: CREATE UNIQUE INDEX {} ON {} ({});",
                 dialect.quote(&format!("{}_{}_key", table.name, names.join("_"))),
                 dialect.indexed_name(table),
@@ -226,7 +228,9 @@ impl Mapping {
         if let Some(name) = &settings.version_column {
             let version = self.column(dialect, "--version-column", name, NewType::Number)?;
             if self.by_name == ByName::No && self.named.iter().all(|(column, _)| *column != version) {
-                return Err(Failure::Setup(format!("nothing fills the version column {name}; add it to --columns")));
+                return Err(DatabaseError::Setup(format!(
+                    "nothing fills the version column {name}; add it to --columns"
+                )));
             }
             self.version = Some(version);
         }
@@ -234,16 +238,22 @@ impl Mapping {
     }
 
     /// The column that an option names.
-    fn column(&self, dialect: &dyn Dialect, option: &str, name: &str, new_type: NewType) -> Result<usize, Failure> {
+    fn column(
+        &self,
+        dialect: &dyn Dialect,
+        option: &str,
+        name: &str,
+        new_type: NewType,
+    ) -> Result<usize, DatabaseError> {
         let table = &self.table;
         match table.find(name) {
-            Some(index) if table.columns[index].is_generated => {
-                Err(Failure::Setup(format!("the database generates {name} in {table}, so {option} cannot use it")))
-            }
+            Some(index) if table.columns[index].is_generated => Err(DatabaseError::Setup(format!(
+                "the database generates {name} in {table}, so {option} cannot use it"
+            ))),
             Some(index) => Ok(index),
             None => {
                 let near = did_you_mean(name, table.columns.iter().map(|column| column.name.as_str()));
-                Err(Failure::Setup(format!(
+                Err(DatabaseError::Setup(format!(
                     "{table} has no column {name}{}. Fix {option}, or run: ALTER TABLE {} ADD COLUMN {} {};",
                     near.map_or(String::new(), |near| format!(" (did you mean {near}?)")),
                     table.sql_name,

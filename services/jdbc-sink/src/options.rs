@@ -98,7 +98,7 @@ pub const ALL: &[OptionSpec] = &[
     ROUND_TIMES,
 ];
 
-pub struct Settings {
+pub struct JdbcOptions {
     pub address: Address,
     pub table: TableName,
     pub columns: Option<Columns>,
@@ -114,7 +114,7 @@ pub struct Settings {
     pub fraction: Fraction,
 }
 
-impl Settings {
+impl JdbcOptions {
     pub fn read(options: &Options) -> Result<Self, OptionError> {
         // Of all that the URL holds, only its password stays secret.
         let mut address = options.require_secret::<Address>(&URL)?.expose().clone();

@@ -12,8 +12,8 @@ use crate::columns::Source;
 use crate::convert::{Cell, Misfit, convert};
 use crate::database::Dialect;
 use crate::datum::Datum;
-use crate::mapping::{ByName, Mapping, PAYLOAD, Place};
-use crate::options::Settings;
+use crate::mapping::{ByName, FieldSource, Mapping, PAYLOAD};
+use crate::options::JdbcOptions;
 use crate::table::Kind;
 
 /// How many names of fields without a column are kept, to warn of.
@@ -59,7 +59,7 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn read(settings: &Settings, dialect: &dyn Dialect, mapping: &'a Mapping, entries: &'a [Entry]) -> Self {
+    pub fn read(settings: &JdbcOptions, dialect: &dyn Dialect, mapping: &'a Mapping, entries: &'a [Entry]) -> Self {
         let mut reader = Reader {
             settings,
             mapping,
@@ -81,13 +81,13 @@ impl<'a> Rows<'a> {
 }
 
 struct Reader<'a, 's> {
-    settings: &'s Settings,
+    settings: &'s JdbcOptions,
     mapping: &'a Mapping,
     text_holds_nul: bool,
     reads_fields: bool,
     fields: Vec<Field<'a>>,
     /// Where each field of the last document went. The next mostly has the same fields in the same order.
-    last_places: Vec<(Cow<'a, str>, &'a Place)>,
+    last_places: Vec<(Cow<'a, str>, &'a FieldSource)>,
     read: Rows<'a>,
 }
 
@@ -164,28 +164,29 @@ impl<'a> Reader<'a, '_> {
                 self.last_places.push((name.clone(), self.mapping.place(name)));
             }
             match self.last_places[at].1 {
-                Place::Columns(columns) => {
+                FieldSource::Columns(columns) => {
                     for &column in columns {
                         let datum = Datum::from_json(json).map_err(|e| self.misfit(column, Misfit::of_encoding(e)))?;
                         self.put(row, column, datum)?;
                     }
                 }
-                Place::Ambiguous => {
+                FieldSource::Ambiguous => {
                     return Err(format!("the field {name:?} matches several columns; spell it as one of them"));
                 }
-                Place::Unwanted => {}
-                Place::Unknown | Place::Generated if self.mapping.by_name == ByName::No || *json == "null" => {}
-                Place::Generated => {
+                FieldSource::Unwanted => {}
+                FieldSource::Unknown | FieldSource::Generated
+                    if self.mapping.by_name == ByName::No || *json == "null" => {}
+                FieldSource::Generated => {
                     return Err(format!(
                         "the database computes the column {name}, so the field's value cannot be stored. To leave the \
                          field out, add -{name} to --columns=*"
                     ));
                 }
-                Place::Unknown if self.settings.evolves => return Err(self.cannot_add(name)),
-                Place::Unknown if self.settings.rejects_unknown_fields => {
+                FieldSource::Unknown if self.settings.evolves => return Err(self.cannot_add(name)),
+                FieldSource::Unknown if self.settings.rejects_unknown_fields => {
                     return Err(format!("{} has no column for the field {name:?}", self.mapping.table));
                 }
-                Place::Unknown => {
+                FieldSource::Unknown => {
                     row.ignored_fields += 1;
                     if self.read.unknown_fields.len() < MAX_UNKNOWN_FIELDS {
                         self.read.unknown_fields.insert(name.clone());
@@ -243,7 +244,7 @@ impl<'a> Reader<'a, '_> {
     fn key_part(&self, key: &'a [u8], index: usize) -> Result<Option<Datum<'a>>, String> {
         let (mapping, column) = (self.mapping, self.mapping.key[index]);
         let is_its_field = |name: &str| match mapping.place(name) {
-            Place::Columns(columns) => columns.contains(&column),
+            FieldSource::Columns(columns) => columns.contains(&column),
             _ => loose(name) == loose(&mapping.table.columns[column].name),
         };
         let datum = |part| match part {

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use leat_core::app::Entry;
 use leat_core::json::{self, loose};
 
-use crate::database::{Database, Dialect, Failure, NewType};
-use crate::mapping::{ByName, Mapping, PAYLOAD, Place};
-use crate::options::Settings;
+use crate::database::{Database, DatabaseError, Dialect, NewType};
+use crate::mapping::{ByName, FieldSource, Mapping, PAYLOAD};
+use crate::options::JdbcOptions;
 use crate::table::{Name, Table};
 
 /// Names that PostgreSQL or InnoDB keeps for itself.
@@ -18,16 +18,16 @@ const RESERVED: [&str; 10] =
 pub struct NewColumns(IndexMap<String, (String, NewType)>);
 
 /// Describes the table, after making whatever the options call for and allow.
-pub async fn prepare(settings: &Settings, database: &mut Database) -> Result<Table, Failure> {
+pub async fn prepare(settings: &JdbcOptions, database: &mut Database) -> Result<Table, DatabaseError> {
     let mut table = Table::describe(database, &settings.table).await?;
     if !table.exists() && !settings.initializes {
-        return Err(Failure::Setup(format!(
+        return Err(DatabaseError::Setup(format!(
             "the table {table} does not exist, or this user may not see it. Create it, fix --table-name, \
              or add --initialize"
         )));
     }
     if !table.exists() && settings.upserts && settings.key_columns.is_empty() {
-        return Err(Failure::Setup(format!("to create {table} for upserts, name its key in --key-columns")));
+        return Err(DatabaseError::Setup(format!("to create {table} for upserts, name its key in --key-columns")));
     }
     // A table that is filled by name waits for the first records, which say what its columns are.
     while if table.exists() { settings.evolves } else { ByName::of(settings, &table) == ByName::No } {
@@ -43,7 +43,7 @@ pub async fn prepare(settings: &Settings, database: &mut Database) -> Result<Tab
 
 impl NewColumns {
     /// The columns that these entries' fields need. An entry that cannot have all of its own gets none.
-    pub fn for_fields(settings: &Settings, dialect: &dyn Dialect, mapping: &Mapping, entries: &[Entry]) -> Self {
+    pub fn for_fields(settings: &JdbcOptions, dialect: &dyn Dialect, mapping: &Mapping, entries: &[Entry]) -> Self {
         let (mut wanted, mut fields, table) = (Self::default(), Vec::new(), &mapping.table);
         if mapping.by_name == ByName::No || (table.exists() && !settings.evolves) {
             return wanted;
@@ -56,7 +56,7 @@ impl NewColumns {
             let mut needed = Self::default();
             match json::read_object(payload, &mut fields) {
                 Ok(()) => {
-                    for (name, json) in fields.iter().filter(|(name, _)| *mapping.place(name) == Place::Unknown) {
+                    for (name, json) in fields.iter().filter(|(name, _)| *mapping.place(name) == FieldSource::Unknown) {
                         needed.extend(guess(json).map(|new_type| (name.to_string(), new_type)));
                     }
                 }
@@ -88,13 +88,18 @@ impl NewColumns {
     }
 
     /// Other instances may be making the same columns, so a statement has only failed if the table stays as it was.
-    pub async fn make(self, settings: &Settings, database: &mut Database, table: &Table) -> Result<Table, Failure> {
+    pub async fn make(
+        self,
+        settings: &JdbcOptions,
+        database: &mut Database,
+        table: &Table,
+    ) -> Result<Table, DatabaseError> {
         let dialect = database.dialect;
         let statements =
             if table.exists() { self.alter(dialect, table) } else { vec![self.create(settings, dialect, table)] };
         let script = statements.join("; ");
         let outcome = database.run_alone(statements).await;
-        if let Err(failure @ Failure::Outage(_)) = outcome {
+        if let Err(failure @ DatabaseError::Outage(_)) = outcome {
             return Err(failure);
         }
         let changed = Table::describe(database, &settings.table).await?;
@@ -102,7 +107,7 @@ impl NewColumns {
             Err(failure) if changed == *table => {
                 Err(failure.with_advice(&format!("Have someone who may run: {script};")))
             }
-            Ok(_) if changed == *table => Err(Failure::Setup(format!("{table} is unchanged after: {script}"))),
+            Ok(_) if changed == *table => Err(DatabaseError::Setup(format!("{table} is unchanged after: {script}"))),
             Ok(_) => {
                 tracing::info!("ran {script}");
                 Ok(changed)
@@ -113,7 +118,7 @@ impl NewColumns {
     }
 
     /// The columns that the options name, as text like Data Flow's.
-    fn add_named(&mut self, settings: &Settings, dialect: &dyn Dialect, table: &Table) {
+    fn add_named(&mut self, settings: &JdbcOptions, dialect: &dyn Dialect, table: &Table) {
         let named = settings.columns.iter().flat_map(|columns| &columns.named).map(|(name, _)| name.resolved(dialect));
         let payload = (settings.columns.is_none() && ByName::of(settings, table) == ByName::No).then(|| PAYLOAD.into());
         for name in named.chain(payload).filter(|name| table.find(name).is_none()) {
@@ -130,7 +135,7 @@ impl NewColumns {
         }
     }
 
-    fn create(mut self, settings: &Settings, dialect: &dyn Dialect, table: &Table) -> String {
+    fn create(mut self, settings: &JdbcOptions, dialect: &dyn Dialect, table: &Table) -> String {
         let mut key = Vec::new();
         for name in settings.key_columns.iter().chain(&settings.id_column) {
             let new_column = (Name::unquoted(name).resolved(dialect), NewType::Key);
@@ -180,7 +185,7 @@ fn guess(json: &str) -> Option<NewType> {
     }
 }
 
-fn is_version(settings: &Settings, name: &str) -> bool {
+fn is_version(settings: &JdbcOptions, name: &str) -> bool {
     settings.version_column.as_ref().is_some_and(|version| loose(version) == loose(name))
 }
 

@@ -6,7 +6,7 @@
 use leat_core::Rejection;
 
 use crate::convert::Cell;
-use crate::database::{Blame, Failure, Refusal};
+use crate::database::{Blame, DatabaseError, Refusal};
 use crate::rows::Row;
 use crate::table::Triggers;
 use crate::transaction::{Operation, Transaction};
@@ -37,7 +37,7 @@ impl<'s, 't> Sifting<'s, 't> {
         rows: &'s [Row<'s>],
         audit: Option<&'static str>,
         pace: Pace,
-    ) -> Result<Vec<(usize, Rejection)>, Failure> {
+    ) -> Result<Vec<(usize, Rejection)>, DatabaseError> {
         let entry_starts = (0..rows.len()).filter(|&at| at == 0 || rows[at].entry != rows[at - 1].entry);
         let bounds: Vec<_> = entry_starts.chain([rows.len()]).collect();
         let (mut next, mut failing_end, mut stride) = (0, bounds.len() - 1, 1);
@@ -57,7 +57,7 @@ impl<'s, 't> Sifting<'s, 't> {
                     sifting.passed.extend(is_known.then_some(sifting.transaction.last_operation));
                     (next, stride) = (end, 2 * (end - next));
                 }
-                Err(Failure::Refused(refusal)) => {
+                Err(DatabaseError::Refused(refusal)) => {
                     let operation = sifting.transaction.last_operation;
                     sifting.undo_attempt().await?;
                     failing_end = end;
@@ -73,25 +73,25 @@ impl<'s, 't> Sifting<'s, 't> {
         Ok(refused.into_iter().map(|(row, _, refusal)| (row.entry, Rejection::new(refusal.reason()))).collect())
     }
 
-    async fn attempt(&mut self, rows: &[Row<'_>], is_alone: bool) -> Result<(), Failure> {
+    async fn attempt(&mut self, rows: &[Row<'_>], is_alone: bool) -> Result<(), DatabaseError> {
         self.transaction.push("SAVEPOINT attempt".into());
         self.send(rows, is_alone).await?;
         if self.count_violations().await? > self.violations {
-            return Err(Failure::of_row("23503", "a deferred FOREIGN KEY constraint failed"));
+            return Err(DatabaseError::of_row("23503", "a deferred FOREIGN KEY constraint failed"));
         }
         Ok(())
     }
 
-    async fn send(&mut self, rows: &[Row<'_>], is_alone: bool) -> Result<(), Failure> {
+    async fn send(&mut self, rows: &[Row<'_>], is_alone: bool) -> Result<(), DatabaseError> {
         if is_alone { self.transaction.send_each(rows).await } else { self.transaction.send_rows(rows).await }
     }
 
-    async fn undo_attempt(&mut self) -> Result<(), Failure> {
+    async fn undo_attempt(&mut self) -> Result<(), DatabaseError> {
         self.transaction.push("ROLLBACK TO SAVEPOINT attempt".into());
         self.transaction.push("RELEASE SAVEPOINT attempt".into());
         match self.transaction.flush().await {
             // In SQLite a constraint or trigger can roll back the whole transaction, savepoint and all.
-            Err(Failure::Refused(_) | Failure::Setup(_)) => self.transaction.restart().await?,
+            Err(DatabaseError::Refused(_) | DatabaseError::Setup(_)) => self.transaction.restart().await?,
             outcome => return outcome.map(drop),
         }
         for rows in self.accepted.clone() {
@@ -100,13 +100,13 @@ impl<'s, 't> Sifting<'s, 't> {
         Ok(())
     }
 
-    async fn count_violations(&mut self) -> Result<u64, Failure> {
+    async fn count_violations(&mut self) -> Result<u64, DatabaseError> {
         self.transaction.extend(self.audit.map(String::from));
         Ok(self.transaction.flush().await?.iter().flatten().find_map(|count| count.parse().ok()).unwrap_or(0))
     }
 
     /// Fails unless the refused rows are at fault. That an insert gets through says nothing of an update or a delete.
-    async fn confirm_blame(&mut self, refused: &[(&Row<'_>, Operation, Refusal)]) -> Result<(), Failure> {
+    async fn confirm_blame(&mut self, refused: &[(&Row<'_>, Operation, Refusal)]) -> Result<(), DatabaseError> {
         for operation in [Operation::Insert, Operation::Update, Operation::Delete] {
             let doubted =
                 refused.iter().find(|(_, own, refusal)| *own == operation && self.blame(refusal) != Blame::Row);
@@ -114,7 +114,7 @@ impl<'s, 't> Sifting<'s, 't> {
                 && !self.passed.contains(&operation)
                 && !self.another_row_passes(row, operation, refusal).await?
             {
-                return Err(Failure::Undecided(format!(
+                return Err(DatabaseError::Undecided(format!(
                     "{} refuses every row that was tried: {refusal}. The sink tries again with the records that \
                      follow, and makes dead letters once any row gets through",
                     self.transaction.statements.mapping.table
@@ -146,7 +146,7 @@ impl<'s, 't> Sifting<'s, 't> {
         refused: &Row<'_>,
         operation: Operation,
         refusal: &Refusal,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, DatabaseError> {
         let statements = self.transaction.statements;
         // A copy of a stored row may well break a unique index. It has then passed the triggers that come before an
         // insert, which is enough if there are no others. MySQL hides triggers from a user who may not change them.
@@ -169,10 +169,10 @@ impl<'s, 't> Sifting<'s, 't> {
             };
             let has_passed = match outcome {
                 Ok(()) => takes_same_path || has_only_early_triggers,
-                Err(Failure::Refused(other)) => {
+                Err(DatabaseError::Refused(other)) => {
                     has_only_early_triggers && other.code != refusal.code && self.blame(&other) == Blame::Row
                 }
-                Err(Failure::Setup(_)) => false,
+                Err(DatabaseError::Setup(_)) => false,
                 Err(failure) => return Err(failure),
             };
             self.undo_attempt().await?;
@@ -184,9 +184,9 @@ impl<'s, 't> Sifting<'s, 't> {
     }
 
     /// A few other rows, with the columns that `like` has. There are none for a user who may only insert.
-    async fn stored_rows(&mut self, like: &Row<'_>) -> Result<Vec<Row<'static>>, Failure> {
+    async fn stored_rows(&mut self, like: &Row<'_>) -> Result<Vec<Row<'static>>, DatabaseError> {
         let answers = match self.attempt_statement(self.transaction.statements.select_others(like)).await {
-            Err(Failure::Refused(_) | Failure::Setup(_)) => Vec::new(),
+            Err(DatabaseError::Refused(_) | DatabaseError::Setup(_)) => Vec::new(),
             answers => answers?,
         };
         self.undo_attempt().await?;
@@ -211,7 +211,7 @@ impl<'s, 't> Sifting<'s, 't> {
         }
     }
 
-    async fn attempt_statement(&mut self, statement: String) -> Result<Vec<Vec<String>>, Failure> {
+    async fn attempt_statement(&mut self, statement: String) -> Result<Vec<Vec<String>>, DatabaseError> {
         self.transaction.extend(["SAVEPOINT attempt".into(), statement]);
         self.transaction.flush().await
     }

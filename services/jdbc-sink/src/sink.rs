@@ -3,17 +3,17 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use leat_core::app::{
-    Batch, Claim, Destination, FallbackKey, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings,
+    Batch, Claim, Destination, FallbackKey, OpenContext, Overwrites, Partition, Sink, SinkError, Span, StoredOffset,
     Written,
 };
 use leat_core::secret::excerpt;
 use prometheus::IntCounter;
 
-use crate::database::{Database, Failure};
+use crate::database::{Database, DatabaseError};
 use crate::ledger::Ledger;
 use crate::mapping::Mapping;
 use crate::metrics;
-use crate::options::Settings;
+use crate::options::JdbcOptions;
 use crate::rows::{MAX_UNKNOWN_FIELDS, Row, Rows};
 use crate::schema::{self, NewColumns};
 use crate::statements::Statements;
@@ -27,7 +27,7 @@ const DESCRIPTION_LIFE: Duration = Duration::from_secs(2);
 const MOST_FALSE_ALARMS: u32 = 8;
 
 pub struct JdbcSink {
-    settings: Settings,
+    settings: JdbcOptions,
     /// A call takes the connection out and puts it back only on success. So a call that fails or is dropped
     /// closes it, and no transaction is ever continued.
     database: Option<Database>,
@@ -44,10 +44,10 @@ pub struct JdbcSink {
 
 #[async_trait]
 impl Sink for JdbcSink {
-    async fn open(&mut self, surroundings: &Surroundings) -> Result<(), SinkError> {
-        self.ignored_fields = Some(metrics::ignored_fields(&surroundings.label).map_err(SinkError::Stop)?);
-        match self.try_open(surroundings.stores_offsets).await {
-            Err(Failure::Setup(cause)) => Err(SinkError::Stop(self.located(&cause))),
+    async fn open(&mut self, open_context: &OpenContext) -> Result<(), SinkError> {
+        self.ignored_fields = Some(metrics::ignored_fields(&open_context.label).map_err(SinkError::Stop)?);
+        match self.try_open(open_context.stores_offsets).await {
+            Err(DatabaseError::Setup(cause)) => Err(SinkError::Stop(self.located(&cause))),
             outcome => outcome.map_err(|failure| self.instruction(failure)),
         }
     }
@@ -56,11 +56,11 @@ impl Sink for JdbcSink {
         self.destination.clone()
     }
 
-    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, SinkError> {
+    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<StoredOffset>>, SinkError> {
         self.try_stored(partitions).await.map_err(|failure| self.instruction(failure))
     }
 
-    async fn claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {
+    async fn claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<StoredOffset>>, SinkError> {
         self.try_claim(claims).await.map_err(|failure| self.instruction(failure))
     }
 
@@ -90,7 +90,7 @@ impl Sink for JdbcSink {
 }
 
 impl JdbcSink {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: JdbcOptions) -> Self {
         Self {
             settings,
             database: None,
@@ -104,7 +104,7 @@ impl JdbcSink {
         }
     }
 
-    async fn try_open(&mut self, stores_offsets: bool) -> Result<(), Failure> {
+    async fn try_open(&mut self, stores_offsets: bool) -> Result<(), DatabaseError> {
         let mut database = Database::connect(&self.settings.address, self.settings.initializes).await?;
         let mapping = self.describe(&mut database).await?;
         mapping.table.check_rights(&mut database).await?;
@@ -121,7 +121,7 @@ impl JdbcSink {
         Ok(())
     }
 
-    async fn try_stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, Failure> {
+    async fn try_stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<StoredOffset>>, DatabaseError> {
         let Some(ledger) = &self.ledger else { return Ok(vec![None; partitions.len()]) };
         let (mut database, mut stored) = (connected(self.database.take(), &self.settings).await?, Vec::new());
         for partition in partitions {
@@ -131,15 +131,15 @@ impl JdbcSink {
         Ok(stored)
     }
 
-    async fn try_claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, Failure> {
+    async fn try_claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<StoredOffset>>, DatabaseError> {
         let Some(ledger) = &mut self.ledger else { return Ok(None) };
         let mut database = connected(self.database.take(), &self.settings).await?;
-        let standings = ledger.claim(&mut database, claims).await?;
+        let stored_offsets = ledger.claim(&mut database, claims).await?;
         self.database = Some(database);
-        Ok(Some(standings))
+        Ok(Some(stored_offsets))
     }
 
-    async fn try_probe(&mut self) -> Result<(), Failure> {
+    async fn try_probe(&mut self) -> Result<(), DatabaseError> {
         // A server or a firewall may have closed a connection that was idle, which is no outage.
         let mut database = self.database.take();
         if let Some(known) = &mut database
@@ -151,7 +151,7 @@ impl JdbcSink {
         Ok(())
     }
 
-    async fn try_forget(&mut self, published: &[Span]) -> Result<(), Failure> {
+    async fn try_forget(&mut self, published: &[Span]) -> Result<(), DatabaseError> {
         let Some(ledger) = self.ledger.as_ref().filter(|_| !published.is_empty()) else { return Ok(()) };
         let mut database = connected(self.database.take(), &self.settings).await?;
         database.run_alone(published.iter().map(|span| ledger.forget(span)).collect()).await?;
@@ -159,7 +159,7 @@ impl JdbcSink {
         Ok(())
     }
 
-    async fn try_write(&mut self, batch: &Batch) -> Result<Written, Failure> {
+    async fn try_write(&mut self, batch: &Batch) -> Result<Written, DatabaseError> {
         let last_call_failed = self.database.is_none();
         let known = self.mapping.take().filter(|(_, described)| described.elapsed() < DESCRIPTION_LIFE);
         let mut database = connected(self.database.take(), &self.settings).await?;
@@ -185,12 +185,12 @@ impl JdbcSink {
             let mut transaction = Transaction::new(&mut database, statements, self.ledger.as_ref(), batch);
             let outcome = transaction.write(&read.rows, read.rejected).await;
             self.updates_first = transaction.statements.updates_first;
-            if outcome == Err(Failure::TableChanged) {
+            if outcome == Err(DatabaseError::TableChanged) {
                 transaction.roll_back().await?;
                 let anew = self.describe(&mut database).await?;
                 false_alarms += u32::from(anew.table == mapping.table);
                 if false_alarms > MOST_FALSE_ALARMS {
-                    return Err(Failure::TableChanged);
+                    return Err(DatabaseError::TableChanged);
                 }
                 (mapping, described, is_fresh) = (anew, Instant::now(), true);
                 continue;
@@ -213,7 +213,7 @@ impl JdbcSink {
         batch: &Batch,
         read: &Rows<'_>,
         is_fresh: bool,
-    ) -> Result<Option<Table>, Failure> {
+    ) -> Result<Option<Table>, DatabaseError> {
         let is_skipping_deletes = !mapping.table.exists();
         if read.rejected.is_empty() && self.new_unknown_fields(read).next().is_none() && !is_skipping_deletes {
             return Ok(None);
@@ -228,12 +228,12 @@ impl JdbcSink {
         if wanted.is_empty() { Ok(None) } else { wanted.make(&self.settings, database, &mapping.table).await.map(Some) }
     }
 
-    async fn describe(&mut self, database: &mut Database) -> Result<Mapping, Failure> {
+    async fn describe(&mut self, database: &mut Database) -> Result<Mapping, DatabaseError> {
         let table = schema::prepare(&self.settings, database).await?;
         self.map(database, table)
     }
 
-    fn map(&mut self, database: &Database, table: Table) -> Result<Mapping, Failure> {
+    fn map(&mut self, database: &Database, table: Table) -> Result<Mapping, DatabaseError> {
         let mapping = Mapping::new(&self.settings, database.dialect, table)?;
         let summary = mapping.summary(&self.settings);
         if summary != self.logged_summary {
@@ -259,14 +259,14 @@ impl JdbcSink {
         }
     }
 
-    fn instruction(&self, failure: Failure) -> SinkError {
+    fn instruction(&self, failure: DatabaseError) -> SinkError {
         match failure {
-            Failure::Fenced => SinkError::Fenced,
-            Failure::UnknownFormat(cause) => SinkError::Stop(self.located(&cause)),
-            Failure::Undecided(cause) => SinkError::Undecided(self.located(&cause)),
-            Failure::Setup(cause) | Failure::Outage(cause) => SinkError::Retry(self.located(&cause)),
-            Failure::Refused(refusal) => SinkError::Retry(self.located(&refusal.to_string())),
-            Failure::TableChanged => SinkError::Retry(self.located("the table has just been changed")),
+            DatabaseError::Fenced => SinkError::Fenced,
+            DatabaseError::UnknownFormat(cause) => SinkError::Stop(self.located(&cause)),
+            DatabaseError::Undecided(cause) => SinkError::Undecided(self.located(&cause)),
+            DatabaseError::Setup(cause) | DatabaseError::Outage(cause) => SinkError::Retry(self.located(&cause)),
+            DatabaseError::Refused(refusal) => SinkError::Retry(self.located(&refusal.to_string())),
+            DatabaseError::TableChanged => SinkError::Retry(self.located("the table has just been changed")),
         }
     }
 
@@ -276,7 +276,7 @@ impl JdbcSink {
 }
 
 /// A SQLite file that has gone since the start is not made again, as its offsets have gone with it.
-async fn connected(database: Option<Database>, settings: &Settings) -> Result<Database, Failure> {
+async fn connected(database: Option<Database>, settings: &JdbcOptions) -> Result<Database, DatabaseError> {
     match database {
         Some(database) => Ok(database),
         None => Database::connect(&settings.address, false).await,

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use leat_core::json::loose;
 use leat_core::options::FromOption;
 
-use crate::database::{Answer, Database, Dialect, Failure};
+use crate::database::{Answer, Database, DatabaseError, Dialect};
 
 /// Starts the answers of [`Dialect::shape`].
 pub const SHAPE: &str = "shape";
@@ -175,7 +175,7 @@ pub enum Zone {
 }
 
 impl Table {
-    pub async fn describe(database: &mut Database, name: &TableName) -> Result<Self, Failure> {
+    pub async fn describe(database: &mut Database, name: &TableName) -> Result<Self, DatabaseError> {
         let dialect = database.dialect;
         let mut table =
             Self { name: name.table.resolved(dialect), shape_query: dialect.shape(name), ..Self::default() };
@@ -215,7 +215,7 @@ impl Table {
             }
         }
         if table.schema.is_empty() {
-            return Err(Failure::Setup(format!(
+            return Err(DatabaseError::Setup(format!(
                 "no schema is selected; name one that exists in the URL, or as --table-name=SCHEMA.{}",
                 table.name
             )));
@@ -230,10 +230,10 @@ impl Table {
     }
 
     /// Finds a missing right at the start, and not when the first record comes.
-    pub async fn check_rights(&self, database: &mut Database) -> Result<(), Failure> {
+    pub async fn check_rights(&self, database: &mut Database) -> Result<(), DatabaseError> {
         let Some(query) = database.dialect.forbids_insert(self).filter(|_| self.exists()) else { return Ok(()) };
         if database.run_alone(vec![query]).await?.iter().any(|answer| answer[..] == ["forbidden"]) {
-            return Err(Failure::Setup(format!(
+            return Err(DatabaseError::Setup(format!(
                 "this user may not insert into {self}. Have an administrator run this, with the sink's user for \
                  USER_NAME:\nGRANT INSERT ON {} TO USER_NAME;",
                 self.sql_name

@@ -5,7 +5,7 @@ use std::mem;
 use leat_core::Rejection;
 use leat_core::app::{Batch, Partition};
 
-use crate::database::{Answer, Blame, Database, Failure, Refusal};
+use crate::database::{Answer, Blame, Database, DatabaseError, Refusal};
 use crate::ledger::{self, Ledger};
 use crate::rows::Row;
 use crate::sifting::{Pace, Sifting};
@@ -53,20 +53,20 @@ impl<'t> Transaction<'t> {
         &mut self,
         rows: &[Row<'_>],
         rejected: Vec<(usize, Rejection)>,
-    ) -> Result<Vec<(usize, Rejection)>, Failure> {
+    ) -> Result<Vec<(usize, Rejection)>, DatabaseError> {
         match self.write_whole(rows, &rejected).await {
-            Err(Failure::Refused(_)) => {}
+            Err(DatabaseError::Refused(_)) => {}
             outcome => return outcome.map(|()| rejected),
         }
         match (self.write_sifted(rows, rejected.clone(), None).await, self.statements.dialect.count_violations()) {
             // Only the commit was refused, so a deferred constraint is broken.
-            (Err(Failure::Refused(_)), audit @ Some(_)) => self.write_sifted(rows, rejected, audit).await,
+            (Err(DatabaseError::Refused(_)), audit @ Some(_)) => self.write_sifted(rows, rejected, audit).await,
             (outcome, _) => outcome,
         }
     }
 
     /// The common case, which takes two round trips for a small batch.
-    async fn write_whole(&mut self, rows: &[Row<'_>], rejected: &[(usize, Rejection)]) -> Result<(), Failure> {
+    async fn write_whole(&mut self, rows: &[Row<'_>], rejected: &[(usize, Rejection)]) -> Result<(), DatabaseError> {
         self.begin();
         self.send_rows(rows).await?;
         self.commit(!rows.is_empty(), rejected).await
@@ -77,10 +77,10 @@ impl<'t> Transaction<'t> {
         rows: &[Row<'_>],
         mut rejected: Vec<(usize, Rejection)>,
         audit: Option<&'static str>,
-    ) -> Result<Vec<(usize, Rejection)>, Failure> {
+    ) -> Result<Vec<(usize, Rejection)>, DatabaseError> {
         rejected.extend(match Sifting::run(self, rows, audit, Pace::Halving).await {
             // An upsert of several rows does not say which it has inserted, and which it has updated.
-            Err(Failure::Undecided(_)) if self.statements.upserts && rows.len() > 2 => {
+            Err(DatabaseError::Undecided(_)) if self.statements.upserts && rows.len() > 2 => {
                 Sifting::run(self, rows, audit, Pace::OneByOne).await?
             }
             outcome => outcome?,
@@ -100,17 +100,17 @@ impl<'t> Transaction<'t> {
         }
     }
 
-    pub async fn roll_back(&mut self) -> Result<(), Failure> {
+    pub async fn roll_back(&mut self) -> Result<(), DatabaseError> {
         let unlocks = self.ledger.map(|ledger| ledger.unlocks(&self.partitions())).unwrap_or_default();
         match self.database.run(["ROLLBACK".into()].into_iter().chain(unlocks).collect()).await {
             // SQLite objects if the failure has ended the transaction already.
-            Ok(_) | Err(Failure::Refused(_)) => Ok(()),
+            Ok(_) | Err(DatabaseError::Refused(_)) => Ok(()),
             Err(failure) => Err(failure),
         }
     }
 
     /// Begins again, and sends that by itself, so that no later failure can be the ledger's.
-    pub async fn restart(&mut self) -> Result<(), Failure> {
+    pub async fn restart(&mut self) -> Result<(), DatabaseError> {
         self.roll_back().await?;
         self.begin();
         self.queue.extend(self.statements.dialect.check_constraints_at_once().map(String::from));
@@ -118,7 +118,7 @@ impl<'t> Transaction<'t> {
     }
 
     /// In as few statements as can be. The last of them stay in the queue.
-    pub async fn send_rows(&mut self, mut rows: &[Row<'_>]) -> Result<(), Failure> {
+    pub async fn send_rows(&mut self, mut rows: &[Row<'_>]) -> Result<(), DatabaseError> {
         if let Some((statement, data)) = self.statements.copy(rows) {
             self.flush().await?;
             return self.database.copy(&statement, data).await;
@@ -133,7 +133,7 @@ impl<'t> Transaction<'t> {
 
     /// Slowly, and so that a refusal is certain and has an exact reason. A row with a key is looked for first. If it is
     /// there, it is updated: an upsert would first check the record's own columns as if they were a whole new row.
-    pub async fn send_each(&mut self, rows: &[Row<'_>]) -> Result<(), Failure> {
+    pub async fn send_each(&mut self, rows: &[Row<'_>]) -> Result<(), DatabaseError> {
         if self.statements.mapping.key.is_empty() {
             return self.send_rows(rows).await;
         }
@@ -155,7 +155,7 @@ impl<'t> Transaction<'t> {
                 None => {
                     self.push(self.statements.insert_or_delete(std::slice::from_ref(row)));
                     match self.flush().await {
-                        Err(Failure::Refused(refusal)) if self.statements.dialect.may_hide_clash(&refusal) => {
+                        Err(DatabaseError::Refused(refusal)) if self.statements.dialect.may_hide_clash(&refusal) => {
                             self.push(self.statements.plain_insert(row));
                         }
                         outcome => drop(outcome?),
@@ -168,19 +168,19 @@ impl<'t> Transaction<'t> {
         Ok(())
     }
 
-    async fn find(&mut self, row: &Row<'_>) -> Result<Option<Answer>, Failure> {
+    async fn find(&mut self, row: &Row<'_>) -> Result<Option<Answer>, DatabaseError> {
         self.push(self.statements.find(row));
         match self.flush().await {
             // A query runs no trigger, and has nothing of the record in it but the key.
-            Err(Failure::Refused(refusal)) if refusal.blame == Blame::Unknown => {
-                Err(Failure::Refused(Refusal { blame: Blame::Row, ..refusal }))
+            Err(DatabaseError::Refused(refusal)) if refusal.blame == Blame::Unknown => {
+                Err(DatabaseError::Refused(Refusal { blame: Blame::Row, ..refusal }))
             }
             answers => Ok(answers?.into_iter().find(|answer| answer.first().is_some_and(|tag| tag == FOUND))),
         }
     }
 
     /// `rejected` is in order.
-    async fn commit(&mut self, has_rows: bool, rejected: &[(usize, Rejection)]) -> Result<(), Failure> {
+    async fn commit(&mut self, has_rows: bool, rejected: &[(usize, Rejection)]) -> Result<(), DatabaseError> {
         // Writing to the table has locked it against changes, so what is read now is what the rows went into.
         let table = &self.statements.mapping.table;
         self.extend(has_rows.then(|| table.shape_query.clone()));
@@ -188,12 +188,13 @@ impl<'t> Transaction<'t> {
         let answers = self.flush().await?;
         if has_rows && !answers.iter().filter(|answer| answer.first().is_some_and(|tag| tag == SHAPE)).eq(&table.shape)
         {
-            return Err(Failure::TableChanged);
+            return Err(DatabaseError::TableChanged);
         }
         if let Some(ledger) = self.ledger {
             let rejection =
                 |index| rejected.binary_search_by_key(&index, |(entry, _)| *entry).ok().map(|at| &rejected[at].1);
-            let letters = self.batch.dead_letters(0..self.batch.entries.len(), rejection).map_err(Failure::Setup)?;
+            let letters =
+                self.batch.dead_letters(0..self.batch.entries.len(), rejection).map_err(DatabaseError::Setup)?;
             for (partition, letter) in letters {
                 self.send(ledger.store(partition, &letter)).await?;
             }
@@ -217,7 +218,7 @@ impl<'t> Transaction<'t> {
     }
 
     /// Queues a statement, and sends the queue once it is large.
-    async fn send(&mut self, statement: String) -> Result<(), Failure> {
+    async fn send(&mut self, statement: String) -> Result<(), DatabaseError> {
         self.push(statement);
         if self.queued_bytes >= REQUEST_BYTES {
             self.flush().await?;
@@ -225,19 +226,19 @@ impl<'t> Transaction<'t> {
         Ok(())
     }
 
-    pub async fn flush(&mut self) -> Result<Vec<Answer>, Failure> {
+    pub async fn flush(&mut self) -> Result<Vec<Answer>, DatabaseError> {
         let queue = mem::take(&mut self.queue);
         let (moves, finds) = (mem::take(&mut self.queued_moves), mem::take(&mut self.queued_finds));
         self.queued_bytes = 0;
         let answers = if queue.is_empty() { Vec::new() } else { self.database.run(queue).await? };
         if ledger::count_moved(&answers) != moves {
-            Err(Failure::Fenced)
+            Err(DatabaseError::Fenced)
         } else if answers.iter().filter(|answer| answer[..] == [FOUND, ""]).count() < finds {
-            Err(Failure::of_row("02000", "a row to update is missing"))
+            Err(DatabaseError::of_row("02000", "a row to update is missing"))
         } else if answers.iter().any(|answer| answer[..] == [KEPT]) {
             let message = "row security keeps this user from deleting the row".to_owned();
             let (code, cause) = ("SQLSTATE 42501".to_owned(), Some(message.clone()));
-            Err(Failure::Refused(Refusal { blame: Blame::Unknown, code, message, cause, detail: None }))
+            Err(DatabaseError::Refused(Refusal { blame: Blame::Unknown, code, message, cause, detail: None }))
         } else {
             Ok(answers)
         }

@@ -4,7 +4,7 @@ use mongodb::bson::{Bson, Document, RawBson, doc, rawdoc};
 
 use crate::ledger;
 use crate::options::Mode;
-use crate::server::{Failure, NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, Server, Verb};
+use crate::server::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, Server, ServerError, Verb};
 
 /// With the longest name of a database, this is within MongoDB's 255 bytes for both.
 const MAX_NAME_BYTES: usize = 190;
@@ -24,7 +24,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
 }
 
 /// Creates the collection if it is missing, with the unique index that the mode rests on.
-pub async fn prepare(server: &mut Server, name: &str, mode: &Mode) -> Result<(), Failure> {
+pub async fn prepare(server: &mut Server, name: &str, mode: &Mode) -> Result<(), ServerError> {
     let fields = mode.unique_fields();
     if fields.is_empty() {
         return create(server, name).await;
@@ -39,12 +39,12 @@ pub async fn prepare(server: &mut Server, name: &str, mode: &Mode) -> Result<(),
     match server.read(doc! { "listIndexes": name }).await {
         Ok(indexes) if indexes.iter().any(is_enough) => Ok(()),
         // An index on a collection in use takes time and space, which is for its owner to decide.
-        Ok(_) => Err(Failure::Setup(format!(
+        Ok(_) => Err(ServerError::Setup(format!(
             "{name} needs a unique index on exactly {}. Run: db.getCollection({name:?}).createIndex({key}, \
              {{ unique: true, sparse: true }})",
             fields.join(", ")
         ))),
-        Err(Failure::Outage(Some(NAMESPACE_NOT_FOUND), _)) => {
+        Err(ServerError::Outage(Some(NAMESPACE_NOT_FOUND), _)) => {
             let index = doc! { "name": "leat_key", "key": key, "unique": true, "sparse": true };
             server.run(doc! { "createIndexes": name, "indexes": [index] }).await.map(drop)
         }
@@ -53,38 +53,43 @@ pub async fn prepare(server: &mut Server, name: &str, mode: &Mode) -> Result<(),
 }
 
 /// Whether its collation takes some different texts for the same. Every index inherits that, the one on `_id` too.
-pub async fn has_collation(server: &mut Server, name: &str) -> Result<bool, Failure> {
+pub async fn has_collation(server: &mut Server, name: &str) -> Result<bool, ServerError> {
     match server.read(doc! { "listIndexes": name }).await {
         Ok(indexes) => Ok(indexes
             .iter()
             .any(|index| index.get_str("name").ok() == Some("_id_") && index.contains_key("collation"))),
         // A user who may only insert looks up no key.
-        Err(Failure::Setup(_)) => Ok(false),
+        Err(ServerError::Setup(_)) => Ok(false),
         Err(failure) => Err(failure),
     }
 }
 
 /// Whether a document has one of these values in the field. A user who may not read cannot rule that out.
-pub async fn may_have_any(server: &mut Server, name: &str, field: &str, values: Vec<RawBson>) -> Result<bool, Failure> {
+pub async fn may_have_any(
+    server: &mut Server,
+    name: &str,
+    field: &str,
+    values: Vec<RawBson>,
+) -> Result<bool, ServerError> {
     let values: Vec<_> = values.into_iter().filter_map(|value| Bson::try_from(value).ok()).collect();
     let find = doc! { "find": name, "filter": { field: { "$in": values } }, "projection": { "_id": 1 }, "limit": 1 };
     match server.read(find).await {
         Ok(found) => Ok(!found.is_empty()),
-        Err(Failure::Setup(_)) => Ok(true),
+        Err(ServerError::Setup(_)) => Ok(true),
         Err(failure) => Err(failure),
     }
 }
 
 /// A transaction that spans shards cannot do this by itself.
-pub async fn create(server: &mut Server, name: &str) -> Result<(), Failure> {
+pub async fn create(server: &mut Server, name: &str) -> Result<(), ServerError> {
     match server.run(doc! { "create": name }).await {
-        Ok(_) | Err(Failure::Outage(Some(NAMESPACE_EXISTS), _)) => Ok(()),
+        Ok(_) | Err(ServerError::Outage(Some(NAMESPACE_EXISTS), _)) => Ok(()),
         Err(failure) => Err(failure),
     }
 }
 
 /// Runs statements that need these rights and change nothing.
-pub async fn check_rights(server: &mut Server, name: &str, verbs: &[Verb]) -> Result<(), Failure> {
+pub async fn check_rights(server: &mut Server, name: &str, verbs: &[Verb]) -> Result<(), ServerError> {
     for &verb in verbs {
         let nothing = rawdoc! { "_id": { "$in": [] } };
         let statement = match verb {
@@ -94,7 +99,7 @@ pub async fn check_rights(server: &mut Server, name: &str, verbs: &[Verb]) -> Re
             Verb::Delete => rawdoc! { "q": nothing, "limit": 0 },
         };
         match server.write(verb, name, [&statement]).await {
-            Ok(_) | Err(Failure::Refused { .. } | Failure::Unexplained { index: Some(_), .. }) => {}
+            Ok(_) | Err(ServerError::Refused { .. } | ServerError::Unexplained { index: Some(_), .. }) => {}
             Err(failure) => return Err(failure),
         }
     }

@@ -8,7 +8,7 @@ use leat_core::Rejection;
 use leat_core::app::{Batch, Span};
 
 use crate::ledger;
-use crate::server::{COMMAND_BYTES, Failure, Server};
+use crate::server::{COMMAND_BYTES, Server, ServerError};
 use crate::writes::Write;
 
 /// Instances that write the same document at once roll each other back. After this many tries the runner pauses.
@@ -35,7 +35,7 @@ impl<'d> Delivery<'d> {
 
     /// MongoDB has no savepoints: one refusal rolls back its whole transaction. So a batch may take several, each
     /// with its own share of the offsets, and their size follows the distance between refusals.
-    pub async fn in_transactions(&mut self, mut writes: &[Write<'_>]) -> Result<(), Failure> {
+    pub async fn in_transactions(&mut self, mut writes: &[Write<'_>]) -> Result<(), ServerError> {
         let (mut stride, mut conflicts) = (MAX_STATEMENTS, 0);
         loop {
             let last_entry = writes[..fitting(writes, stride)].last().map(|write| write.entry);
@@ -45,16 +45,16 @@ impl<'d> Delivery<'d> {
                 Ok(()) if rest.is_empty() => return Ok(()),
                 Ok(()) => (writes, stride, conflicts) = (rest, 2 * part.len(), 0),
                 // An entry is judged only when it comes first, as one before it may yet be rejected too.
-                Err(Failure::Refused { index, .. }) if index > writes[0].entry => {
+                Err(ServerError::Refused { index, .. }) if index > writes[0].entry => {
                     stride = part.partition_point(|write| write.entry < index);
                 }
-                Err(Failure::Refused { index, reason }) => {
+                Err(ServerError::Refused { index, reason }) => {
                     self.rejected.insert(index, Rejection::new(reason));
                     writes = &writes[writes.partition_point(|write| write.entry <= index)..];
                     stride = part.len().div_ceil(2);
                 }
-                Err(Failure::Unexplained { .. }) => stride = part.len().div_ceil(2),
-                Err(Failure::Conflict(_)) if conflicts < CONFLICT_TRIES => {
+                Err(ServerError::Unexplained { .. }) => stride = part.len().div_ceil(2),
+                Err(ServerError::Conflict(_)) if conflicts < CONFLICT_TRIES => {
                     tokio::time::sleep(Duration::from_millis(5 << conflicts)).await;
                     conflicts += 1;
                 }
@@ -64,7 +64,7 @@ impl<'d> Delivery<'d> {
     }
 
     /// Without a transaction, the writes before a refusal stand.
-    pub async fn directly(&mut self, writes: &[Write<'_>]) -> Result<(), Failure> {
+    pub async fn directly(&mut self, writes: &[Write<'_>]) -> Result<(), ServerError> {
         let writes = by_collection(writes);
         let (mut next, mut stride) = (0, MAX_STATEMENTS);
         while let Some(first) = writes.get(next) {
@@ -76,12 +76,12 @@ impl<'d> Delivery<'d> {
             let command = &command[..command.iter().take_while(|w| !self.rejected.contains_key(&w.entry)).count()];
             match self.send(command).await {
                 Ok(()) => (next, stride) = (next + command.len(), stride.max(2 * command.len())),
-                Err(Failure::Refused { index, reason }) => {
+                Err(ServerError::Refused { index, reason }) => {
                     self.rejected.insert(index, Rejection::new(reason));
                     let passed = command.iter().take_while(|write| write.entry != index).count();
                     (next, stride) = (next + passed, 2 * passed + 1);
                 }
-                Err(Failure::Unexplained { index, .. }) => {
+                Err(ServerError::Unexplained { index, .. }) => {
                     (next, stride) = (next + index.unwrap_or(0), command.len().div_ceil(2));
                 }
                 Err(failure) => {
@@ -93,7 +93,7 @@ impl<'d> Delivery<'d> {
         Ok(())
     }
 
-    async fn commit(&mut self, entries: Range<usize>, writes: &[Write<'_>]) -> Result<(), Failure> {
+    async fn commit(&mut self, entries: Range<usize>, writes: &[Write<'_>]) -> Result<(), ServerError> {
         let mut spans = self.spans.clone();
         if entries.end < self.batch.entries.len() {
             spans.iter_mut().for_each(|span| span.to = span.from);
@@ -114,7 +114,7 @@ impl<'d> Delivery<'d> {
         }
         if !spans.is_empty() {
             let letters = self.batch.dead_letters(entries.clone(), |index| self.rejected.get(&index));
-            ledger::store(self.server, letters.map_err(Failure::Setup)?).await?;
+            ledger::store(self.server, letters.map_err(ServerError::Setup)?).await?;
         }
         self.server.commit().await?;
         self.spans.iter_mut().zip(spans).for_each(|(left, moved)| left.from = moved.to);
@@ -124,25 +124,25 @@ impl<'d> Delivery<'d> {
 
     /// A refusal comes back with the index of its entry. An unexplained error means that the caller should try again
     /// with fewer writes. It becomes a refusal once an entry has failed twice, and another document has not.
-    async fn send(&mut self, command: &[&Write<'_>]) -> Result<(), Failure> {
+    async fn send(&mut self, command: &[&Write<'_>]) -> Result<(), ServerError> {
         let Some(Write { verb, collection, .. }) = command.first() else { return Ok(()) };
         let statements: Vec<_> = command.iter().map(|write| &write.statement).collect();
         match self.server.write(*verb, collection, statements).await {
-            Err(Failure::Refused { index, reason }) => Err(match command.get(index) {
-                Some(write) => Failure::Refused { index: write.entry, reason },
-                None => Failure::Outage(None, reason),
+            Err(ServerError::Refused { index, reason }) => Err(match command.get(index) {
+                Some(write) => ServerError::Refused { index: write.entry, reason },
+                None => ServerError::Outage(None, reason),
             }),
-            Err(Failure::Unexplained { index, code, message }) => {
+            Err(ServerError::Unexplained { index, code, message }) => {
                 let is_one_entry = command.iter().all(|write| write.entry == command[0].entry);
                 if let Some(write) = index.or(is_one_entry.then_some(0)).and_then(|index| command.get(index)) {
                     if self.suspect.replace((write.entry, code)) == Some((write.entry, code)) {
                         let reason = format!("MongoDB error {code}: {:?}", message.replace('"', "'"));
-                        return Err(Failure::Refused { index: write.entry, reason });
+                        return Err(ServerError::Refused { index: write.entry, reason });
                     } else if self.server.refuses_all(collection, code).await? {
-                        return Err(Failure::Outage(Some(code), message));
+                        return Err(ServerError::Outage(Some(code), message));
                     }
                 }
-                Err(Failure::Unexplained { index, code, message })
+                Err(ServerError::Unexplained { index, code, message })
             }
             outcome => outcome.map(drop),
         }

@@ -4,12 +4,12 @@
 //! transaction to end.
 
 use leat_core::DeadLetter;
-use leat_core::app::{Claim, Overwrite, Partition, Span, Standing};
+use leat_core::app::{Claim, Overwrite, Partition, Span, StoredOffset};
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, RawDocumentBuf, doc};
 
 use crate::collections::{check_rights, create};
-use crate::server::{COMMAND_BYTES, Failure, Server, TIME_LIMIT_EXPIRED, Verb};
+use crate::server::{COMMAND_BYTES, Server, ServerError, TIME_LIMIT_EXPIRED, Verb};
 
 pub const OFFSETS: &str = "leat_offsets";
 pub const DEAD_LETTERS: &str = "leat_dead_letters";
@@ -18,9 +18,9 @@ const FORMAT: i32 = 1;
 /// How long a claim waits for the former owner's transaction before it ends it.
 const PATIENCE_MS: i32 = 1000;
 
-pub async fn open(server: &mut Server) -> Result<(), Failure> {
+pub async fn open(server: &mut Server) -> Result<(), ServerError> {
     if !server.has_transactions {
-        return Err(Failure::Setup(
+        return Err(ServerError::Setup(
             "exactly-once delivery needs transactions, which a standalone server lacks. Make it a replica set \
              (one member will do: start mongod with --replSet rs0 and run rs.initiate()), \
              or use --guarantee=at-least-once"
@@ -36,7 +36,7 @@ pub async fn open(server: &mut Server) -> Result<(), Failure> {
         Ok(())
     };
     checks.await.map_err(|failure| match failure {
-        Failure::Setup(cause) => Failure::Setup(format!(
+        ServerError::Setup(cause) => ServerError::Setup(format!(
             "{cause}. Exactly-once delivery needs find, insert, update and remove on {OFFSETS} and {DEAD_LETTERS}; \
              --guarantee=at-least-once does not"
         )),
@@ -44,11 +44,11 @@ pub async fn open(server: &mut Server) -> Result<(), Failure> {
     })
 }
 
-pub async fn stored(server: &mut Server, partition: &Partition) -> Result<Option<Standing>, Failure> {
+pub async fn stored(server: &mut Server, partition: &Partition) -> Result<Option<StoredOffset>, ServerError> {
     server.read(doc! { "find": OFFSETS, "filter": { "_id": id(partition) } }).await?.first().map(standing).transpose()
 }
 
-pub async fn claim(server: &mut Server, claim: &Claim) -> Result<Standing, Failure> {
+pub async fn claim(server: &mut Server, claim: &Claim) -> Result<StoredOffset, ServerError> {
     let Claim { partition, start, overwrite } = claim;
     let mut stored = standing(&take_over(server, claim).await?)?;
     if let Some(Overwrite { expected, version }) = overwrite {
@@ -56,7 +56,7 @@ pub async fn claim(server: &mut Server, claim: &Claim) -> Result<Standing, Failu
         if (&stored.topic_id, stored.next_offset, stored.version)
             != (&expected.topic_id, expected.next_offset, expected.version)
         {
-            return Err(Failure::Fenced);
+            return Err(ServerError::Fenced);
         }
         (stored.topic_id, stored.next_offset, stored.version) = (partition.topic_id.to_string(), *start, *version);
         server.begin().await?;
@@ -64,7 +64,7 @@ pub async fn claim(server: &mut Server, claim: &Claim) -> Result<Standing, Failu
         if run(server, Verb::Update, OFFSETS, [doc! { "q": owned(server, partition), "u": { "$set": new } }]).await?
             == 0
         {
-            return Err(Failure::Fenced);
+            return Err(ServerError::Fenced);
         }
         // These records will be read again.
         run(server, Verb::Delete, DEAD_LETTERS, [delete_letters(partition, doc! { "$gte": start })]).await?;
@@ -74,16 +74,17 @@ pub async fn claim(server: &mut Server, claim: &Claim) -> Result<Standing, Failu
     let letters = server.read(doc! { "find": DEAD_LETTERS, "filter": filter }).await?;
     let read = |letter: &Document| {
         check_format(letter)?;
-        DeadLetter::from_stored(letter.get_binary_generic("letter").map_err(damaged)?).map_err(Failure::UnknownFormat)
+        DeadLetter::from_stored(letter.get_binary_generic("letter").map_err(damaged)?)
+            .map_err(ServerError::UnknownFormat)
     };
     stored.dead_letters = letters.iter().map(read).collect::<Result<_, _>>()?;
     stored.dead_letters.sort_by_key(|letter| letter.origin.offset);
     Ok(stored)
 }
 
-fn standing(stored: &Document) -> Result<Standing, Failure> {
+fn standing(stored: &Document) -> Result<StoredOffset, ServerError> {
     check_format(stored)?;
-    Ok(Standing {
+    Ok(StoredOffset {
         topic_id: stored.get_str("topic_id").map_err(damaged)?.to_owned(),
         next_offset: stored.get_i64("next_offset").map_err(damaged)?,
         version: stored.get_i64("version").unwrap_or(0),
@@ -91,12 +92,12 @@ fn standing(stored: &Document) -> Result<Standing, Failure> {
     })
 }
 
-fn damaged(_: impl std::error::Error) -> Failure {
-    Failure::UnknownFormat(format!("a document in {OFFSETS} or {DEAD_LETTERS} is damaged"))
+fn damaged(_: impl std::error::Error) -> ServerError {
+    ServerError::UnknownFormat(format!("a document in {OFFSETS} or {DEAD_LETTERS} is damaged"))
 }
 
 /// Makes this session the partition's owner, and returns its offset's document.
-async fn take_over(server: &mut Server, Claim { partition, start, .. }: &Claim) -> Result<Document, Failure> {
+async fn take_over(server: &mut Server, Claim { partition, start, .. }: &Claim) -> Result<Document, ServerError> {
     let it = doc! { "_id": id(partition) };
     let former = server.read(doc! { "find": OFFSETS, "filter": &it }).await?.pop();
     former.iter().try_for_each(check_format)?;
@@ -107,7 +108,7 @@ async fn take_over(server: &mut Server, Claim { partition, start, .. }: &Claim) 
     let mut taking = doc! { "findAndModify": OFFSETS, "query": it, "update": update, "upsert": true, "new": true };
     taking.extend(doc! { "writeConcern": { "w": "majority" }, "maxTimeMS": PATIENCE_MS });
     let reply = match server.run(taking.clone()).await {
-        Err(Failure::Outage(Some(TIME_LIMIT_EXPIRED), _)) => {
+        Err(ServerError::Outage(Some(TIME_LIMIT_EXPIRED), _)) => {
             if let Some(owner) = former.as_ref().and_then(|former| former.get("owner")) {
                 server.run(doc! { "killSessions": [owner] }).await?;
             }
@@ -121,17 +122,17 @@ async fn take_over(server: &mut Server, Claim { partition, start, .. }: &Claim) 
 }
 
 /// Comes first in a transaction, so that of two owners only one gets any further.
-pub async fn advance(server: &mut Server, spans: &[Span]) -> Result<(), Failure> {
+pub async fn advance(server: &mut Server, spans: &[Span]) -> Result<(), ServerError> {
     let moving = |Span { partition, from, to }: &Span| {
         let mut filter = owned(server, partition);
         filter.extend(doc! { "topic_id": &*partition.topic_id, "next_offset": from });
         doc! { "q": filter, "u": { "$set": { "next_offset": to } } }
     };
     let moves: Vec<_> = spans.iter().map(moving).collect();
-    if run(server, Verb::Update, OFFSETS, moves).await? == spans.len() { Ok(()) } else { Err(Failure::Fenced) }
+    if run(server, Verb::Update, OFFSETS, moves).await? == spans.len() { Ok(()) } else { Err(ServerError::Fenced) }
 }
 
-pub async fn store(server: &mut Server, letters: Vec<(&Partition, DeadLetter)>) -> Result<(), Failure> {
+pub async fn store(server: &mut Server, letters: Vec<(&Partition, DeadLetter)>) -> Result<(), ServerError> {
     let storing = |(partition, letter): (&Partition, DeadLetter)| {
         let mut id = id(partition);
         id.extend(doc! { "topic_id": &*partition.topic_id, "offset": letter.origin.offset });
@@ -141,7 +142,7 @@ pub async fn store(server: &mut Server, letters: Vec<(&Partition, DeadLetter)>) 
     run(server, Verb::Update, DEAD_LETTERS, letters.into_iter().map(storing).collect::<Vec<_>>()).await.map(drop)
 }
 
-pub async fn forget(server: &mut Server, published: &[Span]) -> Result<(), Failure> {
+pub async fn forget(server: &mut Server, published: &[Span]) -> Result<(), ServerError> {
     let deletes: Vec<_> =
         published.iter().map(|span| delete_letters(&span.partition, doc! { "$lt": span.to })).collect();
     run(server, Verb::Delete, DEAD_LETTERS, deletes).await.map(drop)
@@ -153,15 +154,15 @@ async fn run(
     verb: Verb,
     collection: &str,
     statements: impl IntoIterator<Item = Document>,
-) -> Result<usize, Failure> {
-    let cannot_write = |cause: String| Failure::Setup(format!("cannot write to {collection}: {cause}"));
+) -> Result<usize, ServerError> {
+    let cannot_write = |cause: String| ServerError::Setup(format!("cannot write to {collection}: {cause}"));
     let statements = statements.into_iter().map(|statement| RawDocumentBuf::try_from(&statement));
     let statements = statements.collect::<Result<Vec<_>, _>>().map_err(|error| cannot_write(error.to_string()))?;
     let largest = statements.iter().map(|statement| statement.as_bytes().len()).max().unwrap_or(1);
     let mut count = 0;
     for command in statements.chunks((COMMAND_BYTES / largest).max(1)) {
         count += match server.write(verb, collection, command).await {
-            Err(Failure::Refused { reason, .. } | Failure::Unexplained { message: reason, .. }) => {
+            Err(ServerError::Refused { reason, .. } | ServerError::Unexplained { message: reason, .. }) => {
                 return Err(cannot_write(reason));
             }
             outcome => outcome?,
@@ -170,12 +171,12 @@ async fn run(
     Ok(count)
 }
 
-fn check_format(stored: &Document) -> Result<(), Failure> {
+fn check_format(stored: &Document) -> Result<(), ServerError> {
     if stored.get_i32("format").ok() == Some(FORMAT) {
         return Ok(());
     }
     let cause = "a stored offset or dead letter has a format that this release does not know; run a newer one";
-    Err(Failure::UnknownFormat(cause.into()))
+    Err(ServerError::UnknownFormat(cause.into()))
 }
 
 fn id(Partition { group, topic, number, .. }: &Partition) -> Document {

@@ -33,6 +33,6 @@ pub static SPEC: AppSpec = AppSpec {
         ("spring.data.mongodb.ssl.*", "put tls=true, and any tlsCAFile, in --uri"),
     ],
     ..AppSpec::new("mongodb", Role::Sink, "Writes JSON records as documents into MongoDB.", |options| {
-        Ok(App::Sink(Box::new(sink::MongoSink::new(options::Settings::read(options)?))))
+        Ok(App::Sink(Box::new(sink::MongoSink::new(options::MongoOptions::read(options)?))))
     })
 };

@@ -92,7 +92,7 @@ pub const ALL: &[OptionSpec] = &[
 
 const LOCAL: [&str; 5] = ["localhost", "127.0.0.1", "0.0.0.0", "::1", "::"];
 
-pub struct Settings {
+pub struct MongoOptions {
     pub connection: Secret<ConnectionString>,
     pub database: String,
     pub target: Target,
@@ -119,7 +119,7 @@ pub enum Mode {
     },
 }
 
-impl Settings {
+impl MongoOptions {
     pub fn read(options: &Options) -> Result<Self, OptionError> {
         let connection = connection(options)?;
         let database = text(options, &DATABASE)?.or(connection.default_database.clone()).unwrap_or("test".into());

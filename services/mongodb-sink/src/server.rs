@@ -10,7 +10,7 @@ use mongodb::options::{ClientOptions, ReadConcern, WriteConcern};
 use mongodb::{Client, ClientSession, Database};
 
 use crate::collections::check_rights;
-use crate::options::Settings;
+use crate::options::MongoOptions;
 
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 /// What one command carries, unless a single statement is larger.
@@ -37,7 +37,7 @@ const OUTAGES: &[i32] = &[
 
 /// Why something failed. The text holds no secret.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Failure {
+pub enum ServerError {
     /// The server refused a statement for what it holds, and ran none of those after it.
     Refused {
         index: usize,
@@ -77,7 +77,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn connect(settings: &Settings) -> Result<Self, Failure> {
+    pub async fn connect(settings: &MongoOptions) -> Result<Self, ServerError> {
         let mut connection = settings.connection.expose().clone();
         #[expect(deprecated, reason = "the driver parses this parameter but refuses to enforce it")]
         let answer_timeout = connection.socket_timeout.take().filter(|t| !t.is_zero()).unwrap_or(ANSWER_TIMEOUT);
@@ -99,27 +99,27 @@ impl Server {
         self.session.id().clone()
     }
 
-    pub async fn begin(&mut self) -> Result<(), Failure> {
+    pub async fn begin(&mut self) -> Result<(), ServerError> {
         self.roll_back().await?;
         within(self.answer_timeout, self.session.start_transaction()).await?;
         self.is_in_transaction = true;
         Ok(())
     }
 
-    pub async fn commit(&mut self) -> Result<(), Failure> {
+    pub async fn commit(&mut self) -> Result<(), ServerError> {
         self.is_in_transaction = false;
         within(self.answer_timeout, self.session.commit_transaction()).await
     }
 
     /// Ends the transaction that a failed or dropped call has left open, if there is one.
-    pub async fn roll_back(&mut self) -> Result<(), Failure> {
+    pub async fn roll_back(&mut self) -> Result<(), ServerError> {
         if std::mem::take(&mut self.is_in_transaction) {
             within(self.answer_timeout, self.session.abort_transaction()).await?;
         }
         Ok(())
     }
 
-    pub async fn run(&mut self, command: Document) -> Result<Document, Failure> {
+    pub async fn run(&mut self, command: Document) -> Result<Document, ServerError> {
         within(self.answer_timeout, self.database.run_command(command).session(&mut self.session))
             .await
             .and_then(checked)
@@ -127,25 +127,25 @@ impl Server {
 
     /// Whether the server refuses any document with this code, and not just one. It tries an empty one, and rolls that
     /// back. Where it cannot roll back, it tries one that cannot be stored.
-    pub async fn refuses_all(&mut self, collection: &str, code: i32) -> Result<bool, Failure> {
-        let mut outcome = Err(Failure::Setup(String::new()));
+    pub async fn refuses_all(&mut self, collection: &str, code: i32) -> Result<bool, ServerError> {
+        let mut outcome = Err(ServerError::Setup(String::new()));
         if self.has_transactions {
             self.begin().await?;
             outcome = self.write(Verb::Insert, collection, [&rawdoc! {}]).await.map(drop);
         }
         self.roll_back().await?;
-        if let Err(Failure::Setup(_)) = outcome {
+        if let Err(ServerError::Setup(_)) = outcome {
             outcome = check_rights(self, collection, &[Verb::Insert]).await;
         }
         match outcome {
-            Ok(()) | Err(Failure::Refused { .. }) => Ok(false),
-            Err(Failure::Unexplained { code: other, .. }) => Ok(other == code),
+            Ok(()) | Err(ServerError::Refused { .. }) => Ok(false),
+            Err(ServerError::Unexplained { code: other, .. }) => Ok(other == code),
             Err(failure) => Err(failure),
         }
     }
 
     /// Runs a command that answers with a cursor, outside the session.
-    pub async fn read(&mut self, command: Document) -> Result<Vec<Document>, Failure> {
+    pub async fn read(&mut self, command: Document) -> Result<Vec<Document>, ServerError> {
         let reading = async { self.database.run_cursor_command(command).await?.try_collect().await };
         within(self.answer_timeout, reading).await
     }
@@ -156,7 +156,7 @@ impl Server {
         verb: Verb,
         collection: &str,
         statements: impl IntoIterator<Item = &RawDocumentBuf>,
-    ) -> Result<usize, Failure> {
+    ) -> Result<usize, ServerError> {
         let (name, list) = match verb {
             Verb::Insert => (cstr!("insert"), cstr!("documents")),
             Verb::Update => (cstr!("update"), cstr!("updates")),
@@ -170,8 +170,8 @@ impl Server {
         }
         let writing = self.database.run_raw_command(command).session(&mut self.session);
         let reply = within(self.answer_timeout, writing).await.map_err(|failure| match failure {
-            Failure::Outage(Some(code), message) if !OUTAGES.contains(&code) => {
-                Failure::Unexplained { index: None, code, message }
+            ServerError::Outage(Some(code), message) if !OUTAGES.contains(&code) => {
+                ServerError::Unexplained { index: None, code, message }
             }
             other => other,
         });
@@ -180,39 +180,41 @@ impl Server {
 }
 
 /// A reply that says `ok` may still hold errors.
-fn checked(reply: Document) -> Result<Document, Failure> {
+fn checked(reply: Document) -> Result<Document, ServerError> {
     let parts =
         |error: &Document| (error.get_i32("code").unwrap_or(0), error.get_str("errmsg").unwrap_or_default().to_owned());
     if let Ok(error) = reply.get_document("writeConcernError") {
         let (code, message) = parts(error);
-        return Err(Failure::of_code(code, &message));
+        return Err(ServerError::of_code(code, &message));
     }
     let first_error = reply.get_array("writeErrors").ok().and_then(|errors| errors.first()?.as_document());
     let Some(error) = first_error else { return Ok(reply) };
     let ((code, message), index) = (parts(error), error.get_i32("index").unwrap_or(0) as usize);
-    Err(match Failure::of_code(code, &message) {
+    Err(match ServerError::of_code(code, &message) {
         _ if DOCUMENT_FAULTS.contains(&code) => {
             // The document's own values go in double quotes, which keeps them out of the log.
             let details = error.get_document("errInfo").ok().and_then(|info| info.get_document("details").ok());
             let (cause, key) = message.split_once(" dup key: ").unwrap_or((&message, ""));
             let values = details.map_or(key.to_owned(), ToString::to_string).replace('"', "'");
             let cause = cause.split(" collation: ").next().unwrap_or(cause);
-            Failure::Refused { index, reason: format!("MongoDB error {code}: {cause}: {values:?}") }
+            ServerError::Refused { index, reason: format!("MongoDB error {code}: {cause}: {values:?}") }
         }
-        Failure::Outage(_, message) if !OUTAGES.contains(&code) => {
-            Failure::Unexplained { index: Some(index), code, message }
+        ServerError::Outage(_, message) if !OUTAGES.contains(&code) => {
+            ServerError::Unexplained { index: Some(index), code, message }
         }
         other => other,
     })
 }
 
 /// The driver would wait for a frozen server for ever.
-async fn within<T>(patience: Duration, request: impl IntoFuture<Output = Result<T, Error>>) -> Result<T, Failure> {
-    let silence = |_| format!("no answer in {patience:?} (the URI's socketTimeoutMS sets that limit)");
-    Ok(tokio::time::timeout(patience, request).await.map_err(|elapsed| Failure::Outage(None, silence(elapsed)))??)
+async fn within<T>(timeout: Duration, request: impl IntoFuture<Output = Result<T, Error>>) -> Result<T, ServerError> {
+    let silence = |_| format!("no answer in {timeout:?} (the URI's socketTimeoutMS sets that limit)");
+    Ok(tokio::time::timeout(timeout, request)
+        .await
+        .map_err(|elapsed| ServerError::Outage(None, silence(elapsed)))??)
 }
 
-impl Failure {
+impl ServerError {
     fn of_code(code: i32, message: &str) -> Self {
         match code {
             // The rest of the server's message quotes the command, documents and all.
@@ -229,7 +231,7 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ServerError {
     fn from(error: Error) -> Self {
         let text = error.kind.to_string();
         match &*error.kind {

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, HashMap};
 use async_trait::async_trait;
 use leat_core::Rejection;
 use leat_core::app::{
-    Batch, Claim, Destination, FallbackKey, Overwrites, Partition, Sink, SinkError, Span, Standing, Surroundings,
+    Batch, Claim, Destination, FallbackKey, OpenContext, Overwrites, Partition, Sink, SinkError, Span, StoredOffset,
     Unfinished, Written,
 };
 use mongodb::bson::doc;
@@ -11,8 +11,8 @@ use mongodb::options::HostInfo;
 
 use crate::delivery::Delivery;
 use crate::document::ID;
-use crate::options::{Mode, Settings, Target};
-use crate::server::{DUPLICATE_KEY, Failure, Server, Verb};
+use crate::options::{Mode, MongoOptions, Target};
+use crate::server::{DUPLICATE_KEY, Server, ServerError, Verb};
 use crate::writes::{Write, find_keys_of_other_types};
 use crate::{collections, ledger};
 
@@ -22,7 +22,7 @@ const LOOSE_KEYS: &str = "if this key differs from a stored one only in what the
                           --compare-keys=by-collation merges them";
 
 pub struct MongoSink {
-    settings: Settings,
+    settings: MongoOptions,
     /// Set by `open`. The driver reconnects by itself.
     server: Option<Server>,
     stores_offsets: bool,
@@ -32,10 +32,10 @@ pub struct MongoSink {
 
 #[async_trait]
 impl Sink for MongoSink {
-    async fn open(&mut self, surroundings: &Surroundings) -> Result<(), SinkError> {
-        self.stores_offsets = surroundings.stores_offsets;
+    async fn open(&mut self, open_context: &OpenContext) -> Result<(), SinkError> {
+        self.stores_offsets = open_context.stores_offsets;
         match self.try_open().await {
-            Err(Failure::Setup(cause)) => Err(SinkError::Stop(located(&self.settings, &cause))),
+            Err(ServerError::Setup(cause)) => Err(SinkError::Stop(located(&self.settings, &cause))),
             outcome => self.conclude(outcome).await,
         }
     }
@@ -49,7 +49,7 @@ impl Sink for MongoSink {
         Some(Destination { database: location(&self.settings), table })
     }
 
-    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, SinkError> {
+    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<StoredOffset>>, SinkError> {
         if !self.stores_offsets {
             return Ok(vec![None; partitions.len()]);
         }
@@ -64,16 +64,16 @@ impl Sink for MongoSink {
         self.conclude(outcome).await
     }
 
-    async fn claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {
+    async fn claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<StoredOffset>>, SinkError> {
         if !self.stores_offsets {
             return Ok(None);
         }
         let claiming = async {
-            let (server, mut standings) = (ready(&mut self.server).await?, Vec::new());
+            let (server, mut stored_offsets) = (ready(&mut self.server).await?, Vec::new());
             for claim in claims {
-                standings.push(ledger::claim(server, claim).await?);
+                stored_offsets.push(ledger::claim(server, claim).await?);
             }
-            Ok(Some(standings))
+            Ok(Some(stored_offsets))
         };
         let outcome = claiming.await;
         self.conclude(outcome).await
@@ -111,11 +111,11 @@ impl Sink for MongoSink {
 }
 
 impl MongoSink {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: MongoOptions) -> Self {
         Self { settings, server: None, stores_offsets: false, prepared: HashMap::new() }
     }
 
-    async fn try_open(&mut self) -> Result<(), Failure> {
+    async fn try_open(&mut self) -> Result<(), ServerError> {
         let mut server = Server::connect(&self.settings).await?;
         if let Target::Fixed(name) = &self.settings.target {
             let verbs: &[Verb] = match self.settings.mode {
@@ -134,7 +134,7 @@ impl MongoSink {
         Ok(())
     }
 
-    async fn try_write(&mut self, batch: &Batch) -> Result<Written, Failure> {
+    async fn try_write(&mut self, batch: &Batch) -> Result<Written, ServerError> {
         let server = ready(&mut self.server).await?;
         let (mut writes, mut rejected) = (Vec::with_capacity(batch.entries.len()), BTreeMap::new());
         for (index, entry) in batch.entries.iter().enumerate() {
@@ -185,41 +185,41 @@ impl MongoSink {
     }
 
     /// Leaves no transaction open while the runner pauses, and says what it should do.
-    async fn conclude<T>(&mut self, outcome: Result<T, Failure>) -> Result<T, SinkError> {
+    async fn conclude<T>(&mut self, outcome: Result<T, ServerError>) -> Result<T, SinkError> {
         if let Some(server) = &mut self.server {
             // If the server cannot be reached, the session's next transaction ends this one.
             let _ = server.roll_back().await;
         }
         outcome.map_err(|failure| match failure {
-            Failure::Fenced => SinkError::Fenced,
-            Failure::UnknownFormat(cause) => SinkError::Stop(located(&self.settings, &cause)),
-            Failure::Refused { reason: cause, .. }
-            | Failure::Unexplained { message: cause, .. }
-            | Failure::Conflict(cause)
-            | Failure::Setup(cause)
-            | Failure::Outage(_, cause) => SinkError::Retry(located(&self.settings, &cause)),
+            ServerError::Fenced => SinkError::Fenced,
+            ServerError::UnknownFormat(cause) => SinkError::Stop(located(&self.settings, &cause)),
+            ServerError::Refused { reason: cause, .. }
+            | ServerError::Unexplained { message: cause, .. }
+            | ServerError::Conflict(cause)
+            | ServerError::Setup(cause)
+            | ServerError::Outage(_, cause) => SinkError::Retry(located(&self.settings, &cause)),
         })
     }
 }
 
 /// The server, without the transaction that a dropped call may have left.
-async fn ready(server: &mut Option<Server>) -> Result<&mut Server, Failure> {
-    let server = server.as_mut().ok_or_else(|| Failure::Setup("the sink has not been opened".into()))?;
+async fn ready(server: &mut Option<Server>) -> Result<&mut Server, ServerError> {
+    let server = server.as_mut().ok_or_else(|| ServerError::Setup("the sink has not been opened".into()))?;
     server.roll_back().await?;
     Ok(server)
 }
 
 /// Returns whether the collection would take different keys for the same, and must not.
-async fn prepare(server: &mut Server, name: &str, settings: &Settings) -> Result<bool, Failure> {
+async fn prepare(server: &mut Server, name: &str, settings: &MongoOptions) -> Result<bool, ServerError> {
     collections::prepare(server, name, &settings.mode).await?;
     Ok(settings.compares_keys_exactly && collections::has_collation(server, name).await?)
 }
 
-fn located(settings: &Settings, message: &str) -> String {
+fn located(settings: &MongoOptions, message: &str) -> String {
     format!("{}: {message}", location(settings))
 }
 
-fn location(settings: &Settings) -> String {
+fn location(settings: &MongoOptions) -> String {
     let hosts = match &settings.connection.expose().host_info {
         HostInfo::HostIdentifiers(hosts) => hosts.iter().map(ToString::to_string).collect(),
         _ => Vec::new(),

@@ -12,8 +12,8 @@ use mongodb::bson::{RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf, rawbson, r
 use crate::collections::{check_name, may_have_any};
 use crate::document::{self, ID, field_name};
 use crate::keys::{self, UntypedKey, filter, get, tombstone_filter, wanted_values, would_delete};
-use crate::options::{Mode, Settings, Target};
-use crate::server::{Failure, MAX_STATEMENT_BYTES, Server, Verb};
+use crate::options::{Mode, MongoOptions, Target};
+use crate::server::{MAX_STATEMENT_BYTES, Server, ServerError, Verb};
 
 pub struct Write<'a> {
     /// An index into the batch's entries.
@@ -33,9 +33,9 @@ pub struct Write<'a> {
 /// if a key of its batch is there under another.
 pub async fn find_keys_of_other_types<'a>(
     server: &mut Server,
-    settings: &'a Settings,
+    settings: &'a MongoOptions,
     writes: &mut [Write<'a>],
-) -> Result<(), Failure> {
+) -> Result<(), ServerError> {
     let mut by_collection = BTreeMap::<_, Vec<_>>::new();
     for write in writes.iter_mut().filter(|write| write.untyped.is_some()) {
         by_collection.entry(write.collection.clone()).or_default().push(write);
@@ -46,7 +46,7 @@ pub async fn find_keys_of_other_types<'a>(
         let others = keys.iter().flat_map(|key| key.other_readings()).cloned().collect();
         if is_mixed || keys[0].own.is_some() && may_have_any(server, &collection, keys[0].field, others).await? {
             for write in writes {
-                write.statement = statement(settings, write.message, true).map_err(Failure::Setup)?.1;
+                write.statement = statement(settings, write.message, true).map_err(ServerError::Setup)?.1;
             }
         }
     }
@@ -55,7 +55,7 @@ pub async fn find_keys_of_other_types<'a>(
 
 impl<'a> Write<'a> {
     /// The writes of all of an entry's messages, or why one of them has none.
-    pub fn all_of(settings: &'a Settings, index: usize, entry: &'a Entry) -> Result<Vec<Self>, String> {
+    pub fn all_of(settings: &'a MongoOptions, index: usize, entry: &'a Entry) -> Result<Vec<Self>, String> {
         let write = |message: &'a Message| {
             let (verb, statement, untyped) = statement(settings, message, false)?;
             if statement.as_bytes().len() > MAX_STATEMENT_BYTES {
@@ -119,7 +119,7 @@ fn collection<'a>(target: &'a Target, message: &'a Message) -> Result<Cow<'a, st
 
 /// With `finds_any_type`, an upsert of the number 7 under the record key `7` also finds the document whose key is `"7"`.
 fn statement<'a>(
-    Settings { mode, fraction, .. }: &'a Settings,
+    MongoOptions { mode, fraction, .. }: &'a MongoOptions,
     message: &'a Message,
     finds_any_type: bool,
 ) -> Result<(Verb, RawDocumentBuf, Option<UntypedKey<'a>>), String> {

@@ -7,7 +7,7 @@
 use bytes::Bytes;
 use leat_core::app::{App, AppSpec, Context, Processor, Role, State, Stateful, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
-use leat_core::{Message, Rejection, id};
+use leat_core::{Message, RecordError, Rejection, id};
 use leat_expr::Expression;
 
 use crate::clock::{self, Clock, EventTime, MAX_AHEAD};
@@ -70,7 +70,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
 struct Stamp(EventTime);
 
 impl Processor for Stamp {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         self.0.stamp(&mut message, context.now_ms())?;
         context.emit(message);
         Ok(())
@@ -87,14 +87,14 @@ struct Dedupe {
 }
 
 impl Processor for Dedupe {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         let time = self.time.stamp(&mut message, context.now_ms())?;
         self.clock.observe(context, time)?;
         match self.place_of(&message)? {
             Some(place) if self.is_copy(context, &place, time)? => context.stateful().notes.is_duplicate = true,
             _ => context.emit(message),
         }
-        self.expire(context)
+        Ok(self.expire(context)?)
     }
 
     fn tick(&mut self, context: &mut Context<'_>) {

@@ -15,9 +15,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use leat_core::app::{Context, MAX_KEY_BYTES, NewProcessor, Processor, State, View};
+use leat_core::app::{Context, MAX_KEY_BYTES, NewProcessor, Processor, State, StoreError, View};
 use leat_core::options::Options;
-use leat_core::{Message, Rejection, json};
+use leat_core::{Message, RecordError, Rejection, json};
 
 use crate::layout::{Key, Space, load, save};
 
@@ -77,11 +77,11 @@ impl Shared {
     fn check_json_key(&self, state: &mut dyn State, key: &[u8]) -> Result<(), Rejection> {
         let seen = self.seen();
         if self.has_java_keys.load(Ordering::Relaxed) {
-            state.fail(format!(
+            state.fail(StoreError(format!(
                 "the state has lists or maps as keys in the form of release 0.1.0, such as [a, 1], and they now come \
                  as JSON, so each would be in it twice; {}",
                 self.mend_of_state
-            ));
+            )));
         } else if !seen.is_empty()
             && let Some(old) = seen.get(&java_form_of(key))
         {
@@ -124,7 +124,7 @@ impl Processor for Guard {
         self.processor.init(state)
     }
 
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         match message.record.key.as_deref() {
             Some(key) if is_compact_json(key) => self.shared.check_json_key(context.state(), key)?,
             Some(key) if is_java_form(key) => self.shared.remember(key),

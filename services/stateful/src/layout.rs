@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use leat_core::app::{State, View};
+use leat_core::app::{State, StoreError, View};
 use leat_core::{Header, Message, PayloadType, Position, Record, Rejection};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -141,7 +141,7 @@ pub fn try_decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T, String> {
 }
 
 fn decode<T: DeserializeOwned>(state: &dyn View, stored: &[u8]) -> Option<T> {
-    try_decode(stored).map_err(|fault| state.fail(format!("a value in the state {fault}"))).ok()
+    try_decode(stored).map_err(|fault| state.fail(StoreError(format!("a value in the state {fault}")))).ok()
 }
 
 /// A message in the state.

@@ -1,5 +1,8 @@
 use leat_stateful::{AGGREGATE, DEDUPE, JOIN, TABLE};
 
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 fn main() -> std::process::ExitCode {
     leat_kafka::main_of_several(&[&AGGREGATE, &DEDUPE, &JOIN, &TABLE])
 }

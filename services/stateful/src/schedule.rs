@@ -5,7 +5,7 @@
 
 use bytes::{Buf, Bytes};
 use leat_core::Rejection;
-use leat_core::app::{Context, State, View};
+use leat_core::app::{Context, State, StoreError, View};
 
 use crate::layout::{Space, load, save};
 
@@ -81,6 +81,6 @@ fn parse(item: &Bytes) -> Option<(i64, Bytes)> {
 /// A tick has no record to reject. It only rewrites what the state already took, so a failure is the state's.
 pub fn during_tick(context: &mut Context<'_>, work: impl FnOnce(&mut Context<'_>) -> Result<(), Rejection>) {
     if let Err(rejection) = work(context) {
-        context.state().fail(rejection.reason);
+        context.state().fail(StoreError(rejection.reason));
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use leat_core::app::{App, AppSpec, Context, Processor, Query, Role, Row, Stateful, Unchanged, View};
 use leat_core::options::{OptionError, Options};
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError, Rejection};
 
 use crate::common::{self, ADVERTISED_ADDRESS, STATE_DIR, STATE_MEMORY, STATE_TOKEN};
 use crate::keys::key_of;
@@ -28,7 +28,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
 struct Table;
 
 impl Processor for Table {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         keep(context, Space::Rows, &mut message)?;
         context.emit(message);
         Ok(())

@@ -6,7 +6,7 @@ mod schedule;
 mod tests;
 
 use async_trait::async_trait;
-use leat_core::app::{App, AppSpec, Fate, Outlet, Role, Source};
+use leat_core::app::{App, AppSpec, DeliveryOutcome, Outlet, Role, Source};
 use leat_core::options::{FromOption, OptionError, Options};
 use leat_core::{Message, Record};
 use leat_expr::Expression;
@@ -48,9 +48,11 @@ impl Source for Time {
             let records = vec![Record::of(self.clock.read()?); self.records_per_poll];
             // Never sent again: that could double it, and the next poll has a newer time.
             match outlet.submit(records).await {
-                Fate::Accepted => {}
-                Fate::Rejected { rejection, .. } => tracing::warn!("a time was rejected: {}", rejection.reason),
-                Fate::Unknown(cause) => tracing::warn!("a time may not have been written: {cause}"),
+                DeliveryOutcome::Accepted => {}
+                DeliveryOutcome::Rejected { rejection, .. } => {
+                    tracing::warn!("a time was rejected: {}", rejection.reason)
+                }
+                DeliveryOutcome::Unknown(cause) => tracing::warn!("a time may not have been written: {cause}"),
             }
         }
         Ok(())

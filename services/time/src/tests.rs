@@ -26,9 +26,9 @@ fn start(options: Pairs<'_>) -> Running {
 }
 
 impl Running {
-    async fn poll(&mut self, fate: Fate) -> Vec<String> {
+    async fn poll(&mut self, outcome: DeliveryOutcome) -> Vec<String> {
         let Submission { records, reply } = self.submissions.recv().await.unwrap();
-        reply.send(fate).unwrap();
+        reply.send(outcome).unwrap();
         records.into_iter().map(|record| String::from_utf8(record.value.unwrap().to_vec()).unwrap()).collect()
     }
 }
@@ -40,7 +40,7 @@ async fn poll_times<const N: usize>(options: Pairs<'_>, work_ms: [u64; N]) -> [u
         let submission = app.submissions.recv().await.unwrap();
         *time = started.elapsed().as_millis();
         sleep(Duration::from_millis(work_ms)).await;
-        submission.reply.send(Fate::Accepted).unwrap();
+        submission.reply.send(DeliveryOutcome::Accepted).unwrap();
     }
     app.stop.cancel();
     times
@@ -49,7 +49,7 @@ async fn poll_times<const N: usize>(options: Pairs<'_>, work_ms: [u64; N]) -> [u
 #[tokio::test]
 async fn by_default_a_poll_is_one_record_of_the_local_time() {
     let before = Zoned::now().datetime().with().subsec_nanosecond(0).build().unwrap();
-    let [text] = start(&[]).poll(Fate::Accepted).await.try_into().unwrap();
+    let [text] = start(&[]).poll(DeliveryOutcome::Accepted).await.try_into().unwrap();
     let time = DateTime::strptime("%m/%d/%y %H:%M:%S", &text).unwrap();
     assert!((before..=Zoned::now().datetime()).contains(&time), "{text}");
 }
@@ -57,7 +57,7 @@ async fn by_default_a_poll_is_one_record_of_the_local_time() {
 #[tokio::test]
 async fn a_pattern_may_hold_quotes_and_a_poll_several_records() {
     let options = [("date-format", "'o''clock' yyyy-MM-dd'T'HH:mm:ss.SSSXXX"), ("max-messages-per-poll", "3")];
-    let texts = start(&options).poll(Fate::Accepted).await;
+    let texts = start(&options).poll(DeliveryOutcome::Accepted).await;
     assert_eq!(texts.len(), 3);
     let time: Timestamp = texts[2].strip_prefix("o'clock ").unwrap().parse().unwrap();
     assert!((0..60).contains(&Timestamp::now().duration_since(time).as_secs()), "{time}");
@@ -114,19 +114,19 @@ fn cron_is_read_as_in_spring() {
 #[tokio::test]
 async fn cron_polls_once_in_each_second_that_matches() {
     let mut app = start(&[("cron", "* * * * * *")]);
-    assert_ne!(app.poll(Fate::Accepted).await, app.poll(Fate::Accepted).await);
+    assert_ne!(app.poll(DeliveryOutcome::Accepted).await, app.poll(DeliveryOutcome::Accepted).await);
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_goes_on_after_a_failure_and_stops_once_the_last_fate_is_known() {
     let mut app = start(&[]);
-    app.poll(Fate::Unknown("no broker".to_owned())).await;
-    app.poll(Fate::Rejected { index: 0, rejection: Rejection::new("no") }).await;
+    app.poll(DeliveryOutcome::Unknown("no broker".to_owned())).await;
+    app.poll(DeliveryOutcome::Rejected { index: 0, rejection: Rejection::new("no") }).await;
     let last = app.submissions.recv().await.unwrap();
     app.stop.cancel();
     sleep(Duration::from_secs(5)).await;
     assert!(!app.task.is_finished());
-    last.reply.send(Fate::Accepted).unwrap();
+    last.reply.send(DeliveryOutcome::Accepted).unwrap();
     assert_eq!(app.task.await.unwrap(), Ok(()));
     assert!(app.submissions.recv().await.is_none());
 }

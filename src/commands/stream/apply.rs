@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{flags, show};
 use crate::client::{Body, Client, items};
 use crate::definition::Definition;
-use crate::error::{Error, heed};
+use crate::error::{Error, require_no_errors};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -53,34 +53,34 @@ impl Arguments {
                 Some(_) => {}
             }
         }
-        heed(&report)?;
+        require_no_errors(&report)?;
         let apply = |streams: &IndexMap<&String, Recipe<'_>>, is_dry_run: bool| {
             let body = format!(r#"{{"streams":{}}}"#, serde_json::to_string(streams).map_err(|it| it.to_string())?);
             client.json("POST", &format!("/leat/apply?dryRun={is_dry_run}"), Body::Json(body))
         };
 
-        let foreseen = apply(&streams, true)?;
+        let diff = apply(&streams, true)?;
         let is_changed = |outcome: &&Value| outcome["isChanged"] == true;
-        let stops_here = self.dry_run || !items(&foreseen).iter().any(|outcome| is_changed(&outcome));
+        let stops_here = self.dry_run || !items(&diff).iter().any(|outcome| is_changed(&outcome));
         match json {
-            true if stops_here => output::line(&foreseen)?,
+            true if stops_here => output::line(&diff)?,
             true => {}
-            false => items(&foreseen).iter().try_for_each(show::foreseen)?,
+            false => items(&diff).iter().try_for_each(show::diff)?,
         }
         if stops_here {
             return Ok(());
         } else if !self.yes && !json && flags::ask("Apply this?") == Some(false) {
             return Err("nothing was changed".to_owned().into());
         }
-        for (recipe, outcome) in streams.values_mut().zip(items(&foreseen)) {
+        for (recipe, outcome) in streams.values_mut().zip(items(&diff)) {
             recipe.revision = outcome["basedOn"].as_str().map(str::to_owned);
         }
         let mut outcomes = apply(&streams, false)?;
         if json {
             return Ok(output::line(outcomes)?);
         }
-        for (outcome, foreseen) in outcomes.as_array_mut().into_iter().flatten().zip(items(&foreseen)) {
-            let warnings = items(&outcome["warnings"]).iter().filter(|it| !items(&foreseen["warnings"]).contains(it));
+        for (outcome, diff) in outcomes.as_array_mut().into_iter().flatten().zip(items(&diff)) {
+            let warnings = items(&outcome["warnings"]).iter().filter(|it| !items(&diff["warnings"]).contains(it));
             outcome["warnings"] = warnings.cloned().collect();
             outcome["changes"] = Value::Null;
         }

@@ -27,7 +27,7 @@ pub fn released(outcome: &Value) -> Printed {
     if is_start || outcome["changes"].is_null() { addresses(outcome) } else { changes(outcome) }
 }
 
-pub fn foreseen(outcome: &Value) -> Printed {
+pub fn diff(outcome: &Value) -> Printed {
     warn(outcome);
     let verdict = match (outcome["isNew"] == true, outcome["isChanged"] == true) {
         (true, _) => "is new",

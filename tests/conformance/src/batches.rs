@@ -1,6 +1,6 @@
 //! Batches to offer a sink, and checks of its answers.
 
-use leat_core::app::{Batch, Claim, Entry, Partition, Sink, SinkError, Span, Standing, Written};
+use leat_core::app::{Batch, Claim, Entry, Partition, Sink, SinkError, Span, StoredOffset, Written};
 use leat_core::{Message, Position, Record};
 
 /// Offers a sink one batch after another, from partition 0.
@@ -65,7 +65,7 @@ pub fn partition(number: i32) -> Partition {
 }
 
 /// Claims partition 0.
-pub async fn standing(sink: &mut Box<dyn Sink>) -> Standing {
+pub async fn standing(sink: &mut Box<dyn Sink>) -> StoredOffset {
     let claim = Claim { partition: partition(0), start: 0, overwrite: None };
     sink.claim(&[claim]).await.unwrap().unwrap().remove(0)
 }

@@ -17,7 +17,7 @@ use std::net::Ipv4Addr;
 
 pub use async_trait::async_trait;
 pub use batches::*;
-use leat_core::app::{App, AppSpec, Sink, SinkError, Surroundings};
+use leat_core::app::{App, AppSpec, OpenContext, Sink, SinkError};
 use leat_core::options::Options;
 
 /// A new, empty table or collection for payloads such as `{"k":"a","n":1}`.
@@ -81,7 +81,7 @@ pub fn build(spec: &AppSpec, options: &str) -> Result<Box<dyn Sink>, String> {
 
 pub async fn open(spec: &AppSpec, options: &str, stores_offsets: bool) -> Result<Box<dyn Sink>, SinkError> {
     let mut sink = build(spec, options).unwrap();
-    sink.open(&Surroundings { label: spec.name.into(), host: Ipv4Addr::LOCALHOST.into(), stores_offsets }).await?;
+    sink.open(&OpenContext { label: spec.name.into(), host: Ipv4Addr::LOCALHOST.into(), stores_offsets }).await?;
     Ok(sink)
 }
 

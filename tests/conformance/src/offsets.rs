@@ -1,6 +1,6 @@
 //! Stored offsets: each record once, whoever else thinks that it owns the partition.
 
-use leat_core::app::{Batch, Claim, Overwrite, Partition, SinkError, Span, Standing};
+use leat_core::app::{Batch, Claim, Overwrite, Partition, SinkError, Span, StoredOffset};
 use leat_core::{Record, Rejection};
 
 use crate::{IntoEntry, Store, assert_rejected, batch_at, owner, partition, row, rows, standing};
@@ -34,7 +34,7 @@ pub async fn a_fenced_batch_leaves_no_dead_letter_and_moves_no_other_partition(s
         batch.spans.push(Span { partition, from, to: 9 });
         assert_eq!(sink.write(&batch).await.err(), Some(SinkError::Fenced));
     }
-    let untouched = Standing { topic_id: "first".into(), next_offset: 5, ..Standing::default() };
+    let untouched = StoredOffset { topic_id: "first".into(), next_offset: 5, ..StoredOffset::default() };
     assert_eq!(sink.claim(&claims).await.unwrap().unwrap(), [untouched.clone(), untouched]);
     assert_eq!(store.rows().await, []);
 }
@@ -59,7 +59,7 @@ pub async fn the_stored_offset_rules_until_it_is_reset(store: &mut impl Store) {
 
 pub async fn an_overwrite_applies_once_and_shuts_out_former_owners(store: &mut impl Store) {
     let (mut former, mut successor) = (owner(store, "mode=insert").await.sink, owner(store, "mode=insert").await.sink);
-    let claim = |start, expected: &Standing, version| {
+    let claim = |start, expected: &StoredOffset, version| {
         [Claim { partition: partition(0), start, overwrite: Some(Overwrite { expected: expected.clone(), version }) }]
     };
     successor.write(&only_offsets(0, 9)).await.unwrap();
@@ -71,7 +71,7 @@ pub async fn an_overwrite_applies_once_and_shuts_out_former_owners(store: &mut i
     assert_eq!(former.write(&only_offsets(9, 12)).await.err(), Some(SinkError::Fenced));
     assert_eq!(former.claim(&claim(0, &before, 2)).await.err(), Some(SinkError::Fenced));
     let stored = successor.stored(&[partition(0), partition(1)]).await.unwrap();
-    assert_eq!(stored, [Some(Standing { version: 1, ..before }), None]);
+    assert_eq!(stored, [Some(StoredOffset { version: 1, ..before }), None]);
 }
 
 pub async fn dead_letters_are_stored_until_they_are_forgotten(store: &mut impl Store) {

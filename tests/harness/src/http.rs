@@ -17,9 +17,9 @@ pub struct Client(Agent);
 impl Default for Client {
     fn default() -> Self {
         // With one timeout for the whole call, ureq would start a thread for each, to resolve its address.
-        let patience = Some(Duration::from_secs(30));
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_connect(patience);
-        Self(config.timeout_per_read(patience).timeout_per_write(patience).build().into())
+        let timeout = Some(Duration::from_secs(30));
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_connect(timeout);
+        Self(config.timeout_per_read(timeout).timeout_per_write(timeout).build().into())
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! An app holds only its own logic. Polling, committing, retrying, dead letters and counting belong to the runners.
 
-mod ledger;
+mod batch;
 mod overwrites;
 mod processor;
 mod sink;
@@ -17,14 +17,14 @@ use std::sync::Arc;
 pub use overwrites::{FallbackKey, Overwrites, Unchanged};
 pub use processor::{Context, Notes, Processor, StatefulContext};
 pub use sink::{
-    Batch, Claim, Destination, Entry, Overwrite, Partition, Sink, SinkError, Span, Standing, Unfinished, Written,
+    Batch, Claim, Destination, Entry, Messages, Overwrite, Partition, Sink, SinkError, Span, StoredOffset, Unfinished,
+    Written,
 };
-pub use source::{Fate, Outlet, Source, Submission};
+pub use source::{DeliveryOutcome, Outlet, Source, Submission};
 pub use stateful::{
-    CaughtUp, Input, MAX_KEY_BYTES, OtherInput, OtherKind, Queries, Query, Row, Stateful, changelog_topic,
-    repartition_topic,
+    CaughtUp, InputKind, MAX_KEY_BYTES, OtherInput, Queries, Query, Row, Stateful, changelog_topic, repartition_topic,
 };
-pub use store::{Change, Checkpoint, SharedView, State, Storage, Store, View};
+pub use store::{Change, Checkpoint, SharedView, State, Storage, Store, StoreError, View};
 
 use crate::options::{OptionError, OptionSpec, Options};
 
@@ -127,7 +127,7 @@ impl App {
 
 /// What a runner tells a source or sink when it opens it.
 #[derive(Clone, Debug)]
-pub struct Surroundings {
+pub struct OpenContext {
     /// The value of the `app` label on metrics.
     pub label: String,
     /// The address that listeners bind.

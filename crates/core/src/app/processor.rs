@@ -1,5 +1,5 @@
-use super::{CaughtUp, Input, State, Unchanged, View};
-use crate::{Message, Rejection};
+use super::{CaughtUp, InputKind, State, Unchanged, View};
+use crate::{Message, RecordError, Rejection};
 
 /// Turns one record into any number of others. Each task, one per partition number, has a processor of its own.
 pub trait Processor: Send {
@@ -8,8 +8,14 @@ pub trait Processor: Send {
         Ok(())
     }
 
-    /// On a rejection the runner discards whatever was emitted or stored, and the record becomes a dead letter.
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection>;
+    /// Called for each record, in the order of its partition. To drop the record, emit nothing.
+    ///
+    /// After an error the runner discards whatever the call has emitted or stored, and does what the error says. A
+    /// panic counts as a rejection, and the task then gets a new processor.
+    ///
+    /// A record is processed again if its transaction is aborted. So keep what must outlast the call in the
+    /// [state](Context::state), and have no other effect.
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError>;
 
     /// What it leaves as it is. `leat dlq replay` can then tell which row of a later sink a dead letter would write.
     fn unchanged(&self) -> Unchanged {
@@ -29,12 +35,6 @@ pub trait Processor: Send {
     fn kept_after(&self, _state: &dyn View) -> Option<i64> {
         None
     }
-
-    /// All that was processed since the last commit has taken effect.
-    fn committed(&mut self) {}
-
-    /// Nothing that was processed since the last commit is known to have taken effect. The task ends after this.
-    fn aborted(&mut self) {}
 }
 
 /// A processor's whole view of the outside, so that the same code runs on Kafka and in a test.
@@ -49,7 +49,7 @@ pub struct StatefulContext<'a> {
     pub state: &'a mut dyn State,
     /// The store of a global table, unless the task reads that table itself.
     pub global: Option<&'a dyn View>,
-    pub input: Input,
+    pub input: InputKind,
     pub caught_up: CaughtUp,
     /// The record in hand was a dead letter, and has been replayed.
     pub is_replay: bool,
@@ -59,8 +59,9 @@ pub struct StatefulContext<'a> {
     pub input_time: Option<i64>,
     /// The record in hand as it was read, before decoding and functions. It is empty during a tick.
     pub original: &'a Message,
-    /// Says whether a result could be encoded, so that the record which spoils it can be rejected at once.
-    pub rehearse: &'a dyn Fn(&Message) -> Result<(), Rejection>,
+    /// Says whether a result could be encoded, so that the record which spoils it can be rejected at once. If an
+    /// outage keeps it from telling, the runner discards this whole call, whatever it returns, and tries it again.
+    pub check_output: &'a dyn Fn(&Message) -> Result<(), Rejection>,
     pub notes: &'a mut Notes,
 }
 

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Overwrites, Surroundings};
+use super::{OpenContext, Overwrites};
 use crate::{DeadLetter, Message, Position, Record, Rejection};
 
 /// Takes records out of a stream, in batches.
@@ -20,7 +20,7 @@ use crate::{DeadLetter, Message, Position, Record, Rejection};
 pub trait Sink: Send {
     /// Connects and checks that it can work. Called first, and again for as long as it asks for a retry.
     /// After a later outage the sink reconnects by itself, in the call that needs the connection.
-    async fn open(&mut self, _surroundings: &Surroundings) -> Result<(), SinkError> {
+    async fn open(&mut self, _context: &OpenContext) -> Result<(), SinkError> {
         Ok(())
     }
 
@@ -31,7 +31,7 @@ pub trait Sink: Send {
 
     /// What is stored for each of these partitions, without its dead letters. Unlike a claim it changes nothing, so
     /// it can be asked while another instance is at work.
-    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Standing>>, SinkError> {
+    async fn stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<StoredOffset>>, SinkError> {
         Ok(vec![None; partitions.len()])
     }
 
@@ -41,7 +41,7 @@ pub trait Sink: Send {
 
     /// Takes partitions over, ending any transaction that a former owner has open, and says where each stands,
     /// in the order of `claims`. `None` means that this sink stores no offsets.
-    async fn claim(&mut self, _claims: &[Claim]) -> Result<Option<Vec<Standing>>, SinkError> {
+    async fn claim(&mut self, _claims: &[Claim]) -> Result<Option<Vec<StoredOffset>>, SinkError> {
         Ok(None)
     }
 
@@ -52,6 +52,8 @@ pub trait Sink: Send {
     /// or was [overwritten](Overwrite) since this sink's claim, it must write nothing and return
     /// [`SinkError::Fenced`]. A sink may cut the batch into several such transactions, in order. If only some commit,
     /// the next offer of the batch is fenced.
+    ///
+    /// After a panic the runner offers the records again in smaller batches, and rejects the one that panics alone.
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError>;
 
     /// Checks that it could write. It is called every few seconds while no records come, so that an idle sink whose
@@ -109,9 +111,12 @@ pub struct Entry {
     /// `None` without a broker.
     pub origin: Option<Position>,
     pub original: Record,
-    /// What decoding and the app's functions made of it: usually one message.
-    pub messages: Result<SmallVec<[Message; 1]>, Rejection>,
+    /// What decoding and the app's functions made of it.
+    pub messages: Result<Messages, Rejection>,
 }
+
+/// What one record has become. It is usually one message, which then needs no allocation.
+pub type Messages = SmallVec<[Message; 1]>;
 
 impl Entry {
     /// The messages to write: none if the record was filtered or is already rejected.
@@ -178,14 +183,14 @@ pub struct Claim {
 /// The offset alone would not do: a former owner may wake after its successor has gone back and come as far again.
 #[derive(Clone, Debug)]
 pub struct Overwrite {
-    pub expected: Standing,
-    /// The new [`Standing::version`]. It is random, and never 0.
+    pub expected: StoredOffset,
+    /// The new [`StoredOffset::version`]. It is random, and never 0.
     pub version: i64,
 }
 
 /// What a sink has stored for a partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Standing {
+pub struct StoredOffset {
     pub topic_id: String,
     pub next_offset: i64,
     /// That of the last [`Overwrite`], or 0.

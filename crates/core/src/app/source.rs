@@ -2,14 +2,14 @@ use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Surroundings;
+use super::OpenContext;
 use crate::{Record, Rejection};
 
 /// Brings records into a stream.
 #[async_trait]
 pub trait Source: Send {
     /// Binds what it listens on, and returns the URL, if it has one. An error stops the app.
-    async fn open(&mut self, _surroundings: &Surroundings) -> Result<Option<String>, String> {
+    async fn open(&mut self, _context: &OpenContext) -> Result<Option<String>, String> {
         Ok(None)
     }
 
@@ -27,14 +27,14 @@ pub trait Source: Send {
     }
 
     /// How long it waits to learn a record's fate. While Kafka is silent for longer, the runner takes no more.
-    fn patience(&self) -> std::time::Duration {
+    fn delivery_timeout(&self) -> std::time::Duration {
         std::time::Duration::from_secs(8)
     }
 }
 
 /// What became of the records of one submission.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum DeliveryOutcome {
     /// Kafka has acknowledged them all or, without a broker, they have gone as far as they can.
     Accepted,
     /// The record at `index` is at fault.
@@ -46,7 +46,7 @@ pub enum Fate {
 /// Records that are checked together: if the source's own functions or the topic refuse one, none is written.
 pub struct Submission {
     pub records: Vec<Record>,
-    pub reply: oneshot::Sender<Fate>,
+    pub reply: oneshot::Sender<DeliveryOutcome>,
 }
 
 /// A source's end of the bounded channel to its runner.
@@ -63,10 +63,10 @@ impl Outlet {
 
     /// The runner gives an id and a timestamp to records that lack them.
     /// Dropping the future does not take the records back.
-    pub async fn submit(&self, records: Vec<Record>) -> Fate {
-        let (reply, fate) = oneshot::channel();
+    pub async fn submit(&self, records: Vec<Record>) -> DeliveryOutcome {
+        let (reply, outcome) = oneshot::channel();
         // A failed send drops `reply`, which the next line reports.
         let _ = self.0.send(Submission { records, reply }).await;
-        fate.await.unwrap_or_else(|_| Fate::Unknown("the app is stopping".to_owned()))
+        outcome.await.unwrap_or_else(|_| DeliveryOutcome::Unknown("the app is stopping".to_owned()))
     }
 }

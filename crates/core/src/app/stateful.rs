@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::{NewProcessor, Storage, Unchanged, View};
 
@@ -35,7 +36,7 @@ pub struct Stateful {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OtherInput {
     pub topic: String,
-    pub kind: OtherKind,
+    pub kind: InputKind,
     /// Whether records only look things up in it. Each then waits for all that the topic held when the record came.
     /// Otherwise the two inputs are merged by their timestamps.
     pub is_looked_up: bool,
@@ -43,23 +44,36 @@ pub struct OtherInput {
     pub format: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OtherKind {
-    /// Partitioned like the records that it meets. It is part of the state, and is read again when that is reset.
+/// What an input topic is to its app. Only a stateful app has other kinds than the first.
+///
+/// The serialized names are stored in the metadata of committed offsets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InputKind {
+    /// A topic of `--input`.
+    #[default]
+    Main,
+    /// The app's own repartition topic, which holds the records of its main input under their new keys.
+    #[serde(rename = "rekeyed")]
+    Repartition,
+    /// A table that is co-partitioned with the records that it meets. It is part of the state, and is read again when
+    /// that is reset.
     Table,
-    /// Read whole by every instance, into a store that all tasks share.
+    /// A table that every instance reads whole, outside the group, into a store that all its tasks share.
     GlobalTable,
-    /// Partitioned like the records that it meets.
+    /// A second stream that is co-partitioned with the records that it meets.
     Stream,
 }
 
-/// Where a task's record was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Input {
-    Main,
-    /// The repartition topic.
-    Rekeyed,
-    Other,
+impl InputKind {
+    pub fn is_main(&self) -> bool {
+        *self == Self::Main
+    }
+
+    /// Whether it is the app's [`OtherInput`].
+    pub fn is_other(self) -> bool {
+        matches!(self, Self::Table | Self::GlobalTable | Self::Stream)
+    }
 }
 
 /// Whether a task has processed all that its inputs hold. A stalled input with a backlog is not caught up.

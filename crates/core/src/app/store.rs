@@ -8,7 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::Rejection;
 
-/// Reading cannot fail here, because a failing disk is not a record's fault. The view notes the fault and reads as
+/// The store cannot be used, or what it holds cannot be trusted. No record is to blame and no retry would help, so the
+/// app stops without a commit. The text names the cause and the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+/// Reading cannot fail here, because a failing disk is not a record's fault. The view notes the error and reads as
 /// empty, and nothing that was worked out from it is committed or answered.
 pub trait View {
     fn get(&self, key: &[u8]) -> Option<Bytes>;
@@ -16,11 +22,11 @@ pub trait View {
     /// The first `limit` keys of a range, in order, with their values.
     fn scan(&self, range: Range<&[u8]>, limit: usize) -> Vec<(Bytes, Bytes)>;
 
-    /// Notes a fault, such as a value that cannot be decoded.
-    fn fail(&self, reason: String);
+    /// Notes an error, such as a value that cannot be decoded.
+    fn fail(&self, error: StoreError);
 
-    /// The first fault that was noted.
-    fn check(&self) -> Result<(), String>;
+    /// The first error that was noted.
+    fn check(&self) -> Result<(), StoreError>;
 }
 
 /// What a processor reads and writes. It sees its own writes. Keys that start with a zero byte are the runner's.
@@ -48,19 +54,19 @@ pub trait Store: State + Send {
     fn buffered_bytes(&self) -> usize;
 
     /// The last write to each key since the last commit. An error means that the transaction must not commit.
-    fn changes(&self) -> Result<Vec<Change>, String>;
+    fn changes(&self) -> Result<Vec<Change>, StoreError>;
 
     /// Applies the buffer and the checkpoint as one. Call it after the transaction with the changes has committed.
-    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), String>;
+    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError>;
 
     /// Applies a stretch of the changelog, in which the later change of a key wins, and the checkpoint as one.
-    fn restore(&mut self, changes: Vec<Change>, checkpoint: &Checkpoint) -> Result<(), String>;
+    fn restore(&mut self, changes: Vec<Change>, checkpoint: &Checkpoint) -> Result<(), StoreError>;
 
     /// What the committed state reflects. `None` for a new or wiped store.
-    fn checkpoint(&self) -> Result<Option<Checkpoint>, String>;
+    fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError>;
 
     /// Removes all state, and the checkpoint.
-    fn wipe(&mut self) -> Result<(), String>;
+    fn wipe(&mut self) -> Result<(), StoreError>;
 
     fn committed(&self) -> SharedView;
 }
@@ -81,11 +87,11 @@ pub trait Storage: Send + Sync {
     fn in_memory(&self) -> Box<dyn Store>;
 
     /// Fails if stores could not be kept on disk. It opens none, so another process may be using them.
-    fn check_folder(&self) -> Result<(), String>;
+    fn check_folder(&self) -> Result<(), StoreError>;
 
     /// The store with this name, such as a partition number, as it was last committed. `max_entry_bytes` is what the
     /// changelog takes of a key and its value together.
-    fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, String>;
+    fn on_disk(&self, name: &str, max_entry_bytes: usize) -> Result<Box<dyn Store>, StoreError>;
 
     /// A runner commits early when the buffers of all its stores together pass this size.
     fn buffer_budget(&self) -> usize;

@@ -1,13 +1,12 @@
-//! An app as a consumer group: its membership, where it starts, and how far it has come.
+//! An app as a consumer group: which partitions an instance owns, where each starts, and how far it has come.
 
-mod bookmark;
-mod lane;
-mod member;
+mod fencing;
+mod metadata;
+mod offset_tracker;
+mod progress;
 mod start;
-mod subscription;
 
-pub use bookmark::{Bookmark, Reset, StateMark};
-pub use lane::{Lane, offset_list};
-pub use member::{Assignment, Member, stable_ends};
-pub use start::{check_identities, check_range, fence_former_owners, lanes, take_over, transactional_id};
-pub use subscription::subscribed_topics;
+pub use fencing::{fence_former_owners, transactional_id};
+pub use metadata::{MetadataError, OffsetMetadata, Reset, StateMetadata};
+pub use progress::{OwnedPartitions, PartitionProgress};
+pub use start::{check_identities, check_range, starting_offsets, take_over};

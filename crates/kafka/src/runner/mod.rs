@@ -1,27 +1,28 @@
 //! The runners, which alone poll, commit, write dead letters and count.
 //!
-//! An app that reads works in [tenures](tenure): it gets partitions, finds where they stand, and works until they
-//! are taken away or anything fails. A failure is never mended in place. The tenure ends, and the next one starts
-//! from what is durable, so recovery is the same code as every start.
+//! An app that reads works in [tenures](tenure): it gets partitions, finds where they stand, and works until they are
+//! taken away or anything fails. A failure is never repaired in place, because after most of them nobody knows whether
+//! the last commit took effect. The tenure ends, its producer is dropped, and the next one starts from what Kafka has.
+//! So recovery is the same code as every start.
+//!
+//! Read [`reader`] for the life of a worker, [`tenure`] for its parts, and then [`processor`] or [`sink`] for the loop.
 
-mod admission;
-mod drain;
-mod journaling;
+mod bisection;
 mod merge;
 mod monitor;
 mod processor;
 mod reader;
 mod refused_results;
 mod replay_guard;
-mod replays;
 mod retention;
+mod retry_state;
 mod sink;
 mod source;
+mod startup;
 mod stateful;
-mod suspects;
 mod tenure;
 mod transaction_size;
-mod watchdog;
+mod waiting_replays;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -30,13 +31,13 @@ use futures_util::future::join_all;
 use leat_runtime::lifecycle::{self, Addresses, Drain, Hold};
 use leat_runtime::metrics::Metrics;
 use leat_runtime::queries::{Owners, Queryable};
-use leat_runtime::{Backoff, Binding, Driver, Health, Instance, Settings, Stage, admin};
+use leat_runtime::{Backoff, Binding, Driver, Health, Instance, ProcessSettings, Stage, admin};
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitor;
-use self::stateful::{Directory, Holdings};
-use crate::cluster::Cluster;
-use crate::connection::Connection;
+use self::stateful::{OwnerDirectory, StoreLeases};
+use crate::client::cluster::Cluster;
+use crate::client::connection::Connection;
 use crate::failure::Failure;
 use crate::stream::Journal;
 use crate::topics::{self, Topics};
@@ -45,24 +46,24 @@ use crate::topics::{self, Topics};
 const TICK: Duration = Duration::from_millis(100);
 const HOLD_PAUSE: Duration = Duration::from_millis(10);
 
-/// A running app as one of its workers sees it. Each worker is a member of the group, as another process would be.
+/// One of the `--concurrency` workers of a running app. Each is a member of the group, as another process would be.
 #[derive(Clone)]
-struct App {
+struct Worker {
     /// Counts from 0.
-    worker: usize,
+    index: usize,
     binding: Binding,
     health: Health,
     monitor: Arc<Monitor>,
     stage: Arc<Stage>,
-    settings: Settings,
+    settings: ProcessSettings,
     cluster: Arc<Cluster>,
     journal: Arc<Journal>,
     /// The workers take turns to try the handover.
-    admission: Arc<Mutex<()>>,
+    handover_turn: Arc<Mutex<()>>,
     hold: Option<Arc<Hold>>,
     metrics: Metrics,
     /// For an app that answers queries: where the other instances are, and where they reach this one.
-    directory: Option<Arc<Directory>>,
+    directory: Option<Arc<OwnerDirectory>>,
     address: Option<String>,
     stop: CancellationToken,
 }
@@ -86,9 +87,9 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     let (stream, replication_factor) =
         (binding.stream().unwrap_or_default(), topics::count(binding.replication_factor));
     let journal = Arc::new(Journal::new(cluster.clone(), stream, replication_factor));
-    let (admission, hold) = (Arc::<Mutex<()>>::default(), Hold::of_this_process().map(Arc::new));
+    let (handover_turn, hold) = (Arc::<Mutex<()>>::default(), Hold::of_this_process().map(Arc::new));
     let queries = stage.stateful().and_then(|declared| declared.queries.as_ref());
-    let directory = queries.map(|_| Arc::new(Directory::new(cluster.clone())));
+    let directory = queries.map(|_| Arc::new(OwnerDirectory::new(cluster.clone())));
     let queryable = Queryable::of(&stage, directory.clone().map(|directory| directory as Arc<dyn Owners>));
     let mut addresses = Addresses::default();
     if let Some(port) = settings.admin_port {
@@ -97,19 +98,19 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     }
     let address = queries.zip(addresses.admin_url.as_deref()).map(|(queries, url)| stateful::own_address(queries, url));
 
-    let (mut workers, holdings) = (Vec::new(), Arc::new(Holdings::new(queryable)));
-    for (worker, mut driver) in [driver].into_iter().chain(further).enumerate() {
-        let instance_id = binding.instance_id.clone().map(|id| if worker == 0 { id } else { format!("{id}.{worker}") });
-        let app = Arc::new(App {
-            worker,
+    let (mut workers, leases) = (Vec::new(), Arc::new(StoreLeases::new(queryable)));
+    for (index, mut driver) in [driver].into_iter().chain(further).enumerate() {
+        let instance_id = binding.instance_id.clone().map(|id| if index == 0 { id } else { format!("{id}.{index}") });
+        let worker = Arc::new(Worker {
+            index,
             binding: Binding { instance_id, ..binding.clone() },
-            health: healths[worker].clone(),
+            health: healths[index].clone(),
             monitor: Arc::default(),
             stage: stage.clone(),
             settings: settings.clone(),
             cluster: cluster.clone(),
             journal: journal.clone(),
-            admission: admission.clone(),
+            handover_turn: handover_turn.clone(),
             hold: hold.clone(),
             metrics: Metrics::new(&settings.label),
             directory: directory.clone(),
@@ -117,9 +118,9 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
             stop: stop.clone(),
         });
         if let Driver::Source(source) = &mut driver {
-            addresses.url = source.open(&settings.surroundings(false)).await?;
+            addresses.url = source.open(&settings.open_context(false)).await?;
         }
-        workers.push(work(app, driver, holdings.clone()));
+        workers.push(work(worker, driver, leases.clone()));
     }
     let (awaited, label) = (healths.clone(), settings.label.clone());
     tokio::spawn(async move {
@@ -129,38 +130,38 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     drain.around(async { join_all(workers).await.into_iter().collect() }).await
 }
 
-async fn work(app: Arc<App>, driver: Driver, holdings: Arc<Holdings>) -> Result<(), String> {
-    monitor::start(app.clone());
+async fn work(worker: Arc<Worker>, driver: Driver, leases: Arc<StoreLeases>) -> Result<(), String> {
+    monitor::start(worker.clone());
     let outcome = match driver {
-        Driver::Source(source) => source::run(app.clone(), source).await,
-        Driver::Processor if app.stage.stateful().is_some() => stateful::run(app.clone(), holdings).await,
-        Driver::Processor => blocking(&app, |app| reader::run(app, None, processor::work)).await,
-        Driver::Sink(sink) => blocking(&app, |app| sink::run(app, sink)).await,
+        Driver::Source(source) => source::run(worker.clone(), source).await,
+        Driver::Processor if worker.stage.stateful().is_some() => stateful::run(worker.clone(), leases).await,
+        Driver::Processor => blocking(&worker, |worker| reader::run(worker, None, processor::work)).await,
+        Driver::Sink(sink) => blocking(&worker, |worker| sink::run(worker, sink)).await,
     };
     // The other workers make their last commits, and the process ends.
-    app.stop.cancel();
+    worker.stop.cancel();
     outcome
 }
 
 /// Kafka's calls block, so they get a thread of their own.
 async fn blocking<T: Send + 'static>(
-    app: &Arc<App>,
-    work: impl FnOnce(&App) -> Result<T, String> + Send + 'static,
+    worker: &Arc<Worker>,
+    work: impl FnOnce(&Worker) -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
-    let app = app.clone();
-    tokio::task::spawn_blocking(move || work(&app)).await.map_err(|error| error.to_string())?
+    let worker = worker.clone();
+    tokio::task::spawn_blocking(move || work(&worker)).await.map_err(|error| error.to_string())?
 }
 
-impl App {
+impl Worker {
     /// Tries until the attempt works, and is not ready meanwhile. `None` means that the app is to stop.
-    fn at_start<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<Option<T>, String> {
+    fn retry_at_start<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<Option<T>, String> {
         let mut backoff = Backoff::default();
         while !self.stop.is_cancelled() {
             match attempt() {
                 Ok(value) => return Ok(Some(value)),
                 Err(Failure::Stop(reason) | Failure::Refused(reason)) => return Err(reason),
                 Err(Failure::Superseded(_)) => {}
-                Err(failure) => self.health.trouble(Health::RUNNER, &failure.to_string()),
+                Err(failure) => self.health.not_ready(Health::RUNNER, &failure.to_string()),
             }
             self.sleep(backoff.next_wait());
         }
@@ -168,9 +169,9 @@ impl App {
     }
 
     /// If the process was started with a hold: proves that it can work, says so, and waits for its release or a stop.
-    fn until_released(&self, prove: impl FnMut() -> Result<(), Failure>) -> Result<(), String> {
-        if let Some(hold) = self.hold.as_ref().filter(|_| self.worker == 0)
-            && self.at_start(prove)?.is_some()
+    fn until_released(&self, preflight: impl FnMut() -> Result<(), Failure>) -> Result<(), String> {
+        if let Some(hold) = self.hold.as_ref().filter(|_| self.index == 0)
+            && self.retry_at_start(preflight)?.is_some()
         {
             hold.report_proved()?;
         }
@@ -186,13 +187,13 @@ impl App {
 
     /// In the background, since it takes a few requests for each topic and changes nothing.
     fn warn_of_topics(&self, topics: &Topics) {
-        let (app, topics) = (self.clone(), topics.clone());
-        let warn = move || match topics::audit::warnings(&app.cluster, &app.binding, &topics) {
+        let (worker, topics) = (self.clone(), topics.clone());
+        let warn = move || match topics::audit::warnings(&worker.cluster, &worker.binding, &topics) {
             Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
             Err(Failure::Superseded(_)) => {}
             Err(failure) => tracing::warn!("cannot check the settings of this app's topics: {failure}"),
         };
-        if self.worker == 0 {
+        if self.index == 0 {
             std::thread::spawn(warn);
         }
     }
@@ -200,7 +201,7 @@ impl App {
     fn prepare_topics(&self) -> Result<Topics, Failure> {
         let topics = Topics::prepare(&self.cluster, &self.binding, &self.stage)?;
         self.monitor.watch_topics(&topics);
-        self.directory.iter().for_each(|directory| directory.learn(&topics));
+        self.directory.iter().for_each(|directory| directory.set_topics(&topics));
         Ok(topics)
     }
 

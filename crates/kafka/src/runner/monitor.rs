@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use leat_core::app::Partition;
 
-use super::App;
-use crate::cluster::{Mark, Place};
+use super::Worker;
+use crate::client::cluster::{OffsetSpec, TopicPartition};
 use crate::failure::Failure;
-use crate::stream::{self, Contents};
+use crate::stream::{self, JournalContents};
 use crate::topics::{self, Topic, Topics};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// Settings take a request more for each topic, and a refused record has them looked up at once anyway.
-const ROUNDS_FOR_SETTINGS: u32 = 5;
+const ROUNDS_FOR_CONFIGS: u32 = 5;
 /// The first look comes no sooner, since apps that are started by hand take their places one by one.
 const ROUNDS_FOR_UNREAD_TOPICS: u32 = 8;
 const PART: &str = "cluster";
@@ -26,13 +26,13 @@ const STUCK: &str = "stuck";
 pub struct Monitor {
     watched: Mutex<Watched>,
     has_seen_change: AtomicBool,
-    ends: Mutex<BTreeMap<Place, i64>>,
+    ends: Mutex<BTreeMap<TopicPartition, i64>>,
 }
 
 #[derive(Clone, Default)]
 struct Watched {
     topics: Vec<Topic>,
-    owned: Vec<Place>,
+    owned: Vec<TopicPartition>,
 }
 
 impl Monitor {
@@ -41,7 +41,7 @@ impl Monitor {
         self.has_seen_change.store(false, Ordering::Relaxed);
     }
 
-    pub fn watch_partitions(&self, owned: &[Place]) {
+    pub fn watch_partitions(&self, owned: &[TopicPartition]) {
         self.watched().owned = owned.to_vec();
     }
 
@@ -65,33 +65,35 @@ impl Monitor {
     }
 }
 
-pub fn start(app: Arc<App>) {
+pub fn start(worker: Arc<Worker>) {
     std::thread::spawn(move || {
-        let (mut measured, mut unread): (Vec<Place>, _) = Default::default();
-        for round in (0..).take_while(|_| !app.stop.is_cancelled()) {
+        let (mut measured, mut unread): (Vec<TopicPartition>, _) = Default::default();
+        for round in (0..).take_while(|_| !worker.stop.is_cancelled()) {
             std::thread::sleep(INTERVAL);
-            let Watched { topics, owned } = app.monitor.watched().clone();
-            if !app.binding.inputs.is_empty() {
-                app.metrics.add_assigned_partitions(count_assigned(&app, &owned) - count_assigned(&app, &measured));
+            let Watched { topics, owned } = worker.monitor.watched().clone();
+            if !worker.binding.inputs.is_empty() {
+                worker
+                    .metrics
+                    .add_assigned_partitions(count_assigned(&worker, &owned) - count_assigned(&worker, &measured));
             }
-            for (topic, number) in measured.iter().filter(|place| !owned.contains(place)) {
-                app.metrics.set_lag(topic, *number, None);
+            for (topic, number) in measured.iter().filter(|partition| !owned.contains(partition)) {
+                worker.metrics.set_lag(topic, *number, None);
             }
-            match compare(&app, &topics, round % ROUNDS_FOR_SETTINGS == ROUNDS_FOR_SETTINGS - 1) {
-                Ok(true) => app.health.fine(PART),
-                Ok(false) => app.monitor.report_change(),
+            match are_unchanged(&worker, &topics, round % ROUNDS_FOR_CONFIGS == ROUNDS_FOR_CONFIGS - 1) {
+                Ok(true) => worker.health.clear(PART),
+                Ok(false) => worker.monitor.report_change(),
                 Err(Failure::Superseded(_)) => {}
-                Err(failure) => app.health.trouble(PART, &failure.to_string()),
+                Err(failure) => worker.health.not_ready(PART, &failure.to_string()),
             }
             // A runner that is stuck in a call cannot say so itself, and not every platform asks whether an app is live.
-            match app.health.liveness() {
-                Ok(()) => app.health.fine(STUCK),
-                Err(_) => app.health.trouble(STUCK, "its work has not moved for minutes; restart it"),
+            match worker.health.liveness() {
+                Ok(()) => worker.health.clear(STUCK),
+                Err(_) => worker.health.not_ready(STUCK, "its work has not moved for minutes; restart it"),
             }
             // Lag that cannot be measured keeps its last value; `leat_ready` shows the outage.
-            let _ = measure_lag(&app, &owned);
+            let _ = measure_lag(&worker, &owned);
             if !owned.is_empty() && round % ROUNDS_FOR_UNREAD_TOPICS == ROUNDS_FOR_UNREAD_TOPICS - 1 {
-                warn_of_unread_topics(&app, &mut unread);
+                warn_of_unread_topics(&worker, &mut unread);
             }
             measured = owned;
         }
@@ -99,17 +101,17 @@ pub fn start(app: Arc<App>) {
 }
 
 /// The partitions of retry topics are left out, as they are empty until a replay.
-fn count_assigned(app: &App, owned: &[Place]) -> i64 {
-    let is_for_retries = |name: &str| name.starts_with("retry.") && name.ends_with(&*app.binding.group);
+fn count_assigned(worker: &Worker, owned: &[TopicPartition]) -> i64 {
+    let is_for_retries = |name: &str| name.starts_with("retry.") && name.ends_with(&*worker.binding.group);
     owned.iter().filter(|(topic, _)| !is_for_retries(topic)).count() as i64
 }
 
-fn compare(app: &App, topics: &[Topic], with_settings: bool) -> Result<bool, Failure> {
-    if with_settings {
-        return Ok(!topics::has_changed(&app.cluster, topics)?);
+fn are_unchanged(worker: &Worker, topics: &[Topic], with_configs: bool) -> Result<bool, Failure> {
+    if with_configs {
+        return Ok(!topics::has_changed(&worker.cluster, topics)?);
     }
     for topic in topics {
-        if !topic.is_still(app.cluster.describe(&topic.name)?.as_ref()) {
+        if !topic.is_still(worker.cluster.describe(&topic.name)?.as_ref()) {
             return Ok(false);
         }
     }
@@ -117,11 +119,13 @@ fn compare(app: &App, topics: &[Topic], with_settings: bool) -> Result<bool, Fai
 }
 
 /// `known` are those that have been warned of. An outage is reported by the comparison of topics.
-fn warn_of_unread_topics(app: &App, known: &mut Vec<(String, String)>) {
-    let unread_by = |journal: Arc<Contents>| stream::unread_topics(&app.cluster, &app.journal.stream, &journal);
+fn warn_of_unread_topics(worker: &Worker, known: &mut Vec<(String, String)>) {
+    let unread_by =
+        |journal: Arc<JournalContents>| stream::unread_topics(&worker.cluster, &worker.journal.stream, &journal);
     // An edit since this app last read the journal may have given such a topic a reader again.
-    let confirm = |unread: Vec<_>| if unread.is_empty() { Ok(unread) } else { app.journal.read().and_then(unread_by) };
-    let Ok(unread) = unread_by(app.journal.last_read()).and_then(confirm) else { return };
+    let confirm =
+        |unread: Vec<_>| if unread.is_empty() { Ok(unread) } else { worker.journal.read().and_then(unread_by) };
+    let Ok(unread) = unread_by(worker.journal.last_read()).and_then(confirm) else { return };
     for (topic, group) in unread.iter().filter(|found| !known.contains(found)) {
         tracing::warn!(
             "{topic} has records that no app of the stream reads since an edit. If no app is still to be started \
@@ -131,16 +135,22 @@ fn warn_of_unread_topics(app: &App, known: &mut Vec<(String, String)>) {
     *known = unread;
 }
 
-fn measure_lag(app: &App, owned: &[Place]) -> Result<(), Failure> {
+fn measure_lag(worker: &Worker, owned: &[TopicPartition]) -> Result<(), Failure> {
     if owned.is_empty() {
         return Ok(());
     }
-    let offsets = app.cluster.offsets(owned)?;
-    for places in owned.chunk_by(|a, b| a.0 == b.0) {
-        let numbers: Vec<_> = places.iter().map(|(_, number)| *number).collect();
-        for (place, end) in places.iter().zip(app.cluster.locate(&places[0].0, &numbers, Mark::End)?) {
-            app.metrics.set_lag(&place.0, place.1, offsets.get(place).map(|committed| (end - committed.offset).max(0)));
-            app.monitor.ends.lock().unwrap_or_else(PoisonError::into_inner).insert(place.clone(), end);
+    let offsets = worker.cluster.committed_offsets(owned)?;
+    for partitions in owned.chunk_by(|a, b| a.0 == b.0) {
+        let numbers: Vec<_> = partitions.iter().map(|(_, number)| *number).collect();
+        for (partition, end) in
+            partitions.iter().zip(worker.cluster.list_offsets(&partitions[0].0, &numbers, OffsetSpec::Latest)?)
+        {
+            worker.metrics.set_lag(
+                &partition.0,
+                partition.1,
+                offsets.get(partition).map(|committed| (end - committed.offset).max(0)),
+            );
+            worker.monitor.ends.lock().unwrap_or_else(PoisonError::into_inner).insert(partition.clone(), end);
         }
     }
     Ok(())

@@ -2,24 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use leat_core::app::Input;
-use leat_core::{DeadLetter, Message, Position, Rejection, RejectionKind, now_ms};
-use leat_runtime::{InputPartition, Outgoing};
+use leat_core::app::InputKind;
+use leat_core::{DeadLetter, Message, RecordError, Rejection, RejectionKind, now_ms};
+use leat_runtime::InputPartition;
 
 use super::TICK;
 use super::merge::Merge;
 use super::replay_guard::ReplayGuard;
 use super::tenure::Tenure;
-use crate::dead_letter::Kind;
+use crate::dead_letter::DeadLetterKind;
 use crate::failure::Failure;
-use crate::topics::Side;
 
 /// The clock is read once for so many records.
 const RECORDS_PER_TURN: usize = 64;
 
-/// The steps of the loop that a stateful app takes in its own way.
-pub trait Steps {
-    /// The next record to process, with the index of its lane.
+/// The parts of the loop that a stateful app does in its own way.
+pub trait LoopHooks {
+    /// The next record to process, with the index of its partition.
     fn next(
         &mut self,
         tenure: &mut Tenure<'_>,
@@ -46,105 +45,124 @@ pub trait Steps {
 
 struct Stateless;
 
-impl Steps for Stateless {}
+impl LoopHooks for Stateless {}
+
+/// Why a turn of the loop has ended.
+enum Turn {
+    /// More records may be waiting.
+    Busy,
+    Dry,
+    /// A record has to be [tried again later](RecordError::Retry).
+    Retry(String),
+}
 
 pub fn work(tenure: &mut Tenure<'_>) -> Result<(), Failure> {
     work_with(tenure, &mut Stateless)
 }
 
-pub fn work_with(tenure: &mut Tenure<'_>, steps: &mut impl Steps) -> Result<(), Failure> {
+pub fn work_with(tenure: &mut Tenure<'_>, hooks: &mut impl LoopHooks) -> Result<(), Failure> {
     tenure.open(None)?;
     let mut merge = Merge::new(tenure);
-    let outcome = work_until_over(tenure, &mut merge, steps);
+    let outcome = work_until_over(tenure, &mut merge, hooks);
     outcome.and(merge.resume_all(tenure))
 }
 
-fn work_until_over(tenure: &mut Tenure<'_>, merge: &mut Merge, steps: &mut impl Steps) -> Result<(), Failure> {
-    let (mut outputs, mut last_tick, mut wait) = (Vec::new(), Instant::now(), Duration::ZERO);
-    let mut replay_guard = ReplayGuard::default();
+fn work_until_over(tenure: &mut Tenure<'_>, merge: &mut Merge, hooks: &mut impl LoopHooks) -> Result<(), Failure> {
+    let (mut last_tick, mut wait, mut replay_guard) = (Instant::now(), Duration::ZERO, ReplayGuard::default());
     while !tenure.is_over() {
-        let is_dry = take_turn(tenure, merge, &mut replay_guard, steps, wait, &mut outputs)?;
+        let turn = take_turn(tenure, merge, &mut replay_guard, hooks, wait)?;
         replay_guard.confirm(tenure)?;
+        if let Turn::Retry(reason) = turn {
+            // The records before it are committed, so that each retry begins with this one and repeats no work.
+            if tenure.needs_commit() {
+                tenure.fetcher.confirm_topic_ids(&tenure.partitions)?;
+                hooks.commit(tenure)?;
+            }
+            return Err(Failure::Pause(reason));
+        }
         replay_guard.tick();
-        if last_tick.elapsed() >= TICK && steps.tick(tenure, merge)? {
+        if last_tick.elapsed() >= TICK && hooks.tick(tenure, merge)? {
             last_tick = Instant::now();
         }
-        if tenure.is_commit_due(is_dry) || steps.is_full(tenure) {
-            commit(tenure, merge, steps)?;
+        let is_dry = matches!(turn, Turn::Dry);
+        if tenure.is_commit_due(is_dry) || hooks.is_full(tenure) {
+            commit(tenure, merge, hooks)?;
         }
         wait = if is_dry { TICK.saturating_sub(last_tick.elapsed()) } else { Duration::ZERO };
     }
-    commit(tenure, merge, steps)
+    commit(tenure, merge, hooks)
 }
 
-/// Processes a few records, and returns whether input ran dry.
+/// Processes a few records. It waits only for the first.
 fn take_turn(
     tenure: &mut Tenure<'_>,
     merge: &mut Merge,
     replay_guard: &mut ReplayGuard,
-    steps: &mut impl Steps,
+    hooks: &mut impl LoopHooks,
     mut wait: Duration,
-    outputs: &mut Vec<Outgoing>,
-) -> Result<bool, Failure> {
+) -> Result<Turn, Failure> {
     let mut now = None;
-    for _ in 0..RECORDS_PER_TURN.min(tenure.memory.suspects.limit()) {
-        let Some((lane, mut message)) = steps.next(tenure, merge, std::mem::take(&mut wait))? else { return Ok(true) };
-        let dead = tenure.tally.dead();
-        let overtaken = replay_guard.verdict(tenure, merge, lane, &mut message)?;
-        process(tenure, lane, message, overtaken, *now.get_or_insert_with(now_ms), outputs)?;
-        if tenure.tally.dead() > dead || tenure.is_transaction_full(0) {
+    for _ in 0..RECORDS_PER_TURN.min(tenure.retry.bisection.limit()) {
+        let Some((index, mut message)) = hooks.next(tenure, merge, std::mem::take(&mut wait))? else {
+            return Ok(Turn::Dry);
+        };
+        let dead = tenure.counts.dead();
+        let overtaken = replay_guard.rejection_for(tenure, merge, index, &mut message)?;
+        if let Some(reason) = process(tenure, index, message, overtaken, *now.get_or_insert_with(now_ms))? {
+            return Ok(Turn::Retry(reason));
+        }
+        // After a dead letter the caller checks `--max-dead-letters`.
+        if tenure.counts.dead() > dead || tenure.is_transaction_full(0) {
             break;
         }
     }
-    Ok(false)
+    Ok(Turn::Busy)
 }
 
+/// Adds a record's output, or its dead letter, to the open transaction. If it can do neither, it returns why the record
+/// has to be tried again.
 fn process(
     tenure: &mut Tenure<'_>,
-    lane: usize,
+    index: usize,
     message: Message,
     overtaken: Option<Rejection>,
     now: i64,
-    outputs: &mut Vec<Outgoing>,
-) -> Result<(), Failure> {
-    let (Some(origin), record) = (message.origin.clone(), message.record.clone()) else { return Ok(()) };
-    tenure.settle(lane, origin.offset);
-    let bookmark = &tenure.lanes[lane].bookmark;
-    let input = match bookmark.side {
-        Side::Main => Input::Main,
-        Side::Rekeyed => Input::Rekeyed,
-        Side::Table | Side::Stream => Input::Other,
+) -> Result<Option<String>, Failure> {
+    let (Some(origin), record) = (message.origin.clone(), message.record.clone()) else { return Ok(None) };
+    let Some(task) = tenure.tasks.get_mut(&origin.partition) else { return Ok(None) };
+    let owned = &tenure.partitions[index];
+    let time = owned.metadata.state.as_ref().and_then(|state| state.time);
+    let mut from = InputPartition { input: owned.metadata.kind, is_retry: owned.is_retry(), time };
+    let outcome = match overtaken.or_else(|| tenure.retry.bisection.rejection_for(&origin).cloned()) {
+        Some(rejection) => Err(rejection.into()),
+        None => tenure.output.collect(&tenure.retry.refused_results, now, |collector| {
+            task.process_from(&mut from, message, now, collector)
+        })?,
     };
-    let time = bookmark.state.as_ref().and_then(|state| state.time);
-    let mut from = InputPartition { input, is_retry: tenure.lanes[lane].is_retry(), time };
-    let Some(task) = tenure.tasks.get_mut(&origin.partition) else { return Ok(()) };
-    let mut outcome = match overtaken.or_else(|| tenure.memory.suspects.verdict(&origin).cloned()) {
-        Some(rejection) => Err(rejection),
-        None => task.process_from(&mut from, message, now, outputs),
-    };
-    let mut set_aside = task.take_set_aside();
-    set_aside.extend(tenure.take_refused_results(outputs)?);
-    let count = outputs.len();
-    if outcome.is_ok() {
-        outcome = tenure.write(outputs)?;
-        if outcome.is_err() {
-            tenure.tasks.entry(origin.partition).and_modify(|task| task.undo());
+    match outcome {
+        Ok(()) => {
+            let set_aside = task.take_set_aside();
+            tenure.partitions.mark_done(index, origin.offset)?;
+            let count = tenure.output.send_collected(&mut tenure.retry.retention)?;
+            tenure.partitions.metadata_mut(index).state.iter_mut().for_each(|state| state.time = from.time);
+            let rekeys = tenure.worker.stage.stateful().is_some_and(|declared| declared.rekey.is_some());
+            match rekeys && from.input == InputKind::Main && count > 0 {
+                true => tenure.counts.repartitioned(),
+                false => tenure.counts.passed(record.timestamp, count),
+            }
+            write_set_aside(tenure, origin.partition, set_aside)?;
         }
+        Err(RecordError::Rejected(rejection)) => {
+            tenure.partitions.mark_done(index, origin.offset)?;
+            write_dead_letter(tenure, index, Message { origin: Some(origin), ..record.into() }, rejection)?;
+        }
+        Err(RecordError::Retry(reason)) => return Ok(Some(reason)),
     }
-    if let Err(rejection) = outcome {
-        return write_dead_letter(tenure, lane, Message { origin: Some(origin), ..record.into() }, rejection);
-    }
-    tenure.lanes[lane].bookmark.state.iter_mut().for_each(|state| state.time = from.time);
-    let rekeys = input == Input::Main && tenure.app.stage.stateful().is_some_and(|declared| declared.rekey.is_some());
-    match rekeys && count > 0 {
-        true => tenure.tally.relayed(),
-        false => tenure.tally.passed(record.timestamp, count),
-    }
-    write_set_aside(tenure, origin.partition, set_aside)
+    Ok(None)
 }
 
 pub fn tick_all(tenure: &mut Tenure<'_>, now: i64) -> Result<(), Failure> {
-    // A tick that is left out, because the transaction is full, catches up with the next.
+    // If the transaction fills up, the remaining tasks wait for the next tick. A random order starves none of them.
     let mut numbers: Vec<_> = tenure.tasks.keys().copied().collect();
     fastrand::shuffle(&mut numbers);
     for number in numbers {
@@ -157,52 +175,54 @@ pub fn tick_all(tenure: &mut Tenure<'_>, now: i64) -> Result<(), Failure> {
 
 /// Lets time pass in one task, and returns whether anything came of it.
 pub fn tick(tenure: &mut Tenure<'_>, number: i32, now: i64) -> Result<bool, Failure> {
-    let (Some(task), mut outputs) = (tenure.tasks.get_mut(&number), Vec::new()) else { return Ok(false) };
-    let (ticked, mut set_aside) = (task.tick(now, &mut outputs), task.take_set_aside());
-    if ticked.is_ok() && outputs.is_empty() && set_aside.is_empty() {
-        return Ok(false);
-    }
-    set_aside.extend(tenure.take_refused_results(&mut outputs)?);
-    tenure.tally.released(outputs.len());
-    // Only a stateless step can be refused here, and it has neither a record nor a result to set aside.
-    ticked.and(tenure.write(&mut outputs)?).map_err(|rejection| Failure::Pause(rejection.reason))?;
-    write_set_aside(tenure, number, set_aside).map(|()| true)
+    let Some(task) = tenure.tasks.get_mut(&number) else { return Ok(false) };
+    let outcome = tenure.output.collect(&tenure.retry.refused_results, now, |collector| task.tick(now, collector))?;
+    // There is no record that could become a dead letter, so even a rejection can only pause the app.
+    outcome.map_err(|error| Failure::Pause(error.to_string()))?;
+    let set_aside = task.take_set_aside();
+    let count = tenure.output.send_collected(&mut tenure.retry.retention)?;
+    tenure.counts.released(count);
+    let has_output = count > 0 || !set_aside.is_empty();
+    write_set_aside(tenure, number, set_aside).map(|()| has_output)
 }
 
 /// Records that a task had held and has now given up on, and results that cannot be written.
 fn write_set_aside(tenure: &mut Tenure<'_>, number: i32, records: Vec<(Message, Rejection)>) -> Result<(), Failure> {
     records.into_iter().try_for_each(|(message, rejection)| {
         // The app may have been given another input since it read the record.
-        let own = message.origin.as_ref().and_then(|origin| tenure.lane_of(&origin.topic, origin.partition).ok());
-        let of_task = || tenure.lanes.iter().position(|lane| lane.partition.number == number && !lane.is_retry());
+        let partitions = &tenure.partitions;
+        let own = message.origin.as_ref().and_then(|origin| partitions.index_of(&origin.topic, origin.partition).ok());
+        let of_task = || partitions.iter().position(|owned| owned.partition.number == number && !owned.is_retry());
         write_dead_letter(tenure, own.or_else(of_task).unwrap_or(0), message, rejection)
     })
 }
 
-/// A result has no origin. It is given the place where its lane stands, so that a replay finds its way back.
+/// A result has no origin. It is given the position of the partition's last record, so that its replay comes back to
+/// the same task.
 fn write_dead_letter(
     tenure: &mut Tenure<'_>,
-    lane: usize,
+    index: usize,
     Message { record, origin, .. }: Message,
     Rejection { kind, reason }: Rejection,
 ) -> Result<(), Failure> {
-    let (partition, offset) = (&tenure.lanes[lane].partition, (tenure.lanes[lane].done - 1).max(0));
-    let origin =
-        origin.unwrap_or_else(|| Position { topic: partition.topic.clone(), partition: partition.number, offset });
+    let owned = &tenure.partitions[index];
+    let origin = origin.unwrap_or_else(|| owned.position((owned.offsets.done() - 1).max(0)));
     let kind = match kind {
-        RejectionKind::Late { closes_at } => Kind::Late { closes_at },
-        RejectionKind::Result => Kind::Result,
-        _ => Kind::Record,
+        RejectionKind::Late { closes_at } => DeadLetterKind::Late { closes_at },
+        RejectionKind::Result => DeadLetterKind::Result,
+        _ => DeadLetterKind::Record,
     };
-    tenure.write_dead_letter(lane, &DeadLetter { origin, record, reason }, &kind)
+    tenure.write_dead_letter(index, &DeadLetter { origin, record, reason }, &kind)
 }
 
-fn commit(tenure: &mut Tenure<'_>, merge: &Merge, steps: &mut impl Steps) -> Result<(), Failure> {
-    tenure.step_over_markers()?;
-    tenure.confirm_topics()?;
-    for index in 0..tenure.lanes.len() {
-        tenure.lanes[index].done = merge.processed(tenure, index);
+/// Call it only when every record that the merge has given out is done.
+fn commit(tenure: &mut Tenure<'_>, merge: &Merge, hooks: &mut impl LoopHooks) -> Result<(), Failure> {
+    tenure.fetcher.step_over_markers(&mut tenure.partitions)?;
+    tenure.fetcher.confirm_topic_ids(&tenure.partitions)?;
+    for index in 0..tenure.partitions.len() {
+        let next = merge.next_offset(tenure, index);
+        tenure.partitions.done_until(index, next)?;
     }
-    steps.commit(tenure)?;
-    tenure.journal_rest_if_due()
+    hooks.commit(tenure)?;
+    tenure.journal_offsets_if_due()
 }

@@ -2,91 +2,59 @@
 
 use std::time::{Duration, Instant};
 
-use leat_runtime::{Allowance, Backoff, Health};
+use leat_runtime::Health;
 
-use super::refused_results::RefusedResults;
-use super::retention::RetentionGuard;
-use super::sink::SinkHandle;
-use super::suspects::Suspects;
-use super::tenure::Tenure;
-use super::transaction_size::TransactionSize;
-use super::{App, TICK, admission, merge, watchdog};
+use super::retry_state::RetryState;
+use super::startup::SinkStartup;
+use super::tenure::{STALL_TIMEOUT, Tenure};
+use super::{TICK, Worker, merge, startup};
+use crate::client::member::{Assignment, Member};
 use crate::failure::Failure;
-use crate::group::{Assignment, Member};
 
-/// To be displaced so often in so short a time takes a rival. A stalled broker does it once or twice.
-const RIVALRY: (usize, Duration) = (4, Duration::from_secs(30));
+/// A stalled broker can take this instance's own earlier request to join for another instance's, and answer
+/// FENCED_INSTANCE_ID once or twice. Four of those in 30 s mean that another process does have our instance id. That one
+/// joins again too, so whichever was fenced first is the first to give up.
+const MOST_FENCINGS: usize = 4;
+const FENCING_WINDOW: Duration = Duration::from_secs(30);
 /// A rebalance can cost a tenure or two. After this many in a row that committed nothing, the app is not ready.
 const MOST_FRUITLESS_TENURES: u32 = 3;
 
-/// What outlasts a tenure.
-#[derive(Default)]
-pub struct Memory {
-    pub backoff: Backoff,
-    pub suspects: Suspects,
-    pub dead_letters: Option<Allowance>,
-    /// The app has paused, and has yet to show that it works again.
-    pub is_recovering: bool,
-    /// The consumer seems to be stuck, and is to be replaced.
-    pub needs_new_client: bool,
-    pub refused_results: RefusedResults,
-    pub transaction_size: TransactionSize,
-    pub retention: RetentionGuard,
-    fruitless_tenures: u32,
-}
-
-impl Memory {
-    pub fn note_progress(&mut self, health: &Health) {
-        self.backoff.reset();
-        self.fruitless_tenures = 0;
-        if std::mem::take(&mut self.is_recovering) {
-            health.fine(Health::RUNNER);
-        }
-    }
-
-    pub fn is_over_dead_letter_limit(&self) -> bool {
-        self.dead_letters.as_ref().is_some_and(|left| left.overdrawn_until(Instant::now()).is_some())
-    }
-}
-
 /// `work` returns once its tenure [is over](Tenure::is_over), having committed what it could.
 pub fn run(
-    app: &App,
-    sink: Option<&SinkHandle>,
+    worker: &Worker,
+    sink: Option<&dyn SinkStartup>,
     mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>,
 ) -> Result<(), String> {
-    let Some(topics) = admission::pass(app, sink)? else { return Ok(()) };
+    let Some(topics) = startup::wait_until_admitted(worker, sink)? else { return Ok(()) };
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
-    let merges = sink.is_none_or(|sink| app.binding.output.is_some() || sink.overwrites_at_open.is_some());
+    let merges = sink.is_none_or(|sink| worker.binding.output.is_some() || sink.is_upsert());
     let fetch_bytes = merges.then(|| merge::fetch_bytes(&topics));
-    let mut displacements: Vec<Instant> = Vec::new();
-    let mut memory = Memory { dead_letters: app.binding.max_dead_letters.map(Allowance::new), ..Memory::default() };
+    let mut fencings: Vec<Instant> = Vec::new();
+    let mut retry = RetryState::new(worker.binding.max_dead_letters);
     loop {
-        let member = Member::join(&app.cluster.connection, &app.binding, &names, fetch_bytes)?;
+        let member = Member::join(&worker.cluster.connection, &worker.binding, &names, fetch_bytes)?;
         let now = Instant::now();
         let mut reader =
-            Reader { app, member, memory: &mut memory, assignment: None, joining_since: now, not_before: now };
+            Reader { worker, member, retry: &mut retry, assignment: None, joining_since: now, not_before: now };
         let outcome = reader.serve(&mut work);
-        let is_displaced = outcome.is_err() && reader.member.is_displaced();
+        let is_instance_id_fenced = outcome.is_err() && reader.member.is_instance_id_fenced();
         reader.member.leave();
-        if std::mem::take(&mut memory.needs_new_client) && outcome.is_ok() && !app.stop.is_cancelled() {
+        if std::mem::take(&mut retry.needs_new_client) && outcome.is_ok() && !worker.stop.is_cancelled() {
             continue;
         }
-        // A broker that was stalled can take this instance's own earlier request to join for a rival's. A true rival
-        // joins again too, so the elder of the two is the first to give up.
-        displacements.retain(|when| when.elapsed() < RIVALRY.1);
-        displacements.push(Instant::now());
-        if !is_displaced || displacements.len() >= RIVALRY.0 {
+        fencings.retain(|when| when.elapsed() < FENCING_WINDOW);
+        fencings.push(Instant::now());
+        if !is_instance_id_fenced || fencings.len() >= MOST_FENCINGS {
             return outcome;
         }
-        tracing::info!("joining the group {} again", app.binding.group);
+        tracing::info!("joining the group {} again", worker.binding.group);
     }
 }
 
 struct Reader<'a> {
-    app: &'a App,
+    worker: &'a Worker,
     member: Member,
-    memory: &'a mut Memory,
+    retry: &'a mut RetryState,
     assignment: Option<Assignment>,
     /// When it last lost its assignment, or heard of a reason for having none.
     joining_since: Instant,
@@ -95,21 +63,21 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn serve(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
-        while !self.app.stop.is_cancelled() && !self.memory.needs_new_client {
-            self.app.health.beat();
+        while !self.worker.stop.is_cancelled() && !self.retry.needs_new_client {
+            self.worker.health.note_alive();
             match self.turn(work) {
-                Ok(()) | Err(Failure::Unwritable(_)) => {}
+                Ok(()) | Err(Failure::RecordRefused(_) | Failure::SinkPanicked) => {}
                 Err(Failure::Stop(reason)) => return Err(reason),
                 Err(Failure::Superseded(reason)) => {
                     tracing::debug!("starting again from the last commit: {reason}");
-                    self.not_before = self.not_before.max(Instant::now() + self.memory.backoff.next_wait());
-                    self.memory.fruitless_tenures += 1;
-                    if self.memory.fruitless_tenures >= MOST_FRUITLESS_TENURES && !self.app.stop.is_cancelled() {
+                    self.not_before = self.not_before.max(Instant::now() + self.retry.backoff.next_wait());
+                    self.retry.fruitless_tenures += 1;
+                    if self.retry.fruitless_tenures >= MOST_FRUITLESS_TENURES && !self.worker.stop.is_cancelled() {
                         self.pause(&format!("it starts over and over, and commits nothing: {reason}"), self.not_before);
                     }
                 }
                 Err(Failure::Pause(reason) | Failure::Refused(reason)) => {
-                    let until = Instant::now() + self.memory.backoff.next_wait();
+                    let until = Instant::now() + self.retry.backoff.next_wait();
                     self.pause(&reason, until);
                     self.joining_since = Instant::now();
                 }
@@ -121,46 +89,47 @@ impl Reader<'_> {
     fn turn(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
         if self.member.is_revoked() {
             (self.assignment, self.joining_since) = (None, Instant::now());
-            self.app.monitor.watch_partitions(&[]);
+            self.worker.monitor.watch_partitions(&[]);
             self.member.release();
         }
         if let Some(assignment) = self.member.take_assignment() {
-            self.app.monitor.watch_partitions(&assignment.places);
+            self.worker.monitor.watch_partitions(&assignment.partitions);
             self.assignment = Some(assignment);
         }
         let wait = self.not_before.saturating_duration_since(Instant::now());
         match &self.assignment {
-            Some(assignment) if wait.is_zero() && !assignment.places.is_empty() => {
-                let tenure = Tenure::begin(self.app, &self.member, assignment, self.memory);
+            Some(assignment) if wait.is_zero() && !assignment.partitions.is_empty() => {
+                let tenure = Tenure::begin(self.worker, &self.member, assignment, self.retry);
                 let outcome = tenure.and_then(|mut tenure| {
-                    work(&mut tenure).and_then(|()| tenure.journal_stop()).map_err(|failure| tenure.blame(failure))
+                    work(&mut tenure).and_then(|()| tenure.journal_stop()).map_err(|failure| tenure.diagnose(failure))
                 });
-                self.app.metrics.tenure_ended(self.why_it_ended(&outcome));
+                self.worker.metrics.tenure_ended(self.why_it_ended(&outcome));
                 self.member.stop_fetching();
-                self.heed_dead_letter_limit();
+                self.pause_if_over_dead_letter_limit();
                 outcome?;
             }
-            None if self.joining_since.elapsed() > watchdog::PATIENCE => {
-                self.memory.needs_new_client = true;
+            None if self.joining_since.elapsed() > STALL_TIMEOUT => {
+                self.retry.needs_new_client = true;
                 return Err(Failure::Pause(format!(
                     "the group {} has not shared out its partitions in {} s, perhaps because another member is stuck; \
                      joining it again",
-                    self.app.binding.group,
-                    watchdog::PATIENCE.as_secs()
+                    self.worker.binding.group,
+                    STALL_TIMEOUT.as_secs()
                 )));
             }
             assignment => {
-                if wait.is_zero() && self.app.monitor.has_seen_change() {
-                    self.app.prepare_topics()?;
+                if wait.is_zero() && self.worker.monitor.has_seen_change() {
+                    self.worker.prepare_topics()?;
                 } else if wait.is_zero() && assignment.is_some() {
                     // More instances than partitions: this one stands by.
-                    self.memory.note_progress(&self.app.health);
-                    self.app.health.fine(Health::RUNNER);
+                    self.retry.note_progress(&self.worker.health);
+                    self.worker.health.clear(Health::RUNNER);
                 }
                 self.member.poll(if wait.is_zero() { TICK } else { wait.min(TICK) })?;
             }
         }
-        // A revocation may be waiting behind a failure, and a new tenure on lost partitions would fence their owner.
+        // A revocation may be waiting in the consumer's queue. A tenure that began without seeing it would take the
+        // transactional id of partitions that are now another's, and abort that owner's transaction.
         while !self.member.is_revoked() && self.member.poll(Duration::ZERO)?.is_some() {}
         Ok(())
     }
@@ -169,30 +138,30 @@ impl Reader<'_> {
     fn why_it_ended(&self, outcome: &Result<(), Failure>) -> &'static str {
         match outcome {
             Err(Failure::Superseded(_)) => "superseded",
-            Err(Failure::Unwritable(_)) => "record-refused",
+            Err(Failure::RecordRefused(_) | Failure::SinkPanicked) => "record-refused",
             Err(Failure::Pause(_) | Failure::Refused(_)) => "paused",
             Err(Failure::Stop(_)) => "failed",
-            Ok(()) if self.app.stop.is_cancelled() => "stopped",
+            Ok(()) if self.worker.stop.is_cancelled() => "stopped",
             Ok(()) if self.member.is_revoked() => "rebalance",
-            Ok(()) if self.app.monitor.has_seen_change() => "topic-changed",
-            Ok(()) if self.memory.is_over_dead_letter_limit() => "dead-letter-limit",
+            Ok(()) if self.worker.monitor.has_seen_change() => "topic-changed",
+            Ok(()) if self.retry.is_over_dead_letter_limit() => "dead-letter-limit",
             Ok(()) => "record-refused",
         }
     }
 
-    fn heed_dead_letter_limit(&mut self) {
-        let Some(allowance) = &self.memory.dead_letters else { return };
-        if let Some(until) = allowance.overdrawn_until(Instant::now()) {
-            let group = &self.app.binding.group;
+    fn pause_if_over_dead_letter_limit(&mut self) {
+        let Some(limiter) = &self.retry.dead_letters else { return };
+        if let Some(until) = limiter.overdrawn_until(Instant::now()) {
+            let group = &self.worker.binding.group;
             let reason =
-                format!("more dead letters than --max-dead-letters={}; see `leat dlq list {group}`", allowance.rate);
+                format!("more dead letters than --max-dead-letters={}; see `leat dlq list {group}`", limiter.rate);
             self.pause(&reason, until);
         }
     }
 
     fn pause(&mut self, reason: &str, until: Instant) {
-        self.app.health.trouble(Health::RUNNER, reason);
-        self.memory.is_recovering = true;
+        self.worker.health.not_ready(Health::RUNNER, reason);
+        self.retry.is_recovering = true;
         self.not_before = self.not_before.max(until);
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the results for which the broker fails a transaction, where no one record is to blame for them.
 //!
-//! One record or tick can release thousands of results, so halving the input, as [`Suspects`](super::suspects) does,
+//! One record or tick can release thousands of results, so halving the input, as [`Bisection`](super::bisection) does,
 //! would blame a record that only happened to close a window. The broker refuses a whole batch, so the next tenure
 //! sends each record in a batch of its own, and the one that is refused then is set aside when it is released again.
 
@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use leat_core::{Record, Rejection};
 
-use crate::writer;
+use crate::client::writer;
 
 #[derive(Default)]
 pub struct RefusedResults {
@@ -23,7 +23,7 @@ impl RefusedResults {
         self.found.insert(digest, rejection);
     }
 
-    pub fn verdict(&self, record: &Record) -> Option<&Rejection> {
+    pub fn rejection_for(&self, record: &Record) -> Option<&Rejection> {
         if self.found.is_empty() { None } else { self.found.get(&writer::digest(record)) }
     }
 

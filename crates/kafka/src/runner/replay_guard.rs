@@ -17,10 +17,10 @@ use leat_core::{DeadLetter, Message, Position, Record, Rejection, RejectionKind}
 
 use super::merge::Merge;
 use super::tenure::Tenure;
-use crate::cluster::Mark;
+use crate::client::cluster::OffsetSpec;
+use crate::failpoint::{self, Point};
 use crate::failure::Failure;
-use crate::fault;
-use crate::group::Lane;
+use crate::group::PartitionProgress;
 use crate::later_records::{LaterRecords, Latest, RowKey};
 use crate::replay_check::ReplayCheck;
 use crate::scan::Scan;
@@ -40,7 +40,7 @@ pub struct ReplayGuard {
     scan: Option<Scan>,
     /// Whether the search of the output has all that the app has written, other than replays.
     has_searched_output: bool,
-    /// The lane and offset of the last record that was no replay.
+    /// The partition's index and the offset of the last record that was no replay.
     last_live: Option<(usize, i64)>,
     /// The replays that have passed since that search, each with its key and the offsets of its check.
     unconfirmed: Vec<(Record, RowKey, Vec<i64>)>,
@@ -59,16 +59,16 @@ struct Search {
 
 impl ReplayGuard {
     /// Call it for each record, before it is processed. Returns why the record must be a dead letter, if it must.
-    pub fn verdict(
+    pub fn rejection_for(
         &mut self,
         tenure: &Tenure<'_>,
         merge: &Merge,
         index: usize,
         Message { record, origin, .. }: &mut Message,
     ) -> Result<Option<Rejection>, Failure> {
-        let lane = &tenure.lanes[index];
-        let compacted = tenure.topics.output().filter(|output| output.is_compacted);
-        if lane.bookmark.overwrites.is_none() && compacted.is_none() {
+        let owned = &tenure.partitions[index];
+        let compacted = tenure.output.topics.output().filter(|output| output.is_compacted);
+        if owned.metadata.overwrites.is_none() && compacted.is_none() {
             return Ok(None);
         }
         let check = ReplayCheck::of(record);
@@ -77,16 +77,16 @@ impl ReplayGuard {
             // What this record writes must not be taken for another writer's.
             self.confirm(tenure)?;
         }
-        let is_result = check.is_some() && lane.is_retry() && record.headers.get(DeadLetter::RESULT_HEADER).is_some();
+        let is_result = check.is_some() && owned.is_retry() && record.headers.get(DeadLetter::RESULT_HEADER).is_some();
         let reason = match check.clone() {
             None => None,
             Some(Err(unknown)) => Some(unknown.to_owned()),
             Some(Ok(mut check)) => {
-                let by_inputs = self.judge_by_inputs(tenure, merge, lane, (record, origin), &mut check)?;
+                let by_inputs = self.check_inputs(tenure, merge, owned, (record, origin), &mut check)?;
                 check.put_on(record);
                 match by_inputs {
                     Some(reason) => Some(reason.to_owned()),
-                    None => self.judge_by_output(tenure, lane, record, is_result, &check)?,
+                    None => self.check_output(tenure, owned, record, is_result, &check)?,
                 }
             }
         };
@@ -102,11 +102,14 @@ impl ReplayGuard {
 
     /// Fails if a record has overtaken a replay that is written to the output. Call it before the commit.
     pub fn confirm(&mut self, tenure: &Tenure<'_>) -> Result<(), Failure> {
-        let Some(output) = tenure.topics.output().filter(|_| !self.unconfirmed.is_empty()) else { return Ok(()) };
+        let Some(output) = tenure.output.topics.output().filter(|_| !self.unconfirmed.is_empty()) else {
+            return Ok(());
+        };
         self.search_output(tenure, output)?;
         let search = &self.searches[&output.name];
         // The next tenure finds that record before it writes, and makes the replay a dead letter.
-        match self.unconfirmed.drain(..).any(|(replay, key, starts)| search.has_live_rival(&replay, key, &starts)) {
+        match self.unconfirmed.drain(..).any(|(replay, key, starts)| search.is_overtaken_by_live(&replay, key, &starts))
+        {
             true => Err(Failure::Superseded(format!("another writer of {} has overtaken a replay", output.name))),
             false => Ok(()),
         }
@@ -122,32 +125,35 @@ impl ReplayGuard {
     }
 
     /// Takes the inputs that it has searched out of the check.
-    fn judge_by_inputs(
+    fn check_inputs(
         &mut self,
         tenure: &Tenure<'_>,
         merge: &Merge,
-        own: &Lane,
+        own: &PartitionProgress,
         (record, origin): (&Record, &Option<Position>),
         check: &mut ReplayCheck,
     ) -> Result<Option<&'static str>, Failure> {
-        let Some(overwrites) = &own.bookmark.overwrites else { return Ok(None) };
+        let Some(overwrites) = &own.metadata.overwrites else { return Ok(None) };
         let (key, mut reason) = (RowKey::of(record, overwrites), None);
-        for topic in tenure.topics.inputs.iter().filter(|it| it.side == own.bookmark.side).map(|it| &it.topic) {
+        for topic in tenure.output.topics.inputs.iter().filter(|it| it.kind == own.metadata.kind).map(|it| &it.topic) {
             let Some((starts, key)) = check.searched_until.remove(&*topic.name).zip(key) else { continue };
-            let lanes = || tenure.lanes.iter().enumerate().filter(|(_, lane)| lane.partition.topic == topic.name);
-            if record.key.is_none() && !overwrites.has_version && lanes().count() < topic.partitions as usize {
+            let of_topic =
+                || tenure.partitions.iter().enumerate().filter(|(_, owned)| owned.partition.topic == topic.name);
+            if record.key.is_none() && !overwrites.has_version && of_topic().count() < topic.partitions as usize {
                 reason = Some(UNORDERED);
                 continue;
             }
             if !self.searches.get(&topic.name).is_some_and(|search| search.covers(&starts, overwrites)) {
-                // The record in hand counts as processed, but is no rival of its own.
-                let in_hand = |lane: &Lane| origin.as_ref().filter(|it| lane.is(&it.topic, it.partition));
-                let end = |index, lane| in_hand(lane).map_or_else(|| merge.processed(tenure, index), |it| it.offset);
-                let taken = lanes().map(|(index, lane)| (lane.partition.number, end(index, lane)));
+                // The record in hand counts as processed, but cannot overtake itself.
+                let in_hand =
+                    |owned: &PartitionProgress| origin.as_ref().filter(|it| owned.is(&it.topic, it.partition));
+                let end =
+                    |index, owned| in_hand(owned).map_or_else(|| merge.next_offset(tenure, index), |it| it.offset);
+                let taken = of_topic().map(|(index, owned)| (owned.partition.number, end(index, owned)));
                 self.searches.insert(topic.name.clone(), Search::new(overwrites, &starts));
                 self.read(tenure, &topic.name, taken)?;
             }
-            if self.searches[&topic.name].has_rival(record, key, &starts) {
+            if self.searches[&topic.name].is_overtaken(record, key, &starts) {
                 reason = Some(OVERTAKEN);
             }
         }
@@ -155,15 +161,15 @@ impl ReplayGuard {
     }
 
     /// The output stays in the check, as its readers may overwrite too.
-    fn judge_by_output(
+    fn check_output(
         &mut self,
         tenure: &Tenure<'_>,
-        own: &Lane,
+        own: &PartitionProgress,
         record: &Record,
         is_result: bool,
         check: &ReplayCheck,
     ) -> Result<Option<String>, Failure> {
-        let Some(output) = tenure.topics.output().filter(|output| output.is_compacted) else { return Ok(None) };
+        let Some(output) = tenure.output.topics.output().filter(|output| output.is_compacted) else { return Ok(None) };
         let Some(starts) = check.searched_until.get(&*output.name) else { return Ok(None) };
         if let Err(missing) = output.require_read() {
             return Ok(Some(format!(
@@ -182,24 +188,24 @@ impl ReplayGuard {
         if !std::mem::replace(&mut self.has_searched_output, true) {
             self.search_output(tenure, output)?;
         }
-        let keeps_key = if is_result { !tenure.app.stage.sets_keys() } else { own.bookmark.unchanged.key };
+        let keeps_key = if is_result { !tenure.worker.stage.sets_keys() } else { own.metadata.unchanged.key };
         let key = if keeps_key { RowKey::of(record, &by_key) } else { Some(RowKey::Unknown) };
         let Some(key) = key else { return Ok(None) };
         // A sink may still be at work on earlier records, whose replies are not in the output yet.
-        let is_busy = self.last_live.is_some_and(|(lane, offset)| tenure.lanes[lane].done <= offset);
-        if is_busy || self.searches[&output.name].has_rival(record, key, starts) {
+        let is_busy = self.last_live.is_some_and(|(index, offset)| tenure.partitions[index].offsets.done() <= offset);
+        if is_busy || self.searches[&output.name].is_overtaken(record, key, starts) {
             return Ok(Some(OVERTAKEN.to_owned()));
-        } else if tenure.writer.is_transactional() && !tenure.app.binding.is_sink {
+        } else if tenure.output.writer.is_transactional() && !tenure.worker.binding.is_sink {
             self.unconfirmed.push((record.clone(), key, starts.clone()));
         }
-        fault::boundary("after-replay-check");
+        failpoint::reach(Point::AfterReplayCheck);
         Ok(None)
     }
 
     fn search_output(&mut self, tenure: &Tenure<'_>, output: &Topic) -> Result<(), Failure> {
         // The records of the open transaction count too.
-        tenure.writer.flush()?;
-        let ends = tenure.app.cluster.locate(&output.name, &output.numbers(), Mark::End)?;
+        tenure.output.writer.flush()?;
+        let ends = tenure.worker.cluster.list_offsets(&output.name, &output.numbers(), OffsetSpec::Latest)?;
         self.read(tenure, &output.name, (0..).zip(ends))
     }
 
@@ -210,7 +216,7 @@ impl ReplayGuard {
         topic: &str,
         ends: impl Iterator<Item = (i32, i64)>,
     ) -> Result<(), Failure> {
-        let (cluster, Some(search)) = (&tenure.app.cluster, self.searches.get_mut(topic)) else { return Ok(()) };
+        let (cluster, Some(search)) = (&tenure.worker.cluster, self.searches.get_mut(topic)) else { return Ok(()) };
         let range = |(number, end): (i32, i64)| {
             search.ends.resize(search.ends.len().max(number as usize + 1), 0);
             let start = search.ends[number as usize];
@@ -252,14 +258,14 @@ impl Search {
         }
     }
 
-    fn has_rival(&self, replay: &Record, key: RowKey, starts: &[i64]) -> bool {
-        let mut replays = self.replayed.rivals_of(replay, key, self.overwrites.has_version);
-        self.has_live_rival(replay, key, starts)
-            || replays.any(|rival| is_unseen(rival, starts) && rival.timestamp > replay.timestamp)
+    fn is_overtaken(&self, replay: &Record, key: RowKey, starts: &[i64]) -> bool {
+        let mut replays = self.replayed.overwritten_by(replay, key, self.overwrites.has_version);
+        self.is_overtaken_by_live(replay, key, starts)
+            || replays.any(|newer| is_unseen(newer, starts) && newer.timestamp > replay.timestamp)
     }
 
-    fn has_live_rival(&self, replay: &Record, key: RowKey, starts: &[i64]) -> bool {
-        self.live.rivals_of(replay, key, self.overwrites.has_version).any(|rival| is_unseen(rival, starts))
+    fn is_overtaken_by_live(&self, replay: &Record, key: RowKey, starts: &[i64]) -> bool {
+        self.live.overwritten_by(replay, key, self.overwrites.has_version).any(|newer| is_unseen(newer, starts))
     }
 }
 

@@ -14,10 +14,11 @@ use std::sync::Arc;
 
 use leat_core::Record;
 
-use crate::connection::Connection;
+use crate::client::ProducerRecord;
+use crate::client::connection::Connection;
+use crate::client::writer::Writer;
 use crate::failure::Failure;
-use crate::topics::{Addressed, Retention, Topic};
-use crate::writer::Writer;
+use crate::topics::{Retention, Topic};
 
 #[derive(Default)]
 pub struct RetentionGuard {
@@ -47,10 +48,10 @@ impl RetentionGuard {
             return Ok(());
         }
         if let Some(id) = transactional_id {
-            let mut writer = Writer::new(connection, Some(format!("{id}:retention")), &[topic])?;
+            let mut writer = Writer::new(connection, Some(format!("{id}:retention")), &[topic.for_producer()])?;
             let record = Record { timestamp: Some(now_ms), ..record.clone() };
             for partition in topic.numbers().into_iter().map(Some) {
-                writer.send(&Addressed { topic: topic.name.clone(), partition, record: record.clone() })?;
+                writer.send(&ProducerRecord { topic: topic.name.clone(), partition, record: record.clone() })?;
             }
             // Dropping the writer aborts.
             writer.flush()?;

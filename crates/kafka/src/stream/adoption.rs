@@ -8,8 +8,8 @@ use leat_topology::StreamApp;
 use super::Journal;
 use super::wiring::{KnownApp, Origin, Wiring, reached_from};
 use crate::failure::Failure;
-use crate::group::Bookmark;
-use crate::topics::Side;
+use crate::group::OffsetMetadata;
+use leat_core::app::InputKind;
 
 /// Adds an app for each group that is named after the stream, or is one of `named`.
 pub fn adopt(journal: &Journal, named: &BTreeSet<&str>, wiring: &mut Wiring) -> Result<(), Failure> {
@@ -25,9 +25,9 @@ pub fn adopt(journal: &Journal, named: &BTreeSet<&str>, wiring: &mut Wiring) -> 
         let output = cluster.describe(&group)?.map(|_| group.clone());
         let mut place = StreamApp { name: group.clone(), group: group.clone(), output, ..StreamApp::default() };
         for ((topic, _), committed) in cluster.all_offsets(&group)? {
-            let list = match Bookmark::of(&committed).map_err(Failure::Stop)? {
-                Some(bookmark) if bookmark.input != topic || bookmark.side == Side::Rekeyed => continue,
-                Some(bookmark) if !bookmark.side.is_main() => &mut place.others,
+            let list = match OffsetMetadata::of(&committed)? {
+                Some(metadata) if metadata.input != topic || metadata.kind == InputKind::Repartition => continue,
+                Some(metadata) if !metadata.kind.is_main() => &mut place.others,
                 Some(_) => &mut place.inputs,
                 // Another program's group belongs to the stream only if it writes a topic of the stream.
                 None if place.output.is_none() => continue,

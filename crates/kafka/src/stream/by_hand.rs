@@ -10,12 +10,12 @@ use leat_core::topic;
 use leat_topology::StreamApp;
 
 use super::wiring::{KnownApp, Origin, reached_by, reached_from};
-use super::{Activity, Contents, Obstacle};
+use super::{Activity, Blocker, JournalContents};
 use crate::failure::Failure;
 
 pub struct ByHand<'a> {
     pub stream: &'a str,
-    pub journal: &'a Contents,
+    pub journal: &'a JournalContents,
     pub place: &'a StreamApp,
     pub destination: Option<&'a Destination>,
     pub take_over_from: Option<&'a str>,
@@ -26,7 +26,7 @@ pub struct ByHand<'a> {
 
 impl<'a> ByHand<'a> {
     /// The apps that the stream has once this one is in it.
-    pub fn edit(&self) -> Result<Result<Vec<KnownApp>, Obstacle>, Failure> {
+    pub fn edit(&self) -> Result<Result<Vec<KnownApp>, Blocker>, Failure> {
         let (old, is_afresh) = (&self.journal.wiring, self.take_over_from == Some(""));
         let (mut replaced, mut likely) = (Vec::new(), Vec::new());
         for other in old.readers().filter(|app| !app.place.is_same_as(self.place) && !is_afresh) {
@@ -36,8 +36,8 @@ impl<'a> ByHand<'a> {
                 // It may have moved and got a new label at once, or be a second sink. Neither guess is harmless.
                 Some(topic) if self.may_have_moved(&other.place, topic) && !(self.is_running)(&other.place)? => {
                     return Ok(Err(match self.has_waited {
-                        true => Obstacle::Unsure { group: other.place.group.clone(), topic: topic.clone() },
-                        false => Obstacle::Starting,
+                        true => Blocker::Unsure { group: other.place.group.clone(), topic: topic.clone() },
+                        false => Blocker::Starting,
                     }));
                 }
                 Some(topic) if self.may_replace(other, topic) => likely.push((&other.place, topic)),
@@ -45,16 +45,16 @@ impl<'a> ByHand<'a> {
             }
         }
         if replaced.is_empty() {
-            if let Some(obstacle) = self.misnamed() {
-                return Ok(Err(obstacle));
+            if let Some(blocker) = self.misnamed() {
+                return Ok(Err(blocker));
             }
             let mut stopped = Vec::new();
             for (other, topic) in likely {
-                let unsure = Obstacle::Unsure { group: other.group.clone(), topic: topic.clone() };
+                let unsure = Blocker::Unsure { group: other.group.clone(), topic: topic.clone() };
                 match (self.is_running)(other)? {
                     true if self.has_unread_output() => return Ok(Err(unsure)),
                     true => {}
-                    false if !self.has_waited => return Ok(Err(Obstacle::Starting)),
+                    false if !self.has_waited => return Ok(Err(Blocker::Starting)),
                     false if !stopped.is_empty() => return Ok(Err(unsure)),
                     false => stopped.push(other),
                 }
@@ -99,14 +99,14 @@ impl<'a> ByHand<'a> {
     }
 
     /// A mistyped group has no offsets, so the app would read all that the one which was meant has taken.
-    fn misnamed(&self) -> Option<Obstacle> {
+    fn misnamed(&self) -> Option<Blocker> {
         let wiring = &self.journal.wiring;
         let named = self.take_over_from.filter(|named| topic::stream_of(named) == Some(self.stream))?;
         let is_known = wiring.readings.iter().any(|reading| reading.group == named);
         let mut others = wiring.readers().filter(|app| !is_known && !app.place.is_same_as(self.place));
         others.find_map(|KnownApp { place, .. }| {
             let topic = self.new_inputs().find(|topic| place.inputs.contains(topic))?.clone();
-            Some(Obstacle::Misnamed { named: named.to_owned(), group: place.group.clone(), topic })
+            Some(Blocker::Misnamed { named: named.to_owned(), group: place.group.clone(), topic })
         })
     }
 
@@ -117,7 +117,8 @@ impl<'a> ByHand<'a> {
 
     fn surely_replaces(&self, other: &StreamApp, topic: &str) -> bool {
         let is_asked = [Some(&*other.group), Some(self.stream)].contains(&self.take_over_from);
-        let was_replaced = self.journal.wiring.reading(&self.place.group, topic).is_some_and(|own| own.heir.is_some());
+        let was_replaced =
+            self.journal.wiring.reading(&self.place.group, topic).is_some_and(|own| own.next_reader.is_some());
         let meets = || !self.ever_reached_by(other).is_disjoint(&self.ever_reached_by(self.place));
         let leads_to_no_sink = lasts(&self.journal.wiring.apps, other).all(|last| last.output.is_some());
         is_asked || self.leads_here(other) || (was_replaced || leads_to_no_sink) && meets()
@@ -144,10 +145,10 @@ impl<'a> ByHand<'a> {
         groups.extend(alike);
         // A sink that stores no offsets has no table, and is known by whom it has followed.
         let is_sink = |group: &str| wiring.readings.iter().all(|it| it.group != group || it.output.is_none());
-        let follows = wiring.readings.iter().filter_map(|it| Some((&*it.group, it.heir.as_deref()?)));
-        let follows: Vec<_> = follows.filter(|(former, heir)| is_sink(former) && is_sink(heir)).collect();
-        while let Some((former, heir)) = follows.iter().find(|(a, b)| groups.contains(a) != groups.contains(b)) {
-            groups.extend([former, heir]);
+        let follows = wiring.readings.iter().filter_map(|it| Some((&*it.group, it.next_reader.as_deref()?)));
+        let follows: Vec<_> = follows.filter(|(former, next_reader)| is_sink(former) && is_sink(next_reader)).collect();
+        while let Some((former, next_reader)) = follows.iter().find(|(a, b)| groups.contains(a) != groups.contains(b)) {
+            groups.extend([former, next_reader]);
         }
         groups.into_iter().map(str::to_owned).collect()
     }

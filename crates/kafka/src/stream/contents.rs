@@ -6,14 +6,14 @@ use leat_core::Record;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Progress, Wiring};
+use super::{ProgressEntry, Wiring};
 
 /// The version of the format of every value.
 const VERSION: u32 = 1;
 
 /// What the journal held when it was read.
 #[derive(Clone, Default)]
-pub struct Contents {
+pub struct JournalContents {
     pub(super) topic_id: String,
     /// The offset after the last record.
     pub end: i64,
@@ -21,7 +21,7 @@ pub struct Contents {
     /// The key of the record that the wiring is from.
     pub(super) wiring_key: String,
     /// By group, topic and partition.
-    progress: BTreeMap<(String, String, i32), Progress>,
+    progress: BTreeMap<(String, String, i32), ProgressEntry>,
     /// The topic and the id of each instance of a source that has started, and has not stopped cleanly.
     sources: BTreeSet<(String, String)>,
     /// The ids of the topics that were deleted with an earlier stream of this name.
@@ -29,10 +29,10 @@ pub struct Contents {
 }
 
 /// A key, and a value or a tombstone.
-pub struct Entry(pub(super) String, pub(super) Option<String>);
+pub struct JournalEntry(pub(super) String, pub(super) Option<String>);
 
-impl Entry {
-    pub fn progress(group: &str, topic: &str, number: i32, progress: &Progress) -> Self {
+impl JournalEntry {
+    pub fn progress(group: &str, topic: &str, number: i32, progress: &ProgressEntry) -> Self {
         Self(format!("progress/{group}/{topic}/{number}"), Some(versioned(progress)))
     }
 
@@ -50,13 +50,13 @@ impl Entry {
     }
 }
 
-impl Contents {
-    pub fn progress(&self, group: &str, topic: &str, number: i32) -> Option<&Progress> {
+impl JournalContents {
+    pub fn progress(&self, group: &str, topic: &str, number: i32) -> Option<&ProgressEntry> {
         self.progress.get(&(group.to_owned(), topic.to_owned(), number))
     }
 
     /// With each its topic and partition.
-    pub fn progress_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = (&'a str, i32, &'a Progress)> {
+    pub fn progress_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = (&'a str, i32, &'a ProgressEntry)> {
         let from = self.progress.range((group.to_owned(), String::new(), 0)..);
         from.take_while(move |((of, ..), _)| of == group).map(|((_, topic, number), it)| (&**topic, *number, it))
     }
@@ -82,7 +82,7 @@ impl Contents {
                 }
             }
             ("progress", [group, topic, number], Some(value)) => {
-                let (progress, number): (Progress, i32) = (parse(value)?, number.parse().map_err(|_| DAMAGED)?);
+                let (progress, number): (ProgressEntry, i32) = (parse(value)?, number.parse().map_err(|_| DAMAGED)?);
                 if self.progress(group, topic, number).is_none_or(|known| known.tenure <= progress.tenure) {
                     self.progress.insert((group.to_string(), topic.to_string(), number), progress);
                 }

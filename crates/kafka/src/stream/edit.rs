@@ -27,7 +27,7 @@ impl<'a> Edit<'a> {
         // that was put in by hand before one of the stream's own, or in its place.
         let was_planned = old.readers().any(|app| app.origin == Origin::Planned);
         let is_in_line = |app: &StreamApp, topic: &str| {
-            let took_over = |it: &Reading| it.topic == topic && it.heir.as_ref() == Some(&app.group);
+            let took_over = |it: &Reading| it.topic == topic && it.next_reader.as_ref() == Some(&app.group);
             let feeds_one = |place: &StreamApp| {
                 old.find(place).is_some_and(|it| it.place.inputs.iter().any(|input| edit.feeds(app, input)))
             };
@@ -72,14 +72,15 @@ impl<'a> Edit<'a> {
     }
 
     /// The app that goes on where a closing reader of a topic ends.
-    pub fn heir(&self, topic: &str) -> Option<&StreamApp> {
+    pub fn next_reader(&self, topic: &str) -> Option<&StreamApp> {
         self.opening().find(|(_, opened)| *opened == topic).map(|(app, _)| app).filter(|_| !self.is_afresh)
     }
 
     /// The old apps that must have stopped before a topic can be drained: its writers and, if the topic is to go on
     /// being read, all that come before them.
     pub fn stopping_writers(&self, topic: &str) -> impl Iterator<Item = &'a StreamApp> {
-        self.stopping().filter(move |app| app.writes(topic) || self.heir(topic).is_some() && self.feeds(app, topic))
+        self.stopping()
+            .filter(move |app| app.writes(topic) || self.next_reader(topic).is_some() && self.feeds(app, topic))
     }
 
     /// The apps between those and the topic, which the edit leaves alone, upstream first. Records that they have yet
@@ -105,7 +106,7 @@ impl<'a> Edit<'a> {
     /// rest, or if they would pass some of the old apps and then some of the new.
     pub fn must_drain(&self, topic: &str) -> bool {
         let is_written = |apps: &[KnownApp]| apps.iter().any(|app| app.place.writes(topic));
-        if self.heir(topic).is_none() {
+        if self.next_reader(topic).is_none() {
             return !is_written(&self.new)
                 && (is_written(&self.old.apps) || topic::stream_of(topic) == Some(self.stream));
         }
@@ -135,23 +136,24 @@ impl<'a> Edit<'a> {
         let mut wiring = Wiring { apps: self.new.clone(), stopping: Default::default(), ..self.old.clone() };
         for (app, topic) in self.all_closing() {
             let is_long_gone = !self.stopping().any(|stopping| stopping.is_same_as(app));
-            let heir = self.heir(topic).or(self.bypass(app, topic)).map(|heir| heir.group.clone());
+            let next_reader =
+                self.next_reader(topic).or(self.bypass(app, topic)).map(|next_reader| next_reader.group.clone());
             let reading = wiring.reading_mut(&app.group, topic);
-            (reading.is_closed, reading.heir, reading.since) = (true, heir, since);
+            (reading.is_closed, reading.next_reader, reading.since) = (true, next_reader, since);
             reading.is_discarded |= is_long_gone;
             reading.offsets = ends.get(&(app.group.clone(), topic.to_owned())).cloned().unwrap_or_default();
         }
         for (app, topic) in self.opening() {
             // Those that close now or, if the topic has had no reader for a while, the last that it had.
             let is_former = |reading: &Reading| {
-                reading.is_closed && reading.topic == topic && (reading.since == since || reading.heir.is_none())
+                reading.is_closed && reading.topic == topic && (reading.since == since || reading.next_reader.is_none())
             };
             let last = wiring.readings.iter().filter(|it| is_former(it)).map(|reading| reading.since).max();
             let mut offsets = wiring.reading_mut(&app.group, topic).offsets.clone();
             for former in &mut wiring.readings {
                 if !self.is_afresh && is_former(former) && Some(former.since) == last {
                     offsets.advance_to(&former.offsets);
-                    former.heir = Some(app.group.clone());
+                    former.next_reader = Some(app.group.clone());
                 }
             }
             let offsets = if was_reset(&app.group, topic) { TopicOffsets::default() } else { offsets };

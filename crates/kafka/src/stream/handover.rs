@@ -14,8 +14,8 @@ use leat_topology::{StreamApp, StreamApps};
 
 use super::by_hand::ByHand;
 use super::edit::{Edit, Ends};
-use super::leftovers::{self, Leftovers};
-use super::{Contents, Entry, Journal, Obstacle, Origin, Wiring, adoption, journal};
+use super::unfinished::{self, UnfinishedWork};
+use super::{Blocker, Journal, JournalContents, JournalEntry, Origin, Wiring, adoption, journal};
 use crate::failure::Failure;
 
 /// A killed source cannot say that it has stopped. One that is asked to stop has ended after this long, under the
@@ -27,7 +27,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 /// What the stream is to become.
 #[derive(Default)]
-pub struct Wish {
+pub struct Desired {
     /// The app that asks, unless it is a deployer.
     pub place: Option<StreamApp>,
     /// All the apps, unless that one was started by hand.
@@ -38,35 +38,35 @@ pub struct Wish {
 
 pub struct Handover {
     pub journal: Arc<Journal>,
-    wish: Wish,
+    desired: Desired,
     began: Instant,
     /// For each topic that a source may still write: its ends, and since when it has had them.
     silences: HashMap<String, (Vec<i64>, Instant)>,
 }
 
 impl Handover {
-    pub fn new(journal: Arc<Journal>, wish: Wish) -> Self {
-        Self { journal, wish, began: Instant::now(), silences: HashMap::new() }
+    pub fn new(journal: Arc<Journal>, desired: Desired) -> Self {
+        Self { journal, desired, began: Instant::now(), silences: HashMap::new() }
     }
 
     /// `None` means that the stream is now as wished.
-    pub fn attempt(&mut self) -> Result<Option<Obstacle>, Failure> {
+    pub fn attempt(&mut self) -> Result<Option<Blocker>, Failure> {
         let journal = self.journal.clone();
         loop {
             let contents = self.read()?;
             let edit = match self.edit(&journal.stream, &contents)? {
                 Ok(Some(edit)) => edit,
                 Ok(None) => return Ok(None),
-                Err(obstacle) => return Ok(Some(obstacle)),
+                Err(blocker) => return Ok(Some(blocker)),
             };
             if self.journal_offsets_of_killed(&edit, &contents)? {
                 continue;
             } else if let Some(app) = self.first_running(edit.stopping())? {
-                return Ok(Some(Obstacle::Running { group: app.group.clone() }));
+                return Ok(Some(Blocker::Running { group: app.group.clone() }));
             }
             for app in edit.stopping() {
-                if let Some(obstacle) = self.obstacle(&edit, &contents, app, false)? {
-                    return Ok(Some(obstacle));
+                if let Some(blocker) = self.blocker(&edit, &contents, app, false)? {
+                    return Ok(Some(blocker));
                 }
             }
             let stopping: BTreeSet<_> = edit.stopping().map(|app| app.group.clone()).collect();
@@ -79,12 +79,10 @@ impl Handover {
     }
 
     /// What a running app of this group has yet to do, or wait for, before it can stop without holding up the edit.
-    pub fn before_stopping(&mut self, group: &str) -> Result<Option<Obstacle>, Failure> {
+    pub fn before_stopping(&mut self, group: &str) -> Result<Option<Blocker>, Failure> {
         let (journal, contents) = (self.journal.clone(), self.read()?);
         let Ok(Some(edit)) = self.edit(&journal.stream, &contents)? else { return Ok(None) };
-        edit.stopping()
-            .find(|app| app.group == group)
-            .map_or(Ok(None), |app| self.obstacle(&edit, &contents, app, true))
+        edit.stopping().find(|app| app.group == group).map_or(Ok(None), |app| self.blocker(&edit, &contents, app, true))
     }
 
     /// Whether the edit waits for this group's old instances to stop, and they have nothing left to do.
@@ -96,30 +94,30 @@ impl Handover {
     }
 
     /// Why the edit should not even begin, asked while the old apps may be at work. Under steady load some record is
-    /// always on its way, so an app counts as caught up if it takes what is there now within `patience`.
+    /// always on its way, so an app counts as caught up if it takes what is there now within `timeout`.
     /// With none, only the apps that have stopped are looked at.
-    pub fn refusal(&self, patience: Option<Duration>) -> Result<Option<Obstacle>, Failure> {
+    pub fn refusal(&self, timeout: Option<Duration>) -> Result<Option<Blocker>, Failure> {
         let (cluster, contents, began) = (&self.journal.cluster, self.read()?, Instant::now());
         let Ok(Some(edit)) = self.edit(&self.journal.stream, &contents)? else { return Ok(None) };
         for app in edit.stopping() {
-            let (group, leftovers) = (app.group.clone(), Leftovers::of(cluster, &contents, &app.group)?);
+            let (group, unfinished) = (app.group.clone(), UnfinishedWork::of(cluster, &contents, &app.group)?);
             if !self.is_running(app)? {
-                match leftovers.obstacle(&edit, app, false)? {
-                    Some(obstacle) if obstacle.needs_operator() => return Ok(Some(obstacle)),
+                match unfinished.blocker(&edit, app, false)? {
+                    Some(blocker) if blocker.needs_operator() => return Ok(Some(blocker)),
                     _ => continue,
                 }
             }
-            let Some(patience) = patience else { continue };
-            for topic in leftovers.closing(&edit, app) {
-                if let Some(obstacle) = leftovers.lasting_obstacle(&edit, app, &leftovers.standing(&topic)?)? {
-                    return Ok(Some(obstacle));
+            let Some(timeout) = timeout else { continue };
+            for topic in unfinished.closing(&edit, app) {
+                if let Some(blocker) = unfinished.lasting_blocker(&edit, app, &unfinished.position(&topic)?)? {
+                    return Ok(Some(blocker));
                 }
             }
-            for topic in leftovers.to_catch_up_with(&edit, app) {
-                let ends = leftovers.standing(&topic)?.ends;
-                while leftovers.has_unread(&leftovers.standing(&topic)?, &ends)? {
-                    if began.elapsed() > patience {
-                        return Ok(Some(Obstacle::Backlog { group, behind: topic.clone(), topic }));
+            for topic in unfinished.to_catch_up_with(&edit, app) {
+                let ends = unfinished.position(&topic)?.ends;
+                while unfinished.has_unread(&unfinished.position(&topic)?, &ends)? {
+                    if began.elapsed() > timeout {
+                        return Ok(Some(Blocker::Backlog { group, behind: topic.clone(), topic }));
                     }
                     std::thread::sleep(PAUSE);
                 }
@@ -129,13 +127,13 @@ impl Handover {
     }
 
     /// The journal, with the groups that ran before there was one.
-    pub fn read(&self) -> Result<Arc<Contents>, Failure> {
+    pub fn read(&self) -> Result<Arc<JournalContents>, Failure> {
         loop {
             let contents = self.journal.read()?;
             if contents.wiring.readers().next().is_some() {
                 return Ok(contents);
             }
-            let listed = self.wish.stream_apps.iter().flat_map(|listed| &listed.apps).chain(&self.wish.place);
+            let listed = self.desired.stream_apps.iter().flat_map(|listed| &listed.apps).chain(&self.desired.place);
             let mut wiring = contents.wiring.clone();
             adoption::adopt(&self.journal, &listed.map(|app| &*app.group).collect(), &mut wiring)?;
             if wiring == contents.wiring {
@@ -145,8 +143,12 @@ impl Handover {
         }
     }
 
-    fn edit<'a>(&self, stream: &'a str, contents: &'a Contents) -> Result<Result<Option<Edit<'a>>, Obstacle>, Failure> {
-        let (Wish { place, stream_apps, destination, take_over_from }, old) = (&self.wish, &contents.wiring);
+    fn edit<'a>(
+        &self,
+        stream: &'a str,
+        contents: &'a JournalContents,
+    ) -> Result<Result<Option<Edit<'a>>, Blocker>, Failure> {
+        let (Desired { place, stream_apps, destination, take_over_from }, old) = (&self.desired, &contents.wiring);
         let known = place.as_ref().and_then(|place| old.find(place).filter(|known| known.stays_as(place)));
         let edit = match (place, stream_apps) {
             // The rest of the list may be out of date: an app that an edit leaves alone is not started again.
@@ -179,7 +181,7 @@ impl Handover {
                 };
                 match by_hand.edit()? {
                     Ok(new) => Edit { stream, old, new, is_afresh: take_over_from.as_deref() == Some("") },
-                    Err(obstacle) => return Ok(Err(obstacle)),
+                    Err(blocker) => return Ok(Err(blocker)),
                 }
             }
             (None, None) => return Ok(Ok(None)),
@@ -187,48 +189,48 @@ impl Handover {
         Ok(Ok(edit.changes_anything().then_some(edit)))
     }
 
-    fn obstacle(
+    fn blocker(
         &mut self,
         edit: &Edit<'_>,
-        contents: &Contents,
+        contents: &JournalContents,
         app: &StreamApp,
         is_running: bool,
-    ) -> Result<Option<Obstacle>, Failure> {
+    ) -> Result<Option<Blocker>, Failure> {
         let cluster = self.journal.cluster.clone();
-        let leftovers = Leftovers::of(&cluster, contents, &app.group)?;
-        for topic in leftovers.closing(edit, app).into_iter().filter(|topic| edit.must_drain(topic)) {
+        let unfinished = UnfinishedWork::of(&cluster, contents, &app.group)?;
+        for topic in unfinished.closing(edit, app).into_iter().filter(|topic| edit.must_drain(topic)) {
             if let Some(writer) = self.first_running(edit.stopping_writers(&topic))? {
-                return Ok(Some(Obstacle::Running { group: writer.group.clone() }));
-            } else if edit.heir(&topic).is_none() && contents.sources_of(&topic).next().is_some() {
-                let ends = leftovers.standing(&topic)?.ends;
+                return Ok(Some(Blocker::Running { group: writer.group.clone() }));
+            } else if edit.next_reader(&topic).is_none() && contents.sources_of(&topic).next().is_some() {
+                let ends = unfinished.position(&topic)?.ends;
                 let silence = self.silences.entry(topic.clone()).or_insert((ends.clone(), Instant::now()));
                 if silence.0 != ends {
                     *silence = (ends, Instant::now());
                 }
                 if silence.1.elapsed() < SOURCE_SILENCE {
-                    return Ok(Some(Obstacle::SourceRunning { topic }));
+                    return Ok(Some(Blocker::SourceRunning { topic }));
                 }
             }
             for (reader, input) in
                 edit.between(&topic).into_iter().flat_map(|it| it.inputs.iter().map(move |t| (it, t)))
             {
-                let upstream = Leftovers::of(&cluster, contents, &reader.group)?;
-                let standing = upstream.standing(input)?;
-                if !leftovers.is_discarded(app) && upstream.has_unread(&standing, &standing.ends)? {
-                    return Ok(Some(Obstacle::Backlog { group: app.group.clone(), topic, behind: input.clone() }));
+                let upstream = UnfinishedWork::of(&cluster, contents, &reader.group)?;
+                let position = upstream.position(input)?;
+                if !unfinished.is_discarded(app) && upstream.has_unread(&position, &position.ends)? {
+                    return Ok(Some(Blocker::Backlog { group: app.group.clone(), topic, behind: input.clone() }));
                 }
             }
         }
-        leftovers.obstacle(edit, app, is_running)
+        unfinished.blocker(edit, app, is_running)
     }
 
     /// Only Kafka knows how far a killed processor had come, and may forget that while the edit waits for something
     /// else. Returns whether the journal has changed.
-    fn journal_offsets_of_killed(&self, edit: &Edit<'_>, contents: &Contents) -> Result<bool, Failure> {
+    fn journal_offsets_of_killed(&self, edit: &Edit<'_>, contents: &JournalContents) -> Result<bool, Failure> {
         let mut entries = Vec::new();
         for app in edit.stopping() {
             if contents.progress_of(&app.group).any(|(.., it)| it.is_known_only_to_kafka()) && !self.is_running(app)? {
-                entries.extend(Leftovers::of(&self.journal.cluster, contents, &app.group)?.progress_at_rest(app)?);
+                entries.extend(UnfinishedWork::of(&self.journal.cluster, contents, &app.group)?.progress_at_rest(app)?);
             }
         }
         let has_any = !entries.is_empty();
@@ -236,14 +238,15 @@ impl Handover {
     }
 
     /// Makes the second change of the wiring, unless an old app has stirred since the journal was read.
-    fn conclude(&self, edit: &Edit<'_>, contents: &Contents) -> Result<(), Failure> {
+    fn conclude(&self, edit: &Edit<'_>, contents: &JournalContents) -> Result<(), Failure> {
         let (journal, mut ends) = (&self.journal, Ends::new());
         for (app, topic) in edit.all_closing() {
-            let leftovers = Leftovers::of(&journal.cluster, contents, &app.group)?;
-            let standing = leftovers.standing(topic)?;
+            let unfinished = UnfinishedWork::of(&journal.cluster, contents, &app.group)?;
+            let position = unfinished.position(topic)?;
             // Records that may pass neither the old apps nor the new have been given up, so the heir must not take them.
-            let is_skipped = leftovers.is_discarded(app) && edit.heir(topic).is_some() && edit.must_drain(topic);
-            let end = if is_skipped { standing.end_offsets() } else { standing.offsets() };
+            let is_skipped =
+                unfinished.is_discarded(app) && edit.next_reader(topic).is_some() && edit.must_drain(topic);
+            let end = if is_skipped { position.end_offsets() } else { position.offsets() };
             ends.insert((app.group.clone(), topic.to_owned()), end);
         }
         let (is_running, now) = (self.first_running(edit.stopping())?.is_some(), journal.read()?);
@@ -251,14 +254,16 @@ impl Handover {
         if is_running || edit.stopping().any(has_stirred) {
             return Ok(());
         }
-        if journal.propose(edit.apply(&ends, |group, topic| leftovers::was_reset(contents, group, topic)))? {
+        if journal.propose(edit.apply(&ends, |group, topic| unfinished::was_reset(contents, group, topic)))? {
             for (app, topic) in edit.all_closing().filter(|(app, _)| edit.stopping().any(|it| it == *app)) {
-                match edit.heir(topic) {
-                    Some(heir) => tracing::info!("{} goes on in {topic} where {} has stopped", heir.group, app.group),
+                match edit.next_reader(topic) {
+                    Some(next_reader) => {
+                        tracing::info!("{} goes on in {topic} where {} has stopped", next_reader.group, app.group)
+                    }
                     None => tracing::info!("{} no longer reads {topic}", app.group),
                 }
             }
-            for (app, topic) in edit.opening().filter(|_| self.wish.stream_apps.is_none()) {
+            for (app, topic) in edit.opening().filter(|_| self.desired.stream_apps.is_none()) {
                 let is_beside = |old: &&StreamApp| old.reads(topic) && edit.successor(old) == Some(old);
                 if let Some(other) = edit.old.readers().map(|old| &old.place).find(is_beside) {
                     tracing::info!(
@@ -270,8 +275,9 @@ impl Handover {
             }
             let is_gone = |app: &&StreamApp| app.is_source() && edit.successor(app).is_none();
             let gone = edit.old.apps.iter().map(|app| &app.place).filter(is_gone).filter_map(|app| app.output.as_ref());
-            journal
-                .write(gone.flat_map(|topic| contents.sources_of(topic).map(|id| Entry::source(topic, id, false))))?;
+            journal.write(
+                gone.flat_map(|topic| contents.sources_of(topic).map(|id| JournalEntry::source(topic, id, false))),
+            )?;
         }
         Ok(())
     }

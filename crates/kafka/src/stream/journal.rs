@@ -11,11 +11,11 @@ use leat_topology::StreamApp;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 
-use super::{Contents, Entry, Wiring};
-use crate::bindings::admin::NewTopic;
-use crate::cluster::{Cluster, Mark};
-use crate::connection::{Quiet, Tuning};
-use crate::deadline::Closing;
+use super::{JournalContents, JournalEntry, Wiring};
+use crate::client::NewTopic;
+use crate::client::cluster::{Cluster, OffsetSpec};
+use crate::client::connection::{Logging, Properties};
+use crate::client::deadline::Closing;
 use crate::failure::Failure;
 use crate::scan::Scan;
 use crate::topics::Topic;
@@ -33,14 +33,14 @@ const PRODUCING: &[(&str, &str)] = &[
 ];
 
 /// It is kept between writes, so it needs a thread to serve it. In an outage its errors would otherwise pile up.
-type Producer = Closing<ThreadedProducer<Quiet<FirstError>>>;
+type Producer = Closing<ThreadedProducer<Logging<FirstError>>>;
 
 pub struct Journal {
     pub cluster: Arc<Cluster>,
     pub stream: String,
     pub topic: String,
     replication_factor: Option<i32>,
-    contents: Mutex<Arc<Contents>>,
+    contents: Mutex<Arc<JournalContents>>,
     producer: Mutex<Option<Producer>>,
 }
 
@@ -61,7 +61,7 @@ impl Journal {
     /// Creates the topic if it is missing.
     pub fn ensure(&self) -> Result<Topic, Failure> {
         let settings = SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let new = NewTopic { partitions: Some(1), replication_factor: self.replication_factor, settings };
+        let new = NewTopic { partitions: Some(1), replication_factor: self.replication_factor, configs: settings };
         let topic = Topic::ensure(&self.cluster, &self.topic, &new)?;
         topic.require_read()?;
         topic.require_write()?;
@@ -73,17 +73,17 @@ impl Journal {
     }
 
     /// All that was acknowledged before this call. A journal that does not exist is empty.
-    pub fn read(&self) -> Result<Arc<Contents>, Failure> {
+    pub fn read(&self) -> Result<Arc<JournalContents>, Failure> {
         let mut known = lock(&self.contents);
         let Some(description) = self.cluster.describe(&self.topic)? else { return Ok(Arc::default()) };
-        let end = self.cluster.locate(&self.topic, &[0], Mark::End)?[0];
+        let end = self.cluster.list_offsets(&self.topic, &[0], OffsetSpec::Latest)?[0];
         if known.topic_id != description.id || end < known.end {
             *known = Arc::default();
             Arc::make_mut(&mut known).topic_id = description.id;
         }
         if known.end < end {
-            let first = self.cluster.locate(&self.topic, &[0], Mark::Beginning)?[0];
-            let mut contents = Contents::clone(&known);
+            let first = self.cluster.list_offsets(&self.topic, &[0], OffsetSpec::Earliest)?[0];
+            let mut contents = JournalContents::clone(&known);
             Scan::to_ends(&self.cluster)?.part(
                 &self.cluster,
                 &self.topic,
@@ -102,14 +102,14 @@ impl Journal {
     }
 
     /// What the last [`read`](Self::read) gave.
-    pub fn last_read(&self) -> Arc<Contents> {
+    pub fn last_read(&self) -> Arc<JournalContents> {
         lock(&self.contents).clone()
     }
 
     /// Replaces the wiring that has this one's epoch. It returns false if another change of it came first.
     pub fn propose(&self, mut wiring: Wiring) -> Result<bool, Failure> {
         wiring.epoch += 1;
-        let entry = Entry::wiring(&wiring);
+        let entry = JournalEntry::wiring(&wiring);
         let key = entry.0.clone();
         self.write([entry])?;
         Ok(self.read()?.wiring_key == key)
@@ -117,7 +117,7 @@ impl Journal {
 
     /// Reads the journal for a tenure of an app whose instance has joined its group. It fails if an edit has taken the
     /// app's place away, and otherwise makes sure that no handover under way can.
-    pub fn admit(&self, place: &StreamApp) -> Result<Arc<Contents>, Failure> {
+    pub fn admit(&self, place: &StreamApp) -> Result<Arc<JournalContents>, Failure> {
         loop {
             let contents = self.read()?;
             if !contents.wiring.has(place) {
@@ -135,7 +135,7 @@ impl Journal {
     }
 
     /// Returns once Kafka has acknowledged them all.
-    pub fn write(&self, entries: impl IntoIterator<Item = Entry>) -> Result<(), Failure> {
+    pub fn write(&self, entries: impl IntoIterator<Item = JournalEntry>) -> Result<(), Failure> {
         let mut entries = entries.into_iter().peekable();
         if entries.peek().is_none() {
             return Ok(());
@@ -147,13 +147,13 @@ impl Journal {
             Code::TopicAuthorizationFailed => Topic::forbidden(&self.topic, "Write"),
             _ => Failure::Pause(format!("cannot write {}: {code}", self.topic)),
         };
-        for Entry(key, value) in entries {
+        for JournalEntry(key, value) in entries {
             let record = BaseRecord { payload: value.as_ref(), ..BaseRecord::to(&self.topic).partition(0).key(&key) };
             producer.send(record).map_err(|(error, _)| failed(error.rdkafka_error_code().unwrap_or(Code::Unknown)))?;
         }
         let began = Instant::now();
         while producer.in_flight_count() > 0 {
-            self.cluster.go_on(began)?;
+            self.cluster.check_not_stopping(began)?;
             producer.poll(Duration::from_millis(1));
         }
         if let Some(code) = *lock(&producer.context().0.0) {
@@ -170,8 +170,8 @@ impl Journal {
 
     fn new_producer(&self) -> Result<Producer, Failure> {
         // Going back to the bootstrap servers has no backoff, and the producer after a failed one starts there anyway.
-        let tuning = Tuning { defaults: &[("metadata.recovery.strategy", "none")], fixed: PRODUCING };
-        Ok(Closing::new(self.cluster.connection.client(tuning, Quiet(FirstError::default()))?, Duration::ZERO))
+        let properties = Properties { defaults: &[("metadata.recovery.strategy", "none")], fixed: PRODUCING };
+        Ok(Closing::new(self.cluster.connection.client(properties, Logging(FirstError::default()))?, Duration::ZERO))
     }
 }
 
@@ -190,7 +190,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Default)]
 struct FirstError(Mutex<Option<Code>>);
 
-impl ProducerContext for Quiet<FirstError> {
+impl ProducerContext for Logging<FirstError> {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {

@@ -4,14 +4,14 @@ use leat_core::app::Destination;
 use leat_core::topic;
 use serde::{Deserialize, Serialize};
 
-use super::Contents;
-use crate::group::Bookmark;
+use super::JournalContents;
+use crate::group::OffsetMetadata;
 
 /// How many of a sink's former databases are remembered.
 const MOST_FORMER_DATABASES: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Progress {
+pub struct ProgressEntry {
     /// The wiring's epoch when the tenure began.
     pub epoch: u64,
     /// The journal's end when the tenure began. A frozen owner that wakes and writes has a lower one than its
@@ -20,7 +20,8 @@ pub struct Progress {
     pub topic_id: String,
     pub offset: i64,
     pub activity: Activity,
-    pub bookmark: Bookmark,
+    #[serde(rename = "bookmark")]
+    pub metadata: OffsetMetadata,
     /// A digest of the options that give a stateful app's state its meaning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
@@ -62,7 +63,7 @@ pub struct FormerDatabase {
     pub left_at: i64,
 }
 
-impl Progress {
+impl ProgressEntry {
     pub fn has_stopped(&self) -> bool {
         matches!(self.activity, Activity::Stopped | Activity::Drained)
     }
@@ -80,7 +81,7 @@ impl Progress {
 
 impl SinkProgress {
     /// The sink goes on at `offset`, in `destination`.
-    pub fn continued(before: Option<Progress>, destination: Destination, offset: i64, now_ms: i64) -> Self {
+    pub fn continued(before: Option<ProgressEntry>, destination: Destination, offset: i64, now_ms: i64) -> Self {
         // After an edit, `offset` may be well past where the sink stopped: other apps have taken the records between.
         let to = before.as_ref().filter(|it| it.has_stopped()).map_or(offset, |it| it.offset.min(offset));
         let before = before.and_then(|progress| progress.sink);
@@ -128,7 +129,13 @@ pub enum Start {
 
 impl Start {
     /// `committed` is the group's offset in Kafka, if it has one.
-    pub fn of(journal: &Contents, group: &str, (topic, number): (&str, i32), id: &str, committed: Option<i64>) -> Self {
+    pub fn of(
+        journal: &JournalContents,
+        group: &str,
+        (topic, number): (&str, i32),
+        id: &str,
+        committed: Option<i64>,
+    ) -> Self {
         let progress = journal.progress(group, topic, number).filter(|it| !topic::was_made_again(&it.topic_id, id));
         let own = match (committed, progress) {
             (Some(offset), _) => Self::Known(offset),

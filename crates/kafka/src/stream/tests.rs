@@ -11,7 +11,7 @@ use super::by_hand::ByHand;
 use super::edit::{Edit, Ends};
 use super::wiring::TopicOffsets;
 use super::*;
-use crate::group::Bookmark;
+use crate::group::OffsetMetadata;
 
 /// The apps of the stream `s` with these labels, from its source to its sink.
 fn apps(labels: &[&str]) -> Vec<StreamApp> {
@@ -94,13 +94,13 @@ impl Model {
 
     /// Every sink writes `table`.
     fn start_by_hand(&mut self, place: &StreamApp, running: &[StreamApp], table: &Destination) -> Admission {
-        let mut journal = Contents::default();
+        let mut journal = JournalContents::default();
         journal.wiring = self.wiring.clone();
         for ((group, topic), &offset) in &self.offsets {
             let is_sink = self.wiring.reading(group, topic).unwrap().output.is_none();
             let sink = is_sink.then(|| SinkProgress::continued(None, table.clone(), 0, 0));
-            let progress = Progress { offset: offset as i64, sink, ..serde_json::from_str(PROGRESS).unwrap() };
-            let Entry(key, value) = Entry::progress(group, topic, 0, &progress);
+            let progress = ProgressEntry { offset: offset as i64, sink, ..serde_json::from_str(PROGRESS).unwrap() };
+            let JournalEntry(key, value) = JournalEntry::progress(group, topic, 0, &progress);
             journal.add(&Record { key: Some(key.into()), value: value.map(Into::into), ..Record::default() }).unwrap();
         }
         let by_hand = ByHand {
@@ -117,7 +117,7 @@ impl Model {
             let edit = Edit { stream: "s", old: &journal.wiring, new, is_afresh: false };
             let has_backlog = |(app, topic): (&StreamApp, &str)| {
                 let offset = self.offsets.get(&(app.group.clone(), topic.to_owned())).copied().unwrap_or(0);
-                let is_forsaken = edit.heir(topic).is_none() && edit.bypass(app, topic).is_none();
+                let is_forsaken = edit.next_reader(topic).is_none() && edit.bypass(app, topic).is_none();
                 edit.must_drain(topic) && offset < self.topics.get(topic).map_or(0, Vec::len)
                     || is_forsaken && offset < self.ends_at_stop.get(topic).copied().unwrap_or(0)
             };
@@ -236,9 +236,9 @@ fn an_app_that_is_put_in_or_a_sink_that_is_relabelled_need_not_wait_for_a_backlo
 #[test]
 fn of_two_adopted_ways_to_a_sink_the_one_that_has_come_further_is_the_present_one() {
     let present = |through_filter: i64, direct: i64| {
-        let mut places = apps(&["http", "filter", "jdbc"]).split_off(1);
-        places[1].inputs.push("s.http".into());
-        let mut known = places.into_iter().map(|place| KnownApp { place, origin: Origin::Adopted }).collect();
+        let mut partitions = apps(&["http", "filter", "jdbc"]).split_off(1);
+        partitions[1].inputs.push("s.http".into());
+        let mut known = partitions.into_iter().map(|place| KnownApp { place, origin: Origin::Adopted }).collect();
         let total = |group: &str, total| ((group.to_owned(), "s.http".to_owned()), total);
         forget_overtaken(&mut known, &Totals::from([total("s.filter", through_filter), total("s.jdbc", direct)]));
         known.into_iter().filter(|app| app.place.reads("s.http")).map(|app| app.place.group).collect::<Vec<_>>()
@@ -246,8 +246,8 @@ fn of_two_adopted_ways_to_a_sink_the_one_that_has_come_further_is_the_present_on
     assert_eq!([present(9, 3), present(3, 9)], [["s.filter"], ["s.jdbc"]]);
 }
 
-fn read<'a>(records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Result<Contents, String> {
-    let mut contents = Contents::default();
+fn read<'a>(records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Result<JournalContents, String> {
+    let mut contents = JournalContents::default();
     for (key, value) in records {
         let (key, value) = (Some(key.to_owned().into()), value.map(|value| value.to_owned().into()));
         contents.add(&Record { key, value, ..Record::default() })?;
@@ -260,14 +260,14 @@ const PROGRESS: &str = r#"{"leat":1,"epoch":4,"tenure":9,"topic_id":"i","offset"
 
 #[test]
 fn version_1_opens_and_is_written_as_it_is_read() {
-    let source = Entry::source("t", "a/b", true);
+    let source = JournalEntry::source("t", "a/b", true);
     let records =
         [("wiring/4/k", Some(WIRING)), ("progress/s.j/t/0", Some(PROGRESS)), (&source.0, source.1.as_deref())];
     let contents = read(records).unwrap();
     let progress = contents.progress("s.j", "t", 0).unwrap();
-    assert_eq!((progress.offset, &progress.bookmark), (8, &Bookmark::new("t", "i", "d")));
-    assert_eq!(Entry::progress("s.j", "t", 0, progress).1.as_deref(), Some(PROGRESS));
-    assert_eq!(Entry::wiring(&contents.wiring).1.as_deref(), Some(WIRING));
+    assert_eq!((progress.offset, &progress.metadata), (8, &OffsetMetadata::new("t", "i", "d")));
+    assert_eq!(JournalEntry::progress("s.j", "t", 0, progress).1.as_deref(), Some(PROGRESS));
+    assert_eq!(JournalEntry::wiring(&contents.wiring).1.as_deref(), Some(WIRING));
     assert!(contents.sources_of("t").eq(["a/b"]));
     assert_eq!(read(records.into_iter().chain([(&*source.0, None)])).unwrap().sources_of("t").count(), 0);
 }

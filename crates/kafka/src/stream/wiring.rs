@@ -45,7 +45,8 @@ pub struct Reading {
     pub output: Option<String>,
     pub is_closed: bool,
     /// The group that went on where this one ended.
-    pub heir: Option<String>,
+    #[serde(rename = "heir")]
+    pub next_reader: Option<String>,
     /// An operator has given up what this reading leaves behind.
     pub is_discarded: bool,
     /// The epoch in which it was last opened or closed, and where it then stood. Progress of an earlier epoch is

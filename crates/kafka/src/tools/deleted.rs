@@ -2,7 +2,7 @@
 
 use leat_core::now_ms;
 
-use crate::cluster::{Cluster, Mark};
+use crate::client::cluster::{Cluster, OffsetSpec};
 use crate::failure::Failure;
 use crate::later_records::Latest;
 use crate::scan::Scan;
@@ -14,9 +14,14 @@ const ANY_PARTITION: i32 = -1;
 /// For each partition that may have lost a record from `since` on: the greatest offset and timestamp of such a one.
 pub fn deleted_records(cluster: &Cluster, scan: &mut Scan, topic: &Topic, since: i64) -> Result<Vec<Latest>, Failure> {
     let (name, numbers, now) = (&topic.name, topic.numbers(), now_ms());
-    let locate = |mark| cluster.locate(name, &numbers, mark);
-    let (firsts, starts, ends) = (locate(Mark::Beginning)?, locate(Mark::Time(since))?, locate(Mark::End)?);
-    let has_size_limit = cluster.settings(name)?.get("retention.bytes").is_some_and(|bytes| !bytes.starts_with('-'));
+    let list_offsets = |mark| cluster.list_offsets(name, &numbers, mark);
+    let (firsts, starts, ends) = (
+        list_offsets(OffsetSpec::Earliest)?,
+        list_offsets(OffsetSpec::Timestamp(since))?,
+        list_offsets(OffsetSpec::Latest)?,
+    );
+    let has_size_limit =
+        cluster.topic_configs(name)?.get("retention.bytes").is_some_and(|bytes| !bytes.starts_with('-'));
     let expired_until = topic.retention.filter(|_| !has_size_limit).map_or(now, |retention| now - retention.ms);
     let mut deleted = Vec::new();
     for (((&partition, first), start), &end) in numbers.iter().zip(firsts).zip(starts).zip(&ends) {

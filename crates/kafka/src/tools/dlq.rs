@@ -12,17 +12,18 @@ use leat_runtime::record_line::RecordLine;
 
 use super::Group;
 use super::superseded::Superseded;
-use crate::bindings::admin::NewTopic;
-use crate::cluster::Cluster;
-use crate::connection::Connection;
-use crate::dead_letter::Kind;
+use crate::client::NewTopic;
+use crate::client::ProducerRecord;
+use crate::client::cluster::Cluster;
+use crate::client::connection::Connection;
+use crate::client::writer::Writer;
+use crate::dead_letter::DeadLetterKind;
+use crate::failpoint::{self, Point};
 use crate::failure::Failure;
-use crate::fault;
-use crate::group::Bookmark;
+use crate::group::OffsetMetadata;
 use crate::replay_check::ReplayCheck;
 use crate::settled::{self, Unsettled, Visit};
-use crate::topics::{Addressed, Topic};
-use crate::writer::Writer;
+use crate::topics::Topic;
 
 const LETTERS_PER_TRANSACTION: usize = 500;
 const BYTES_PER_TRANSACTION: usize = 1 << 20;
@@ -52,7 +53,7 @@ pub struct Waiting {
     pub is_before_reset: bool,
     /// It is a late record whose windows are no longer kept, so it cannot be replayed.
     pub is_expired: bool,
-    kind: Kind,
+    kind: DeadLetterKind,
     /// Names it in `settled.<group>`.
     marker: Bytes,
 }
@@ -231,7 +232,10 @@ impl DeadLetters {
     }
 
     /// Marks the letters that a reset outdates, and returns how many there are.
-    pub(super) fn mark_before_reset(&self, is_outdated: impl Fn(&Position, &Kind) -> bool) -> Result<usize, String> {
+    pub(super) fn mark_before_reset(
+        &self,
+        is_outdated: impl Fn(&Position, &DeadLetterKind) -> bool,
+    ) -> Result<usize, String> {
         let mut keys = Vec::new();
         settled::waiting(&self.cluster, &self.group.name, self.topics(), |it| {
             keys.extend(is_outdated(&it.letter.origin, &it.kind).then(|| settled::reset_marker(&it.marker)));
@@ -239,10 +243,10 @@ impl DeadLetters {
         })?;
         if !keys.is_empty() {
             let markers = self.markers()?;
-            let mut writer = Writer::new(&self.cluster.connection, None, &[&markers])?;
+            let mut writer = Writer::new(&self.cluster.connection, None, &[markers.for_producer()])?;
             for key in &keys {
                 let record = Record { key: Some(key.clone()), ..Record::of(r#"{"leat":1}"#) };
-                writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
+                writer.send(&ProducerRecord { topic: markers.name.clone(), partition: None, record })?;
             }
             writer.commit(None)?;
         }
@@ -299,7 +303,11 @@ impl DeadLetters {
         }
         // Taking this id shuts out any other run for the group, before the markers are read.
         let written: Vec<_> = retries.iter().map(|(_, topic)| topic).chain([&markers]).collect();
-        let mut writer = Writer::new(&self.cluster.connection, Some(format!("{}:dlq", self.group.name)), &written)?;
+        let mut writer = Writer::new(
+            &self.cluster.connection,
+            Some(format!("{}:dlq", self.group.name)),
+            &Vec::from_iter(written.into_iter().map(Topic::for_producer)),
+        )?;
         let outcome = match settlement {
             Settlement::Replay => r#"{"leat":1,"outcome":"replayed"}"#,
             Settlement::Discard => r#"{"leat":1,"outcome":"discarded"}"#,
@@ -307,7 +315,7 @@ impl DeadLetters {
         // Letters are gathered before their transaction begins, as the scan for them may outlast its timeout.
         let mut has_left_one_late = false;
         let mut write = |letters: &mut Vec<Waiting>, of_partitions: Vec<Record>, review: &mut Review| {
-            fault::boundary("before-settle");
+            failpoint::reach(Point::BeforeSettle);
             review.superseded.catch_up(&self.cluster)?;
             has_left_one_late |= letters.extract_if(.., |waiting| review.leaves_as_superseded(waiting)).count() > 0;
             for waiting in &*letters {
@@ -316,11 +324,11 @@ impl DeadLetters {
                     writer.send(&replay(waiting, &check, &retries).map_err(Failure::Stop)?)?;
                 }
                 let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
-                writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
+                writer.send(&ProducerRecord { topic: markers.name.clone(), partition: None, record })?;
             }
             // The marker of a partition would have later runs skip such a letter, since the scan took it for settled.
             for record in of_partitions.into_iter().filter(|_| !has_left_one_late) {
-                writer.send(&Addressed { topic: markers.name.clone(), partition: None, record })?;
+                writer.send(&ProducerRecord { topic: markers.name.clone(), partition: None, record })?;
             }
             writer.commit(None)?;
             letters.drain(..).for_each(|waiting| visit(&waiting));
@@ -345,7 +353,8 @@ impl DeadLetters {
 
     pub(super) fn waiting(&self, unsettled: Unsettled) -> Waiting {
         let Unsettled { letter, kind, failed_at, marker, is_before_reset } = unsettled;
-        let is_expired = matches!(kind, Kind::Late { closes_at } if Some(closes_at) <= self.kept_after(&letter));
+        let is_expired =
+            matches!(kind, DeadLetterKind::Late { closes_at } if Some(closes_at) <= self.kept_after(&letter));
         Waiting { letter, failed_at, is_before_reset, is_expired, kind, marker }
     }
 
@@ -356,7 +365,7 @@ impl DeadLetters {
     fn markers(&self) -> Result<Topic, Failure> {
         let compacted = NewTopic {
             partitions: Some(1),
-            settings: [("cleanup.policy".to_owned(), "compact".to_owned())].into(),
+            configs: [("cleanup.policy".to_owned(), "compact".to_owned())].into(),
             ..NewTopic::default()
         };
         Topic::ensure(&self.cluster, &topic::settled(&self.group.name), &compacted)
@@ -365,13 +374,13 @@ impl DeadLetters {
     /// What the letter's task last said of its windows. If that is out of date, the app rejects the replay again.
     fn kept_after(&self, DeadLetter { origin, .. }: &DeadLetter) -> Option<i64> {
         let committed = self.group.offsets.get(&(origin.topic.to_string(), origin.partition))?;
-        Bookmark::of(committed).ok()??.state?.kept_after
+        OffsetMetadata::of(committed).ok()??.state?.kept_after
     }
 }
 
-fn replay(waiting: &Waiting, check: &ReplayCheck, retries: &[(&str, Topic)]) -> Result<Addressed, String> {
+fn replay(waiting: &Waiting, check: &ReplayCheck, retries: &[(&str, Topic)]) -> Result<ProducerRecord, String> {
     let (origin, mut record) = (&waiting.letter.origin, waiting.letter.record.clone());
-    if waiting.kind != Kind::Result {
+    if waiting.kind != DeadLetterKind::Result {
         // A producer could have set it, to get a record past the app.
         record.headers.retain(|header| header.name != DeadLetter::RESULT_HEADER.as_bytes());
     }
@@ -383,5 +392,5 @@ fn replay(waiting: &Waiting, check: &ReplayCheck, retries: &[(&str, Topic)]) -> 
         )
     })?;
     topic.admit(&record).map_err(|refusal| format!("cannot replay {origin}: {refusal}"))?;
-    Ok(Addressed { topic: Arc::clone(&topic.name), partition: Some(origin.partition % topic.partitions), record })
+    Ok(ProducerRecord { topic: Arc::clone(&topic.name), partition: Some(origin.partition % topic.partitions), record })
 }

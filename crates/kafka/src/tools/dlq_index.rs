@@ -10,8 +10,8 @@ use bytes::Bytes;
 use leat_core::{Position, topic};
 
 use super::dlq::{self, DeadLetters, Waiting};
-use super::survey::Survey;
-use crate::cluster::{Cluster, Mark, Place};
+use super::group_admin::GroupAdmin;
+use crate::client::cluster::{Cluster, OffsetSpec, TopicPartition};
 use crate::failure::Failure;
 use crate::scan::Scan;
 use crate::settled::{Markers, Unsettled};
@@ -28,7 +28,7 @@ pub struct DeadLetterIndex {
     /// The id of each of those that exists, and of the topic of markers.
     ids: HashMap<String, String>,
     /// The next offset to read.
-    read: HashMap<Place, i64>,
+    read: HashMap<TopicPartition, i64>,
     markers: Markers,
     /// Whether some have been read that `letters` have yet to be compared with. It outlasts a refresh that fails.
     has_new_markers: bool,
@@ -53,7 +53,7 @@ pub struct Cursor(Rank);
 
 /// The offsets that a partition holds.
 struct Extent {
-    place: Place,
+    place: TopicPartition,
     first: i64,
     end: i64,
 }
@@ -114,8 +114,8 @@ impl DeadLetterIndex {
         letters.map(|(_, entry)| entry).filter(move |entry| entry.lowercase_reason.contains(&reason))
     }
 
-    pub fn refresh(&mut self, survey: &Survey) -> Result<(), String> {
-        Ok(self.refresh_from(&survey.cluster)?)
+    pub fn refresh(&mut self, group_admin: &GroupAdmin) -> Result<(), String> {
+        Ok(self.refresh_from(&group_admin.cluster)?)
     }
 
     pub fn refresh_with(&mut self, letters: &DeadLetters) -> Result<(), String> {
@@ -226,7 +226,10 @@ fn extents(cluster: &Cluster, name: &str, ids: &mut HashMap<String, String>) -> 
     let Some(description) = cluster.describe(name)? else { return Ok(Vec::new()) };
     let numbers: Vec<_> = (0..description.partitions).collect();
     ids.insert(name.to_owned(), description.id);
-    let (firsts, ends) = (cluster.locate(name, &numbers, Mark::Beginning)?, cluster.locate(name, &numbers, Mark::End)?);
+    let (firsts, ends) = (
+        cluster.list_offsets(name, &numbers, OffsetSpec::Earliest)?,
+        cluster.list_offsets(name, &numbers, OffsetSpec::Latest)?,
+    );
     let partitions = numbers.into_iter().zip(firsts).zip(ends);
     Ok(partitions.map(|((number, first), end)| Extent { place: (name.to_owned(), number), first, end }).collect())
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use leat_core::app::changelog_topic;
 use leat_core::topic;
 
-use crate::cluster::{Cluster, Offsets};
-use crate::group::{Bookmark, StateMark};
-use crate::stream::{Contents, Journal, Start};
+use crate::client::cluster::{Cluster, Offsets};
+use crate::failure::Failure;
+use crate::group::{MetadataError, OffsetMetadata, StateMetadata};
+use crate::stream::{Journal, JournalContents, Start};
 use crate::topics::Topic;
 
 pub struct Group {
@@ -16,9 +17,9 @@ pub struct Group {
     /// Those that Kafka has not forgotten.
     pub offsets: Offsets,
     /// One for each topic that it reads or has read, by its name.
-    pub inputs: BTreeMap<String, Bookmark>,
+    pub inputs: BTreeMap<String, OffsetMetadata>,
     pub journal: Journal,
-    pub contents: Arc<Contents>,
+    pub contents: Arc<JournalContents>,
 }
 
 impl Group {
@@ -35,25 +36,25 @@ impl Group {
         let (offsets, mut inputs) = (cluster.all_offsets(name)?, BTreeMap::new());
         let mut damaged = Vec::new();
         for ((topic, _), committed) in &offsets {
-            match Bookmark::of(committed) {
-                Ok(bookmark) => inputs.extend(bookmark.map(|bookmark| (bookmark.input.clone(), bookmark))),
+            match OffsetMetadata::of(committed) {
+                Ok(metadata) => inputs.extend(metadata.map(|metadata| (metadata.input.clone(), metadata))),
                 // A reset is the way out of this, so it must be possible.
-                Err(_) if Bookmark::is_version_1(committed) => damaged.push(topic),
-                Err(reason) => return Err(reason),
+                Err(MetadataError::Damaged(_)) => damaged.push(topic),
+                Err(error) => return Err(Failure::from(error).into()),
             }
         }
         let (journal, contents) = journal_of(cluster, name, &inputs)?;
         for (.., progress) in contents.progress_of(name) {
-            inputs.entry(progress.bookmark.input.clone()).or_insert_with(|| progress.bookmark.clone());
+            inputs.entry(progress.metadata.input.clone()).or_insert_with(|| progress.metadata.clone());
         }
         let known = contents.wiring.reader(name).filter(|app| !app.place.outside);
         let retries = |topic: &&String| topic.starts_with("retry.") && topic.ends_with(name);
         for input in known.iter().flat_map(|app| &app.place.inputs).chain(damaged.into_iter().filter(|it| !retries(it)))
         {
             if !inputs.contains_key(input) {
-                let mut bookmark = Bookmark::new(input, "", &topic::dead_letters(input, name));
-                bookmark.state = cluster.describe(&changelog_topic(name))?.map(|_| StateMark::default());
-                inputs.insert(input.clone(), bookmark);
+                let mut metadata = OffsetMetadata::new(input, "", &topic::dead_letters(input, name));
+                metadata.state = cluster.describe(&changelog_topic(name))?.map(|_| StateMetadata::default());
+                inputs.insert(input.clone(), metadata);
             }
         }
         let is_known = !offsets.is_empty() || !inputs.is_empty();
@@ -75,7 +76,7 @@ impl Group {
     }
 
     /// The inputs that it has now or, if it has left the stream, all that it has had.
-    pub fn present_inputs(&self) -> impl Iterator<Item = (&String, &Bookmark)> {
+    pub fn present_inputs(&self) -> impl Iterator<Item = (&String, &OffsetMetadata)> {
         let is_in_stream = self.contents.wiring.reader(&self.name).is_some();
         self.inputs.iter().filter(move |(input, _)| !is_in_stream || !self.has_left(input))
     }
@@ -92,14 +93,14 @@ impl Group {
 fn journal_of(
     cluster: &Arc<Cluster>,
     group: &str,
-    inputs: &BTreeMap<String, Bookmark>,
-) -> Result<(Journal, Arc<Contents>), String> {
+    inputs: &BTreeMap<String, OffsetMetadata>,
+) -> Result<(Journal, Arc<JournalContents>), String> {
     let open = |stream: &str| {
         let journal = Journal::new(cluster.clone(), stream, None);
         journal.read().map(|contents| (journal, contents))
     };
-    let knows_it = |contents: &Contents| contents.wiring.readings.iter().any(|reading| reading.group == group);
-    let named = inputs.values().find_map(|bookmark| bookmark.stream.as_deref());
+    let knows_it = |contents: &JournalContents| contents.wiring.readings.iter().any(|reading| reading.group == group);
+    let named = inputs.values().find_map(|metadata| metadata.stream.as_deref());
     let likely = open(named.or(topic::stream_of(group)).unwrap_or(group))?;
     if inputs.is_empty() && !knows_it(&likely.1) {
         let (topics, ending) = (cluster.topics()?, format!(".{group}"));

@@ -64,18 +64,18 @@ impl History {
     }
 
     /// For a record of the letters' topic, with its partition and offset.
-    pub fn add_record(&mut self, place: (i32, i64), record: &Record) {
+    pub fn add_record(&mut self, position: (i32, i64), record: &Record) {
         if let Some(offset) = self.letters.get_mut(&identity(record)) {
-            *offset = place.1;
+            *offset = position.1;
         } else if let Some(key) = RowKey::of(record, &self.overwrites) {
-            self.own.kept.add(place, record, self.if_wanted(key));
+            self.own.kept.add(position, record, self.if_wanted(key));
         }
     }
 
     /// For a record of the destination, which may have come from any of its writers.
-    pub fn add_arrival(&mut self, place: (i32, i64), record: &Record, of_destination: &Overwrites) {
+    pub fn add_arrival(&mut self, position: (i32, i64), record: &Record, of_destination: &Overwrites) {
         if let Some(key) = RowKey::of(record, of_destination) {
-            self.arrived.kept.add(place, record, self.if_wanted(key));
+            self.arrived.kept.add(position, record, self.if_wanted(key));
         }
     }
 
@@ -111,10 +111,10 @@ impl History {
         };
         let any_later = |own: &LaterRecords, arrived: &LaterRecords| {
             // An arrival of the same time may be from earlier in the letter's own topic, where it is judged.
-            own.rivals_of(letter, key, has_version).any(is_later)
-                || arrived.rivals_of(letter, key, has_version).any(|rival| rival.timestamp > letter.timestamp)
+            own.overwritten_by(letter, key, has_version).any(is_later)
+                || arrived.overwritten_by(letter, key, has_version).any(|rival| rival.timestamp > letter.timestamp)
         };
-        let mut letters = self.waiting.rivals_of(letter, key, has_version);
+        let mut letters = self.waiting.overwritten_by(letter, key, has_version);
         if any_later(&self.own.kept, &self.arrived.kept) {
             Some(if key == RowKey::Unknown { Hazard::UnknownKey } else { Hazard::SameKey })
         } else if any_later(&self.own.deleted, &self.arrived.deleted) {
@@ -166,16 +166,20 @@ mod tests {
             let overwrites = Overwrites { fields: vec!["user_id".into()], has_version, ..Overwrites::default() };
             let mut history = History::new(overwrites, false);
             let letters = records.iter().filter(|(.., is_waiting)| *is_waiting);
-            letters.clone().for_each(|(_, place, letter, _)| history.add_letter(letter, place.0, Some(place.1)));
+            letters
+                .clone()
+                .for_each(|(_, position, letter, _)| history.add_letter(letter, position.0, Some(position.1)));
             let first_kept = random.i64(0..4);
             for partition in (0..2).filter(|_| first_kept > 0) {
                 history
                     .add_deleted(true, Latest { partition, offset: first_kept - 1, timestamp: Some(first_kept - 1) });
             }
-            records[first_kept as usize..].iter().for_each(|(_, place, record, _)| history.add_record(*place, record));
+            records[first_kept as usize..]
+                .iter()
+                .for_each(|(_, position, record, _)| history.add_record(*position, record));
             for (id, (partition, time), letter, _) in letters {
-                let would_overwrite = records.iter().any(|(other, place, record, is_waiting)| {
-                    let is_later = other == id && place.1 > *time && !(*is_waiting && place.0 == *partition);
+                let would_overwrite = records.iter().any(|(other, position, record, is_waiting)| {
+                    let is_later = other == id && position.1 > *time && !(*is_waiting && position.0 == *partition);
                     is_later && (!has_version || record.value.is_none() || letter.value.is_none())
                 });
                 let is_held = history.hazard(letter, *partition, false).is_some();

@@ -4,12 +4,12 @@ mod deleted;
 pub mod dlq;
 pub mod dlq_index;
 mod group;
+pub mod group_admin;
 mod history;
 pub mod offsets;
 mod overwriting;
 pub mod rewiring;
 mod superseded;
-pub mod survey;
 pub mod tap;
 
 use std::sync::Arc;
@@ -17,8 +17,8 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use self::group::Group;
-use crate::cluster::Cluster;
-use crate::connection::Connection;
+use crate::client::cluster::Cluster;
+use crate::client::connection::Connection;
 
 fn connect(connection: &Connection) -> Result<Arc<Cluster>, String> {
     Ok(Arc::new(Cluster::new(connection.clone(), "", CancellationToken::new())?))

@@ -10,16 +10,18 @@ use serde::Serialize;
 
 use super::Group;
 use super::dlq::DeadLetters;
-use crate::cluster::{Cluster, Mark};
-use crate::connection::Connection;
-use crate::dead_letter::Kind;
-use crate::group::{Bookmark, Reset, StateMark, offset_list};
-use crate::outsider::Outsider;
-use crate::stream::{Activity, Entry, Progress};
-use crate::topics::{Side, Topic};
+use crate::client::cluster::{Cluster, OffsetSpec};
+use crate::client::connection::Connection;
+use crate::client::offset_list;
+use crate::client::standalone::StandaloneConsumer;
+use crate::dead_letter::DeadLetterKind;
+use crate::group::{OffsetMetadata, Reset, StateMetadata};
+use crate::stream::{Activity, JournalEntry, ProgressEntry};
+use crate::topics::Topic;
+use leat_core::app::InputKind;
 
 #[derive(Debug, Serialize)]
-pub struct Standing {
+pub struct PartitionStatus {
     pub topic: String,
     pub partition: i32,
     /// `None` if the group has none for this partition.
@@ -41,23 +43,23 @@ pub enum Target {
     Current,
 }
 
-pub fn show(connection: &Connection, name: &str) -> Result<Vec<Standing>, String> {
+pub fn show(connection: &Connection, name: &str) -> Result<Vec<PartitionStatus>, String> {
     let cluster = super::connect(connection)?;
     let group = Group::read(&cluster, name)?;
     let present = group.present_inputs().flat_map(|(input, _)| [input.clone(), topic::retries(input, name)]);
     let of_other_programs = group.offsets.keys().map(|(topic, _)| topic.clone()).filter(|_| group.inputs.is_empty());
-    let mut standings = Vec::new();
+    let mut stored_offsets = Vec::new();
     for name in &present.chain(of_other_programs).collect::<BTreeSet<_>>() {
         if let Some(topic) = Topic::find(&cluster, name)? {
-            standings.extend(standings_in(&cluster, &group, &topic)?);
+            stored_offsets.extend(standings_in(&cluster, &group, &topic)?);
         }
     }
-    Ok(standings)
+    Ok(stored_offsets)
 }
 
 pub struct Moved {
     /// Each as it stood, with its new offset.
-    pub partitions: Vec<(Standing, i64)>,
+    pub partitions: Vec<(PartitionStatus, i64)>,
     pub warnings: Vec<String>,
 }
 
@@ -73,36 +75,36 @@ pub fn reset(
 ) -> Result<Moved, String> {
     let cluster = super::connect(connection)?;
     let group = Group::of_leat(&cluster, name)?;
-    let is_stateful = group.inputs.values().any(|bookmark| bookmark.state.is_some());
+    let is_stateful = group.inputs.values().any(|metadata| metadata.state.is_some());
     let discards_state = is_stateful && only.is_none() && !matches!(target, Target::Stored | Target::Current);
     let inputs = match only {
         Some(input) => {
-            let new = || Bookmark::new(input, "", &topic::dead_letters(input, name));
+            let new = || OffsetMetadata::new(input, "", &topic::dead_letters(input, name));
             vec![(input, group.inputs.get(input).cloned().unwrap_or_else(new))]
         }
-        None => group.present_inputs().map(|(input, bookmark)| (&**input, bookmark.clone())).collect(),
+        None => group.present_inputs().map(|(input, metadata)| (&**input, metadata.clone())).collect(),
     };
     let mut moves = Vec::new();
     for (input, former) in inputs {
-        let target = if discards_state && former.side == Side::Table { Target::Earliest } else { target };
+        let target = if discards_state && former.kind == InputKind::Table { Target::Earliest } else { target };
         let topic = match Topic::find(&cluster, input)? {
             Some(topic) => topic,
-            None if !former.side.is_main() => continue,
+            None if !former.kind.is_main() => continue,
             None => {
                 return Err(format!("there is no topic {input}; create it, or start the app once to have it created"));
             }
         };
         let retries = Topic::find(&cluster, &topic::retries(input, name))?;
-        let mut bookmark = Bookmark::new(input, &topic.id, &former.dead_letters);
-        (bookmark.stream, bookmark.overwrites) = (former.stream, former.overwrites);
-        (bookmark.side, bookmark.state) = (former.side, is_stateful.then(StateMark::default));
-        if discards_state && former.side == Side::Rekeyed {
-            bookmark.input_id.clear();
+        let mut metadata = OffsetMetadata::new(input, &topic.id, &former.dead_letters);
+        (metadata.stream, metadata.overwrites) = (former.stream, former.overwrites);
+        (metadata.kind, metadata.state) = (former.kind, is_stateful.then(StateMetadata::default));
+        if discards_state && former.kind == InputKind::Repartition {
+            metadata.input_id.clear();
         }
         // Replays are not part of the input's history, and are never repeated by moving in it.
         let for_retries = if target == Target::Stored { target } else { Target::Current };
         for (topic, target) in [(topic, target)].into_iter().chain(retries.map(|retries| (retries, for_retries))) {
-            moves.extend(moves_in(&cluster, &group, &topic, target, &bookmark)?);
+            moves.extend(moves_in(&cluster, &group, &topic, target, &metadata)?);
         }
     }
     let is_deleted = |it: &Move| discards_state && it.from.topic == repartition_topic(name);
@@ -113,7 +115,7 @@ pub fn reset(
             discard_state(&cluster, &group)?;
         }
         let kept = moves.iter().filter(|it| !is_deleted(it));
-        commit(connection, name, kept.map(|it| (&*it.from.topic, it.from.partition, it.to, Some(&it.bookmark))))?;
+        commit(connection, name, kept.map(|it| (&*it.from.topic, it.from.partition, it.to, Some(&it.metadata))))?;
         // An app that has run under a release with no journal gets one at its next start.
         if group.contents.end > 0 {
             group.journal.write(moves.iter().map(|it| it.for_journal(&group, is_deleted(it), discards_state)))?;
@@ -129,9 +131,9 @@ pub fn reset(
 
 /// Says why state that is worked out again will lack records that the old state had.
 fn what_is_gone(group: &Group, moves: &[Move]) -> Option<String> {
-    let is_stream = |side: Side| matches!(side, Side::Main | Side::Stream);
-    let former = group.inputs.iter().find(|(input, bookmark)| is_stream(bookmark.side) && group.has_left(input));
-    let cut = moves.iter().find(|it| it.is_of_input() && is_stream(it.bookmark.side) && it.from.first > 0);
+    let is_stream = |kind: InputKind| matches!(kind, InputKind::Main | InputKind::Stream);
+    let former = group.inputs.iter().find(|(input, metadata)| is_stream(metadata.kind) && group.has_left(input));
+    let cut = moves.iter().find(|it| it.is_of_input() && is_stream(it.metadata.kind) && it.from.first > 0);
     let missing = match (former, cut) {
         (Some((input, _)), _) => format!("those that it read from {input} before the stream was edited"),
         (None, cut) => format!("those that Kafka has deleted from {}", cut?.from.topic),
@@ -146,11 +148,11 @@ fn mark_dead_letters(
     goes_back: bool,
     discards_state: bool,
 ) -> Result<Option<String>, String> {
-    let inputs = moves.iter().filter(|it| it.is_of_input() && it.bookmark.side != Side::Rekeyed);
+    let inputs = moves.iter().filter(|it| it.is_of_input() && it.metadata.kind != InputKind::Repartition);
     let starts: BTreeMap<_, _> = inputs.map(|it| ((&*it.from.topic, it.from.partition), it.to)).collect();
-    let is_outdated = |origin: &Position, kind: &Kind| match starts.get(&(&*origin.topic, origin.partition)) {
-        _ if discards_state && matches!(kind, Kind::Late { .. }) => true,
-        Some(start) if *kind != Kind::Result => origin.offset >= *start,
+    let is_outdated = |origin: &Position, kind: &DeadLetterKind| match starts.get(&(&*origin.topic, origin.partition)) {
+        _ if discards_state && matches!(kind, DeadLetterKind::Late { .. }) => true,
+        Some(start) if *kind != DeadLetterKind::Result => origin.offset >= *start,
         // A result, or a record that failed after a replay or a repartition, does not say where in the input it began.
         _ => goes_back,
     };
@@ -171,7 +173,7 @@ pub fn discard(connection: &Connection, name: &str) -> Result<Vec<String>, Strin
     let (Group { journal, .. }, is_running) = (Group::read(&cluster, name)?, cluster.has_reader(name, |_| true)?);
     loop {
         let (mut wiring, mut topics) = (journal.read()?.wiring.clone(), Vec::new());
-        for reading in wiring.readings.iter_mut().filter(|it| it.group == name && it.heir.is_none()) {
+        for reading in wiring.readings.iter_mut().filter(|it| it.group == name && it.next_reader.is_none()) {
             if reading.is_closed && !reading.is_discarded || !reading.is_closed && !is_running {
                 reading.is_discarded = true;
                 topics.push(reading.topic.clone());
@@ -190,34 +192,34 @@ pub fn discard(connection: &Connection, name: &str) -> Result<Vec<String>, Strin
 }
 
 struct Move {
-    from: Standing,
+    from: PartitionStatus,
     to: i64,
     topic_id: String,
-    bookmark: Bookmark,
+    metadata: OffsetMetadata,
 }
 
 impl Move {
     /// Otherwise it is of the input's retry topic.
     fn is_of_input(&self) -> bool {
-        self.from.topic == self.bookmark.input
+        self.from.topic == self.metadata.input
     }
 
     /// So that the move outlasts the group's offsets, and wins over a start that a handover has set.
-    fn for_journal(&self, group: &Group, is_topic_deleted: bool, discards_state: bool) -> Entry {
-        let (Standing { topic, partition, .. }, contents) = (&self.from, &group.contents);
+    fn for_journal(&self, group: &Group, is_topic_deleted: bool, discards_state: bool) -> JournalEntry {
+        let (PartitionStatus { topic, partition, .. }, contents) = (&self.from, &group.contents);
         let before = contents.progress(&group.name, topic, *partition);
-        let progress = Progress {
+        let progress = ProgressEntry {
             epoch: contents.wiring.epoch,
             tenure: contents.end,
             topic_id: if is_topic_deleted { String::new() } else { self.topic_id.clone() },
             offset: if is_topic_deleted { 0 } else { self.to },
             // Until the sink has run, only its database knows where it is to go on.
-            activity: if self.bookmark.reset == Some(Reset::Stored) { Activity::Resting } else { Activity::Stopped },
-            bookmark: self.bookmark.clone(),
+            activity: if self.metadata.reset == Some(Reset::Stored) { Activity::Resting } else { Activity::Stopped },
+            metadata: self.metadata.clone(),
             fingerprint: before.and_then(|before| before.fingerprint.clone()).filter(|_| !discards_state),
             sink: before.and_then(|before| before.sink.clone()),
         };
-        Entry::progress(&group.name, topic, *partition, &progress)
+        JournalEntry::progress(&group.name, topic, *partition, &progress)
     }
 }
 
@@ -226,25 +228,25 @@ fn moves_in(
     group: &Group,
     topic: &Topic,
     target: Target,
-    bookmark: &Bookmark,
+    metadata: &OffsetMetadata,
 ) -> Result<Vec<Move>, String> {
-    let standings = standings_in(cluster, group, topic)?;
+    let stored_offsets = standings_in(cluster, group, topic)?;
     let offsets = match target {
-        Target::Earliest => standings.iter().map(|standing| standing.first).collect(),
-        Target::Latest => standings.iter().map(|standing| standing.end).collect(),
-        Target::Time(ms) => cluster.locate(&topic.name, &topic.numbers(), Mark::Time(ms))?,
+        Target::Earliest => stored_offsets.iter().map(|standing| standing.first).collect(),
+        Target::Latest => stored_offsets.iter().map(|standing| standing.end).collect(),
+        Target::Time(ms) => cluster.list_offsets(&topic.name, &topic.numbers(), OffsetSpec::Timestamp(ms))?,
         Target::Stored | Target::Current => {
-            standings.iter().map(|standing| standing.offset.unwrap_or(0).max(standing.first)).collect()
+            stored_offsets.iter().map(|standing| standing.offset.unwrap_or(0).max(standing.first)).collect()
         }
     };
-    let mut bookmark = bookmark.clone();
-    bookmark.reset = Some(match target {
+    let mut metadata = metadata.clone();
+    metadata.reset = Some(match target {
         Target::Stored => Reset::Stored,
         Target::Current => Reset::Current,
         _ => Reset::Moved,
     });
-    let to_move = |(from, to)| Move { from, to, topic_id: topic.id.to_string(), bookmark: bookmark.clone() };
-    Ok(standings.into_iter().zip(offsets).map(to_move).collect())
+    let to_move = |(from, to)| Move { from, to, topic_id: topic.id.to_string(), metadata: metadata.clone() };
+    Ok(stored_offsets.into_iter().zip(offsets).map(to_move).collect())
 }
 
 /// If the command ends between this and its commit, the app finds its changelog gone, and asks for another reset.
@@ -256,23 +258,35 @@ fn discard_state(cluster: &Cluster, Group { name, .. }: &Group) -> Result<(), St
     Ok(cluster.delete(&repartition_topic(name))?)
 }
 
-fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<Standing>, String> {
+fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<PartitionStatus>, String> {
     let (name, numbers) = (&*topic.name, topic.numbers());
-    let (firsts, ends) = (cluster.locate(name, &numbers, Mark::Beginning)?, cluster.locate(name, &numbers, Mark::End)?);
-    let standing = |((partition, first), end): ((i32, i64), i64)| {
+    let (firsts, ends) = (
+        cluster.list_offsets(name, &numbers, OffsetSpec::Earliest)?,
+        cluster.list_offsets(name, &numbers, OffsetSpec::Latest)?,
+    );
+    let status = |((partition, first), end): ((i32, i64), i64)| {
         let offset = group.offset(topic, partition);
-        Standing { topic: name.to_owned(), partition, offset, first, end, lag: (end - offset.unwrap_or(first)).max(0) }
+        PartitionStatus {
+            topic: name.to_owned(),
+            partition,
+            offset,
+            first,
+            end,
+            lag: (end - offset.unwrap_or(first)).max(0),
+        }
     };
-    Ok(numbers.into_iter().zip(firsts).zip(ends).map(standing).collect())
+    Ok(numbers.into_iter().zip(firsts).zip(ends).map(status).collect())
 }
 
 /// Kafka takes offsets from a consumer outside the group only while the group has no members.
 pub(super) fn commit<'a>(
     connection: &Connection,
     group: &str,
-    entries: impl IntoIterator<Item = (&'a str, i32, i64, Option<&'a Bookmark>)>,
+    entries: impl IntoIterator<Item = (&'a str, i32, i64, Option<&'a OffsetMetadata>)>,
 ) -> Result<(), String> {
-    let consumer = Outsider::of_group(connection, group)?;
+    let consumer = StandaloneConsumer::of_group(connection, group)?;
+    let entries =
+        entries.into_iter().map(|(topic, number, offset, it)| (topic, number, offset, it.map(OffsetMetadata::to_json)));
     let committed = offset_list(entries).and_then(|offsets| consumer.commit(&offsets, CommitMode::Sync));
     committed.map_err(|error| match error.rdkafka_error_code() {
         Some(Code::UnknownMemberId | Code::RebalanceInProgress | Code::IllegalGeneration) => has_members(group),

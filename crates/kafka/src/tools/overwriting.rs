@@ -7,10 +7,11 @@ use leat_core::app::{Overwrites, Unchanged};
 use leat_core::topic;
 
 use super::Group;
-use crate::cluster::Cluster;
+use crate::client::cluster::Cluster;
 use crate::failure::Failure;
-use crate::group::Bookmark;
-use crate::topics::{Side, Topic};
+use crate::group::OffsetMetadata;
+use crate::topics::Topic;
+use leat_core::app::InputKind;
 
 /// A topic of which only the latest record of a key counts, for one of its readers or for Kafka.
 #[derive(PartialEq, Eq)]
@@ -26,7 +27,7 @@ pub struct Overwriting {
 }
 
 /// For the records that an app reads from one of its inputs.
-pub fn after_input(cluster: &Arc<Cluster>, group: &Group, input: &Bookmark) -> Result<Vec<Overwriting>, Failure> {
+pub fn after_input(cluster: &Arc<Cluster>, group: &Group, input: &OffsetMetadata) -> Result<Vec<Overwriting>, Failure> {
     let mut search = Search::new(cluster);
     search.enter(group, input, &Unchanged::ALL)?;
     search.finish()
@@ -49,10 +50,10 @@ impl<'c> Search<'c> {
         Self { cluster, pending: Vec::new(), found: Vec::new() }
     }
 
-    fn enter(&mut self, group: &Group, input: &Bookmark, unchanged: &Unchanged) -> Result<(), Failure> {
+    fn enter(&mut self, group: &Group, input: &OffsetMetadata, unchanged: &Unchanged) -> Result<(), Failure> {
         if let Some(overwrites) = &input.overwrites {
             // The app's other inputs write the same rows.
-            for (topic, _) in group.present_inputs().filter(|(_, other)| other.side == input.side) {
+            for (topic, _) in group.present_inputs().filter(|(_, other)| other.kind == input.kind) {
                 let has_several = |topic: Topic| topic.partitions > 1;
                 let is_shared = Topic::find(self.cluster, topic)?.is_some_and(has_several)
                     && self.cluster.members(&group.name)?.len() > 1;
@@ -68,7 +69,7 @@ impl<'c> Search<'c> {
         }
         // An aggregate adds a replay to its latest result, which then rightly replaces the one before. The rows of a
         // join's table are not passed on.
-        if !input.state.as_ref().is_some_and(|state| state.accumulates) && input.side != Side::Table {
+        if !input.state.as_ref().is_some_and(|state| state.accumulates) && input.kind != InputKind::Table {
             self.pending.extend(group.output().map(|output| (output.to_owned(), unchanged.then(&input.unchanged))));
         }
         Ok(())

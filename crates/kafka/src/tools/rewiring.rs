@@ -7,8 +7,8 @@ use std::time::Duration;
 use leat_topology::{StreamApp, StreamApps};
 
 use super::offsets::commit;
-use crate::connection::Connection;
-use crate::stream::{Entry, Handover, Journal, Leftovers, Origin, Wish};
+use crate::client::connection::Connection;
+use crate::stream::{Desired, Handover, Journal, JournalEntry, Origin, UnfinishedWork};
 
 /// Tells a new stream of the topics that were destroyed with an earlier one of its name. A sink's database may still
 /// have offsets in those, which would otherwise stop the sink, as they do when a topic is deleted by mistake.
@@ -16,7 +16,7 @@ pub fn note_destroyed(connection: &Connection, stream: &str, topic_ids: &[String
     let journal = Journal::new(super::connect(connection)?, stream, None);
     journal.ensure()?;
     let known = journal.read()?;
-    Ok(journal.write(topic_ids.iter().filter(|id| !known.was_destroyed(id)).map(|id| Entry::deleted(id)))?)
+    Ok(journal.write(topic_ids.iter().filter(|id| !known.was_destroyed(id)).map(|id| JournalEntry::deleted(id)))?)
 }
 
 pub struct Rewiring(Handover);
@@ -26,7 +26,7 @@ impl Rewiring {
     pub fn to(connection: &Connection, apps: StreamApps) -> Result<Self, String> {
         let journal = Arc::new(Journal::new(super::connect(connection)?, &apps.stream, None));
         journal.ensure()?;
-        Ok(Self(Handover::new(journal, Wish { stream_apps: Some(apps), ..Wish::default() })))
+        Ok(Self(Handover::new(journal, Desired { stream_apps: Some(apps), ..Desired::default() })))
     }
 
     /// Whether the journal has been told of a definition. It has not if the stream last ran under release 0.1.0.
@@ -34,27 +34,27 @@ impl Rewiring {
         Ok(self.0.read()?.wiring.readers().any(|app| app.origin == Origin::Planned))
     }
 
-    /// Why the edit should not begin. An old app that is at work gets `patience` to catch up.
-    pub fn refusal(&self, patience: Duration) -> Result<Option<String>, String> {
-        Ok(self.0.refusal(Some(patience))?.map(|obstacle| obstacle.to_string()))
+    /// Why the edit should not begin. An old app that is at work gets `timeout` to catch up.
+    pub fn refusal(&self, timeout: Duration) -> Result<Option<String>, String> {
+        Ok(self.0.refusal(Some(timeout))?.map(|blocker| blocker.to_string()))
     }
 
     /// Why the old app with this group should not be stopped yet.
     pub fn before_stopping(&mut self, group: &str) -> Result<Option<String>, String> {
-        Ok(self.0.before_stopping(group)?.map(|obstacle| obstacle.to_string()))
+        Ok(self.0.before_stopping(group)?.map(|blocker| blocker.to_string()))
     }
 
     /// Tries to complete the handover, as a new app does, and says what it is waiting for.
     pub fn attempt(&mut self) -> Result<Option<String>, String> {
-        Ok(self.0.attempt()?.map(|obstacle| obstacle.to_string()))
+        Ok(self.0.attempt()?.map(|blocker| blocker.to_string()))
     }
 
     /// Commits the offsets that the handover has given an outside app, unless its group has come as far.
     pub fn commit_inherited(&self, app: &StreamApp) -> Result<(), String> {
         let (cluster, contents) = (&self.0.journal.cluster, self.0.read()?);
-        let leftovers = Leftovers::of(cluster, &contents, &app.group)?;
+        let unfinished = UnfinishedWork::of(cluster, &contents, &app.group)?;
         for topic in &app.inputs {
-            let inherited = leftovers.standing(topic)?.uncommitted;
+            let inherited = unfinished.position(topic)?.uncommitted;
             if !inherited.is_empty() {
                 commit(
                     &cluster.connection,

@@ -13,8 +13,8 @@ use super::Group;
 use super::deleted::deleted_records;
 use super::history::{Hazard, History};
 use super::overwriting::{self, Overwriting};
-use crate::cluster::{Cluster, Mark};
-use crate::dead_letter::Kind;
+use crate::client::cluster::{Cluster, OffsetSpec};
+use crate::dead_letter::DeadLetterKind;
 use crate::failure::Failure;
 use crate::replay_check::ReplayCheck;
 use crate::scan::Scan;
@@ -43,10 +43,10 @@ impl Superseded {
     /// Reads each input from its oldest waiting letter to its end, but only if its records overwrite.
     pub fn find(cluster: &Arc<Cluster>, group: &Group) -> Result<Self, Failure> {
         let (mut paths, mut topics) = (Vec::new(), BTreeSet::new());
-        for (input, bookmark) in group.present_inputs() {
-            let destinations = overwriting::after_input(cluster, group, bookmark)?;
+        for (input, metadata) in group.present_inputs() {
+            let destinations = overwriting::after_input(cluster, group, metadata)?;
             paths.extend(destinations.into_iter().map(|it| Path::new(input, false, it)));
-            topics.insert(&*bookmark.dead_letters);
+            topics.insert(&*metadata.dead_letters);
         }
         if let Some((output, state)) = group.output().zip(group.inputs.values().find_map(|input| input.state.as_ref()))
         {
@@ -89,8 +89,12 @@ impl Superseded {
                     reading.for_each(|path| path.history.add_deleted(path.topic == name, deleted));
                 }
             }
-            starts.extend(cluster.locate(&name, numbers.get(starts.len()..).unwrap_or_default(), Mark::Time(since))?);
-            let ends = cluster.locate(&name, &numbers, Mark::End)?;
+            starts.extend(cluster.list_offsets(
+                &name,
+                numbers.get(starts.len()..).unwrap_or_default(),
+                OffsetSpec::Timestamp(since),
+            )?);
+            let ends = cluster.list_offsets(&name, &numbers, OffsetSpec::Latest)?;
             let ranges = numbers.into_iter().zip(starts.into_iter().zip(&ends).map(|(start, &end)| start..end));
             scan.what_is_kept(cluster, &name, ranges.collect(), |at, record| {
                 self.paths.iter_mut().for_each(|path| path.add(&at, &record));
@@ -102,7 +106,7 @@ impl Superseded {
     }
 
     /// Why a replay of this letter could overwrite newer data, if it could.
-    pub fn reason(&self, letter: &DeadLetter, kind: &Kind) -> Option<String> {
+    pub fn reason(&self, letter: &DeadLetter, kind: &DeadLetterKind) -> Option<String> {
         let hazard_on = |path: &Path| {
             let Overwriting { overwrites, unchanged, is_shared, .. } = &path.destination;
             // The app would make it a dead letter again, as it cannot see what its other instances write.
@@ -127,19 +131,19 @@ impl Superseded {
     }
 
     /// Whether it has become a dead letter since the search began, which has then not looked for its key.
-    pub fn is_too_new(&self, letter: &DeadLetter, kind: &Kind) -> bool {
+    pub fn is_too_new(&self, letter: &DeadLetter, kind: &DeadLetterKind) -> bool {
         self.paths_of(letter, kind).any(|path| !path.history.has_letter(&letter.record))
     }
 
     /// What the apps that this letter overwrites in need to go on with the search.
-    pub fn check(&self, letter: &DeadLetter, kind: &Kind) -> ReplayCheck {
+    pub fn check(&self, letter: &DeadLetter, kind: &DeadLetterKind) -> ReplayCheck {
         let topics = self.paths_of(letter, kind).map(|path| &path.destination.topic);
         ReplayCheck::new(
             topics.filter_map(|topic| Some((topic.clone(), self.searched_until.get(topic)?.clone()))).collect(),
         )
     }
 
-    fn paths_of(&self, letter: &DeadLetter, kind: &Kind) -> impl Iterator<Item = &Path> {
+    fn paths_of(&self, letter: &DeadLetter, kind: &DeadLetterKind) -> impl Iterator<Item = &Path> {
         self.paths.iter().filter(|path| path.is_of(letter, kind, &self.group))
     }
 }
@@ -153,12 +157,12 @@ impl Path {
         Self { topic: topic.to_owned(), is_of_results, destination, history }
     }
 
-    fn is_of(&self, letter: &DeadLetter, kind: &Kind, group: &str) -> bool {
+    fn is_of(&self, letter: &DeadLetter, kind: &DeadLetterKind, group: &str) -> bool {
         match kind {
-            Kind::Record => !self.is_of_results && is_from(&letter.origin, &self.topic, group),
-            Kind::Result => self.is_of_results,
+            DeadLetterKind::Record => !self.is_of_results && is_from(&letter.origin, &self.topic, group),
+            DeadLetterKind::Result => self.is_of_results,
             // A late record is added to its window, and overwrites nothing.
-            Kind::Late { .. } => false,
+            DeadLetterKind::Late { .. } => false,
         }
     }
 

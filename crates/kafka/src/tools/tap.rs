@@ -2,8 +2,8 @@
 
 use leat_core::{Position, Record};
 
-use crate::cluster::Mark;
-use crate::connection::Connection;
+use crate::client::cluster::OffsetSpec;
+use crate::client::connection::Connection;
 use crate::scan::Scan;
 use crate::topics::Topic;
 
@@ -16,8 +16,10 @@ impl Tap {
         let cluster = super::connect(connection)?;
         let missing = || format!("there is no topic {topic}; `leat check` shows the topics of a stream");
         let numbers = Topic::find(&cluster, topic)?.ok_or_else(missing)?.numbers();
-        let (firsts, ends) =
-            (cluster.locate(topic, &numbers, Mark::Beginning)?, cluster.locate(topic, &numbers, Mark::End)?);
+        let (firsts, ends) = (
+            cluster.list_offsets(topic, &numbers, OffsetSpec::Earliest)?,
+            cluster.list_offsets(topic, &numbers, OffsetSpec::Latest)?,
+        );
         let starts = firsts.into_iter().zip(ends).map(|(first, end)| first.max(end - back));
         let mut scan = Scan::new(&cluster)?;
         scan.start(topic, numbers.into_iter().zip(starts))?;

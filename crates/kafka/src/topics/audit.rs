@@ -2,10 +2,10 @@
 
 use leat_runtime::Binding;
 
-use super::creation::wished_settings;
+use super::creation::requested_configs;
 use super::replication::{MIN_IN_SYNC, REPLICAS};
 use super::{Topic, Topics};
-use crate::cluster::Cluster;
+use crate::client::cluster::Cluster;
 use crate::failure::Failure;
 
 /// Each names a topic, the hazard and the setting to change.
@@ -19,7 +19,7 @@ pub fn warnings(cluster: &Cluster, binding: &Binding, topics: &Topics) -> Result
     let mut warnings = Vec::new();
     for topic @ Topic { name, .. } in all {
         let Some(replicas) = cluster.describe(name)?.map(|description| description.replicas) else { continue };
-        let settings = cluster.settings(name)?;
+        let settings = cluster.topic_configs(name)?;
         let is_kept = topics.inputs.iter().any(|input| [&input.retries, &input.dead_letters].contains(&topic));
         let is_between_apps = binding.place.reads(name) || binding.place.writes(name);
         let mut warn = |hazard: String| warnings.push(format!("the topic {name} {hazard}"));
@@ -40,7 +40,7 @@ pub fn warnings(cluster: &Cluster, binding: &Binding, topics: &Topics) -> Result
         }
         let asked = binding.topic_properties.keys().filter(|_| is_between_apps);
         for (setting, has) in asked.filter_map(|setting| settings.get_key_value(setting)) {
-            if wished_settings(binding, name).get(setting).is_some_and(|wished| wished.trim() != has) {
+            if requested_configs(binding, name).get(setting).is_some_and(|wished| wished.trim() != has) {
                 warn(format!(
                     "exists with {setting}={has}, and --topic.{setting} is only for topics that are created; change it \
                      with kafka-configs.sh --alter"

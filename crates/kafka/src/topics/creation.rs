@@ -8,9 +8,9 @@ use leat_runtime::Binding;
 use leat_topology::topic_settings::OF_A_TABLE;
 
 use super::topic::DEFAULT_LIMIT;
-use super::{Input, Side, Topic};
-use crate::bindings::admin::NewTopic;
-use crate::cluster::Cluster;
+use super::{Input, InputKind, Topic};
+use crate::client::NewTopic;
+use crate::client::cluster::Cluster;
 use crate::failure::Failure;
 
 const LIMIT: &str = "max.message.bytes";
@@ -32,7 +32,7 @@ impl Creation<'_> {
     /// A topic between apps.
     pub fn ordinary(self, name: &str, partitions: Option<i32>) -> Result<Topic, Failure> {
         let mut new = self.between_apps(partitions);
-        new.settings.extend(wished_settings(self.binding, name));
+        new.configs.extend(requested_configs(self.binding, name));
         Topic::ensure(self.cluster, name, &new)
     }
 
@@ -46,27 +46,27 @@ impl Creation<'_> {
     pub fn own(self, name: &str, source: &Topic, partitions: i32, settings: &[(&str, &str)]) -> Result<Topic, Failure> {
         let limit = (source.limit + HEADER_ROOM).max(LEAST_OWN_LIMIT);
         let mut new = self.with_limit(Some(partitions), limit);
-        new.settings.insert(LIMIT.to_owned(), limit.to_string());
-        new.settings.extend(owned(settings));
+        new.configs.insert(LIMIT.to_owned(), limit.to_string());
+        new.configs.extend(owned(settings));
         Topic::ensure(self.cluster, name, &new)
     }
 
-    pub fn input(self, topic: Topic, side: Side) -> Result<Input, Failure> {
+    pub fn input(self, topic: Topic, kind: InputKind) -> Result<Input, Failure> {
         let beside = |name: String| self.own(&name, &topic, topic.partitions, FOR_EVER);
         let dead_letters = beside(self.binding.dead_letter_topic(&topic.name))?;
         let retries = beside(topic::retries(&topic.name, &self.binding.group))?;
-        Ok(Input { topic, side, retries, dead_letters })
+        Ok(Input { topic, kind, retries, dead_letters })
     }
 
     fn with_limit(self, partitions: Option<i32>, limit: usize) -> NewTopic {
         let room = (limit > DEFAULT_LIMIT).then(|| (LIMIT.to_owned(), limit.to_string()));
-        let settings = room.into_iter().chain(self.binding.topic_properties.clone()).collect();
-        NewTopic { partitions, replication_factor: count(self.binding.replication_factor), settings }
+        let configs = room.into_iter().chain(self.binding.topic_properties.clone()).collect();
+        NewTopic { partitions, replication_factor: count(self.binding.replication_factor), configs }
     }
 }
 
 /// What the app and its neighbours ask of a topic between them.
-pub fn wished_settings(binding: &Binding, name: &str) -> BTreeMap<String, String> {
+pub fn requested_configs(binding: &Binding, name: &str) -> BTreeMap<String, String> {
     let of_a_table = owned(&OF_A_TABLE).filter(|_| binding.tables.iter().any(|table| table == name));
     let agreed = binding.topic_settings.get(name).cloned().unwrap_or_default();
     of_a_table.chain(binding.topic_properties.clone()).chain(agreed).collect()

@@ -6,57 +6,33 @@ mod replication;
 mod state;
 mod topic;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leat_core::{Record, Rejection};
+use leat_core::Rejection;
+use leat_core::app::InputKind;
 use leat_runtime::{Binding, Outgoing, Stage};
-use serde::{Deserialize, Serialize};
 
 use self::creation::Creation;
 pub use self::creation::count;
 pub use self::state::StateTopics;
 pub use self::topic::{Retention, Topic};
-use crate::bindings::admin::NewTopic;
-use crate::cluster::Cluster;
+use crate::client::NewTopic;
+use crate::client::ProducerRecord;
+use crate::client::cluster::Cluster;
 use crate::failure::Failure;
 
 /// In a flood of refusals, the settings of their topic are looked up no more often than this.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 
-/// What an input is to its app. Only a stateful app has other kinds than the first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Side {
-    #[default]
-    Main,
-    /// The repartition topic.
-    Rekeyed,
-    Table,
-    Stream,
-}
-
-impl Side {
-    pub fn is_main(&self) -> bool {
-        *self == Self::Main
-    }
-}
-
 /// A topic that an app reads, with the two that its dead letters pass through.
 #[derive(Clone, Debug)]
 pub struct Input {
     pub topic: Topic,
-    pub side: Side,
+    pub kind: InputKind,
     pub retries: Topic,
     pub dead_letters: Topic,
-}
-
-/// A record that its topic will take.
-pub struct Addressed {
-    pub topic: Arc<str>,
-    pub partition: Option<i32>,
-    pub record: Record,
 }
 
 #[derive(Clone)]
@@ -77,7 +53,7 @@ impl Topics {
             Some(declared) => state::prepare(creation, declared).map(|(inputs, state)| (inputs, Some(state)))?,
             None => {
                 let partitions = count(binding.input_partitions);
-                let input = |name: &String| creation.input(creation.ordinary(name, partitions)?, Side::Main);
+                let input = |name: &String| creation.input(creation.ordinary(name, partitions)?, InputKind::Main);
                 (binding.inputs.iter().map(input).collect::<Result<_, _>>()?, None)
             }
         };
@@ -97,7 +73,7 @@ impl Topics {
     }
 
     pub fn repartition(&self) -> Option<&Topic> {
-        self.inputs.iter().find(|input| input.side == Side::Rekeyed).map(|input| &input.topic)
+        self.inputs.iter().find(|input| input.kind == InputKind::Repartition).map(|input| &input.topic)
     }
 
     pub fn global_table(&self) -> Option<&Topic> {
@@ -114,13 +90,13 @@ impl Topics {
         self.output.iter().chain(self.inputs.iter().map(|input| &input.dead_letters)).chain(own)
     }
 
-    /// The first topic that these records name and that has yet to be [learnt](Self::learn).
-    pub fn unknown(&self, outputs: &[Outgoing]) -> Option<Arc<str>> {
-        outputs.iter().filter_map(|output| output.topic.as_ref()).find(|&name| !self.routed.contains_key(name)).cloned()
+    /// The topic that this record names, if that has yet to be [added](Self::add_route).
+    pub fn unknown_route(&self, output: &Outgoing) -> Option<Arc<str>> {
+        output.topic.as_ref().filter(|&name| !self.routed.contains_key(name)).cloned()
     }
 
     /// Creates a topic that a record has named, if it is missing. Returns how many partitions it can be written to.
-    pub fn learn(&mut self, cluster: &Cluster, name: Arc<str>) -> Result<i32, Failure> {
+    pub fn add_route(&mut self, cluster: &Cluster, name: Arc<str>) -> Result<i32, Failure> {
         let topic = if self.read().any(|read| read.name == name) {
             Err(format!("the route {name} is the topic that this app reads"))
         } else {
@@ -148,43 +124,30 @@ impl Topics {
         self.output.as_ref().filter(|output| *output.name == *name).or_else(|| self.routed.get(name)?.as_ref().ok())
     }
 
-    /// Moves what one record became into `addressed`. On a rejection it moves none.
-    pub fn address(&self, outputs: &mut Vec<Outgoing>, addressed: &mut Vec<Addressed>) -> Result<(), Rejection> {
-        outputs.iter().try_for_each(|output| self.check(output))?;
-        for output in outputs.drain(..) {
-            if let Some(topic) = self.target(&output)? {
-                let (partition, record) = (topic.partition(output.placement)?, output.record);
-                addressed.push(Addressed { topic: topic.name.clone(), partition, record });
-            }
+    /// Checks a record against its topic, and gives it its partition. `None` if the app has nowhere to write it.
+    pub fn address(&self, output: Outgoing, now_ms: i64) -> Result<Option<ProducerRecord>, Rejection> {
+        let Some(topic) = self.target(&output)? else { return Ok(None) };
+        topic.admit(&output.record)?;
+        let partition = topic.partition(output.placement)?;
+        // The results of a backlog can all be too old for the topic. Left to the broker, each would cost a tenure.
+        if output.is_released {
+            topic.admit_age(&output.record, now_ms)?;
         }
-        Ok(())
+        Ok(Some(ProducerRecord { topic: topic.name.clone(), partition, record: output.record }))
     }
 
-    /// Refuses a released result that its topic would. Results of a backlog can all be too old for it, and the broker
-    /// would take a tenure to name each.
-    pub fn check_result(&self, output: &Outgoing, now_ms: i64) -> Result<(), Rejection> {
-        self.check(output)?;
-        self.target(output)?.map_or(Ok(()), |topic| topic.admit_age(&output.record, now_ms))
-    }
-
-    fn check(&self, output: &Outgoing) -> Result<(), Rejection> {
-        let Some(topic) = self.target(output)? else { return Ok(()) };
-        topic.admit(&output.record).and(topic.partition(output.placement).map(drop))
-    }
-
-    /// The topics that these records are for.
-    pub fn names_of(&self, outputs: &[Outgoing]) -> HashSet<Arc<str>> {
-        outputs.iter().filter_map(|output| Some(self.target(output).ok()??.name.clone())).collect()
-    }
-
-    /// These topics, which have just refused a record, unless that was asked a moment ago. An operator may have changed
-    /// them as the last refusal advised, and should not have to wait for the monitor to notice.
-    pub fn due_for_recheck(&mut self, names: &HashSet<Arc<str>>) -> Vec<Topic> {
+    /// The topics with these names, which have just refused a record, unless that was asked a moment ago. An operator
+    /// may have changed them as the last refusal advised, and should not have to wait for the monitor to notice.
+    /// `None` stands for the app's output.
+    pub fn due_for_recheck(&mut self, names: &[Option<Arc<str>>]) -> Vec<Topic> {
         if self.rechecked.is_some_and(|then| then.elapsed() < RECHECK_INTERVAL) {
             return Vec::new();
         }
         self.rechecked = Some(Instant::now());
-        self.targets().filter(|topic| names.contains(&topic.name)).cloned().collect()
+        let is_output = |topic: &Topic| self.output.as_ref().is_some_and(|output| output.name == topic.name);
+        let is_named =
+            |topic: &&Topic| names.iter().any(|name| name.as_ref().map_or(is_output(topic), |it| *it == topic.name));
+        self.targets().filter(is_named).cloned().collect()
     }
 
     /// `None` in an app that ends a stream, and so has nowhere to send replies.

@@ -2,8 +2,8 @@
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use crate::bindings::admin::{Description, NewTopic};
-use crate::cluster::Cluster;
+use crate::client::cluster::Cluster;
+use crate::client::{Description, NewTopic};
 use crate::failure::Failure;
 
 pub const REPLICAS: i32 = 3;
@@ -15,7 +15,7 @@ pub fn ensure(cluster: &Cluster, name: &str, new: &NewTopic) -> Result<Result<De
     if let Some(description) = cluster.describe(name)? {
         return Ok(Ok(description));
     }
-    let defaults = cluster.broker_settings()?;
+    let defaults = cluster.broker_configs()?;
     let default_of = |setting: &str| defaults.get(setting).and_then(|value| value.parse().ok()).unwrap_or(1);
     // Kafka does not say how many brokers it has, only how many are up, so each count is tried in turn. The last try
     // leaves it to the broker, whose policy may allow nothing else.
@@ -27,7 +27,7 @@ pub fn ensure(cluster: &Cluster, name: &str, new: &NewTopic) -> Result<Result<De
     for replication_factor in factors {
         let mut attempt = NewTopic { replication_factor, ..new.clone() };
         if replication_factor >= Some(REPLICAS) && default_of(MIN_IN_SYNC.0) < MIN_IN_SYNC.1 {
-            attempt.settings.entry(MIN_IN_SYNC.0.to_owned()).or_insert(MIN_IN_SYNC.1.to_string());
+            attempt.configs.entry(MIN_IN_SYNC.0.to_owned()).or_insert(MIN_IN_SYNC.1.to_string());
         }
         let fault = match cluster.create(name, &attempt)? {
             Ok(description) => return Ok(Ok(description)),

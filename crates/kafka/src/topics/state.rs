@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use leat_core::app::{OtherKind, Stateful, changelog_topic, repartition_topic};
+use leat_core::app::{InputKind, Stateful, changelog_topic, repartition_topic};
 
 use super::creation::{Creation, FOR_EVER, count};
-use super::{Input, Side, Topic};
+use super::{Input, Topic};
 use crate::failure::Failure;
 
 /// Kafka neither compacts nor deletes a partition's newest segment, which by default takes a gigabyte.
@@ -21,40 +21,39 @@ pub struct StateTopics {
 
 pub fn prepare(creation: Creation<'_>, declared: &Stateful) -> Result<(Vec<Input>, StateTopics), Failure> {
     let Creation { cluster, binding } = creation;
-    let joined = declared.other.as_ref().filter(|other| other.kind != OtherKind::GlobalTable);
+    let joined = declared.other.as_ref().filter(|other| other.kind != InputKind::GlobalTable);
     // A topic that is missing takes after those that it has to meet.
     let mut partitions = count(binding.input_partitions);
     for name in binding.inputs.iter().chain(joined.map(|other| &other.topic)).filter(|_| declared.rekey.is_none()) {
         partitions = cluster.describe(name)?.map(|found| found.partitions).or(partitions);
     }
     let ensure = |name: &str| creation.ordinary(name, partitions);
-    let mains = binding.inputs.iter().map(|name| creation.input(ensure(name)?, Side::Main));
+    let mains = binding.inputs.iter().map(|name| creation.input(ensure(name)?, InputKind::Main));
     let mut inputs = mains.collect::<Result<Vec<_>, _>>()?;
     let widest = inputs.iter().map(|input| &input.topic).max_by_key(|topic| (topic.partitions, topic.limit)).cloned();
     let widest = widest.ok_or_else(|| Failure::Stop("a stateful app needs an --input".to_owned()))?;
     let mut width = widest.partitions;
     if let Some(other) = joined {
-        let side = if other.kind == OtherKind::Table { Side::Table } else { Side::Stream };
         let topic = ensure(&other.topic)?;
         width = topic.partitions;
-        inputs.push(creation.input(topic, side)?);
+        inputs.push(creation.input(topic, other.kind)?);
     }
     if declared.rekey.is_some() {
         width = if declared.has_one_task { 1 } else { width };
         let settings = [FOR_EVER, &[SMALL_SEGMENTS, ("message.timestamp.type", "CreateTime")]].concat();
         let topic = creation.own(&repartition_topic(&binding.group), &widest, width, &settings)?;
         width = topic.partitions;
-        inputs.push(creation.input(topic, Side::Rekeyed)?);
+        inputs.push(creation.input(topic, InputKind::Repartition)?);
     }
 
     let is_main_feeding = declared.rekey.is_none() || declared.rekey_has_state;
-    let feeding: Vec<_> = inputs.iter().filter(|input| input.side != Side::Main || is_main_feeding).collect();
+    let feeding: Vec<_> = inputs.iter().filter(|input| input.kind != InputKind::Main || is_main_feeding).collect();
     check_alike(&feeding, declared)?;
     let compacted = [("cleanup.policy", "compact"), SMALL_SEGMENTS];
     let changelog = creation.own(&changelog_topic(&binding.group), &widest, width, &compacted)?;
     check_changelog(&changelog, &feeding, &binding.group)?;
     let feeding = feeding.iter().flat_map(|input| [input.topic.name.clone(), input.retries.name.clone()]).collect();
-    let global = declared.other.as_ref().filter(|other| other.kind == OtherKind::GlobalTable);
+    let global = declared.other.as_ref().filter(|other| other.kind == InputKind::GlobalTable);
     let global_table = global.map(|other| ensure(&other.topic)).transpose()?;
     Ok((inputs, StateTopics { changelog, global_table, feeding }))
 }
@@ -63,13 +62,13 @@ fn check_alike(feeding: &[&Input], declared: &Stateful) -> Result<(), Failure> {
     let Some([a, b]) = feeding.array_windows().find(|[a, b]| a.topic.partitions != b.topic.partitions) else {
         return Ok(());
     };
-    let mend = match (&declared.rekey, &declared.other) {
+    let fix = match (&declared.rekey, &declared.other) {
         (Some(_), _) => "stop the app, and start its state afresh with `leat offsets reset`",
         (None, Some(_)) => "give them as many, or have a stream repartitioned with --on=#key",
         (None, None) => "give them as many, or have them repartitioned with --by=#key",
     };
     Err(Failure::Stop(format!(
-        "{} has {} partitions and {} has {}, so records with one key would not meet; {mend}",
+        "{} has {} partitions and {} has {}, so records with one key would not meet; {fix}",
         a.topic.name, a.topic.partitions, b.topic.name, b.topic.partitions
     )))
 }

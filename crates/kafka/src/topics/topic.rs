@@ -6,8 +6,9 @@ use leat_core::{Record, Rejection, RejectionKind};
 use leat_runtime::Placement;
 
 use super::replication;
-use crate::bindings::admin::{Description, NewTopic};
-use crate::cluster::{Cluster, Place};
+use crate::client::WrittenTopic;
+use crate::client::cluster::{Cluster, TopicPartition};
+use crate::client::{Description, NewTopic};
 use crate::failure::Failure;
 
 /// Kafka's default `max.message.bytes`.
@@ -58,7 +59,7 @@ impl Topic {
 
     pub fn described(cluster: &Cluster, name: &str, description: Description) -> Result<Self, Failure> {
         let (Description { id, partitions, may_read, may_write, .. }, settings) =
-            (description, cluster.settings(name)?);
+            (description, cluster.topic_configs(name)?);
         let has = |setting: &str, word| settings.get(setting).is_some_and(|value| value.contains(word));
         let number =
             |setting: &str, default: i64| settings.get(setting).and_then(|it| it.parse().ok()).unwrap_or(default);
@@ -108,11 +109,15 @@ impl Topic {
         Failure::Pause(format!("this Kafka user may not {verb} the topic {name}; grant {right} on it in Kafka's ACLs"))
     }
 
+    pub fn for_producer(&self) -> WrittenTopic {
+        WrittenTopic { name: self.name.clone(), partitions: self.partitions, max_message_bytes: self.limit }
+    }
+
     pub fn numbers(&self) -> Vec<i32> {
         (0..self.partitions).collect()
     }
 
-    pub fn places(&self) -> impl Iterator<Item = Place> {
+    pub fn topic_partitions(&self) -> impl Iterator<Item = TopicPartition> {
         (0..self.partitions).map(|number| (self.name.to_string(), number))
     }
 
@@ -121,7 +126,8 @@ impl Topic {
         self.limit.saturating_sub(FRAMING)
     }
 
-    /// Refuses what the broker would, since there one record fails a whole transaction.
+    /// Rejects a record that the broker would refuse. There it would fail the whole transaction, and finding it among the
+    /// others would take several more.
     pub fn admit(&self, record: &Record) -> Result<(), Rejection> {
         let (name, size) = (&self.name, record.size() + FRAMING);
         if size > self.limit {
@@ -150,7 +156,6 @@ impl Topic {
         Ok(())
     }
 
-    /// `None` leaves it to the producer, which hashes the key as Java does.
     pub(super) fn partition(&self, placement: Placement) -> Result<Option<i32>, Rejection> {
         match placement {
             Placement::ByKey => Ok(None),

@@ -1,7 +1,7 @@
 //! The runner that needs no broker: all apps in one process, with records passed in batches by function call.
 
-mod network;
+mod runner;
 mod serve;
 
-pub use network::{Event, Network, Parcel};
+pub use runner::{Event, LocalRunner, TracedRecord};
 pub use serve::serve;

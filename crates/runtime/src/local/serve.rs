@@ -3,27 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leat_core::app::{Fate, Outlet, Sink, SinkError, Submission};
+use leat_core::app::{DeliveryOutcome, Outlet, Sink, SinkError, Submission};
 use leat_core::{Rejection, now_ms};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Event, Network, Parcel};
+use super::{Event, LocalRunner, TracedRecord};
 use crate::lifecycle::{self, Addresses, Drain};
-use crate::{Backoff, Health, Instance, Settings, admin, stamp};
+use crate::{Backoff, Health, Instance, ProcessSettings, admin, stamp};
 
 const TICK: Duration = Duration::from_millis(100);
 const MAX_SUBMISSIONS_AT_ONCE: usize = 1024;
 
 /// Runs until it is asked to stop, or an app cannot go on.
 pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
-    let settings: Vec<Settings> = instances.iter().map(|instance| instance.settings.clone()).collect();
-    let (mut network, sources) = Network::new(instances);
-    let healths: Arc<[Health]> = network.apps().map(|(health, _)| health.clone()).collect();
+    let settings: Vec<ProcessSettings> = instances.iter().map(|instance| instance.settings.clone()).collect();
+    let (mut runner, sources) = LocalRunner::new(instances);
+    let healths: Arc<[Health]> = runner.apps().map(|(health, _)| health.clone()).collect();
     let mut apps: Vec<_> = settings.iter().map(|settings| (settings.label.clone(), Addresses::default())).collect();
     let stop = CancellationToken::new();
-    let longest = |of: fn(&Settings) -> Duration| settings.iter().map(of).max().unwrap_or_default();
+    let longest = |of: fn(&ProcessSettings) -> Duration| settings.iter().map(of).max().unwrap_or_default();
     let drain = Drain {
         request: lifecycle::stop_request()?,
         apps: &healths,
@@ -34,7 +34,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
 
     // One process has one registry, so each port that was asked for serves all the apps.
     let mut ports = std::collections::HashSet::new();
-    let states = network.queryables();
+    let states = runner.queryables();
     for (settings, (_, addresses)) in settings.iter().zip(&mut apps) {
         if let Some(port) = settings.admin_port.filter(|&port| ports.insert(port)) {
             let mut states = states.clone();
@@ -42,14 +42,14 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
             addresses.admin_url = Some(admin::serve(settings.host, port, healths.clone(), states).await?);
         }
     }
-    for ((health, sink), settings) in network.apps().zip(&settings) {
+    for ((health, sink), settings) in runner.apps().zip(&settings) {
         if let Some(sink) = sink {
             let Some(opened) = drain.request.run_until_cancelled(open(sink.as_mut(), settings, health)).await else {
                 return Ok(());
             };
             opened?;
         }
-        health.fine(Health::RUNNER);
+        health.clear(Health::RUNNER);
     }
 
     let (merged, submissions) = mpsc::channel(MAX_SUBMISSIONS_AT_ONCE);
@@ -57,7 +57,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     for (app, mut source) in sources {
         let label = settings[app].label.clone();
         let named = move |error| format!("{label}: {error}");
-        apps[app].1.url = source.open(&settings[app].surroundings(false)).await.map_err(&named)?;
+        apps[app].1.url = source.open(&settings[app].open_context(false)).await.map_err(&named)?;
         let ((outlet, mut own), merged, stop) = (Outlet::channel(), merged.clone(), stop.clone());
         running.spawn(async move { source.run(outlet, stop).await.map_err(named) });
         tokio::spawn(async move {
@@ -78,17 +78,17 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     let work = async {
         tokio::select! {
             outcome = sources_end => outcome,
-            reason = carry(network, submissions, &settings) => Err(reason),
+            reason = carry(runner, submissions, &settings) => Err(reason),
         }
     };
     drain.around(work).await
 }
 
-async fn open(sink: &mut dyn Sink, settings: &Settings, health: &Health) -> Result<(), String> {
+async fn open(sink: &mut dyn Sink, settings: &ProcessSettings, health: &Health) -> Result<(), String> {
     let mut backoff = Backoff::default();
     loop {
-        match sink.open(&settings.surroundings(false)).await {
-            Err(SinkError::Retry(reason)) => health.trouble(Health::RUNNER, &reason),
+        match sink.open(&settings.open_context(false)).await {
+            Err(SinkError::Retry(reason)) => health.not_ready(Health::RUNNER, &reason),
             outcome => return outcome.map_err(|error| format!("{}: {error}", settings.label)),
         }
         tokio::time::sleep(backoff.next_wait()).await;
@@ -97,29 +97,29 @@ async fn open(sink: &mut dyn Sink, settings: &Settings, health: &Health) -> Resu
 
 /// Returns only when a sink cannot go on, with the reason.
 async fn carry(
-    mut network: Network,
+    mut runner: LocalRunner,
     mut submissions: mpsc::Receiver<(usize, Submission)>,
-    settings: &[Settings],
+    settings: &[ProcessSettings],
 ) -> String {
     let mut ticks = tokio::time::interval(TICK);
     let mut waiting = Vec::new();
     loop {
-        let mut round = Round { settings, tickets: Vec::new(), fates: Vec::new(), stop_reason: None };
+        let mut round = Round { settings, tickets: Vec::new(), outcomes: Vec::new(), stop_reason: None };
         tokio::select! {
             _ = submissions.recv_many(&mut waiting, MAX_SUBMISSIONS_AT_ONCE) => {}
-            _ = ticks.tick() => network.tick(usize::MAX, now_ms(), &mut |app, parcel, event| round.observe(app, parcel, event)),
+            _ = ticks.tick() => runner.tick(usize::MAX, now_ms(), &mut |app, traced, event| round.observe(app, traced, event)),
         }
         let mut replies = Vec::new();
         // A source that has stopped waiting has answered that the outcome is unknown, and nothing is queued here.
         for (source, Submission { records, reply }) in
             waiting.drain(..).filter(|(_, submission)| !submission.reply.is_closed())
         {
-            let parcels = round.admit(records);
-            network.submit(source, parcels, now_ms(), &mut |app, parcel, event| round.observe(app, parcel, event));
+            let records = round.admit(records);
+            runner.submit(source, records, now_ms(), &mut |app, traced, event| round.observe(app, traced, event));
             replies.push(reply);
         }
-        network.settle(now_ms(), &mut |app, parcel, event| round.observe(app, parcel, event)).await;
-        replies.into_iter().zip(round.fates).for_each(|(reply, fate)| drop(reply.send(fate)));
+        runner.run_until_idle(now_ms(), &mut |app, traced, event| round.observe(app, traced, event)).await;
+        replies.into_iter().zip(round.outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
         if let Some(reason) = round.stop_reason {
             return reason;
         }
@@ -128,28 +128,28 @@ async fn carry(
 
 /// The submissions that go through the network together.
 struct Round<'a> {
-    settings: &'a [Settings],
+    settings: &'a [ProcessSettings],
     /// For each ticket, its submission and its index there.
     tickets: Vec<(usize, usize)>,
-    fates: Vec<Fate>,
+    outcomes: Vec<DeliveryOutcome>,
     stop_reason: Option<String>,
 }
 
 impl Round<'_> {
-    fn admit(&mut self, records: Vec<leat_core::Record>) -> Vec<Parcel> {
-        let submission = self.fates.len();
-        self.fates.push(Fate::Accepted);
-        let parcels = records.into_iter().enumerate().map(|(index, mut record)| {
+    fn admit(&mut self, records: Vec<leat_core::Record>) -> Vec<TracedRecord> {
+        let submission = self.outcomes.len();
+        self.outcomes.push(DeliveryOutcome::Accepted);
+        let records = records.into_iter().enumerate().map(|(index, mut record)| {
             stamp(&mut record, now_ms());
             self.tickets.push((submission, index));
-            Parcel::new(self.tickets.len() - 1, record)
+            TracedRecord::new(self.tickets.len() - 1, record)
         });
-        parcels.collect()
+        records.collect()
     }
 
-    fn observe(&mut self, app: usize, parcel: &Parcel, event: Event<'_>) {
+    fn observe(&mut self, app: usize, traced: &TracedRecord, event: Event<'_>) {
         let label = &self.settings[app].label;
-        let Some(&(submission, index)) = self.tickets.get(parcel.ticket).filter(|_| !parcel.was_held()) else {
+        let Some(&(submission, index)) = self.tickets.get(traced.ticket).filter(|_| !traced.was_held()) else {
             // No client is waiting to be told.
             match event {
                 Event::Rejected(rejection) => tracing::warn!(app = label, "a record is rejected: {rejection}"),
@@ -158,16 +158,19 @@ impl Round<'_> {
             }
             return;
         };
-        let fate = &mut self.fates[submission];
+        let outcome = &mut self.outcomes[submission];
         match event {
-            Event::Rejected(Rejection { kind, reason }) if *fate == Fate::Accepted => {
-                *fate = Fate::Rejected { index, rejection: Rejection::of_kind(*kind, format!("{label}: {reason}")) };
+            Event::Rejected(Rejection { kind, reason }) if *outcome == DeliveryOutcome::Accepted => {
+                *outcome = DeliveryOutcome::Rejected {
+                    index,
+                    rejection: Rejection::of_kind(*kind, format!("{label}: {reason}")),
+                };
             }
             Event::Failed(error) => {
                 let reason = format!("{label}: {}", leat_core::secret::conceal_in_message(&error.to_string()));
                 self.stop_reason =
                     self.stop_reason.take().or(matches!(error, SinkError::Stop(_)).then(|| reason.clone()));
-                *fate = Fate::Unknown(reason);
+                *outcome = DeliveryOutcome::Unknown(reason);
             }
             _ => {}
         }

@@ -17,7 +17,8 @@ use leat_core::app::{Queries, SharedView};
 use page::Page;
 use request::Request;
 
-use crate::{Stage, bearer};
+use crate::Stage;
+use crate::authorization::Accepted;
 
 /// Each partition can fill a page by itself, so memory goes with this number.
 const PARTITIONS_AT_ONCE: usize = 4;
@@ -75,7 +76,7 @@ impl Queryable {
     }
 
     fn admits(&self, headers: &HeaderMap) -> bool {
-        self.queries.token.as_ref().is_none_or(|token| bearer::is_offered(token.expose(), headers))
+        self.queries.token.as_ref().is_none_or(|token| Accepted::new([token.expose()]).has_bearer_of(headers))
     }
 
     async fn page(&self, request: &Request) -> Result<Page, String> {
@@ -109,7 +110,10 @@ impl Queryable {
                     let page = Page::read(|query| answer(&*view, query), query);
                     view.check().map(|()| page)
                 };
-                tokio::task::spawn_blocking(read).await.map_err(|error| error.to_string())?
+                tokio::task::spawn_blocking(read)
+                    .await
+                    .map_err(|error| error.to_string())?
+                    .map_err(|error| error.to_string())
             }
             (None, Some(owners)) => {
                 let target = request.target_for(&self.group, partition);

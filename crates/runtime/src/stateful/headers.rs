@@ -4,8 +4,6 @@
 
 use leat_core::{DeadLetter, Headers, Message, PayloadType, Record, Rejection, RejectionKind};
 
-use crate::Outgoing;
-
 /// It marks a value that is the text of a number.
 const PAYLOAD_TYPE: &str = "leat_payload_type";
 const PAYLOAD_TYPES: [(PayloadType, &[u8]); 3] =
@@ -67,13 +65,6 @@ pub fn restore_result(message: &mut Message) -> bool {
         restore(message);
     }
     is_result
-}
-
-impl Outgoing {
-    /// The dead letter that takes its place if its topic refuses it. With `None`, the record that caused it is rejected.
-    pub fn set_aside(&self, refusal: &Rejection) -> Option<(Message, Rejection)> {
-        self.released.as_deref().map(|result| dead_result(result.clone(), refusal))
-    }
 }
 
 fn put(headers: &mut Headers, name: &str, value: Option<&[u8]>) {

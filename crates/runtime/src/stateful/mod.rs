@@ -1,4 +1,4 @@
-//! The path of a record through a stateful app: decode → functions → rekey → repartition → app → key → encode.
+//! The path of a record through a stateful app: decode → functions → rekey → repartition → app → encode.
 
 mod headers;
 mod task;
@@ -7,16 +7,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leat_core::app::{CaughtUp, Input, OtherInput, SharedView, Stateful, Store, View, repartition_topic};
-use leat_core::options::FromOption;
+use leat_core::app::{
+    CaughtUp, InputKind, Messages, OtherInput, SharedView, Stateful, Store, StoreError, View, repartition_topic,
+};
 use leat_core::secret;
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError, Rejection};
 
 use self::headers::Upstream;
-use self::task::Call;
+use self::task::Invocation;
 pub(crate) use self::task::StatefulTask;
-use crate::format::Format;
-use crate::{Binding, Outgoing, Placement, Settings, Stage, Task};
+use crate::{Outgoing, Placement, RecordCollector, Stage, Task};
 
 /// Being part of the state, the fingerprint goes through the changelog to every later owner.
 const FINGERPRINT_KEY: &[u8] = b"\0fingerprint";
@@ -24,7 +24,7 @@ const FINGERPRINT_KEY: &[u8] = b"\0fingerprint";
 /// The partition that a record was read from.
 #[derive(Clone, Copy, Debug)]
 pub struct InputPartition {
-    pub input: Input,
+    pub input: InputKind,
     /// Whether it is of the input's retry topic.
     pub is_retry: bool,
     /// The greatest event time that it has had. Where windows lie behind a repartition topic, processing moves it on,
@@ -32,8 +32,8 @@ pub struct InputPartition {
     pub time: Option<i64>,
 }
 
-impl From<Input> for InputPartition {
-    fn from(input: Input) -> Self {
+impl From<InputKind> for InputPartition {
+    fn from(input: InputKind) -> Self {
         Self { input, is_retry: false, time: None }
     }
 }
@@ -42,21 +42,7 @@ pub(crate) struct StatefulStage {
     pub declared: Stateful,
     pub label: String,
     pub group: String,
-    has_output: bool,
-    other_format: Option<Format>,
-}
-
-impl StatefulStage {
-    pub fn new(declared: Stateful, binding: &Binding, settings: &Settings) -> Self {
-        let format = declared.other.as_ref().and_then(|other| other.format.as_deref());
-        Self {
-            other_format: format.and_then(|name| Format::from_option(name).ok()),
-            declared,
-            label: settings.label.clone(),
-            group: binding.group.clone(),
-            has_output: binding.output.is_some(),
-        }
-    }
+    pub has_output: bool,
 }
 
 impl Stage {
@@ -88,22 +74,24 @@ impl Stage {
         self: &Arc<Self>,
         mut store: Box<dyn Store>,
         global: Option<SharedView>,
-    ) -> Result<Task, String> {
+    ) -> Result<Task, StoreError> {
         let Some(stage) = &self.stateful else { return Ok(self.task()) };
-        let (StatefulStage { group, .. }, now) = (stage, &stage.declared.fingerprint);
+        let (group, now) = (&stage.group, &stage.declared.fingerprint);
         let before = store.get(FINGERPRINT_KEY);
         store.check()?;
         match before {
             Some(before) if !is_same_fingerprint(&before, now) => {
-                return Err(format!(
+                return Err(StoreError(format!(
                     "the state of {group} was made by `{}`, and means nothing to `{}`; put the options back, or \
                      discard the state and read the input again with `leat offsets reset {group} --to-earliest`",
                     secret::conceal(&String::from_utf8_lossy(&before)),
                     stored_fingerprint(now)
-                ));
+                )));
             }
             Some(before) if before == stored_fingerprint(now) => {}
-            _ => store.put(FINGERPRINT_KEY, stored_fingerprint(now).into()).map_err(|refusal| refusal.reason)?,
+            _ => store
+                .put(FINGERPRINT_KEY, stored_fingerprint(now).into())
+                .map_err(|refusal| StoreError(refusal.reason))?,
         }
         let task = StatefulTask::durable(stage, store, global, self.repartition_topic().map(Arc::from));
         Ok(self.task_of(Some(task)))
@@ -151,13 +139,8 @@ impl Task {
         self.stateful.as_ref().and_then(|stateful| stateful.processor.kept_after(stateful.store.as_ref()))
     }
 
-    /// Takes back what the last record did to the state, because its output cannot be written.
-    pub fn undo(&mut self) {
-        self.stateful.iter_mut().for_each(|stateful| stateful.undo());
-    }
-
     /// The dead letters that the last record or tick left beside its output: records that the app had held, each as
-    /// it was read and with its origin, and results that cannot be encoded. They belong in the same transaction.
+    /// it was read and with its origin, and results that cannot be written. They belong in the same transaction.
     pub fn take_set_aside(&mut self) -> Vec<(Message, Rejection)> {
         self.stateful.as_mut().map(|stateful| std::mem::take(&mut stateful.notes.set_aside)).unwrap_or_default()
     }
@@ -167,58 +150,56 @@ impl Task {
         from: &mut InputPartition,
         mut original: Message,
         now_ms: i64,
-        outputs: &mut Vec<Outgoing>,
-    ) -> Result<(), Rejection> {
+        collector: &mut dyn RecordCollector,
+    ) -> Result<(), RecordError> {
         if from.is_retry
             && let Some(stateful) = &mut self.stateful
             && headers::restore_result(&mut original)
         {
-            stateful.begin();
-            stateful.release(&self.stage, original, outputs);
-            return Ok(());
+            return stateful.release(&self.stage.codec, original, collector);
         }
         let upstream = match from.input {
-            Input::Rekeyed => Upstream::take_from(&mut original.record),
-            Input::Main | Input::Other => Upstream { partition_time: from.time, is_replay: false },
+            InputKind::Repartition => Upstream::take_from(&mut original.record),
+            _ => Upstream { partition_time: from.time, is_replay: false },
         };
         // A replay is out of its place in the partition, so the partition's time says nothing of it.
         let upstream = if from.is_retry { Upstream { partition_time: None, is_replay: true } } else { upstream };
-        let decoded = match from.input {
-            Input::Main => self.decode_and_run(original.clone(), now_ms),
-            input => self.decode_further(input, original.clone()).map(|message| self.messages = vec![message]),
-        };
-        let Some(stateful) = &mut self.stateful else { return decoded };
-        stateful.begin();
-        let call = Call { stage: &self.stage, input: from.input, upstream, original: &original, now_ms };
-        let before = outputs.len();
-        let outcome = decoded
-            .and_then(|()| self.messages.drain(..).try_for_each(|message| stateful.process(call, message, outputs)));
-        let is_late = stateful.notes.is_late;
-        if outcome.is_err() {
-            outputs.truncate(before);
-            stateful.undo();
-        } else if !from.is_retry {
+        let messages = self.decode_any_input(from.input, original.clone(), now_ms)?;
+        let Some(stateful) = &mut self.stateful else { return Ok(()) };
+        let invocation =
+            Invocation { codec: &self.stage.codec, input: from.input, upstream, original: &original, now_ms };
+        let before = collector.count();
+        let outcome = messages.into_iter().try_for_each(|message| stateful.process(invocation, message, collector));
+        if matches!(outcome, Err(RecordError::Retry(_))) {
+            return outcome;
+        } else if outcome.is_ok() && !from.is_retry {
             from.time = from.time.max(stateful.latest_time);
         }
-        stateful.late += u64::from(is_late);
-        match self.stage.stateful().and_then(|declared| declared.late_topic.clone()) {
-            Some(topic) if is_late => {
-                stateful.notes.set_aside.retain(|(message, _)| *message != original);
-                let (record, placement) = (original.record, Placement::ByKey);
-                outputs.push(Outgoing { record, topic: Some(topic), placement, released: None });
-                Ok(())
-            }
-            _ => outcome,
+        stateful.late += u64::from(stateful.notes.is_late);
+        let late_topic = self.stage.stateful().and_then(|declared| declared.late_topic.clone());
+        let Some(topic) = late_topic.filter(|_| stateful.notes.is_late) else { return outcome };
+        // The record goes to the late topic in place of its dead letter.
+        if outcome.is_err() {
+            collector.discard_from(before);
+            stateful.undo();
         }
+        stateful.notes.set_aside.retain(|(message, _)| *message != original);
+        let (record, placement) = (original.record, Placement::ByKey);
+        collector.add(Outgoing { record, topic: Some(topic), placement, is_released: false })
     }
 
-    fn decode_further(&self, input: Input, mut message: Message) -> Result<Message, Rejection> {
-        if input == Input::Rekeyed {
-            headers::restore(&mut message);
-        } else if let Some(format) = self.stage.stateful.as_ref().and_then(|stage| stage.other_format) {
-            let renamed = |error: Rejection| Rejection::new(error.reason.replace("--input-format", "--other-format"));
-            format.decode(&mut message).map_err(renamed)?;
+    /// Only the main input passes the app's functions. A repartitioned record has passed them already.
+    fn decode_any_input(
+        &mut self,
+        input: InputKind,
+        mut message: Message,
+        now_ms: i64,
+    ) -> Result<Messages, RecordError> {
+        match input {
+            InputKind::Main => return self.decode_and_take(message, now_ms),
+            InputKind::Repartition => headers::restore(&mut message),
+            _ => self.stage.codec.decode_other(&mut message)?,
         }
-        Ok(message)
+        Ok([message].into())
     }
 }

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use leat_core::secret::Secret;
-use leat_runtime::bearer;
+use leat_runtime::authorization::Accepted;
 
 use super::{Peer, dashboard};
 use crate::TOKEN_VARIABLE;
@@ -97,7 +97,7 @@ pub async fn authenticate(
     next: Next,
 ) -> Response {
     match &access.token {
-        Some(token) if !bearer::is_offered(token.expose(), request.headers()) => {
+        Some(token) if !Accepted::new([token.expose()]).has_bearer_of(request.headers()) => {
             let fix =
                 format!("the server needs its token: set {TOKEN_VARIABLE}, or send `Authorization: Bearer TOKEN`");
             ([(WWW_AUTHENTICATE, "Bearer")], Error::new(StatusCode::UNAUTHORIZED, fix)).into_response()

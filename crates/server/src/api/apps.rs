@@ -8,12 +8,12 @@ use leat_runtime::options::common;
 use leat_topology::outside::AppType;
 use serde_json::{Value, json};
 
-use super::call::{Call, answer, ok};
+use super::call::{ApiCall, answer, ok};
 use crate::Server;
 use crate::error::{Error, Result};
 use crate::store::Registration;
 
-pub fn list(server: &Server, call: &Call) -> Result<Response> {
+pub fn list(server: &Server, call: &ApiCall) -> Result<Response> {
     let kind = call.given("type").map(|_| call.parse::<AppType>("type")).transpose()?;
     let (search, defaults_only) =
         (call.given("search").unwrap_or_default().to_lowercase(), call.flag("defaultVersion")?);
@@ -32,7 +32,7 @@ pub fn list(server: &Server, call: &Call) -> Result<Response> {
     call.page("appRegistrationResourceList", apps)
 }
 
-pub fn info(server: &Server, call: &Call) -> Result<Response> {
+pub fn info(server: &Server, call: &ApiCall) -> Result<Response> {
     let (kind, name) = (call.parse("type")?, call.text("name")?);
     match server.platform.catalog.find(name).ok().filter(|app| AppType::of(app.role).contains(&kind)) {
         Some(app) => ok(built_in(app, kind)),
@@ -41,11 +41,11 @@ pub fn info(server: &Server, call: &Call) -> Result<Response> {
 }
 
 /// Those that each of Leat's own apps takes.
-pub fn common_options(_: &Server, _: &Call) -> Result<Response> {
+pub fn common_options(_: &Server, _: &ApiCall) -> Result<Response> {
     ok(common::ALL.iter().map(option).collect::<Vec<_>>())
 }
 
-pub fn of_stream(server: &Server, call: &Call) -> Result<Response> {
+pub fn of_stream(server: &Server, call: &ApiCall) -> Result<Response> {
     let stream = server.stream(call.text("name")?)?;
     let apps = server.plan(&stream.name, stream.recipe, &[])?.apps.into_iter().map(|app| {
         let mut resource = match app.outside {
@@ -62,7 +62,7 @@ pub fn of_stream(server: &Server, call: &Call) -> Result<Response> {
     ok(apps.collect::<Result<Vec<_>>>()?)
 }
 
-pub fn register(server: &Server, call: &Call) -> Result<Response> {
+pub fn register(server: &Server, call: &ApiCall) -> Result<Response> {
     let (kind, name, uri) = (call.parse("type")?, call.text("name")?, call.text("uri")?);
     answer(
         StatusCode::CREATED,
@@ -71,7 +71,7 @@ pub fn register(server: &Server, call: &Call) -> Result<Response> {
 }
 
 /// Lines of `type.name=uri`. As in Data Flow, those that are known already are passed over.
-pub fn import(server: &Server, call: &Call) -> Result<Response> {
+pub fn import(server: &Server, call: &ApiCall) -> Result<Response> {
     let fetch = || Error::invalid("the server downloads nothing; fetch the list, and send its text as `apps`");
     let lines = leat_steps::properties::parse(call.given("apps").ok_or_else(fetch)?).map_err(Error::invalid)?;
     let (is_forced, mut added, mut faults) = (call.flag("force")?, Vec::new(), Vec::new());
@@ -89,19 +89,19 @@ pub fn import(server: &Server, call: &Call) -> Result<Response> {
     answer(StatusCode::CREATED, json!({"_embedded": {"appRegistrationResourceList": added}}))
 }
 
-pub fn make_default(server: &Server, call: &Call) -> Result<Response> {
+pub fn make_default(server: &Server, call: &ApiCall) -> Result<Response> {
     let (kind, name, version) = (call.parse("type")?, call.text("name")?, call.text("version")?);
     server.make_default(kind, name, version)?;
     answer(StatusCode::ACCEPTED, registered(&server.registration(kind, name, Some(version))?))
 }
 
-pub fn unregister(server: &Server, call: &Call) -> Result<Response> {
+pub fn unregister(server: &Server, call: &ApiCall) -> Result<Response> {
     let registration = server.registration(call.parse("type")?, call.text("name")?, call.given("version"))?;
     server.unregister(&registration.app)?;
     ok(registered(&registration))
 }
 
-pub fn unregister_all(server: &Server, _: &Call) -> Result<Response> {
+pub fn unregister_all(server: &Server, _: &ApiCall) -> Result<Response> {
     server.store.registrations()?.iter().try_for_each(|registration| server.unregister(&registration.app))?;
     ok(json!({}))
 }

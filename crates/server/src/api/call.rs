@@ -28,9 +28,9 @@ use crate::streams::Target;
 const PAGE_SIZE: usize = 20;
 pub const LINES: [(HeaderName, &str); 1] = [(CONTENT_TYPE, "application/x-ndjson")];
 
-pub type Handler = fn(&Server, &Call) -> Result<Response>;
+pub type Handler = fn(&Server, &ApiCall) -> Result<Response>;
 
-pub struct Call {
+pub struct ApiCall {
     /// Those of a form, the query and the path. The later wins.
     parameters: HashMap<String, String>,
     path: HashMap<String, String>,
@@ -58,13 +58,13 @@ pub fn route(method: MethodFilter, handler: Handler) -> MethodRouter<Arc<Server>
             let path: HashMap<_, _> = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
             let parameters = encoded.into_iter().flat_map(|text| form_urlencoded::parse(text).into_owned());
             let parameters = parameters.chain(path.clone()).collect();
-            let call = Call { parameters, path, origin: format!("http://{}", header(HOST)), body, is_form };
+            let call = ApiCall { parameters, path, origin: format!("http://{}", header(HOST)), body, is_form };
             tokio::task::spawn_blocking(move || handler(&server, &call)).await.map_err(|error| error.to_string())?
         },
     )
 }
 
-impl Call {
+impl ApiCall {
     pub fn given(&self, name: &str) -> Option<&str> {
         self.parameters.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }

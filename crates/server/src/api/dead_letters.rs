@@ -10,7 +10,7 @@ use leat_runtime::record_line::RecordLine;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::call::{Call, LINES, ok};
+use super::call::{ApiCall, LINES, ok};
 use super::inspect::labelled;
 use crate::error::{Error, Result};
 use crate::release::App;
@@ -22,7 +22,7 @@ const PAGE_SIZE: usize = 50;
 const SELECTORS: [&str; 6] = ["since", "until", "reason", "limit", "beforeReset", "outOfOrder"];
 
 /// Record lines, oldest first within each partition.
-pub fn list(server: &Server, call: &Call) -> Result<Response> {
+pub fn list(server: &Server, call: &ApiCall) -> Result<Response> {
     let ((app, connection), mut selection) = (app_of(server, call)?, selection(call)?);
     selection.limit = Some(selection.limit.unwrap_or(MOST_LISTED).min(MOST_LISTED));
     let mut lines = String::new();
@@ -34,7 +34,7 @@ pub fn list(server: &Server, call: &Call) -> Result<Response> {
 }
 
 /// Newest first, from the server's index.
-pub fn page(server: &Server, call: &Call) -> Result<Response> {
+pub fn page(server: &Server, call: &ApiCall) -> Result<Response> {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Page {
@@ -63,14 +63,14 @@ pub fn page(server: &Server, call: &Call) -> Result<Response> {
 }
 
 /// The ids of the letters on all pages, so that a client can select them.
-pub fn ids(server: &Server, call: &Call) -> Result<Response> {
+pub fn ids(server: &Server, call: &ApiCall) -> Result<Response> {
     with_index(server, call, |_, index| {
         let matching = index.matching(call.given("reason").unwrap_or_default(), None);
         ok(Vec::from_iter(matching.map(|it| json!({"letter": it.id(), "before_reset": it.is_before_reset}))))
     })
 }
 
-pub fn settle(server: &Server, call: &Call) -> Result<Response> {
+pub fn settle(server: &Server, call: &ApiCall) -> Result<Response> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Chosen {
@@ -102,7 +102,7 @@ pub fn settle(server: &Server, call: &Call) -> Result<Response> {
 
 fn with_index(
     server: &Server,
-    call: &Call,
+    call: &ApiCall,
     answer: impl FnOnce(&DeadLetters, &DeadLetterIndex) -> Result<Response>,
 ) -> Result<Response> {
     let (app, connection) = app_of(server, call)?;
@@ -113,7 +113,7 @@ fn with_index(
     answer(&letters, &index)
 }
 
-fn selection(call: &Call) -> Result<Selection> {
+fn selection(call: &ApiCall) -> Result<Selection> {
     Ok(Selection {
         ids: None,
         since: call.parse_given("since")?,
@@ -125,7 +125,7 @@ fn selection(call: &Call) -> Result<Selection> {
     })
 }
 
-fn app_of(server: &Server, call: &Call) -> Result<(App, Connection)> {
+fn app_of(server: &Server, call: &ApiCall) -> Result<(App, Connection)> {
     let app = labelled(server, call)?;
     if app.is_source() || app.outside.is_some() {
         return Err(Error::invalid(format!("{} is a source or an outside app, and has no dead letters", app.name())));

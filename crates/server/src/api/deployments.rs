@@ -10,7 +10,7 @@ use leat_topology::Arguments;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::{Call, Properties, answer, ok};
+use super::call::{ApiCall, Properties, answer, ok};
 use crate::error::{Error, Result};
 use crate::release::{Recipe, Release, State, Stream};
 use crate::releasing::Outcome;
@@ -20,18 +20,18 @@ use crate::{Server, changes, secrets, status};
 
 const MAX_STREAMS_AT_ONCE: usize = 200;
 
-pub fn definitions(server: &Server, call: &Call) -> Result<Response> {
+pub fn definitions(server: &Server, call: &ApiCall) -> Result<Response> {
     let search = call.given("search").unwrap_or_default().to_lowercase();
     let streams = server.store.streams()?.into_iter().filter(|stream| stream.name.to_lowercase().contains(&search));
     page_of(server, call, streams)
 }
 
-pub fn definition(server: &Server, call: &Call) -> Result<Response> {
+pub fn definition(server: &Server, call: &ApiCall) -> Result<Response> {
     ok(resource(call, &status_of(server, call)?))
 }
 
 /// The stream, and those that tap it.
-pub fn related(server: &Server, call: &Call) -> Result<Response> {
+pub fn related(server: &Server, call: &ApiCall) -> Result<Response> {
     let name = server.stream(call.text("name")?)?.name;
     let is_tap = |topic: String| topic.split_once('.').is_some_and(|(stream, _)| stream == name);
     let streams = server.store.streams()?.into_iter().filter(|stream| {
@@ -41,7 +41,7 @@ pub fn related(server: &Server, call: &Call) -> Result<Response> {
     page_of(server, call, streams)
 }
 
-pub fn create(server: &Server, call: &Call) -> Result<Response> {
+pub fn create(server: &Server, call: &ApiCall) -> Result<Response> {
     let (name, will_deploy) = (call.text("name")?.trim(), call.flag("deploy")?);
     let recipe = Recipe { definition: call.text("definition")?.trim().to_owned(), ..Recipe::default() };
     let warnings = server.create(name, recipe, call.given("description").unwrap_or_default(), will_deploy)?;
@@ -53,7 +53,7 @@ pub fn create(server: &Server, call: &Call) -> Result<Response> {
     answer(StatusCode::CREATED, created)
 }
 
-pub fn validation(server: &Server, call: &Call) -> Result<Response> {
+pub fn validation(server: &Server, call: &ApiCall) -> Result<Response> {
     let stream = server.stream(call.text("name")?)?;
     let faults = server.plan(&stream.name, stream.recipe.clone(), &[]).map(|planned| planned.faults);
     let faults = faults.unwrap_or_else(|error| error.message.lines().map(str::to_owned).collect());
@@ -69,7 +69,7 @@ pub fn validation(server: &Server, call: &Call) -> Result<Response> {
     )
 }
 
-pub fn info(server: &Server, call: &Call) -> Result<Response> {
+pub fn info(server: &Server, call: &ApiCall) -> Result<Response> {
     let shown = status_of(server, call)?;
     let status = &shown.facts;
     let apps = status["apps"].as_array().into_iter().flatten().filter(|_| !status["version"].is_null());
@@ -84,11 +84,11 @@ pub fn info(server: &Server, call: &Call) -> Result<Response> {
     }))
 }
 
-pub fn deploy(server: &Server, call: &Call) -> Result<Response> {
+pub fn deploy(server: &Server, call: &ApiCall) -> Result<Response> {
     released(server.deploy(call.target()?, call.json::<Properties>()?.into())?)
 }
 
-pub fn update(server: &Server, call: &Call) -> Result<Response> {
+pub fn update(server: &Server, call: &ApiCall) -> Result<Response> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Update {
@@ -105,11 +105,11 @@ pub fn update(server: &Server, call: &Call) -> Result<Response> {
     released(server.update(call.target()?, properties, forced, "update")?)
 }
 
-pub fn rollback(server: &Server, call: &Call) -> Result<Response> {
+pub fn rollback(server: &Server, call: &ApiCall) -> Result<Response> {
     released(server.rollback(call.target()?, call.parse("version")?)?)
 }
 
-pub fn scale(server: &Server, call: &Call) -> Result<Response> {
+pub fn scale(server: &Server, call: &ApiCall) -> Result<Response> {
     let (label, count) = (call.text("label")?, call.parse::<usize>("count")?);
     released(server.scale(call.target()?, label, count, call.json::<Properties>()?.into())?)
 }
@@ -131,7 +131,7 @@ impl Submitted {
     }
 }
 
-pub fn apply(server: &Server, call: &Call) -> Result<Response> {
+pub fn apply(server: &Server, call: &ApiCall) -> Result<Response> {
     #[derive(Deserialize)]
     struct Apply {
         streams: IndexMap<String, Submitted>,
@@ -148,13 +148,13 @@ pub fn apply(server: &Server, call: &Call) -> Result<Response> {
     ok(server.apply(recipes, if call.flag("saveOnly")? { Aim::Save } else { Aim::Deploy }, call.flag("dryRun")?)?)
 }
 
-pub fn undeploy(server: &Server, call: &Call) -> Result<Response> {
+pub fn undeploy(server: &Server, call: &ApiCall) -> Result<Response> {
     let names = named_or_all(server, call)?;
     names.iter().try_for_each(|name| server.undeploy(target(call, name)))?;
     ok(json!({"streams": names}))
 }
 
-pub fn destroy(server: &Server, call: &Call) -> Result<Response> {
+pub fn destroy(server: &Server, call: &ApiCall) -> Result<Response> {
     let (names, deletes_topics, mut topics) =
         (named_or_all(server, call)?, call.flag("deleteTopics")?, BTreeSet::new());
     if names.len() > 1 {
@@ -168,7 +168,7 @@ pub fn destroy(server: &Server, call: &Call) -> Result<Response> {
 }
 
 /// Newest first, each in Skipper's form, and with how it differs from the last release that ran before it.
-pub fn history(server: &Server, call: &Call) -> Result<Response> {
+pub fn history(server: &Server, call: &ApiCall) -> Result<Response> {
     let (catalog, releases) =
         (server.platform.catalog, server.store.releases(&server.stream(call.text("name")?)?.name)?);
     let entries = releases.iter().enumerate().map(|(index, release)| {
@@ -193,7 +193,7 @@ pub fn history(server: &Server, call: &Call) -> Result<Response> {
 }
 
 /// Version 0 is the deployed release or, with none, the latest.
-pub fn manifest(server: &Server, call: &Call) -> Result<Response> {
+pub fn manifest(server: &Server, call: &ApiCall) -> Result<Response> {
     let (name, version) = (server.stream(call.text("name")?)?.name, call.parse::<u32>("version")?);
     let release = match version {
         0 => server.store.deployed(&name)?.or(server.store.latest(&name)?),
@@ -220,16 +220,16 @@ pub fn manifest(server: &Server, call: &Call) -> Result<Response> {
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], text).into_response())
 }
 
-fn page_of(server: &Server, call: &Call, streams: impl Iterator<Item = Stream>) -> Result<Response> {
+fn page_of(server: &Server, call: &ApiCall, streams: impl Iterator<Item = Stream>) -> Result<Response> {
     let resources = streams.map(|stream| Ok(resource(call, &server.status(&stream)?)));
     call.page("streamDefinitionResourceList", resources.collect::<Result<_>>()?)
 }
 
-fn status_of(server: &Server, call: &Call) -> Result<WithRecipe> {
+fn status_of(server: &Server, call: &ApiCall) -> Result<WithRecipe> {
     server.status(&server.stream(call.text("name")?)?)
 }
 
-fn target<'a>(call: &'a Call, name: &'a str) -> Target<'a> {
+fn target<'a>(call: &'a ApiCall, name: &'a str) -> Target<'a> {
     Target { name, revision: call.given("revision") }
 }
 
@@ -238,7 +238,7 @@ fn running_definition(status: &WithRecipe) -> &str {
     if status.facts["version"].is_null() { &status.recipe.definition } else { &status.in_effect.definition }
 }
 
-fn named_or_all(server: &Server, call: &Call) -> Result<Vec<String>> {
+fn named_or_all(server: &Server, call: &ApiCall) -> Result<Vec<String>> {
     match (call.in_path("name"), call.given("name")) {
         (Some(name), _) => Ok(vec![name.to_owned()]),
         (None, Some(_)) => Err(Error::invalid("this route is for all streams; put the name of one in the path")),
@@ -250,7 +250,7 @@ fn released(outcome: Outcome) -> Result<Response> {
     answer(if outcome.is_changed { StatusCode::CREATED } else { StatusCode::OK }, outcome)
 }
 
-fn resource(call: &Call, shown: &WithRecipe) -> Value {
+fn resource(call: &ApiCall, shown: &WithRecipe) -> Value {
     let status = &shown.facts;
     let description = match status["status"].as_str().unwrap_or_default() {
         "deployed" => "Every app is ready",

@@ -9,21 +9,21 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
-use super::call::{Call, LINES, ok};
+use super::call::{ApiCall, LINES, ok};
 use crate::error::{Error, Result};
 use crate::release::App;
 use crate::{Server, samples};
 
-pub fn streams(server: &Server, _: &Call) -> Result<Response> {
+pub fn streams(server: &Server, _: &ApiCall) -> Result<Response> {
     ok(server.store.streams()?.iter().map(|stream| server.status(stream)).collect::<Result<Vec<_>>>()?)
 }
 
-pub fn stream(server: &Server, call: &Call) -> Result<Response> {
+pub fn stream(server: &Server, call: &ApiCall) -> Result<Response> {
     ok(server.status(&server.stream(call.text("name")?)?)?)
 }
 
 /// Record lines for as long as the client reads them.
-pub fn records(server: &Server, call: &Call) -> Result<Response> {
+pub fn records(server: &Server, call: &ApiCall) -> Result<Response> {
     let (sender, mut receiver) = mpsc::channel(samples::RECORDS_PER_SECOND);
     samples::watch(&cluster_of_topic(server, call)?, call.text("topic")?, move |line| {
         // A client that reads too slowly misses lines.
@@ -36,7 +36,7 @@ pub fn records(server: &Server, call: &Call) -> Result<Response> {
 }
 
 /// The same for a client that polls. It gives the `next` of each answer as the `after` of the following request.
-pub fn recent_records(server: &Server, call: &Call) -> Result<Response> {
+pub fn recent_records(server: &Server, call: &ApiCall) -> Result<Response> {
     #[derive(Serialize)]
     struct Recent {
         records: Vec<Box<RawValue>>,
@@ -47,19 +47,19 @@ pub fn recent_records(server: &Server, call: &Call) -> Result<Response> {
     ok(Recent { records: lines.into_iter().flat_map(RawValue::from_string).collect(), next: next.to_string() })
 }
 
-fn cluster_of_topic(server: &Server, call: &Call) -> Result<Connection> {
+fn cluster_of_topic(server: &Server, call: &ApiCall) -> Result<Connection> {
     let topic = call.text("topic")?;
     let uses_it = |app: &App| app.all_inputs().chain(&app.outputs).any(|it| it == topic);
     Ok(server.platform.connection(&find(server, call, uses_it, &format!("that uses the topic {topic}"))?)?)
 }
 
-pub fn labelled(server: &Server, call: &Call) -> Result<App> {
+pub fn labelled(server: &Server, call: &ApiCall) -> Result<App> {
     let label = call.text("label")?;
     find(server, call, |app| app.label == label, &format!("called `{label}`"))
 }
 
 /// As it is deployed or, if it is not, as it last was.
-fn find(server: &Server, call: &Call, is_it: impl Fn(&App) -> bool, what: &str) -> Result<App> {
+fn find(server: &Server, call: &ApiCall, is_it: impl Fn(&App) -> bool, what: &str) -> Result<App> {
     let name = server.stream(call.text("name")?)?.name;
     let releases = server.store.deployed(&name)?.into_iter().chain(server.store.releases(&name)?);
     let found = releases.flat_map(|release| release.apps).find(is_it);

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
 
-use super::call::{Call, ok};
+use super::call::{ApiCall, ok};
 use crate::error::{Error, Result};
 use crate::logs::PAGE;
 use crate::releasing::apps_of;
@@ -30,19 +30,19 @@ struct Line {
     text: String,
 }
 
-pub fn lines(server: &Server, call: &Call) -> Result<Response> {
+pub fn lines(server: &Server, call: &ApiCall) -> Result<Response> {
     ok(read(server, call, call.given("app"))?)
 }
 
 /// Data Flow's form: one text for each `stream.label`.
-pub fn texts(server: &Server, call: &Call) -> Result<Response> {
+pub fn texts(server: &Server, call: &ApiCall) -> Result<Response> {
     let (name, Logs { lines, instances, .. }) = (call.text("name")?, read(server, call, call.in_path("label"))?);
     let text = |label: String| lines.iter().filter(|it| it.app == label).flat_map(|it| [&*it.text, "\n"]).collect();
     let logs = instances.into_keys().map(|label| (leat_core::topic::of_app(name, &label), text(label)));
     ok(json!({"logs": logs.collect::<IndexMap<_, String>>()}))
 }
 
-fn read(server: &Server, call: &Call, wanted: Option<&str>) -> Result<Logs> {
+fn read(server: &Server, call: &ApiCall, wanted: Option<&str>) -> Result<Logs> {
     let name = server.stream(call.text("name")?)?.name;
     let apps = apps_of(&server.store.releases(&name)?);
     let after = call.given("after").unwrap_or_default().split(',').filter_map(|entry| entry.split_once(':'));

@@ -4,7 +4,7 @@ use axum::response::Response;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::call::{Call, ok};
+use super::call::{ApiCall, ok};
 use crate::Server;
 use crate::error::{Error, Result};
 
@@ -29,42 +29,42 @@ const LINKS: [(&str, &str); 17] = [
     ("streams/validation", "/streams/validation/{name}"),
 ];
 
-pub fn index(_: &Server, call: &Call) -> Result<Response> {
+pub fn index(_: &Server, call: &ApiCall) -> Result<Response> {
     let link = |path: &str| json!({"href": format!("{}{path}", call.origin), "templated": path.contains('{')});
     let links: IndexMap<_, _> = LINKS.iter().map(|(name, path)| (name, link(path))).collect();
     ok(json!({"_links": links, "api.revision": API_REVISION}))
 }
 
-pub fn about(_: &Server, _: &Call) -> Result<Response> {
+pub fn about(_: &Server, _: &ApiCall) -> Result<Response> {
     ok(json!({
         "featureInfo": {"streamsEnabled": true, "tasksEnabled": false, "schedulesEnabled": false},
         "versionInfo": {"implementation": {"name": "leat", "version": env!("CARGO_PKG_VERSION")}},
     }))
 }
 
-pub fn platforms(_: &Server, _: &Call) -> Result<Response> {
+pub fn platforms(_: &Server, _: &ApiCall) -> Result<Response> {
     ok(json!([{"name": "default", "type": "local", "description": "Processes on the server's machine"}]))
 }
 
-pub fn apps(server: &Server, call: &Call) -> Result<Response> {
+pub fn apps(server: &Server, call: &ApiCall) -> Result<Response> {
     call.page("appStatusResourceList", running(server)?.iter().flat_map(apps_of).collect())
 }
 
-pub fn app(server: &Server, call: &Call) -> Result<Response> {
+pub fn app(server: &Server, call: &ApiCall) -> Result<Response> {
     ok(find_app(server, call)?)
 }
 
-pub fn instances(server: &Server, call: &Call) -> Result<Response> {
+pub fn instances(server: &Server, call: &ApiCall) -> Result<Response> {
     call.page("appInstanceStatusResourceList", instances_of(server, call)?)
 }
 
-pub fn instance(server: &Server, call: &Call) -> Result<Response> {
+pub fn instance(server: &Server, call: &ApiCall) -> Result<Response> {
     let id = call.text("instance")?;
     let found = instances_of(server, call)?.into_iter().find(|instance| instance["instanceId"] == id);
     ok(found.ok_or_else(|| Error::unknown(format!("the app has no instance {id}")))?)
 }
 
-pub fn streams(server: &Server, call: &Call) -> Result<Response> {
+pub fn streams(server: &Server, call: &ApiCall) -> Result<Response> {
     let is_named =
         |status: &Value| call.given("names").is_none_or(|names| names.split(',').any(|name| status["name"] == name));
     let resource = |status: Value| {
@@ -80,13 +80,13 @@ fn running(server: &Server) -> Result<Vec<Value>> {
     streams.map(|stream| Ok(server.status(&stream)?.facts)).collect()
 }
 
-fn find_app(server: &Server, call: &Call) -> Result<Value> {
+fn find_app(server: &Server, call: &ApiCall) -> Result<Value> {
     let id = call.text("app")?;
     let found = running(server)?.iter().flat_map(apps_of).find(|app| app["deploymentId"] == id);
     found.ok_or_else(|| Error::unknown(format!("no app called {id} is running; its name is STREAM.LABEL")))
 }
 
-fn instances_of(server: &Server, call: &Call) -> Result<Vec<Value>> {
+fn instances_of(server: &Server, call: &ApiCall) -> Result<Vec<Value>> {
     Ok(items(&find_app(server, call)?["instances"]["_embedded"]["appInstanceStatusResourceList"]).to_vec())
 }
 

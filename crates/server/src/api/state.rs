@@ -9,7 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::call::{Call, ok};
+use super::call::{ApiCall, ok};
 use super::inspect::labelled;
 use crate::Server;
 use crate::error::{Error, Result};
@@ -34,14 +34,14 @@ struct Page {
     next: Option<String>,
 }
 
-pub fn state(server: &Server, call: &Call) -> Result<Response> {
+pub fn state(server: &Server, call: &ApiCall) -> Result<Response> {
     let names = ["from", "to", "since", "until", "limit", "after"];
     let query: Vec<_> = names.into_iter().filter_map(|name| Some((name, call.given(name)?.to_owned()))).collect();
     Ok(([(CONTENT_TYPE, "application/json")], Queried::of(server, call)?.ask(&query)?).into_response())
 }
 
 /// Always a page: with the newest windows first or, if the app has none, in the order of the keys.
-pub fn newest(server: &Server, call: &Call) -> Result<Response> {
+pub fn newest(server: &Server, call: &ApiCall) -> Result<Response> {
     let queried = Queried::of(server, call)?;
     let ask = |starts: Option<(i64, i64)>, after: &str| {
         let starts =
@@ -122,7 +122,7 @@ fn start(row: &RawValue) -> Option<i64> {
 }
 
 impl<'a> Queried<'a> {
-    fn of(server: &'a Server, call: &'a Call) -> Result<Self> {
+    fn of(server: &'a Server, call: &'a ApiCall) -> Result<Self> {
         let app = labelled(server, call)?;
         let spec = server.platform.catalog.find(&app.app).ok().filter(|_| app.is_stateful && !app.has_no_queries);
         let spec = spec.ok_or_else(|| Error::invalid(format!("{} has no state that can be queried", app.name())))?;

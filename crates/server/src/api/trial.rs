@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use leat_topology::Topology;
 use serde::Deserialize;
 
-use super::call::{Call, LINES};
+use super::call::{ApiCall, LINES};
 use super::deployments::Submitted;
 use crate::error::{Error, Result};
 use crate::fleet::PAUSE;
@@ -20,7 +20,7 @@ const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
 const TRIAL_OUTPUT: u64 = 1 << 20;
 
 /// Runs `leat test` on a draft. A process of its own can be ended, whatever the expressions do.
-pub fn trial(server: &Server, call: &Call) -> Result<Response> {
+pub fn trial(server: &Server, call: &ApiCall) -> Result<Response> {
     #[derive(Deserialize)]
     struct Trial {
         name: String,

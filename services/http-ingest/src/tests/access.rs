@@ -233,7 +233,7 @@ async fn wrong_tls_files_stop_the_app_with_the_cause() {
         (&cert, &other_key, "not the key of the first certificate"),
     ] {
         let mut source = build(&HTTP, &[("tls-cert", cert), ("tls-key", key)]).unwrap();
-        let error = source.open(&surroundings("http")).await.unwrap_err();
+        let error = source.open(&open_context("http")).await.unwrap_err();
         assert!(error.contains(words), "{error}");
     }
 }

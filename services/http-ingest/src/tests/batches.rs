@@ -1,4 +1,4 @@
-use leat_core::app::Fate;
+use leat_core::app::DeliveryOutcome;
 use leat_core::{Rejection, RejectionKind, id};
 
 use super::rig::*;
@@ -73,8 +73,9 @@ async fn a_line_nested_without_end_is_refused_and_harms_nothing() {
 
 #[tokio::test]
 async fn a_record_that_the_runner_rejects_is_named_by_its_line() {
-    let fate = Fate::Rejected { index: 1, rejection: Rejection::of_kind(RejectionKind::TooLarge, "because") };
-    start_with(&HTTP, &[], fate).await.post(&[NDJSON], "\n1\n\n2\n3").await.refused(413, "line 4: because");
+    let outcome =
+        DeliveryOutcome::Rejected { index: 1, rejection: Rejection::of_kind(RejectionKind::TooLarge, "because") };
+    start_with(&HTTP, &[], outcome).await.post(&[NDJSON], "\n1\n\n2\n3").await.refused(413, "line 4: because");
 }
 
 #[tokio::test]

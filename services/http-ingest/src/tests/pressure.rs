@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use leat_core::app::Fate;
+use leat_core::app::DeliveryOutcome;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::{JoinHandle, JoinSet};
@@ -54,11 +54,11 @@ async fn excess_requests_get_503_while_others_wait_and_service_then_recovers() {
         clients.join_next().await.unwrap().unwrap().refused(503, "20 requests (--max-in-flight)");
     }
     for _ in 0..20 {
-        submissions.recv().await.unwrap().reply.send(Fate::Accepted).unwrap();
+        submissions.recv().await.unwrap().reply.send(DeliveryOutcome::Accepted).unwrap();
         clients.join_next().await.unwrap().unwrap().accepted();
     }
     let later = post_aside(&app, "x");
-    soon(submissions.recv()).await.unwrap().reply.send(Fate::Accepted).unwrap();
+    soon(submissions.recv()).await.unwrap().reply.send(DeliveryOutcome::Accepted).unwrap();
     later.await.unwrap().accepted();
 }
 
@@ -86,9 +86,9 @@ async fn a_request_whose_client_has_left_counts_as_in_flight_until_the_runner_is
     assert_eq!(until_closed(socket).await, "");
     app.post(&[], "x").await.refused(503, "--max-in-flight");
 
-    abandoned.reply.send(Fate::Accepted).unwrap();
+    abandoned.reply.send(DeliveryOutcome::Accepted).unwrap();
     let later = post_aside(&app, "x");
-    soon(submissions.recv()).await.unwrap().reply.send(Fate::Accepted).unwrap();
+    soon(submissions.recv()).await.unwrap().reply.send(DeliveryOutcome::Accepted).unwrap();
     later.await.unwrap().accepted();
 }
 
@@ -106,10 +106,10 @@ async fn stopping_finishes_requests_in_flight_and_waits_for_nothing_else() {
     app.stop.cancel();
     soon(async { while TcpStream::connect(app.address).await.is_ok() {} }).await;
     assert!(!app.task.is_finished());
-    first.reply.send(Fate::Accepted).unwrap();
+    first.reply.send(DeliveryOutcome::Accepted).unwrap();
     waiting.await.unwrap().accepted();
     sending.write_all(b"ok").await.unwrap();
-    submissions.recv().await.unwrap().reply.send(Fate::Accepted).unwrap();
+    submissions.recv().await.unwrap().reply.send(DeliveryOutcome::Accepted).unwrap();
     assert!(until_closed(sending).await.starts_with("HTTP/1.1 202"));
     soon(app.task).await.unwrap().unwrap();
     assert!(soon(submissions.recv()).await.is_none(), "the outlet is still held");
@@ -128,7 +128,7 @@ async fn stopping_finishes_every_stream_of_an_http2_connection() {
     }
     app.stop.cancel();
     soon(async { while TcpStream::connect(app.address).await.is_ok() {} }).await;
-    held.into_iter().for_each(|submission| submission.reply.send(Fate::Accepted).unwrap());
+    held.into_iter().for_each(|submission| submission.reply.send(DeliveryOutcome::Accepted).unwrap());
     assert!(soon(responses.join_all()).await.into_iter().all(|response| response.unwrap().status() == 202));
     soon(app.task).await.unwrap().unwrap();
 }

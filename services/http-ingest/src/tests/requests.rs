@@ -1,5 +1,5 @@
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use leat_core::app::Fate;
+use leat_core::app::DeliveryOutcome;
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Rejection, RejectionKind, id};
 use tokio::net::TcpStream;
@@ -22,7 +22,7 @@ async fn a_post_becomes_a_record_with_typed_headers() {
 
 #[tokio::test]
 async fn http_ingest_takes_the_key_from_the_username_header() {
-    let app = start_with(&HTTP_INGEST, &[], Fate::Accepted).await;
+    let app = start_with(&HTTP_INGEST, &[], DeliveryOutcome::Accepted).await;
     app.post(&[("UserName", "Ana")], "americas").await.accepted();
     let record = app.record();
     assert_eq!((record.key.as_deref(), value(&record)), (Some(&b"Ana"[..]), "americas"));
@@ -87,14 +87,14 @@ async fn the_id_comes_from_the_id_header() {
 
 #[tokio::test]
 async fn each_fate_has_its_status_and_says_why() {
-    let rejected = |kind| Fate::Rejected { index: 0, rejection: Rejection::of_kind(kind, "because") };
-    for (fate, status, words) in [
+    let rejected = |kind| DeliveryOutcome::Rejected { index: 0, rejection: Rejection::of_kind(kind, "because") };
+    for (outcome, status, words) in [
         (rejected(RejectionKind::Invalid), 422, "because"),
         (rejected(RejectionKind::TooLarge), 413, "because"),
         (rejected(RejectionKind::MissingKey), 400, "because; send the key in the header username"),
-        (Fate::Unknown("because".into()), 503, "because; the request may or may not take effect"),
+        (DeliveryOutcome::Unknown("because".into()), 503, "because; the request may or may not take effect"),
     ] {
-        let answer = start_with(&HTTP_INGEST, &[], fate).await.post(&[], "x").await.refused(status, words);
+        let answer = start_with(&HTTP_INGEST, &[], outcome).await.post(&[], "x").await.refused(status, words);
         assert_eq!(answer.headers.contains_key("retry-after"), status == 503);
     }
 }
@@ -157,7 +157,7 @@ async fn sources_in_one_process_count_their_responses_apart() {
     let (first, _) = start_held(&HTTP, "counted-1", &[]).await;
     let (second, mut submissions) = start_held(&HTTP, "counted-2", &[]).await;
     first.send("POST", "/nowhere", &[]).await.refused(404, "");
-    let accept = async { submissions.recv().await.unwrap().reply.send(Fate::Accepted).unwrap() };
+    let accept = async { submissions.recv().await.unwrap().reply.send(DeliveryOutcome::Accepted).unwrap() };
     tokio::join!(second.post(&[], "x"), accept).0.accepted();
 
     let text = prometheus::TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap();
@@ -174,7 +174,7 @@ async fn sources_in_one_process_count_their_responses_apart() {
 #[tokio::test]
 async fn a_taken_port_is_named() {
     let port = start(&[]).await.address.port().to_string();
-    let error = build(&HTTP, &[("port", &port)]).unwrap().open(&surroundings("http")).await.unwrap_err();
+    let error = build(&HTTP, &[("port", &port)]).unwrap().open(&open_context("http")).await.unwrap_err();
     assert!(error.contains(&port) && error.contains("--port"), "{error}");
 }
 
@@ -208,7 +208,7 @@ fn wrong_options_are_refused_by_name_and_quote_no_secret() {
 #[test]
 fn the_runner_learns_the_size_and_time_limits() {
     let usual = build(&HTTP, &[]).unwrap();
-    assert_eq!((usual.largest_value(), usual.patience().as_secs()), (1_000_000, 8));
+    assert_eq!((usual.largest_value(), usual.delivery_timeout().as_secs()), (1_000_000, 8));
     let other = build(&HTTP, &[("max-body", "4MB"), ("ack-timeout", "2s")]).unwrap();
-    assert_eq!((other.largest_value(), other.patience().as_secs()), (4_000_000, 2));
+    assert_eq!((other.largest_value(), other.delivery_timeout().as_secs()), (4_000_000, 2));
 }

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use leat_core::app::{App, AppSpec, Fate, Outlet, Source, Submission, Surroundings};
+use leat_core::app::{App, AppSpec, DeliveryOutcome, OpenContext, Outlet, Source, Submission};
 use leat_core::options::OptionError;
 use leat_core::{Record, wire};
 use tokio::net::TcpStream;
@@ -27,8 +27,8 @@ pub fn build(spec: &AppSpec, options: Pairs<'_>) -> Result<Box<dyn Source>, Opti
     }
 }
 
-pub fn surroundings(label: &str) -> Surroundings {
-    Surroundings { label: label.to_owned(), host: Ipv4Addr::LOCALHOST.into(), stores_offsets: false }
+pub fn open_context(label: &str) -> OpenContext {
+    OpenContext { label: label.to_owned(), host: Ipv4Addr::LOCALHOST.into(), stores_offsets: false }
 }
 
 pub struct Running {
@@ -42,20 +42,20 @@ pub struct Running {
 /// An app whose submissions the test answers itself.
 pub async fn start_held(spec: &AppSpec, label: &str, options: Pairs<'_>) -> (Running, Receiver<Submission>) {
     let mut source = build(spec, options).unwrap();
-    let url = source.open(&surroundings(label)).await.unwrap().unwrap();
+    let url = source.open(&open_context(label)).await.unwrap().unwrap();
     let address = url.parse::<Uri>().unwrap().authority().unwrap().as_str().parse().unwrap();
     let ((outlet, submissions), stop) = (Outlet::channel(), CancellationToken::new());
     let task = tokio::spawn(source.run(outlet, stop.clone()));
     (Running { url, address, stop, task, submitted: Arc::default() }, submissions)
 }
 
-pub async fn start_with(spec: &AppSpec, options: Pairs<'_>, fate: Fate) -> Running {
+pub async fn start_with(spec: &AppSpec, options: Pairs<'_>, outcome: DeliveryOutcome) -> Running {
     let (app, mut submissions) = start_held(spec, "http", options).await;
     let submitted = Arc::clone(&app.submitted);
     tokio::spawn(async move {
         while let Some(Submission { records, reply }) = submissions.recv().await {
             submitted.lock().unwrap().push(records);
-            let _ = reply.send(fate.clone());
+            let _ = reply.send(outcome.clone());
         }
     });
     app
@@ -63,7 +63,7 @@ pub async fn start_with(spec: &AppSpec, options: Pairs<'_>, fate: Fate) -> Runni
 
 /// The `http` app, with every submission accepted.
 pub async fn start(options: Pairs<'_>) -> Running {
-    start_with(&crate::HTTP, options, Fate::Accepted).await
+    start_with(&crate::HTTP, options, DeliveryOutcome::Accepted).await
 }
 
 impl Running {

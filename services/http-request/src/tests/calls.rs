@@ -254,7 +254,7 @@ async fn https_needs_a_certificate_that_it_trusts() {
 
     let file = tempfile::NamedTempFile::new().unwrap();
     let options = [("url", url.as_str()), ("tls-ca", file.path().to_str().unwrap())];
-    let error = build(&options).unwrap().open(&surroundings()).await.unwrap_err();
+    let error = build(&options).unwrap().open(&open_context()).await.unwrap_err();
     assert!(matches!(error, SinkError::Stop(reason) if reason.ends_with("holds no PEM certificate")));
     std::fs::write(&file, pem).unwrap();
     assert_eq!(replies(&write(&mut open(&options).await, &entries(&["x"])).await), ["ok"]);

@@ -10,7 +10,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::TokioIo;
-use leat_core::app::{App, Batch, Entry, Sink, Surroundings, Written};
+use leat_core::app::{App, Batch, Entry, OpenContext, Sink, Written};
 use leat_core::options::OptionError;
 use leat_core::{Message, Position, Record};
 use tokio::net::TcpListener;
@@ -113,13 +113,13 @@ pub fn build_last(options: Pairs<'_>) -> Result<Box<dyn Sink>, OptionError> {
     }
 }
 
-pub fn surroundings() -> Surroundings {
-    Surroundings { label: "http-request".into(), host: Ipv4Addr::LOCALHOST.into(), stores_offsets: false }
+pub fn open_context() -> OpenContext {
+    OpenContext { label: "http-request".into(), host: Ipv4Addr::LOCALHOST.into(), stores_offsets: false }
 }
 
 pub async fn open(options: Pairs<'_>) -> Box<dyn Sink> {
     let mut sink = build(options).unwrap();
-    sink.open(&surroundings()).await.unwrap();
+    sink.open(&open_context()).await.unwrap();
     sink
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// Why something failed. The text holds no secret.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Failure {
+pub enum DatabaseError {
     /// The database has refused a statement, and the error does not say that the server or its setup is at fault.
     Refused(Refusal),
     /// Every row that was tried is refused in the same way, so the next records must show whether any can be written.
@@ -42,7 +42,7 @@ pub enum Blame {
     Unknown,
 }
 
-impl Failure {
+impl DatabaseError {
     /// Adds advice to a failure that waiting will not cure.
     pub fn with_advice(self, advice: &str) -> Self {
         match self {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use self::failure::{Blame, Failure, Refusal};
+pub use self::failure::{Blame, DatabaseError, Refusal};
 use crate::address::{Address, Product};
 use crate::table::{Kind, Table, TableName};
 
@@ -30,11 +30,15 @@ pub type Answer = Vec<String>;
 #[async_trait]
 pub trait Connection: Send {
     /// Runs statements in order, up to the first that fails, and returns the rows of them all.
-    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure>;
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, DatabaseError>;
 
     /// Feeds a `COPY … FROM STDIN`. Only called for a table that [takes it](crate::table::Table::takes_copy).
-    async fn copy(&mut self, _statement: &str, _data: &mut (dyn Iterator<Item = Bytes> + Send)) -> Result<(), Failure> {
-        Err(Failure::Setup("this database has no COPY".into()))
+    async fn copy(
+        &mut self,
+        _statement: &str,
+        _data: &mut (dyn Iterator<Item = Bytes> + Send),
+    ) -> Result<(), DatabaseError> {
+        Err(DatabaseError::Setup("this database has no COPY".into()))
     }
 }
 
@@ -74,7 +78,7 @@ pub struct Checked {
 /// The defaults are the SQL that at least two of the databases share.
 #[async_trait]
 pub trait Dialect: Sync {
-    async fn connect(&self, address: &Address, may_create: bool) -> Result<Box<dyn Connection>, Failure>;
+    async fn connect(&self, address: &Address, may_create: bool) -> Result<Box<dyn Connection>, DatabaseError>;
 
     fn quote(&self, name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))
@@ -223,7 +227,7 @@ pub trait Dialect: Sync {
     }
 
     /// Ends the sessions that hold any of these locks.
-    async fn evict(&self, _database: &mut Database, _keys: &[i64]) -> Result<(), Failure> {
+    async fn evict(&self, _database: &mut Database, _keys: &[i64]) -> Result<(), DatabaseError> {
         Ok(())
     }
 
@@ -247,14 +251,14 @@ pub struct Database {
 }
 
 impl Database {
-    pub async fn connect(address: &Address, may_create: bool) -> Result<Self, Failure> {
+    pub async fn connect(address: &Address, may_create: bool) -> Result<Self, DatabaseError> {
         let dialect: &'static dyn Dialect = match address.product {
             Product::Postgres => &postgres::Postgres,
             Product::MySql => &mysql::MySql,
             Product::Sqlite => &sqlite::Sqlite,
         };
-        let patience = address.connect_timeout * address.hosts.len().max(1) as u32;
-        let connection = within(patience, "connectTimeout", dialect.connect(address, may_create)).await?;
+        let timeout = address.connect_timeout * address.hosts.len().max(1) as u32;
+        let connection = within(timeout, "connectTimeout", dialect.connect(address, may_create)).await?;
         let local_settings = dialect.local_settings(address);
         Ok(Self { dialect, connection, local_settings, answer_timeout: address.answer_timeout })
     }
@@ -264,28 +268,33 @@ impl Database {
         [self.dialect.begin().to_owned()].into_iter().chain(self.local_settings.clone()).collect()
     }
 
-    pub async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+    pub async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, DatabaseError> {
         within(self.answer_timeout, "socketTimeout", self.connection.run(statements)).await
     }
 
     /// Runs statements outside any transaction.
-    pub async fn run_alone(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+    pub async fn run_alone(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, DatabaseError> {
         self.run(self.local_settings.iter().cloned().chain(statements).collect()).await
     }
 
-    pub async fn copy(&mut self, statement: &str, mut data: impl Iterator<Item = Bytes> + Send) -> Result<(), Failure> {
+    pub async fn copy(
+        &mut self,
+        statement: &str,
+        mut data: impl Iterator<Item = Bytes> + Send,
+    ) -> Result<(), DatabaseError> {
         within(self.answer_timeout, "socketTimeout", self.connection.copy(statement, &mut data)).await
     }
 }
 
 /// Keepalives find a dead host, but the kernel answers them on behalf of a frozen server.
 async fn within<T>(
-    patience: Duration,
+    timeout: Duration,
     parameter: &str,
-    request: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
-    let silence = |_| Failure::Outage(format!("no answer in {patience:?} (the URL's {parameter} sets that limit)"));
-    tokio::time::timeout(patience, request).await.map_err(silence)?
+    request: impl Future<Output = Result<T, DatabaseError>>,
+) -> Result<T, DatabaseError> {
+    let silence =
+        |_| DatabaseError::Outage(format!("no answer in {timeout:?} (the URL's {parameter} sets that limit)"));
+    tokio::time::timeout(timeout, request).await.map_err(silence)?
 }
 
 /// Appends `text` in single quotes, with each of the `doubled` characters written twice.

@@ -6,8 +6,8 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row, Value};
 
 use super::{
-    Answer, Blame, Conflict, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType,
-    Refusal, push_quoted, tls,
+    Answer, Blame, Conflict, Connection, Database, DatabaseError, Dialect, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT,
+    NewType, Refusal, push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
 use crate::table::{JsonStorage, Kind, Table, TableName, Zone, split_type};
@@ -35,13 +35,13 @@ pub struct MySql;
 
 #[async_trait]
 impl Dialect for MySql {
-    async fn connect(&self, address: &Address, _may_create: bool) -> Result<Box<dyn Connection>, Failure> {
-        let mut failure = Failure::Setup("the URL names no host".into());
+    async fn connect(&self, address: &Address, _may_create: bool) -> Result<Box<dyn Connection>, DatabaseError> {
+        let mut failure = DatabaseError::Setup("the URL names no host".into());
         for (host, port) in &address.hosts {
             match tokio::time::timeout(address.connect_timeout, connect_to(address, host, *port)).await {
                 Ok(Ok(connection)) => return Ok(Box::new(connection)),
                 Ok(Err(refusal)) => failure = refusal,
-                Err(_) => failure = Failure::Outage(format!("no answer in {:?}", address.connect_timeout)),
+                Err(_) => failure = DatabaseError::Outage(format!("no answer in {:?}", address.connect_timeout)),
             }
         }
         Err(failure)
@@ -211,12 +211,12 @@ impl Dialect for MySql {
         Some(format!("DO release_lock('leat {key}')"))
     }
 
-    async fn evict(&self, database: &mut Database, keys: &[i64]) -> Result<(), Failure> {
+    async fn evict(&self, database: &mut Database, keys: &[i64]) -> Result<(), DatabaseError> {
         let holders = keys.iter().map(|key| format!("SELECT nullif(is_used_lock('leat {key}'), connection_id())"));
         let holders = database.run_alone(holders.collect()).await?;
         for holder in holders.iter().flatten().filter_map(|id| id.parse::<u64>().ok()) {
             match database.run_alone(vec![format!("KILL CONNECTION {holder}")]).await {
-                Err(Failure::Outage(message)) if message.contains(ER_NO_SUCH_THREAD) => {}
+                Err(DatabaseError::Outage(message)) if message.contains(ER_NO_SUCH_THREAD) => {}
                 outcome => drop(outcome?),
             }
         }
@@ -232,7 +232,7 @@ impl MySql {
     }
 }
 
-async fn connect_to(address: &Address, host: &str, port: u16) -> Result<Conn, Failure> {
+async fn connect_to(address: &Address, host: &str, port: u16) -> Result<Conn, DatabaseError> {
     let options = OptsBuilder::default()
         .ip_or_hostname(host)
         .tcp_port(port)
@@ -266,7 +266,7 @@ async fn connect_to(address: &Address, host: &str, port: u16) -> Result<Conn, Fa
 
 #[async_trait]
 impl Connection for Conn {
-    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, DatabaseError> {
         let text = |value| match value {
             Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
             _ => String::new(),
@@ -281,7 +281,7 @@ impl Connection for Conn {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for DatabaseError {
     fn from(error: Error) -> Self {
         let error = match error {
             Error::Server(error) => error,

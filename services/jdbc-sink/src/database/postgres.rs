@@ -13,8 +13,8 @@ use tokio_postgres::error::DbError;
 use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
 
 use super::{
-    Answer, Blame, Connection, Database, Dialect, Failure, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType, Refusal,
-    push_quoted, tls,
+    Answer, Blame, Connection, Database, DatabaseError, Dialect, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, NewType,
+    Refusal, push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
 use crate::table::{JsonStorage, Kind, Name, Table, TableName, Zone, split_type};
@@ -23,7 +23,7 @@ pub struct Postgres;
 
 #[async_trait]
 impl Dialect for Postgres {
-    async fn connect(&self, address: &Address, _may_create: bool) -> Result<Box<dyn Connection>, Failure> {
+    async fn connect(&self, address: &Address, _may_create: bool) -> Result<Box<dyn Connection>, DatabaseError> {
         let connecting = config(address).connect(tls::for_postgres(&address.tls)?).await;
         let (client, connection) = connecting.map_err(failure_to_connect)?;
         Ok(Box::new(Session { client, socket: tokio::spawn(connection) }))
@@ -188,7 +188,7 @@ impl Dialect for Postgres {
         Some(format!("SELECT pg_advisory_xact_lock({key})"))
     }
 
-    async fn evict(&self, database: &mut Database, keys: &[i64]) -> Result<(), Failure> {
+    async fn evict(&self, database: &mut Database, keys: &[i64]) -> Result<(), DatabaseError> {
         let keys: Vec<_> = keys.iter().map(i64::to_string).collect();
         let terminate = format!(
             "SELECT pg_terminate_backend(pid) FROM pg_locks
@@ -261,7 +261,7 @@ impl Drop for Session {
 
 #[async_trait]
 impl Connection for Session {
-    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, DatabaseError> {
         let messages = self.client.simple_query(&statements.join(";\n")).await?;
         let answers = messages.iter().filter_map(|message| match message {
             SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| row.get(at).unwrap_or("").into()).collect()),
@@ -271,7 +271,11 @@ impl Connection for Session {
     }
 
     /// The driver prepares the statement, and closes it again before the transaction ends.
-    async fn copy(&mut self, statement: &str, data: &mut (dyn Iterator<Item = Bytes> + Send)) -> Result<(), Failure> {
+    async fn copy(
+        &mut self,
+        statement: &str,
+        data: &mut (dyn Iterator<Item = Bytes> + Send),
+    ) -> Result<(), DatabaseError> {
         let mut sink = pin!(self.client.copy_in(statement).await?);
         for piece in data {
             sink.send(piece).await?;
@@ -281,7 +285,7 @@ impl Connection for Session {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for DatabaseError {
     fn from(error: Error) -> Self {
         let Some(error) = error.as_db_error() else { return Self::Outage(error_chain(&error)) };
         let (state, message) = (error.code().code(), error.message());
@@ -325,18 +329,18 @@ fn is_bad_input(error: &DbError) -> bool {
     matches!(error.file(), Some("tsvector_parser.c" | "tsquery.c" | "ltree_io.c" | "hstore_io.c"))
 }
 
-fn failure_to_connect(error: Error) -> Failure {
+fn failure_to_connect(error: Error) -> DatabaseError {
     let text = error_chain(&error);
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let state = error.as_db_error().map_or("", |error| error.code().code());
     let is_io = error.source().is_some_and(|cause| cause.is::<std::io::Error>());
     // PgBouncer gives every refusal the same SQLSTATE, and the driver's own errors have none.
     if state.starts_with("28") || (!is_io && says(&["authentication failed", "password missing", "no such user"])) {
-        Failure::Setup(format!("{text}. Check --username and --password"))
+        DatabaseError::Setup(format!("{text}. Check --username and --password"))
     } else if state == "3D000" || says(&["no such database"]) {
-        Failure::Setup(format!("{text}. Create it with CREATE DATABASE, or fix --url"))
+        DatabaseError::Setup(format!("{text}. Create it with CREATE DATABASE, or fix --url"))
     } else if says(&["certificate verify failed", "server does not support TLS"]) {
-        Failure::Setup(format!("{text}. {}", tls::MEND))
+        DatabaseError::Setup(format!("{text}. {}", tls::MEND))
     } else {
         error.into()
     }

@@ -11,7 +11,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Batch, ErrorCode, OpenFlags, ffi};
 use tokio::sync::oneshot;
 
-use super::{Answer, Blame, Connection, Dialect, Failure, LOCK_WAIT, NewType, Refusal, push_quoted};
+use super::{Answer, Blame, Connection, DatabaseError, Dialect, LOCK_WAIT, NewType, Refusal, push_quoted};
 use crate::address::Address;
 use crate::table::{JsonStorage, Kind, Table, TableName, Zone, split_type};
 
@@ -19,7 +19,7 @@ pub struct Sqlite;
 
 #[async_trait]
 impl Dialect for Sqlite {
-    async fn connect(&self, address: &Address, may_create: bool) -> Result<Box<dyn Connection>, Failure> {
+    async fn connect(&self, address: &Address, may_create: bool) -> Result<Box<dyn Connection>, DatabaseError> {
         let path = address.database.clone();
         let (requests, inbox) = mpsc::channel::<Request>();
         let (opened, has_opened) = oneshot::channel();
@@ -147,25 +147,25 @@ impl Sqlite {
     }
 }
 
-type Request = (Vec<String>, oneshot::Sender<Result<Vec<Answer>, Failure>>);
+type Request = (Vec<String>, oneshot::Sender<Result<Vec<Answer>, DatabaseError>>);
 
 /// Dropping it ends the thread, which closes the file and so rolls back.
 struct Worker(mpsc::Sender<Request>);
 
 #[async_trait]
 impl Connection for Worker {
-    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, Failure> {
+    async fn run(&mut self, statements: Vec<String>) -> Result<Vec<Answer>, DatabaseError> {
         let (reply, answers) = oneshot::channel();
         self.0.send((statements, reply)).map_err(thread_is_gone)?;
         answers.await.map_err(thread_is_gone)?
     }
 }
 
-fn thread_is_gone(cause: impl std::fmt::Display) -> Failure {
-    Failure::Outage(format!("SQLite's thread is not running: {cause}"))
+fn thread_is_gone(cause: impl std::fmt::Display) -> DatabaseError {
+    DatabaseError::Outage(format!("SQLite's thread is not running: {cause}"))
 }
 
-fn open(path: &Path, may_create: bool) -> Result<rusqlite::Connection, Failure> {
+fn open(path: &Path, may_create: bool) -> Result<rusqlite::Connection, DatabaseError> {
     if may_create {
         // SQLite would make it readable by all. Its journals take the file's mode. Opening reports any failure.
         let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
@@ -173,7 +173,7 @@ fn open(path: &Path, may_create: bool) -> Result<rusqlite::Connection, Failure> 
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let advice = if may_create { "Check that its folder exists and can be written" } else { "--initialize creates it" };
     let connection =
-        rusqlite::Connection::open_with_flags(path, flags).map_err(|e| Failure::from(e).with_advice(advice))?;
+        rusqlite::Connection::open_with_flags(path, flags).map_err(|e| DatabaseError::from(e).with_advice(advice))?;
     connection.busy_timeout(LOCK_WAIT)?;
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
     // With a write-ahead log, readers and the sink never wait for each other. A file in use keeps its owner's choice.
@@ -183,7 +183,7 @@ fn open(path: &Path, may_create: bool) -> Result<rusqlite::Connection, Failure> 
     Ok(connection)
 }
 
-fn run(connection: &rusqlite::Connection, statements: &[String]) -> Result<Vec<Answer>, Failure> {
+fn run(connection: &rusqlite::Connection, statements: &[String]) -> Result<Vec<Answer>, DatabaseError> {
     let text = |value: ValueRef<'_>| match value {
         ValueRef::Null => String::new(),
         ValueRef::Integer(number) => number.to_string(),
@@ -205,17 +205,17 @@ fn run(connection: &rusqlite::Connection, statements: &[String]) -> Result<Vec<A
 }
 
 /// No row has been looked at yet, so a general error means a missing table or column.
-fn failure_to_prepare(error: rusqlite::Error) -> Failure {
+fn failure_to_prepare(error: rusqlite::Error) -> DatabaseError {
     match error {
         // This error would print the whole statement, rows and all.
-        rusqlite::Error::SqlInputError { msg, .. } => Failure::Setup(msg),
-        _ if error.sqlite_error_code() == Some(ErrorCode::Unknown) => Failure::Setup(error.to_string()),
+        rusqlite::Error::SqlInputError { msg, .. } => DatabaseError::Setup(msg),
+        _ if error.sqlite_error_code() == Some(ErrorCode::Unknown) => DatabaseError::Setup(error.to_string()),
         _ => error.into(),
     }
 }
 
 /// SQLite has no SQLSTATEs. These are PostgreSQL's for the same faults.
-impl From<rusqlite::Error> for Failure {
+impl From<rusqlite::Error> for DatabaseError {
     fn from(error: rusqlite::Error) -> Self {
         let message = error.to_string();
         let Some(cause) = error.sqlite_error() else { return Self::Outage(message) };

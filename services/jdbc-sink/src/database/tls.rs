@@ -12,13 +12,13 @@ use openssl::x509::X509;
 use openssl::x509::store::X509StoreBuilder;
 use postgres_openssl::MakeTlsConnector;
 
-use super::Failure;
+use super::DatabaseError;
 use crate::address::{Tls, TlsMode};
 
 pub const MEND: &str = "Check sslmode in the URL, and that sslrootcert holds the authority that signed the \
                         server's certificate for this host name";
 
-pub fn for_postgres(tls: &Tls) -> Result<MakeTlsConnector, Failure> {
+pub fn for_postgres(tls: &Tls) -> Result<MakeTlsConnector, DatabaseError> {
     let mut builder = SslConnector::builder(SslMethod::tls_client())?;
     if tls.mode < TlsMode::VerifyCa {
         builder.set_verify(SslVerifyMode::NONE);
@@ -40,7 +40,7 @@ pub fn for_postgres(tls: &Tls) -> Result<MakeTlsConnector, Failure> {
     Ok(connector)
 }
 
-pub fn for_mysql(tls: &Tls) -> Result<Option<SslOpts>, Failure> {
+pub fn for_mysql(tls: &Tls) -> Result<Option<SslOpts>, DatabaseError> {
     if tls.mode == TlsMode::Disable {
         return Ok(None);
     }
@@ -63,24 +63,24 @@ pub fn for_mysql(tls: &Tls) -> Result<Option<SslOpts>, Failure> {
 }
 
 /// At least one.
-fn certificates(path: &Path) -> Result<Vec<X509>, Failure> {
+fn certificates(path: &Path) -> Result<Vec<X509>, DatabaseError> {
     let pem = std::fs::read(path).map_err(|error| unreadable(path, error))?;
     let found = X509::stack_from_pem(&pem).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| unreadable(path, "it holds no PEM certificate"))
 }
 
-fn private_key(path: &Path) -> Result<PKey<Private>, Failure> {
+fn private_key(path: &Path) -> Result<PKey<Private>, DatabaseError> {
     let bytes = std::fs::read(path).map_err(|error| unreadable(path, error))?;
     // With no passphrase at all, OpenSSL would ask for one on the terminal. Java's driver wants keys as DER.
     let key = PKey::private_key_from_pem_passphrase(&bytes, b"").or_else(|_| PKey::private_key_from_der(&bytes));
     key.map_err(|_| unreadable(path, "it holds no unencrypted private key"))
 }
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Failure {
-    Failure::Setup(format!("cannot use {}: {cause}", path.display()))
+fn unreadable(path: &Path, cause: impl std::fmt::Display) -> DatabaseError {
+    DatabaseError::Setup(format!("cannot use {}: {cause}", path.display()))
 }
 
-impl From<ErrorStack> for Failure {
+impl From<ErrorStack> for DatabaseError {
     fn from(error: ErrorStack) -> Self {
         Self::Setup(format!("cannot set up TLS: {error}"))
     }

@@ -76,7 +76,7 @@ async fn fields_that_have_no_column_are_counted() {
     db.sql("CREATE TABLE t (id integer CHECK (id > 0))").await;
     let mut sink = leat_conformance::build(&SPEC, &format!("url={} table-name=t", db.url)).unwrap();
     let host = std::net::Ipv4Addr::LOCALHOST.into();
-    sink.open(&leat_core::app::Surroundings { label: db.name.clone(), host, stores_offsets: false }).await.unwrap();
+    sink.open(&leat_core::app::OpenContext { label: db.name.clone(), host, stores_offsets: false }).await.unwrap();
     assert_rejected(post(&mut sink, &[r#"{"id":1,"a":1,"b":2,"c":null}"#, r#"{"id":0,"a":1}"#]).await, &[(1, "")]);
     assert_eq!(crate::metrics::ignored_fields(&db.name).unwrap().get(), 2);
 }

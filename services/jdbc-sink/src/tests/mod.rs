@@ -13,7 +13,7 @@ mod upserts;
 use std::time::{Duration, Instant};
 
 use leat_conformance::{assert_has, assert_rejected, batch_at, env, keyed, partition, retry_reason, standing};
-use leat_core::app::{Batch, Claim, Sink, SinkError, Standing};
+use leat_core::app::{Batch, Claim, Sink, SinkError, StoredOffset};
 use leat_core::options::{FromOption, Options};
 use leat_core::{Message, Record};
 use tempfile::TempDir;

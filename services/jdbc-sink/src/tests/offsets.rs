@@ -80,12 +80,12 @@ async fn a_locked_table_is_waited_for_and_a_dropped_write_leaves_nothing() {
             MariaDb | MySql => ("LOCK TABLES t WRITE", "UNLOCK TABLES"),
             Sqlite => ("BEGIN IMMEDIATE", "COMMIT"),
         };
-        let patience = Duration::from_millis(300);
+        let timeout = Duration::from_millis(300);
         db.sql(lock).await;
-        assert!(tokio::time::timeout(patience, sink.write(&batch_at(0, numbered([-1])))).await.is_err());
+        assert!(tokio::time::timeout(timeout, sink.write(&batch_at(0, numbered([-1])))).await.is_err());
         let batch = batch_at(0, numbered([1]));
         let mut waiting = pin!(sink.write(&batch));
-        assert!(tokio::time::timeout(patience, &mut waiting).await.is_err());
+        assert!(tokio::time::timeout(timeout, &mut waiting).await.is_err());
         db.sql(unlock).await;
         waiting.await.unwrap();
         assert_eq!(db.sql("SELECT id FROM t").await, ["1"]);

@@ -13,7 +13,7 @@ async fn one_row_that_breaks_a_check_is_one_dead_letter_and_can_be_replayed() {
         assert_rejected(write(&mut sink, batch_at(0, numbered(0..500))).await, &[(250, "not_250")]);
         assert_eq!(db.sql("SELECT count(*), count(DISTINCT id) FROM t").await, ["499|499"]);
 
-        let Standing { next_offset: 500, dead_letters, .. } = standing(&mut sink).await else { panic!() };
+        let StoredOffset { next_offset: 500, dead_letters, .. } = standing(&mut sink).await else { panic!() };
         let [DeadLetter { origin, record, reason }] = &dead_letters[..] else { panic!("{dead_letters:?}") };
         assert_eq!((origin.offset, record), (250, &Record::of(r#"{"id":250}"#)));
         assert_has(reason, "not_250");

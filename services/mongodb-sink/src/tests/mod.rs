@@ -11,7 +11,7 @@ use futures_util::TryStreamExt;
 use leat_conformance::{
     Feeder, IntoEntry, assert_has, assert_rejected, batch_at, env, keyed, partition, retry_reason, standing,
 };
-use leat_core::app::{Batch, Claim, Entry, Sink, SinkError, Span, Standing};
+use leat_core::app::{Batch, Claim, Entry, Sink, SinkError, Span, StoredOffset};
 use leat_core::{Position, Record};
 use mongodb::bson::{Document, doc};
 use mongodb::{Client, Database};

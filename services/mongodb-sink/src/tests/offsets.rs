@@ -73,11 +73,11 @@ async fn a_batch_that_is_cut_off_anywhere_goes_on_from_its_stored_offsets() {
     let (mut sink, mut seen) = (db.open("", true).await.unwrap(), Vec::new());
     let stored_offsets = async || db.documents("leat_offsets").await;
     loop {
-        let standings = sink.claim(&claims).await.unwrap().unwrap();
-        let next = [0, 1].map(|number| standings[number].next_offset);
+        let claimed = sink.claim(&claims).await.unwrap().unwrap();
+        let next = [0, 1].map(|number| claimed[number].next_offset);
         seen.push(next);
         if next == [30, 30] {
-            assert_eq!(standings.iter().map(|standing| standing.dead_letters.len()).sum::<usize>(), 9);
+            assert_eq!(claimed.iter().map(|standing| standing.dead_letters.len()).sum::<usize>(), 9);
             break;
         }
         let entry = |n: i64| Entry {

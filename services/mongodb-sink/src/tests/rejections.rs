@@ -21,7 +21,7 @@ async fn one_document_that_fails_validation_is_one_dead_letter_until_it_is_forgo
     assert_rejected(feeder.feed(records.clone()).await, &[(250, "error 121: Document failed validation")]);
     assert_eq!(db.count("c").await, 499);
 
-    let Standing { next_offset: 500, dead_letters, .. } = standing(&mut feeder.sink).await else { panic!() };
+    let StoredOffset { next_offset: 500, dead_letters, .. } = standing(&mut feeder.sink).await else { panic!() };
     let [letter] = &dead_letters[..] else { panic!("{dead_letters:?}") };
     assert_eq!((letter.origin.offset, &letter.record), (250, &records[250]));
     assert_has(&letter.reason, "$gte");

@@ -12,7 +12,7 @@ use groups::Groups;
 use jiff::tz::TimeZone;
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Stateful};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError, Rejection};
 use leat_expr::{Aggregation, Expression};
 use unwindowed::{ApplyChanges, RegroupRows, Unwindowed};
 use window::Window;
@@ -175,7 +175,7 @@ struct Regroup {
 }
 
 impl Processor for Regroup {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         if self.time.is_unknown(&message) {
             return Ok(());
         }
@@ -184,7 +184,7 @@ impl Processor for Regroup {
         match message.record.key {
             Some(_) => context.emit(message),
             None if message.is_tombstone() => {}
-            None => return Err(Rejection::new(format!("the record has no group, as `{}` is null", self.by))),
+            None => return Err(Rejection::new(format!("the record has no group, as `{}` is null", self.by)).into()),
         }
         Ok(())
     }

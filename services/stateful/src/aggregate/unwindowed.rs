@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use leat_core::app::{Context, Processor};
-use leat_core::{Message, Record, Rejection};
+use leat_core::{Message, Record, RecordError, Rejection};
 use leat_expr::{Accumulators, Aggregation, Expression};
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ pub struct Unwindowed {
 }
 
 impl Processor for Unwindowed {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         if message.is_tombstone() && !self.is_table {
             return Ok(());
         }
@@ -36,7 +36,7 @@ impl Processor for Unwindowed {
         }
         if !message.is_tombstone() {
             self.groups.aggregation.add(&mut accumulators, &message)?;
-            return publish(&self.groups, context, slot, (accumulators, timestamp), &message);
+            return Ok(publish(&self.groups, context, slot, (accumulators, timestamp), &message)?);
         } else if existed {
             context.state().delete(&slot.place());
             context.emit(caused_by(slot.tombstone(timestamp), &message));
@@ -90,7 +90,7 @@ impl RegroupRows {
 }
 
 impl Processor for RegroupRows {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         let place = Space::MainRows.of(&key_of(&message, table::NEEDS_KEY)?).number(0);
         let timestamp = Some(self.time.stamp(&mut message, context.now_ms())?);
         let (old, new) = (load::<Share>(context.state(), &place), self.share_of(&message)?);
@@ -124,7 +124,7 @@ pub struct ApplyChanges {
 }
 
 impl Processor for ApplyChanges {
-    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         let key = key_of(&message, "only this app may write its repartition topic")?;
         let change: Change = layout::try_decode(message.record.value.as_deref().unwrap_or_default())
             .map_err(|fault| Rejection::new(format!("the change of a group {fault}")))?;
@@ -133,6 +133,6 @@ impl Processor for ApplyChanges {
         let aggregation = &self.groups.aggregation;
         change.subtract.map_or(Ok(()), |share| aggregation.subtract(&mut accumulators, &share))?;
         change.add.map_or(Ok(()), |share| aggregation.merge(&mut accumulators, &share, &message))?;
-        publish(&self.groups, context, slot, (accumulators, timestamp), &message)
+        Ok(publish(&self.groups, context, slot, (accumulators, timestamp), &message)?)
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 use leat_core::app::{Context, Processor, State, View};
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError, Rejection};
 use leat_expr::Accumulators;
 
 use super::groups::{Group, Groups, NEEDS_KEY, Slot, caused_by};
@@ -52,7 +52,7 @@ impl Processor for Windowed {
         self.retention.init(state, oldest.map(|group| self.closes_at(&group) + self.window.look_back()))
     }
 
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         let has_no_window = message.record.key.is_none() || matches!(self.window, Window::Sliding { .. });
         if (message.is_tombstone() && has_no_window) || self.time.is_unknown(&message) {
             return Ok(());
@@ -74,7 +74,7 @@ impl Processor for Windowed {
             Window::Session { gap } => self.add_to_session(context, &arrival, gap)?,
         }
         let watermark = clock::watermark(context.state());
-        self.close_until(context, watermark)
+        Ok(self.close_until(context, watermark)?)
     }
 
     fn tick(&mut self, context: &mut Context<'_>) {
@@ -114,7 +114,7 @@ impl Windowed {
         let (group, result) = self.groups.evaluate(slot, contents)?;
         let has_closed = arrival.is_correction && !self.has_yet_to_close(context.state(), slot, &group);
         if self.is_final && !has_closed {
-            (context.stateful().rehearse)(&result)?;
+            (context.stateful().check_output)(&result)?;
         } else {
             context.emit(caused_by(result, &arrival.message));
         }

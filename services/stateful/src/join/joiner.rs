@@ -64,8 +64,8 @@ impl Held {
 
     /// Emits its result. If there can be none, it is the dead letter, and not whatever released it.
     pub fn release(&self, context: &mut Context<'_>, result: Result<Option<Message>, Rejection>) {
-        let rehearse = context.stateful().rehearse;
-        match result.and_then(|result| result.map(|result| rehearse(&result).map(|()| result)).transpose()) {
+        let check_output = context.stateful().check_output;
+        match result.and_then(|result| result.map(|result| check_output(&result).map(|()| result)).transpose()) {
             Ok(result) => result.into_iter().for_each(|result| context.release(result)),
             Err(rejection) => {
                 let original = self.original.as_ref().unwrap_or(&self.message).message();

@@ -9,10 +9,10 @@ mod table_table;
 use history::History;
 use joiner::{JoinType, Joiner};
 use leat_core::app::{
-    App, AppSpec, Context, NewProcessor, OtherInput, OtherKind, Processor, Role, Stateful, Unchanged,
+    App, AppSpec, Context, InputKind, NewProcessor, OtherInput, Processor, Role, Stateful, Unchanged,
 };
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
-use leat_core::{Message, Rejection};
+use leat_core::{Message, RecordError};
 use leat_expr::Expression;
 use stream_stream::StreamStream;
 use stream_table::StreamTable;
@@ -115,18 +115,18 @@ fn build(options: &Options) -> Result<App, OptionError> {
     fingerprint.extend(other.format.iter().map(|format| format!(" --other-format={format}")));
     let mut time = EventTime { expression: None, max_ahead: None };
     let keeps_unmatched = joiner.join_type != JoinType::Inner;
-    if other.kind != OtherKind::Stream {
+    if other.kind != InputKind::Stream {
         common::refuse(options, &[WITHIN, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD], "it needs --stream")?;
     }
 
     let processor: NewProcessor = match (other.kind, is_table) {
-        (OtherKind::Table, true) => {
+        (InputKind::Table, true) => {
             common::refuse(options, &[ON, GRACE, RETENTION], "two tables are joined by their keys, and at once")?;
             fingerprint += " --input-as=table";
             clones_of(TableTable { joiner })
         }
         (_, true) => return Err(INPUT_AS.error("a table can only be joined with a --table")),
-        (OtherKind::Stream, false) => {
+        (InputKind::Stream, false) => {
             let within = clock::millis(options, &WITHIN)?.ok_or_else(|| WITHIN.error("--stream needs it, as in 5m"))?;
             fingerprint += &format!(" --within={within}ms");
             fingerprint.extend(on.iter().map(|on| format!(" {}", fingerprint_of(&ON, on))));
@@ -138,17 +138,17 @@ fn build(options: &Options) -> Result<App, OptionError> {
             return Err(TYPE.error("a row of a table gives no result by itself; use left, or --input-as=table"));
         }
         (kind, false) => {
-            let lookup = on.clone().filter(|_| kind == OtherKind::GlobalTable);
+            let lookup = on.clone().filter(|_| kind == InputKind::GlobalTable);
             let history = History { retention: clock::millis(options, &RETENTION)?.unwrap_or(DEFAULT_HISTORY_MS) };
             clones_of(StreamTable { joiner, lookup, grace, history })
         }
     };
-    let rekey = on.filter(|_| other.kind != OtherKind::GlobalTable);
-    let queries = common::queries(options, table::answer, false)?.filter(|_| other.kind == OtherKind::Table);
+    let rekey = on.filter(|_| other.kind != InputKind::GlobalTable);
+    let queries = common::queries(options, table::answer, false)?.filter(|_| other.kind == InputKind::Table);
     Ok(App::Stateful(Box::new(Stateful {
         unchanged: Unchanged { key: rekey.is_none(), ..Unchanged::default() },
         rekey: rekey.map(|on| clones_of(Rekey { on, time, keeps_unmatched })),
-        has_windows: other.kind == OtherKind::Stream,
+        has_windows: other.kind == InputKind::Stream,
         other: Some(other),
         queries,
         ..common::declare(options, java_keys::guard(options, processor), fingerprint)?
@@ -156,12 +156,12 @@ fn build(options: &Options) -> Result<App, OptionError> {
 }
 
 fn other_input(options: &Options) -> Result<(OptionSpec, OtherInput), OptionError> {
-    let sides = [(TABLE, OtherKind::Table), (GLOBAL_TABLE, OtherKind::GlobalTable), (STREAM, OtherKind::Stream)];
+    let sides = [(TABLE, InputKind::Table), (GLOBAL_TABLE, InputKind::GlobalTable), (STREAM, InputKind::Stream)];
     let mut given = sides.into_iter().filter_map(|(side, kind)| Some((side, kind, options.given(side.name)?)));
     match (given.next(), given.next()) {
         (Some((side, kind, topic)), None) => {
             let (topic, is_looked_up) =
-                (topic.trim().to_owned(), kind != OtherKind::Stream && !common::is_table(options)?);
+                (topic.trim().to_owned(), kind != InputKind::Stream && !common::is_table(options)?);
             Ok((side, OtherInput { topic, kind, is_looked_up, format: options.get(&OTHER_FORMAT)? }))
         }
         (_, Some((second, ..))) => Err(second.error("a join has one other side; chain two joins for more")),
@@ -178,7 +178,7 @@ struct Rekey {
 }
 
 impl Processor for Rekey {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         self.time.stamp(&mut message, context.now_ms())?;
         message.record.key = key_by(&self.on, &message)?;
         if message.record.key.is_some() || self.keeps_unmatched {

@@ -1,7 +1,7 @@
 //! Pairs the records of two streams that have the same key and are near in time.
 
-use leat_core::app::{Context, Input, Processor, State, View};
-use leat_core::{Message, Rejection};
+use leat_core::app::{Context, Processor, State, View};
+use leat_core::{Message, RecordError, Rejection};
 use serde::{Deserialize, Serialize};
 
 use super::joiner::{Held, JoinType, Joiner, next_number, of_pair};
@@ -26,7 +26,7 @@ pub struct StreamStream {
 enum Entry {
     /// It gives a result of its own if its window closes with no match.
     Unmatched(Held),
-    Settled(StoredMessage),
+    Emitted(StoredMessage),
 }
 
 impl Processor for StreamStream {
@@ -34,8 +34,8 @@ impl Processor for StreamStream {
         self.retention.init(state, None)
     }
 
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
-        let is_main = context.stateful().input != Input::Other;
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
+        let is_main = !context.stateful().input.is_other();
         let keeps_unmatched = matches!((self.joiner.join_type, is_main), (JoinType::Outer, _) | (JoinType::Left, true));
         let time = self.time.stamp(&mut message, context.now_ms())?;
         let watermark = self.clock.observe(context, time)?;
@@ -43,12 +43,12 @@ impl Processor for StreamStream {
             return Ok(());
         }
         let Some(key) = message.record.key.clone() else {
-            return if keeps_unmatched { self.emit_alone(context, &message, is_main) } else { Ok(()) };
+            return if keeps_unmatched { Ok(self.emit_alone(context, &message, is_main)?) } else { Ok(()) };
         };
         check_key(&key)?;
         let closes_at = time + self.within + 1;
         if closes_at <= watermark && !self.retention.lets_correct(context, closes_at) {
-            return Err(self.clock.late(context, time, watermark, closes_at));
+            return Err(self.clock.late(context, time, watermark, closes_at).into());
         }
         let closed_until = clock::watermark(context.state());
         self.close_until(context, closed_until)?;
@@ -56,11 +56,11 @@ impl Processor for StreamStream {
         let is_unmatched = !self.emit_pairs(context, &key, time, &message, is_main)? && keeps_unmatched;
         let place = records(is_main).of(&key).number(time).number(next_number(context.state())?);
         if !is_unmatched {
-            return self.settle(context, &place, StoredMessage::of(&message));
+            return Ok(self.mark_emitted(context, &place, StoredMessage::of(&message))?);
         }
         let entry = Entry::Unmatched(Held::new(context, &message));
         save(context.state(), &place, &entry)?;
-        CLOSING.add(context.state(), closes_at, &place)
+        Ok(CLOSING.add(context.state(), closes_at, &place)?)
     }
 
     fn tick(&mut self, context: &mut Context<'_>) {
@@ -97,10 +97,10 @@ impl StreamStream {
         let has_partners = !partners.is_empty();
         for (place, entry) in partners {
             let partner = match entry {
-                Entry::Settled(stored) => stored.message(),
+                Entry::Emitted(stored) => stored.message(),
                 Entry::Unmatched(held) => {
                     let partner = held.message.message();
-                    self.settle(context, &place, held.message)?;
+                    self.mark_emitted(context, &place, held.message)?;
                     partner
                 }
             };
@@ -126,9 +126,9 @@ impl StreamStream {
     }
 
     /// Keeps a record until any that could match it would be late, and then for the retention.
-    fn settle(&self, context: &mut Context<'_>, place: &[u8], message: StoredMessage) -> Result<(), Rejection> {
+    fn mark_emitted(&self, context: &mut Context<'_>, place: &[u8], message: StoredMessage) -> Result<(), Rejection> {
         EXPIRING.add(context.state(), self.unneeded_at(message.timestamp) + self.retention.length, place)?;
-        save(context.state(), place, &Entry::Settled(message))
+        save(context.state(), place, &Entry::Emitted(message))
     }
 
     fn close_until(&self, context: &mut Context<'_>, reach: i64) -> Result<(), Rejection> {
@@ -137,7 +137,7 @@ impl StreamStream {
             clock::raise_watermark(context.state(), due)?;
             let is_main = place.starts_with(&Space::MainRecords.key());
             held.release(context, self.alone(&held.message.message(), is_main));
-            self.settle(context, &place, held.message)
+            self.mark_emitted(context, &place, held.message)
         })?;
         let watermark = clock::watermark(context.state());
         EXPIRING.for_each_due(context, watermark, |context, _, place| {

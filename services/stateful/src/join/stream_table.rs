@@ -1,7 +1,7 @@
 //! Looks each record up in a table, partitioned or global, as of the record's time.
 
-use leat_core::app::{CaughtUp, Context, Input, Processor, View};
-use leat_core::{Message, Rejection};
+use leat_core::app::{CaughtUp, Context, Processor, View};
+use leat_core::{Message, RecordError, Rejection};
 use leat_expr::Expression;
 
 use super::history::History;
@@ -22,9 +22,9 @@ pub struct StreamTable {
 }
 
 impl Processor for StreamTable {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         message.record.timestamp.get_or_insert(context.now_ms());
-        if context.stateful().input == Input::Other {
+        if context.stateful().input.is_other() {
             let key = self.history.keep(context, &mut message)?;
             if !message.is_tombstone() {
                 self.release_waiting(context, &key);
@@ -47,7 +47,7 @@ impl Processor for StreamTable {
         }
         match (key, &row) {
             (Some(key), Some(_)) => self.release_waiting(context, &key),
-            (Some(key), None) if self.grace > 0 => return self.hold(context, &key, &message),
+            (Some(key), None) if self.grace > 0 => return Ok(self.hold(context, &key, &message)?),
             _ => {}
         }
         self.result(&message, row.as_ref())?.into_iter().for_each(|result| context.emit(result));

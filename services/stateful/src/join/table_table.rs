@@ -1,7 +1,7 @@
 //! Joins two tables by key. The output is the changelog of the joined table.
 
-use leat_core::app::{Context, Input, Processor};
-use leat_core::{Message, Record, Rejection};
+use leat_core::app::{Context, Processor};
+use leat_core::{Message, Record, RecordError};
 
 use super::joiner::{JoinType, Joiner, of_pair};
 use crate::layout::Space;
@@ -13,8 +13,8 @@ pub struct TableTable {
 }
 
 impl Processor for TableTable {
-    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), Rejection> {
-        let is_main = context.stateful().input != Input::Other;
+    fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
+        let is_main = !context.stateful().input.is_other();
         let (own, opposite) = if is_main { (Space::MainRows, Space::Rows) } else { (Space::Rows, Space::MainRows) };
         let deletes_nothing = message.is_tombstone()
             && message.record.key.as_ref().is_some_and(|key| table::row(context.state(), own, key).is_none());

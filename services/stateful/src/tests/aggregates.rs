@@ -1,4 +1,4 @@
-use leat_core::app::{CaughtUp, Input};
+use leat_core::app::{CaughtUp, InputKind};
 use leat_core::{DeadLetter, Record, id};
 use leat_runtime::InputPartition;
 
@@ -84,9 +84,22 @@ fn a_rejected_record_changes_no_state() {
     assert_eq!((rig.dead.len(), rig.changelog.len()), (1, changes));
     assert_eq!(rig.main("k 4 2000"), "k@0-10000 5 2000");
 
-    rig.task.process(record("k 100 3000").into(), NOW, &mut Vec::new()).unwrap();
-    rig.task.undo();
+    rig.task.process(record("k 100 3000").into(), NOW, &mut RefusingTopic).unwrap_err();
     assert_eq!(rig.main("k 1 4000"), "k@0-10000 6 4000");
+}
+
+struct RefusingTopic;
+
+impl leat_runtime::RecordCollector for RefusingTopic {
+    fn add(&mut self, _: leat_runtime::Outgoing) -> Result<(), leat_core::RecordError> {
+        Err(leat_core::Rejection::new("too large").into())
+    }
+
+    fn count(&self) -> usize {
+        0
+    }
+
+    fn discard_from(&mut self, _: usize) {}
 }
 
 #[test]
@@ -112,7 +125,7 @@ fn closed_windows_leave_the_state() {
 #[test]
 fn very_many_windows_close_in_steps() {
     let mut rig = aggregate(TEN_SECONDS);
-    (0..ITEMS_AT_ONCE + 3).for_each(|key| rig.feed(Input::Main, record(&format!("{key} v 1"))));
+    (0..ITEMS_AT_ONCE + 3).for_each(|key| rig.feed(InputKind::Main, record(&format!("{key} v 1"))));
     assert_eq!(rig.main("k v 10000").split("; ").count(), ITEMS_AT_ONCE);
     assert_eq!(rig.wait(100).split("; ").count(), 3);
 }
@@ -148,7 +161,7 @@ fn a_session_in_the_place_of_a_retained_one_is_retained_for_its_own_time() {
 fn a_session_in_the_place_of_a_retained_one_gives_its_result_behind_very_many_others() {
     let mut rig = aggregate("--window=session:10 --grace=0 --emit=final --retention=30");
     rig.main("k v 100; k v 120; k v 110; k v 100");
-    (0..ITEMS_AT_ONCE).for_each(|key| rig.feed(Input::Main, record(&format!("{key} v 119"))));
+    (0..ITEMS_AT_ONCE).for_each(|key| rig.feed(InputKind::Main, record(&format!("{key} v 119"))));
     assert_eq!(rig.main("z v 200").split("; ").count(), ITEMS_AT_ONCE);
     assert_eq!(rig.wait(100), "k@100-120 3 120");
 }
@@ -160,7 +173,7 @@ fn distinct_results_have_distinct_ids_and_a_final_one_always_the_same() {
         for (name, line) in [("a", "k v 7"), ("b", "k v 30")] {
             let mut record = record(line);
             id::set_chosen(&mut record, name.as_bytes());
-            rig.feed(Input::Main, record);
+            rig.feed(InputKind::Main, record);
         }
         rig.written.iter().map(|output| id::of(&output.record).unwrap().to_owned()).collect::<Vec<_>>()
     };
@@ -171,7 +184,7 @@ fn distinct_results_have_distinct_ids_and_a_final_one_always_the_same() {
 #[test]
 fn a_number_is_still_a_number_after_the_repartition_topic() {
     let mut rig = aggregate("--input-format=long --by=payload % 2 --expression=#sum(payload * 2)");
-    rig.feed(Input::Main, Record { timestamp: Some(1), ..Record::of(21_i64.to_be_bytes().to_vec()) });
+    rig.feed(InputKind::Main, Record { timestamp: Some(1), ..Record::of(21_i64.to_be_bytes().to_vec()) });
     assert_eq!(line(&rig.written[0].record), "1 42 1");
 }
 
@@ -200,7 +213,7 @@ fn version_1_of_the_state_opens_and_a_later_one_commits_nothing() {
     assert_eq!(stored(1).main("k 1 2"), "k 8 5");
     let mut rig = stored(2);
     rig.task.process(record("k 1 2").into(), NOW, &mut Vec::new()).unwrap();
-    assert!(rig.task.store().unwrap().changes().unwrap_err().contains("run a newer one"));
+    assert!(rig.task.store().unwrap().changes().unwrap_err().to_string().contains("run a newer one"));
 }
 
 #[test]
@@ -254,7 +267,7 @@ fn a_final_result_that_cannot_be_encoded_is_set_aside_alone_and_can_be_replayed(
         assert_eq!((results, rig.dead_lines()), ("b@0-10000 \0\0\0\x07 2".into(), vec!["a@0-10000 0.5 1".into()]));
 
         rig.restart_as(&AGGREGATE, &options("")).unwrap();
-        let (letter, retries) = (rig.dead.remove(0).0, InputPartition { is_retry: true, ..Input::Main.into() });
+        let (letter, retries) = (rig.dead.remove(0).0, InputPartition { is_retry: true, ..InputKind::Main.into() });
         assert_eq!(rig.output_of(|rig| _ = rig.feed_from(retries, letter)), "a@0-10000 0.5 1");
         assert_eq!(rig.written.last().unwrap().record.headers.get(DeadLetter::RESULT_HEADER), None);
     }

@@ -1,10 +1,10 @@
 //! Input partitions that reach a task through the repartition topic, each at its own speed.
 
 use fastrand::Rng;
-use leat_core::app::Input;
+use leat_core::app::InputKind;
 use leat_runtime::InputPartition;
 
-use super::rig::{Rig, line, record};
+use super::rig::{OTHER, Rig, line, record};
 use crate::{AGGREGATE, JOIN};
 
 const GRACE: i64 = 4;
@@ -19,7 +19,7 @@ fn records(random: &mut Rng) -> Vec<(i64, String)> {
 }
 
 /// Spreads records over partitions and reads those in bursts. The task's time is the least of those with a backlog.
-fn results(mut rig: Rig, inputs: &[Input], records: &[(Input, String)], random: &mut Rng) -> Vec<String> {
+fn results(mut rig: Rig, inputs: &[InputKind], records: &[(InputKind, String)], random: &mut Rng) -> Vec<String> {
     let mut partitions: Vec<_> = inputs.iter().map(|input| (InputPartition::from(*input), Vec::new())).collect();
     for (input, line) in records.iter().rev() {
         let fitting = partitions.iter_mut().filter(|(partition, _)| partition.input == *input);
@@ -52,8 +52,8 @@ fn windows_are_those_of_the_same_records_in_order() {
             format!("--by=#key --window={window} --grace={GRACE} --emit=final --expression=#collect(payload)");
         let mut records = records(&mut random);
         let mut run = |partitions, records: &[(i64, String)]| {
-            let records: Vec<_> = records.iter().map(|(_, line)| (Input::Main, line.clone())).collect();
-            results(Rig::new(&AGGREGATE, &options), &vec![Input::Main; partitions], &records, &mut random)
+            let records: Vec<_> = records.iter().map(|(_, line)| (InputKind::Main, line.clone())).collect();
+            results(Rig::new(&AGGREGATE, &options), &vec![InputKind::Main; partitions], &records, &mut random)
         };
         let spread = run(3, &records);
         records.sort();
@@ -67,15 +67,15 @@ fn two_streams_give_every_pair_and_only_the_records_that_have_none() {
     for seed in 0..200 {
         let mut random = Rng::with_seed(seed);
         let records = records(&mut random);
-        let sides: Vec<_> = records.iter().map(|_| if random.bool() { Input::Main } else { Input::Other }).collect();
+        let sides: Vec<_> = records.iter().map(|_| if random.bool() { InputKind::Main } else { OTHER }).collect();
         let mut expected = Vec::new();
         for ((time, line), side) in records.iter().zip(&sides) {
             let (key, opposite) = (&line[..2], records.iter().zip(&sides).filter(|(_, other)| *other != side));
             let near = opposite.filter(|((at, line), _)| line.starts_with(key) && (at - time).abs() <= 3);
             let pairs: Vec<_> = near.map(|((at, _), _)| format!("{key} {time}+{at} {}", time.max(at))).collect();
             match (side, pairs.is_empty()) {
-                (Input::Main, true) => expected.push(format!("{key} {time}+? {time}")),
-                (Input::Main, false) => expected.extend(pairs),
+                (InputKind::Main, true) => expected.push(format!("{key} {time}+? {time}")),
+                (InputKind::Main, false) => expected.extend(pairs),
                 (_, true) => expected.push(format!("{key} ?+{time} {time}")),
                 (_, false) => {}
             }
@@ -84,7 +84,7 @@ fn two_streams_give_every_pair_and_only_the_records_that_have_none() {
         let expression = "(payload ?: '?') + '+' + (#other ?: '?')";
         let options = format!("--stream=s --on=#key --within=3 --grace={GRACE} --type=outer --expression={expression}");
         let records: Vec<_> = sides.into_iter().zip(records).map(|(side, (_, line))| (side, line)).collect();
-        let inputs = [Input::Main, Input::Main, Input::Other];
+        let inputs = [InputKind::Main, InputKind::Main, OTHER];
         assert_eq!(results(Rig::new(&JOIN, &options), &inputs, &records, &mut random), expected, "seed {seed}");
     }
 }
@@ -92,9 +92,9 @@ fn two_streams_give_every_pair_and_only_the_records_that_have_none() {
 #[test]
 fn a_record_that_is_late_in_its_own_partition_is_late_however_far_behind_the_others_are() {
     let mut rig = Rig::new(&AGGREGATE, "--by=#key --window=tumbling:10 --grace=0");
-    let ahead = rig.feed_from(Input::Main.into(), record("a v 100"));
+    let ahead = rig.feed_from(InputKind::Main.into(), record("a v 100"));
     rig.feed_from(ahead, record("b late 5"));
-    rig.feed_from(Input::Main.into(), record("b v 6"));
+    rig.feed_from(InputKind::Main.into(), record("b v 6"));
     assert_eq!(
         rig.written.iter().map(|output| line(&output.record)).collect::<Vec<_>>(),
         ["a@100-110 1 100", "b@0-10 1 6"]

@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use leat_core::app::Input;
+use leat_core::app::InputKind;
 use leat_core::id;
 
 use super::rig::{Rig, line, record};
@@ -37,7 +37,7 @@ fn by_default_copies_have_the_same_id_and_the_first_passes_unchanged() {
     let records = records.map(|(name, line)| {
         let mut record = record(line);
         id::set_chosen(&mut record, name.as_bytes());
-        rig.feed(Input::Main, record.clone());
+        rig.feed(InputKind::Main, record.clone());
         record
     });
     assert!(rig.written.iter().map(|output| &output.record).eq([0, 1, 4].map(|index| &records[index])));

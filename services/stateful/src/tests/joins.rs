@@ -1,5 +1,5 @@
 use leat_core::Record;
-use leat_core::app::{CaughtUp, Input};
+use leat_core::app::{CaughtUp, InputKind};
 
 use super::rig::{Rig, instance, record};
 use crate::JOIN;
@@ -39,7 +39,7 @@ fn a_row_that_reaches_a_global_table_meanwhile_is_found() {
 fn a_held_record_that_fails_is_the_dead_letter_and_its_row_is_kept() {
     let mut rig = Rig::new(&JOIN, "--table=t --grace=1s --input-format=int --expression=#other.n / payload");
     let number = |number: i32| Record { value: Some(number.to_be_bytes().to_vec().into()), ..record("k - 1") };
-    [0, 2].into_iter().for_each(|divisor| rig.feed(Input::Main, number(divisor)));
+    [0, 2].into_iter().for_each(|divisor| rig.feed(InputKind::Main, number(divisor)));
     assert_eq!(rig.other(r#"k {"n":8} 2"#), "k 4 1");
     assert_eq!(rig.dead.iter().map(|(record, _)| record).collect::<Vec<_>>(), [&number(0)]);
 }

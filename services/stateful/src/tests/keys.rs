@@ -1,6 +1,6 @@
 //! Keys that are lists or maps.
 
-use leat_core::app::{AppSpec, Input};
+use leat_core::app::{AppSpec, InputKind};
 use leat_core::{Message, Record};
 
 use super::rig::{NOW, Rig, record};
@@ -11,7 +11,7 @@ use crate::{AGGREGATE, JOIN, TABLE};
 fn groups_that_print_alike_stay_apart() {
     let mut rig = Rig::new(&AGGREGATE, "--by={payload.a, payload.b}");
     for value in [r#"{"a":"x, y","b":"z"}"#, r#"{"a":"x","b":"y, z"}"#, r#"{"a":1}"#, r#"{"a":"1","b":"null"}"#] {
-        rig.feed(Input::Main, Record::of(value));
+        rig.feed(InputKind::Main, Record::of(value));
     }
     let keys: Vec<_> = rig.written.iter().map(|output| output.record.key.clone().unwrap()).collect();
     assert_eq!(keys, [r#"["x, y","z"]"#, r#"["x","y, z"]"#, "[1,null]", r#"["1","null"]"#]);
@@ -43,7 +43,7 @@ fn a_json_key_is_not_dropped_for_want_of_a_row_in_a_table_with_keys_in_javas_for
 /// State as release 0.1.0 would have left it after a record with this key.
 fn released(spec: &AppSpec, options: &str, key: &str) -> Rig {
     let mut rig = Rig::new(spec, options);
-    rig.feed_from(Input::Rekeyed.into(), Record { key: Some(key.to_owned().into()), ..record("- v 1") });
+    rig.feed_from(InputKind::Repartition.into(), Record { key: Some(key.to_owned().into()), ..record("- v 1") });
     rig.changelog.retain(|(key, _)| **key != *Space::HasJavaKeys.key());
     rig.restart();
     rig
@@ -51,8 +51,8 @@ fn released(spec: &AppSpec, options: &str, key: &str) -> Rig {
 
 fn commit_after(rig: &mut Rig, key: &str) -> Result<(), String> {
     let message = Message::from(Record { key: Some(key.to_owned().into()), ..record("- v 2") });
-    rig.task.process_from(&mut Input::Rekeyed.into(), message, NOW, &mut Vec::new()).unwrap();
-    rig.task.store().unwrap().changes().map(drop)
+    rig.task.process_from(&mut InputKind::Repartition.into(), message, NOW, &mut Vec::new()).unwrap();
+    rig.task.store().unwrap().changes().map(drop).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -83,12 +83,12 @@ fn new_state_rejects_a_key_that_it_has_had_in_javas_form() {
     for ((old, new), restarts) in forms.into_iter().flat_map(|pair| [(pair, false), (pair, true)]) {
         let mut rig = Rig::new(&AGGREGATE, "");
         let keyed = |key: &str| Record { key: Some(key.to_owned().into()), ..record("- v 1") };
-        rig.feed(Input::Main, keyed(old));
+        rig.feed(InputKind::Main, keyed(old));
         if restarts {
             rig.restart_as(&AGGREGATE, "").unwrap();
         }
-        rig.feed(Input::Main, keyed(new));
-        rig.feed(Input::Main, keyed(r#"["b",1]"#));
+        rig.feed(InputKind::Main, keyed(new));
+        rig.feed(InputKind::Main, keyed(r#"["b",1]"#));
         assert_eq!((rig.dead.len(), &rig.dead[0].0.key, rig.written.len()), (1, &keyed(new).key, 2));
         assert!(rig.dead[0].1.contains("`leat offsets reset g --to-latest`"));
     }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use leat_core::Record;
-use leat_core::app::Input;
+use leat_core::app::InputKind;
 use leat_runtime::admin;
 use leat_runtime::queries::{Owners, Queryable};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::network::{network, run};
 use super::rig::{NOW, Rig, record};
+use super::runner::{run, runner};
 use crate::{AGGREGATE, TABLE};
 
 async fn serve(states: Vec<Arc<Queryable>>) -> String {
@@ -54,12 +54,12 @@ async fn all_pages(address: &str, target: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn a_stream_and_a_table_each_show_their_value() {
-    let mut network = network(&[(&AGGREGATE, "--group=sum --expression=#sum(payload)"), (&TABLE, "--group=last")]);
-    let address = serve(network.queryables()).await;
-    run(&mut network, ["k 1 1", "k 3 2"].map(|line| ("in", record(line)))).await;
+    let mut runner = runner(&[(&AGGREGATE, "--group=sum --expression=#sum(payload)"), (&TABLE, "--group=last")]);
+    let address = serve(runner.queryables()).await;
+    run(&mut runner, ["k 1 1", "k 3 2"].map(|line| ("in", record(line)))).await;
     assert_eq!(get(&address, "/state/k").await, (200, json!({"key": "k", "value": 4, "timestamp": 2})));
     assert_eq!(get(&address, "/state/k?app=last").await.1["value"], 3);
-    run(&mut network, [("in", record("k - 3"))]).await;
+    run(&mut runner, [("in", record("k - 3"))]).await;
     assert_eq!(get(&address, "/state/k?app=last").await.0, 404);
     assert!(get(&address, "/state/k?app=lost").await.1["error"].as_str().unwrap().ends_with("sum, last"));
 }
@@ -92,7 +92,7 @@ async fn any_key_and_value_can_be_read() {
     let mut rig = Rig::new(&TABLE, "");
     let (address, _) = serve_rig(&mut rig, 0, None).await;
     rig.main(r#"a/é+ {"n":1.10} 1"#);
-    rig.feed(Input::Main, Record { key: Some(vec![0, 0xff].into()), ..Record::of(vec![0xfe]) });
+    rig.feed(InputKind::Main, Record { key: Some(vec![0, 0xff].into()), ..Record::of(vec![0xfe]) });
     let (_, body) = request(&address, "/state/a/%C3%A9+", None).await;
     assert_eq!(body, "{\"key\":\"a/é+\",\"value\":{\"n\":1.10},\"timestamp\":1}\n");
     let expected = json!({"key_base64": "AP8=", "value_base64": "/g==", "timestamp": NOW});

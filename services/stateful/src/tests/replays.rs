@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use leat_core::app::Input;
+use leat_core::app::InputKind;
 use leat_core::id;
 use leat_runtime::InputPartition;
 
@@ -87,7 +87,7 @@ fn a_correction_has_another_id_than_the_result_that_it_replaces() {
         rig.main("k a 1; k a 3; z a 100");
         let mut late = record("k b 2");
         id::set_chosen(&mut late, b"late");
-        rig.feed_from(InputPartition { is_retry: true, ..Input::Main.into() }, late);
+        rig.feed_from(InputPartition { is_retry: true, ..InputKind::Main.into() }, late);
         let ids: Vec<_> = rig.written.iter().map(|output| id::of(&output.record).unwrap()).collect();
         assert!(matches!(ids[..], [first, "late"] if first.starts_with("g/")), "{ids:?}");
     }

@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use leat_core::app::{AppSpec, CaughtUp, Change, Checkpoint, Input, OtherKind, SharedView};
-use leat_core::{Message, Record, wire};
+use leat_core::app::{AppSpec, CaughtUp, Change, Checkpoint, InputKind, SharedView};
+use leat_core::{Message, Record, RecordError, wire};
 use leat_runtime::{InputPartition, Instance, Outgoing, Stage, Task};
 
 /// The wall clock at the start: September 2020.
+/// An app only tells its other input from its main one, so here one kind stands for all three.
+pub const OTHER: InputKind = InputKind::Stream;
 pub const NOW: i64 = 1_600_000_000_000;
 
 pub struct Rig {
@@ -53,8 +55,8 @@ pub fn line(record: &Record) -> String {
 
 fn restored(stage: &Arc<Stage>, changelog: &[Change], global: Option<SharedView>) -> Result<Task, String> {
     let mut store = stage.stateful().unwrap().storage.in_memory();
-    store.restore(changelog.to_vec(), &Checkpoint::default())?;
-    let mut task = stage.task_with_store(store, global)?;
+    store.restore(changelog.to_vec(), &Checkpoint::default()).map_err(|error| error.to_string())?;
+    let mut task = stage.task_with_store(store, global).map_err(|error| error.to_string())?;
     task.set_caught_up(CaughtUp::ALL);
     Ok(task)
 }
@@ -62,10 +64,10 @@ fn restored(stage: &Arc<Stage>, changelog: &[Change], global: Option<SharedView>
 impl Rig {
     pub fn new(spec: &AppSpec, options: &str) -> Self {
         let stage = instance(spec, options).unwrap().stage;
-        let is_global = stage.other_input().is_some_and(|other| other.kind == OtherKind::GlobalTable);
+        let is_global = stage.other_input().is_some_and(|other| other.kind == InputKind::GlobalTable);
         let mut global = is_global.then(|| restored(&stage, &[], None).unwrap());
         let task = restored(&stage, &[], global.as_mut().map(|task| task.store().unwrap().committed())).unwrap();
-        let partitions = [Input::Main.into(), Input::Other.into()];
+        let partitions = [InputKind::Main.into(), OTHER.into()];
         Self { stage, task, global, changelog: Vec::new(), now: NOW, partitions, written: Vec::new(), dead: Vec::new() }
     }
 
@@ -82,11 +84,11 @@ impl Rig {
 
     /// Feeds records that are separated by `; `, and returns the output in the same form.
     pub fn main(&mut self, lines: &str) -> String {
-        self.output_of(|rig| lines.split("; ").for_each(|line| rig.feed(Input::Main, record(line))))
+        self.output_of(|rig| lines.split("; ").for_each(|line| rig.feed(InputKind::Main, record(line))))
     }
 
     pub fn other(&mut self, lines: &str) -> String {
-        self.output_of(|rig| lines.split("; ").for_each(|line| rig.feed(Input::Other, record(line))))
+        self.output_of(|rig| lines.split("; ").for_each(|line| rig.feed(OTHER, record(line))))
     }
 
     /// As [`main`](Self::main), through the retry topic.
@@ -108,8 +110,8 @@ impl Rig {
         })
     }
 
-    pub fn feed(&mut self, input: Input, record: Record) {
-        let side = usize::from(input == Input::Other);
+    pub fn feed(&mut self, input: InputKind, record: Record) {
+        let side = usize::from(input == OTHER);
         self.partitions[side] = self.feed_from(self.partitions[side], record);
         // Neither partition has a backlog.
         if let Some(time) = self.partitions[0].time.max(self.partitions[1].time) {
@@ -122,16 +124,17 @@ impl Rig {
     pub fn feed_from(&mut self, mut partition: InputPartition, record: Record) -> InputPartition {
         let mut queue = VecDeque::from(self.process(&mut partition, record));
         while let Some(record) = queue.pop_front() {
-            queue.extend(self.process(&mut Input::Rekeyed.into(), record));
+            queue.extend(self.process(&mut InputKind::Repartition.into(), record));
         }
         partition
     }
 
     /// Returns the records for the repartition topic.
     fn process(&mut self, from: &mut InputPartition, record: Record) -> Vec<Record> {
-        let task = self.global.as_mut().filter(|_| from.input == Input::Other).unwrap_or(&mut self.task);
+        let task = self.global.as_mut().filter(|_| from.input == OTHER).unwrap_or(&mut self.task);
         let mut outputs = Vec::new();
-        if let Err(rejection) = task.process_from(from, Message::from(record.clone()), self.now, &mut outputs) {
+        if let Err(error) = task.process_from(from, Message::from(record.clone()), self.now, &mut outputs) {
+            let RecordError::Rejected(rejection) = error else { panic!("nothing here can have an outage: {error}") };
             self.dead.push((record, rejection.reason));
         }
         let rekeyed = outputs.extract_if(.., |output| output.topic.as_deref() == Some("g-repartition"));

@@ -6,9 +6,9 @@ use std::fs;
 use std::process::Command;
 
 use fastrand::Rng;
-use leat_core::app::Input;
+use leat_core::app::InputKind;
 
-use super::rig::{Rig, line, record};
+use super::rig::{OTHER, Rig, line, record};
 use crate::{AGGREGATE, JOIN};
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/reference/streams");
@@ -68,7 +68,7 @@ struct Case {
     size: i64,
     advance: i64,
     grace: i64,
-    records: Vec<(Input, String)>,
+    records: Vec<(InputKind, String)>,
     seed: u64,
 }
 
@@ -86,7 +86,7 @@ impl Case {
             let time = (latest - if random.u8(..3) == 0 { random.i64(0..=3 * size + grace) } else { 0 }).max(0);
             let key = if random.u8(..12) == 0 { "-".to_owned() } else { format!("k{}", random.u8(..3)) };
             let value = if random.u8(..8) == 0 { "-".to_owned() } else { random.u8(..100).to_string() };
-            let input = if operation.ends_with("join") && random.bool() { Input::Other } else { Input::Main };
+            let input = if operation.ends_with("join") && random.bool() { OTHER } else { InputKind::Main };
             let time = time.max(case.earliest_time_of(input));
             case.records.push((input, format!("{key} {value} {time}")));
             if case.would_miss_a_partner_in_streams() {
@@ -94,14 +94,14 @@ impl Case {
             }
         }
         if operation == "stream-join" {
-            case.records.push((Input::Other, "last 1 9000".to_owned()));
+            case.records.push((OTHER, "last 1 9000".to_owned()));
         }
         case
     }
 
     fn line(&self) -> String {
         let Self { operation, variant, rekeys, size, advance, grace, .. } = self;
-        let topic = |input: &Input| if *input == Input::Main { "in" } else { "other" };
+        let topic = |input: &InputKind| if *input == InputKind::Main { "in" } else { "other" };
         let records = self.records_for_streams().map(|(input, line)| format!(";{} {line}", topic(input)));
         format!("{operation} {variant} {rekeys} {size} {advance} {grace}{}", records.collect::<String>())
     }
@@ -112,7 +112,7 @@ impl Case {
         self.records.iter().map(move |(input, line)| {
             let record = record(line);
             let value = record.value.as_ref().map(|value| str::from_utf8(value).unwrap().parse::<u8>().unwrap());
-            let is_rekeyed = self.rekeys && *input == Input::Main;
+            let is_rekeyed = self.rekeys && *input == InputKind::Main;
             let has_key = if is_rekeyed { value.is_some_and(|value| value % 10 != 0) } else { record.key.is_some() };
             let time = record.timestamp.unwrap();
             if has_key || !is_rekeyed || self.variant != "inner" {
@@ -124,15 +124,15 @@ impl Case {
     }
 
     /// A departure: a join in Streams has no late records, so it is not given those that Leat must refuse.
-    fn records_for_streams(&self) -> impl Iterator<Item = &(Input, String)> {
+    fn records_for_streams(&self) -> impl Iterator<Item = &(InputKind, String)> {
         let is_in_time = |margin: Option<i64>| margin.is_none_or(|margin| margin >= 0);
         self.records.iter().zip(self.margins()).filter_map(move |(record, margin)| is_in_time(margin).then_some(record))
     }
 
     /// A departure: Streams joins a record with a row from after its time, so no record is older than a row before it.
-    fn earliest_time_of(&self, input: Input) -> i64 {
-        let looks_up = input == Input::Main && matches!(self.operation, "table-join" | "global-join");
-        let rows = self.records.iter().filter(|(side, _)| looks_up && *side == Input::Other);
+    fn earliest_time_of(&self, input: InputKind) -> i64 {
+        let looks_up = input == InputKind::Main && matches!(self.operation, "table-join" | "global-join");
+        let rows = self.records.iter().filter(|(side, _)| looks_up && *side == OTHER);
         rows.filter_map(|(_, line)| record(line).timestamp).max().unwrap_or(0)
     }
 

@@ -1,47 +1,63 @@
-//! Brings the group into step with the offsets that a sink has stored.
+//! Takes a sink's partitions over in its database, and brings the group into step with the offsets that are stored there.
+//!
+//! A database does not know the group's generation, so Kafka's fencing does not reach it. There a zombie is stopped by a
+//! compare-and-set: each batch moves the stored offset from where the batch begins to where it ends, in the transaction
+//! that writes its rows. If two instances write the same records, only the first succeeds. The other gets
+//! [`SinkError::Fenced`], and starts again from the stored offset. So a zombie can win a batch, but no batch is written
+//! twice.
+//!
+//! The offset alone does not do where it can return to an earlier value, as after a reset, or where the zombie's
+//! successor stores its offsets under another group. So each stored offset also has a version, which a batch compares
+//! too. A claim changes it whenever the former owner did not stop cleanly.
 
-use leat_core::app::{Claim, Overwrite, Partition, SinkError, Span, Standing};
+use leat_core::app::{Claim, Overwrite, Partition, SinkError, Span, StoredOffset};
 
-use super::call::SinkHandle;
-use super::ruling::{Expected, Ruling};
-use crate::cluster::Mark;
-use crate::dead_letter::Kind;
+use super::handle::SinkHandle;
+use super::offset_choice::{GroupOffset, OffsetChoice};
+use crate::client::cluster::OffsetSpec;
+use crate::dead_letter::DeadLetterKind;
+use crate::failpoint::{self, Point};
 use crate::failure::Failure;
-use crate::fault;
-use crate::group::Lane;
+use crate::group::PartitionProgress;
 use crate::runner::tenure::Tenure;
 use crate::scan::Scan;
-use crate::stream::Contents;
+use crate::stream::JournalContents;
 
-/// Returns whether the sink stores offsets. The caller must commit once more before it writes: an owner that froze
+/// Whether a claim fences a former owner of which the journal says nothing, as of one under release 0.1.0.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnknownOwners {
+    Trust,
+    Fence,
+}
+
+/// Returns whether the sink stores offsets. The caller must commit once more before it writes: an instance that froze
 /// before its claim, and woke after its partitions had moved on, has just claimed them too.
-///
-/// It shuts out every former owner that did not stop cleanly, and if `distrusts_unknown`, those that kept no journal.
-pub fn claim(tenure: &mut Tenure<'_>, sink: &SinkHandle, distrusts_unknown: bool) -> Result<bool, Failure> {
-    let journal = &*tenure.app.journal.last_read();
+pub fn claim(tenure: &mut Tenure<'_>, sink: &SinkHandle, unknown_owners: UnknownOwners) -> Result<bool, Failure> {
+    let journal = &*tenure.worker.journal.last_read();
     check_former_database(tenure, sink, journal)?;
-    fault::boundary("before-claim");
-    let Some(mut standings) = ask(tenure, sink, |_| None)? else { return Ok(false) };
-    let rule = |(lane, stored)| expected(lane, sink, journal).rule_on(stored);
-    let rulings = tenure.lanes.iter().zip(&standings).map(rule).collect::<Result<Vec<_>, _>>()?;
-    if rulings.contains(&Ruling::Overwrite) {
-        // This proves that no successor had come when the offsets were read. If one has come since, it has
-        // overwritten them itself, and they are no longer the ones that are expected.
+    failpoint::reach(Point::BeforeClaim);
+    let Some(mut stored) = claim_all(tenure, sink, |_| None)? else { return Ok(false) };
+    let choose = |(index, stored)| group_offset(tenure, index, sink, journal).choose(stored);
+    let choices = stored.iter().enumerate().map(choose).collect::<Result<Vec<_>, _>>()?;
+    if choices.contains(&OffsetChoice::Group) {
+        // A zombie must not overwrite its successor's offsets. This commit shows that there was no successor when they
+        // were read. If one has come since, it has overwritten them itself, and the compare-and-set below fails.
         tenure.commit_all()?;
-        fault::boundary("before-overwrite");
-        let overwritten = |index: usize| (rulings[index] == Ruling::Overwrite).then(|| &standings[index]);
-        standings = ask(tenure, sink, overwritten)?.unwrap_or_default();
+        failpoint::reach(Point::BeforeOverwrite);
+        let overwritten = |index: usize| (choices[index] == OffsetChoice::Group).then(|| &stored[index]);
+        stored = claim_all(tenure, sink, overwritten)?.unwrap_or_default();
     }
-    follow(tenure, sink, &standings)?;
+    move_group_to(tenure, sink, &stored)?;
 
     // A former owner that is only frozen could otherwise write one more batch after this app has left the stream.
-    let needs_new_version = |(lane, stored): (&Lane, &Standing)| {
-        let is_in_doubt = lane.progress.as_ref().map_or(distrusts_unknown, |it| it.unconfirmed_database().is_some());
-        is_in_doubt || stored.topic_id != *lane.partition.topic_id
+    let needs_new_version = |(index, stored): (usize, &StoredOffset)| {
+        let former = tenure.journaling.entry(index);
+        former.map_or(unknown_owners == UnknownOwners::Fence, |entry| entry.unconfirmed_database().is_some())
+            || stored.topic_id != *tenure.partitions[index].partition.topic_id
     };
-    let renewed: Vec<_> = tenure.lanes.iter().zip(&standings).map(needs_new_version).collect();
+    let renewed: Vec<_> = stored.iter().enumerate().map(needs_new_version).collect();
     if renewed.contains(&true) {
-        ask(tenure, sink, |index| renewed[index].then(|| &standings[index]))?;
+        claim_all(tenure, sink, |index| renewed[index].then(|| &stored[index]))?;
     }
     Ok(true)
 }
@@ -54,41 +70,43 @@ pub fn forget_dead_letters(tenure: &mut Tenure<'_>, sink: &SinkHandle, published
     }
 }
 
-/// Claims every lane. Where `overwritten` gives what is stored for a lane's index, the group's offset replaces that.
-fn ask<'s>(
+/// Where `overwritten` gives what is stored for a partition's index, the group's offset and a new version replace that.
+fn claim_all<'s>(
     tenure: &mut Tenure<'_>,
     sink: &SinkHandle,
-    overwritten: impl Fn(usize) -> Option<&'s Standing>,
-) -> Result<Option<Vec<Standing>>, Failure> {
-    let claim = |(index, lane): (usize, &Lane)| {
+    overwritten: impl Fn(usize) -> Option<&'s StoredOffset>,
+) -> Result<Option<Vec<StoredOffset>>, Failure> {
+    let claim = |(index, owned): (usize, &PartitionProgress)| {
         let overwrite =
             overwritten(index).map(|stored| Overwrite { expected: stored.clone(), version: fastrand::i64(1..) });
-        Claim { partition: lane.partition.clone(), start: lane.committed, overwrite }
+        Claim { partition: owned.partition.clone(), start: owned.offsets.committed(), overwrite }
     };
-    Ok(sink.claim(tenure.lanes.iter().enumerate().map(claim).collect()).wait_in(tenure)??)
+    Ok(sink.claim(tenure.partitions.iter().enumerate().map(claim).collect()).wait_in(tenure)??)
 }
 
-/// Moves the group to the stored offsets, and publishes the dead letters on the way.
-fn follow(tenure: &mut Tenure<'_>, sink: &SinkHandle, standings: &[Standing]) -> Result<(), Failure> {
+/// Moves the group to the stored offsets. A former owner that crashed between its two commits has left dead letters in
+/// the database only, and those are published on the way.
+fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOffset]) -> Result<(), Failure> {
     let (mut published, mut has_news) = (Vec::new(), false);
-    for (index, stored) in standings.iter().enumerate() {
-        let lane = &mut tenure.lanes[index];
-        has_news |= lane.bookmark.reset.take().is_some() || lane.committed != stored.next_offset;
-        // Those before the group's offset were published in the transaction that moved it.
-        let unpublished = lane.committed..stored.next_offset;
-        if !stored.dead_letters.is_empty() {
-            published.push(Span { partition: lane.partition.clone(), from: lane.committed, to: stored.next_offset });
+    for (index, StoredOffset { next_offset, dead_letters, .. }) in stored.iter().enumerate() {
+        let committed = tenure.partitions[index].offsets.committed();
+        has_news |= tenure.partitions.metadata_mut(index).reset.take().is_some() || committed != *next_offset;
+        if !dead_letters.is_empty() {
+            let partition = tenure.partitions[index].partition.clone();
+            published.push(Span { partition, from: committed, to: *next_offset });
         }
-        for letter in stored.dead_letters.iter().filter(|letter| unpublished.contains(&letter.origin.offset)) {
-            tenure.settle(index, letter.origin.offset);
-            tenure.write_dead_letter(index, letter, &Kind::Record)?;
+        // Those before the group's offset were published in the transaction that moved it.
+        for letter in dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset)) {
+            tenure.partitions.seek(index, letter.origin.offset + 1);
+            tenure.partitions.mark_done(index, letter.origin.offset)?;
+            tenure.write_dead_letter(index, letter, &DeadLetterKind::Record)?;
             if tenure.is_transaction_full(0) {
                 tenure.commit()?;
             }
         }
-        tenure.lanes[index].jump_to(stored.next_offset);
+        tenure.partitions.seek(index, *next_offset);
     }
-    // A reset must be gone from the bookmarks before any row is written, or the next owner would apply it again.
+    // A reset must be gone from the offset metadata before any row is written, or the next owner would apply it again.
     if has_news {
         tenure.commit_all()?;
     }
@@ -97,37 +115,39 @@ fn follow(tenure: &mut Tenure<'_>, sink: &SinkHandle, standings: &[Standing]) ->
 
 /// Fails if the sink was moved from a database that may have records which the group's offset does not cover. It
 /// comes before the claim, which would store offsets here and so make this database look like that one.
-fn check_former_database(tenure: &mut Tenure<'_>, sink: &SinkHandle, journal: &Contents) -> Result<(), Failure> {
-    if !tenure.lanes.iter().any(|lane| expected(lane, sink, journal).unconfirmed_elsewhere().is_some()) {
+fn check_former_database(tenure: &mut Tenure<'_>, sink: &SinkHandle, journal: &JournalContents) -> Result<(), Failure> {
+    let mut indexes = 0..tenure.partitions.len();
+    if !indexes.any(|index| group_offset(tenure, index, sink, journal).unconfirmed_elsewhere().is_some()) {
         return Ok(());
     }
-    let stored = sink.stored(tenure.lanes.iter().map(|lane| lane.partition.clone()).collect()).wait_in(tenure)??;
-    for (lane, stored) in tenure.lanes.iter().zip(stored) {
-        let (expected, Partition { group, topic, number, .. }) = (expected(lane, sink, journal), &lane.partition);
+    let partitions = tenure.partitions.iter().map(|owned| owned.partition.clone()).collect();
+    for (index, stored) in sink.stored(partitions).wait_in(tenure)??.into_iter().enumerate() {
+        let expected = group_offset(tenure, index, sink, journal);
+        let Partition { group, topic, number, .. } = expected.partition;
         let Some(former) = expected.unconfirmed_elsewhere().filter(|_| !expected.is_same_database(stored.as_ref()))
         else {
             continue;
         };
-        let end = tenure.app.cluster.locate(topic, &[*number], Mark::End)?[0];
-        if Scan::has_records(&tenure.app.cluster, topic, [(*number, lane.committed..end)])? {
+        let end = tenure.worker.cluster.list_offsets(topic, &[*number], OffsetSpec::Latest)?[0];
+        if Scan::has_records(&tenure.worker.cluster, topic, [(*number, expected.committed..end)])? {
             return Err(Failure::Stop(format!(
                 "this app did not stop cleanly while it wrote to {former}, which may have records from offset {} of \
                  {topic}[{number}] on. Start it once more with that database; or, to write them here all the same, run \
                  `leat offsets reset {group} --to-current`",
-                lane.committed
+                expected.committed
             )));
         }
     }
     Ok(())
 }
 
-fn expected<'a>(lane: &'a Lane, sink: &'a SinkHandle, journal: &'a Contents) -> Expected<'a> {
-    Expected {
-        partition: &lane.partition,
-        committed: lane.committed,
-        reset: lane.bookmark.reset,
-        progress: lane.progress.as_ref(),
-        journal,
-        database: sink.database(),
-    }
+fn group_offset<'a>(
+    tenure: &'a Tenure<'_>,
+    index: usize,
+    sink: &'a SinkHandle,
+    journal: &'a JournalContents,
+) -> GroupOffset<'a> {
+    let PartitionProgress { partition, offsets, metadata, .. } = &tenure.partitions[index];
+    let (committed, progress) = (offsets.committed(), tenure.journaling.entry(index));
+    GroupOffset { partition, committed, reset: metadata.reset, progress, journal, database: sink.database() }
 }

@@ -1,50 +1,50 @@
 //! Runs a source: each submission is checked whole, produced, and answered from its delivery reports.
 
-mod carrier;
-mod presence;
-mod receipts;
+mod producer;
+mod registration;
+mod submission;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use leat_core::app::{Fate, Outlet, Source, Submission};
+use leat_core::app::{DeliveryOutcome, Outlet, Source, Submission};
 use leat_core::now_ms;
 use leat_runtime::Health;
 use tokio::sync::mpsc;
 use tokio::task::JoinError;
 use tokio::time::MissedTickBehavior;
 
-use self::carrier::Carrier;
-use self::presence::Presence;
-use super::{App, HOLD_PAUSE, blocking};
-use crate::fault;
+use self::producer::SourceProducer;
+use self::registration::Registration;
+use super::{HOLD_PAUSE, Worker, blocking};
+use crate::failpoint::{self, Point};
 
 const SUBMISSIONS_AT_ONCE: usize = 1024;
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-pub async fn run(app: Arc<App>, source: Box<dyn Source>) -> Result<(), String> {
-    let ((outlet, submissions), patience) = (Outlet::channel(), source.patience());
+pub async fn run(worker: Arc<Worker>, source: Box<dyn Source>) -> Result<(), String> {
+    let ((outlet, submissions), timeout) = (Outlet::channel(), source.delivery_timeout());
     // A task of its own, so that it is not polled whenever the source is.
-    let carrying = tokio::spawn(carry(app.clone(), submissions, patience));
+    let producing = tokio::spawn(produce(worker.clone(), submissions, timeout));
     let announcing = tokio::spawn({
-        let app = app.clone();
+        let worker = worker.clone();
         async move {
-            app.stop.run_until_cancelled(app.health.until_ready()).await?;
-            blocking(&app, |app| Ok(Presence::announce(app))).await.ok()?
+            worker.stop.run_until_cancelled(worker.health.until_ready()).await?;
+            blocking(&worker, |worker| Ok(Registration::announce(worker))).await.ok()?
         }
     });
     let waits_until_ready = source.relieves_another();
     let may_serve = async {
-        while app.is_held() {
+        while worker.is_held() {
             tokio::time::sleep(HOLD_PAUSE).await;
         }
         if waits_until_ready {
-            app.health.until_ready().await;
+            worker.health.until_ready().await;
         }
     };
     let serving = async {
-        match app.stop.run_until_cancelled(may_serve).await {
-            Some(()) => source.run(outlet, app.stop.clone()).await,
+        match worker.stop.run_until_cancelled(may_serve).await {
+            Some(()) => source.run(outlet, worker.stop.clone()).await,
             None => Ok(()),
         }
     };
@@ -52,12 +52,12 @@ pub async fn run(app: Arc<App>, source: Box<dyn Source>) -> Result<(), String> {
     let crashed = |error: JoinError| Err(format!("the task that writes to Kafka has crashed: {error}"));
     tokio::select! {
         outcome = serving => outcome?,
-        Err(reason) = async { carrying.await.unwrap_or_else(crashed) } => return Err(reason),
+        Err(reason) = async { producing.await.unwrap_or_else(crashed) } => return Err(reason),
     }
-    app.stop.cancel();
-    if let Ok(Some(presence)) = announcing.await {
-        blocking(&app, |app| {
-            presence.withdraw(app);
+    worker.stop.cancel();
+    if let Ok(Some(registration)) = announcing.await {
+        blocking(&worker, |worker| {
+            registration.withdraw(worker);
             Ok(())
         })
         .await?;
@@ -65,34 +65,38 @@ pub async fn run(app: Arc<App>, source: Box<dyn Source>) -> Result<(), String> {
     Ok(())
 }
 
-async fn carry(app: Arc<App>, mut submissions: mpsc::Receiver<Submission>, patience: Duration) -> Result<(), String> {
-    let prepare = |app: &App| {
-        let topics = app.at_start(|| app.prepare_topics())?;
-        topics.iter().for_each(|topics| app.warn_of_topics(topics));
+async fn produce(
+    worker: Arc<Worker>,
+    mut submissions: mpsc::Receiver<Submission>,
+    timeout: Duration,
+) -> Result<(), String> {
+    let prepare = |worker: &Worker| {
+        let topics = worker.retry_at_start(|| worker.prepare_topics())?;
+        topics.iter().for_each(|topics| worker.warn_of_topics(topics));
         // Its port is bound, and preparing its topics has shown that it may write them.
-        app.until_released(|| Ok(())).map(|()| topics)
+        worker.until_released(|| Ok(())).map(|()| topics)
     };
-    let Some(topics) = meanwhile(&app, &mut submissions, prepare).await? else { return Ok(()) };
+    let Some(topics) = while_refusing_submissions(&worker, &mut submissions, prepare).await? else { return Ok(()) };
     let (refusals, mut refused) = mpsc::unbounded_channel();
-    let mut carrier = Carrier::new(app.clone(), topics, patience, refusals)?;
-    app.health.fine(Health::RUNNER);
+    let mut producer = SourceProducer::new(worker.clone(), topics, timeout, refusals)?;
+    worker.health.clear(Health::RUNNER);
 
     let (mut waiting, mut upkeep) = (Vec::new(), tokio::time::interval(UPKEEP_INTERVAL));
     upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             biased;
-            Some(submission) = refused.recv() => carrier.retry(submission).await?,
-            _ = upkeep.tick() => carrier.look_after().await?,
+            Some(submission) = refused.recv() => producer.retry(submission).await?,
+            _ = upkeep.tick() => producer.maintain().await?,
             first = submissions.recv() => {
                 let Some(first) = first else { return Ok(()) };
-                fault::boundary("before-send");
-                carrier.until_window_opens().await;
+                failpoint::reach(Point::BeforeSend);
+                producer.until_window_opens().await;
                 waiting.push(first);
                 waiting.extend(std::iter::from_fn(|| submissions.try_recv().ok()).take(SUBMISSIONS_AT_ONCE));
                 let now = now_ms();
                 for submission in waiting.drain(..) {
-                    carrier.submit(submission, now).await?;
+                    producer.submit(submission, now).await?;
                 }
             }
         }
@@ -100,20 +104,20 @@ async fn carry(app: Arc<App>, mut submissions: mpsc::Receiver<Submission>, patie
 }
 
 /// Does blocking work. Submissions wait a moment for it, as at a normal start, and after that are turned away.
-async fn meanwhile<T: Send + 'static>(
-    app: &Arc<App>,
+async fn while_refusing_submissions<T: Send + 'static>(
+    worker: &Arc<Worker>,
     submissions: &mut mpsc::Receiver<Submission>,
-    work: impl FnOnce(&App) -> Result<T, String> + Send + 'static,
+    work: impl FnOnce(&Worker) -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     let turn_away = async {
         tokio::time::sleep(Duration::from_secs(1)).await;
         while let Some(Submission { reply, .. }) = submissions.recv().await {
-            let _ = reply.send(Fate::Unknown(app.health.readiness().err().unwrap_or_default()));
+            let _ = reply.send(DeliveryOutcome::Unknown(worker.health.readiness().err().unwrap_or_default()));
         }
         std::future::pending().await
     };
     tokio::select! {
-        outcome = blocking(app, work) => outcome,
+        outcome = blocking(worker, work) => outcome,
         never = turn_away => never,
     }
 }

@@ -15,16 +15,16 @@ use hyper_util::rt::TokioExecutor;
 use leat_core::app::Queries;
 use leat_runtime::queries::Owners;
 
-use crate::bindings::records::partition_of;
-use crate::cluster::{Cluster, Place};
-use crate::group::Bookmark;
+use crate::client::cluster::{Cluster, TopicPartition};
+use crate::client::partition_of;
+use crate::group::OffsetMetadata;
 use crate::topics::Topics;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// Far above a page, and its last row, as JSON.
 const MAX_ANSWER_BYTES: usize = 128 << 20;
 
-pub struct Directory {
+pub struct OwnerDirectory {
     cluster: Arc<Cluster>,
     known: Mutex<Known>,
     client: Client<HttpConnector, Empty<Bytes>>,
@@ -33,7 +33,7 @@ pub struct Directory {
 #[derive(Default)]
 struct Known {
     /// The partitions of an input whose owners are those of the state.
-    places: Vec<Place>,
+    partitions: Vec<TopicPartition>,
     addresses: BTreeMap<i32, String>,
 }
 
@@ -47,24 +47,29 @@ pub fn own_address(queries: &Queries, admin_url: &str) -> String {
     })
 }
 
-impl Directory {
+impl OwnerDirectory {
     pub fn new(cluster: Arc<Cluster>) -> Self {
         Self { cluster, known: Mutex::default(), client: Client::builder(TokioExecutor::new()).build_http() }
     }
 
-    pub fn learn(&self, topics: &Topics) {
+    pub fn set_topics(&self, topics: &Topics) {
         let Some(state) = &topics.state else { return };
         let feeding = topics.read().find(|topic| state.feeding.contains(&topic.name));
-        *self.known() = Known { places: feeding.iter().flat_map(|topic| topic.places()).collect(), ..Known::default() };
+        *self.known() = Known {
+            partitions: feeding.iter().flat_map(|topic| topic.topic_partitions()).collect(),
+            ..Known::default()
+        };
     }
 
     async fn look_up(&self, partition: i32) -> Result<String, String> {
-        let (cluster, places) = (self.cluster.clone(), self.known().places.clone());
-        let offsets = tokio::task::spawn_blocking(move || cluster.offsets(&places)).await;
+        let (cluster, partitions) = (self.cluster.clone(), self.known().partitions.clone());
+        let offsets = tokio::task::spawn_blocking(move || cluster.committed_offsets(&partitions)).await;
         let offsets = offsets.map_err(|error| error.to_string())??.into_iter();
         let mut known = self.known();
         known.addresses = offsets
-            .filter_map(|((_, number), committed)| Some((number, Bookmark::of(&committed).ok()??.state?.address?)))
+            .filter_map(|((_, number), committed)| {
+                Some((number, OffsetMetadata::of(&committed).ok()??.state?.address?))
+            })
             .collect();
         let address = known.addresses.get(&partition).cloned();
         address.ok_or_else(|| format!("partition {partition} has no owner yet, or one without an --admin-port"))
@@ -80,7 +85,7 @@ impl Directory {
             let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes();
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>((head.status, body))
         };
-        match tokio::time::timeout(PATIENCE, exchange).await {
+        match tokio::time::timeout(QUERY_TIMEOUT, exchange).await {
             Ok(Ok((status, body))) if status.is_success() => Ok(body.into()),
             Ok(Ok((status, _))) => Err(format!("the instance at {address} answers {status}")),
             _ => Err(format!("the instance at {address} does not answer; it has gone, or needs --advertised-address")),
@@ -92,9 +97,9 @@ impl Directory {
     }
 }
 
-impl Owners for Directory {
+impl Owners for OwnerDirectory {
     fn partitions(&self, key: Option<&[u8]>) -> Result<Vec<i32>, String> {
-        match (self.known().places.len() as i32, key) {
+        match (self.known().partitions.len() as i32, key) {
             (0, _) => Err("the app is starting".to_owned()),
             (count, Some(key)) => Ok(vec![partition_of(key, count)]),
             (count, None) => Ok((0..count).collect()),

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use leat_core::app::{CaughtUp, Checkpoint, Input, SharedView, Stateful};
-use leat_core::{Message, Position, Record, now_ms};
+use leat_core::app::{CaughtUp, Checkpoint, InputKind, SharedView, Stateful};
+use leat_core::{Message, Position, Record, RecordError, now_ms};
 use leat_runtime::Task;
 
-use super::horizon::Horizon;
-use super::restore::{Extent, Trail};
-use crate::cluster::{Cluster, Mark};
+use super::end_offsets::EndOffsets;
+use super::restore::{OffsetRanges, RestoreReader};
+use crate::client::cluster::{Cluster, OffsetSpec};
 use crate::failure::Failure;
+use crate::runner::merge::LookupTable;
 use crate::runner::tenure::Tenure;
 use crate::topics::Topic;
 
@@ -20,7 +21,7 @@ const CHANGELOG_KEY: &[u8] = b"\0changelog";
 
 pub struct GlobalTable {
     topic: Topic,
-    trail: Trail,
+    reader: RestoreReader,
     rows: Rows,
     /// Where its partitions ended when the brokers were last asked. Empty once it has been read that far.
     asked_ends: Vec<i64>,
@@ -38,21 +39,20 @@ impl GlobalTable {
         topic: Topic,
         changelog: &Topic,
     ) -> Result<Self, Failure> {
-        let app = tenure.app;
-        let extent = Extent::measure(&app.cluster, &topic, topic.numbers())?;
-        let mut store =
-            declared.storage.on_disk(&format!("global-{}", app.worker), usize::MAX).map_err(Failure::Stop)?;
-        if !app.stage.agrees_with(&*store) || store.get(CHANGELOG_KEY).is_none_or(|id| id != *changelog.id) {
-            store.wipe().map_err(Failure::Stop)?;
+        let worker = tenure.worker;
+        let ranges = OffsetRanges::measure(&worker.cluster, &topic, topic.numbers())?;
+        let mut store = declared.storage.on_disk(&format!("global-{}", worker.index), usize::MAX)?;
+        if !worker.stage.agrees_with(&*store) || store.get(CHANGELOG_KEY).is_none_or(|id| id != *changelog.id) {
+            store.wipe()?;
         }
-        let checkpoint = extent.resume(store.as_mut(), &topic.numbers())?;
+        let checkpoint = ranges.resume(store.as_mut(), &topic.numbers())?;
         store.put(CHANGELOG_KEY, changelog.id.to_string().into()).map_err(|refusal| Failure::Stop(refusal.reason))?;
-        let mut trail = Trail::new(&topic, (0..).zip(checkpoint.offsets.clone()).collect());
-        let mut rows = Rows { task: app.stage.task_with_store(store, None).map_err(Failure::Stop)?, checkpoint };
-        trail.open(&app.cluster)?;
-        extent.read(tenure, &mut trail, |records, trail| rows.apply(records, trail))?;
-        rows.checkpoint.at_ms = extent.at_ms;
-        Ok(Self { topic, trail, rows, asked_ends: Vec::new() })
+        let mut reader = RestoreReader::new(&topic, (0..).zip(checkpoint.offsets.clone()).collect());
+        let mut rows = Rows { task: worker.stage.task_with_store(store, None)?, checkpoint };
+        reader.open(&worker.cluster)?;
+        ranges.read(tenure, &mut reader, |records, reader| rows.apply(records, reader))?;
+        rows.checkpoint.at_ms = ranges.at_ms;
+        Ok(Self { topic, reader, rows, asked_ends: Vec::new() })
     }
 
     pub fn view(&mut self) -> Option<SharedView> {
@@ -62,11 +62,11 @@ impl GlobalTable {
     /// Takes in the rows that have come.
     pub fn follow(&mut self) -> Result<(), Failure> {
         for _ in 0..READS_AT_ONCE {
-            let records = self.trail.read(Duration::ZERO)?;
+            let records = self.reader.read(Duration::ZERO)?;
             if records.is_empty() {
                 break;
             }
-            self.rows.apply(records, &self.trail)?;
+            self.rows.apply(records, &self.reader)?;
         }
         Ok(())
     }
@@ -75,22 +75,36 @@ impl GlobalTable {
     pub fn expire_history(&mut self, now_ms: i64) -> Result<(), Failure> {
         let Rows { task, checkpoint } = &mut self.rows;
         task.set_caught_up(CaughtUp::ALL);
-        task.tick(now_ms, &mut Vec::new()).map_err(|rejection| Failure::Stop(rejection.reason))?;
+        task.tick(now_ms, &mut Vec::new()).map_err(|error| Failure::Stop(error.to_string()))?;
         let changed = task.store().filter(|store| store.buffered_bytes() > 0);
-        changed.map_or(Ok(()), |store| store.commit(checkpoint)).map_err(Failure::Stop)
+        Ok(changed.map_or(Ok(()), |store| store.commit(checkpoint))?)
     }
 
-    pub fn ask_for_ends(&mut self, cluster: &Cluster) -> Result<(), Failure> {
-        self.asked_ends = cluster.locate(&self.topic.name, &self.topic.numbers(), Mark::End)?;
+    fn is_behind(&self) -> bool {
+        self.asked_ends.iter().zip(self.reader.next.values()).any(|(end, next)| next < end)
+    }
+
+    pub fn has_reached(&mut self, end_offsets: &EndOffsets) -> bool {
+        let has_reached =
+            self.reader.next.iter().all(|(number, next)| *next >= end_offsets.end(&self.topic.name, *number));
+        if has_reached {
+            self.rows.checkpoint.at_ms = end_offsets.at_ms;
+        }
+        has_reached
+    }
+}
+
+impl LookupTable for GlobalTable {
+    fn ask_for_ends(&mut self, cluster: &Cluster) -> Result<(), Failure> {
+        self.asked_ends = cluster.list_offsets(&self.topic.name, &self.topic.numbers(), OffsetSpec::Latest)?;
         Ok(())
     }
 
-    /// Reads on towards the ends that were asked for, using up `wait` if need be. Returns whether it has come to them.
-    pub fn catch_up(&mut self, wait: &mut Duration) -> Result<bool, Failure> {
+    fn catch_up(&mut self, wait: &mut Duration) -> Result<bool, Failure> {
         if self.is_behind() {
-            let records = self.trail.read(std::mem::take(wait))?;
+            let records = self.reader.read(std::mem::take(wait))?;
             if !records.is_empty() {
-                self.rows.apply(records, &self.trail)?;
+                self.rows.apply(records, &self.reader)?;
             }
         }
         if !self.is_behind() {
@@ -98,34 +112,24 @@ impl GlobalTable {
         }
         Ok(self.asked_ends.is_empty())
     }
-
-    fn is_behind(&self) -> bool {
-        self.asked_ends.iter().zip(self.trail.next.values()).any(|(end, next)| next < end)
-    }
-
-    pub fn has_reached(&mut self, horizon: &Horizon) -> bool {
-        let has_reached = self.trail.next.iter().all(|(number, next)| *next >= horizon.end(&self.topic.name, *number));
-        if has_reached {
-            self.rows.checkpoint.at_ms = horizon.at_ms;
-        }
-        has_reached
-    }
 }
 
 impl Rows {
-    fn apply(&mut self, records: Vec<(Position, Record)>, trail: &Trail) -> Result<(), Failure> {
+    fn apply(&mut self, records: Vec<(Position, Record)>, reader: &RestoreReader) -> Result<(), Failure> {
         let (now, mut refused) = (now_ms(), None);
         for (position, record) in records {
             let message = Message { origin: Some(position.clone()), ..record.into() };
-            if let Err(rejection) = self.task.process_from(&mut Input::Other.into(), message, now, &mut Vec::new()) {
-                refused.get_or_insert((position, rejection));
+            match self.task.process_from(&mut InputKind::GlobalTable.into(), message, now, &mut Vec::new()) {
+                Ok(()) => {}
+                Err(RecordError::Rejected(rejection)) => _ = refused.get_or_insert((position, rejection)),
+                Err(RecordError::Retry(reason)) => return Err(Failure::Pause(reason)),
             }
         }
         // Every instance reads the record, so a dead letter for it would be written once by each.
         if let Some((position, rejection)) = refused {
             tracing::warn!("{position} is left out of the global table: {rejection}");
         }
-        self.checkpoint.offsets = trail.next.values().copied().collect();
-        self.task.store().map_or(Ok(()), |store| store.commit(&self.checkpoint)).map_err(Failure::Stop)
+        self.checkpoint.offsets = reader.next.values().copied().collect();
+        Ok(self.task.store().map_or(Ok(()), |store| store.commit(&self.checkpoint))?)
     }
 }

@@ -16,19 +16,19 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::cluster::{Offsets, Place};
-use crate::group::Bookmark;
+use crate::client::cluster::{Offsets, TopicPartition};
+use crate::group::OffsetMetadata;
 
 /// A worker that is far behind in its repartition topic takes fewer and longer steps.
 const MAX_WAITING: usize = 64;
 
-pub type Times = BTreeMap<Place, i64>;
+pub type Times = BTreeMap<TopicPartition, i64>;
 
 /// Where the input partitions ended at one moment, and the times that they had come to a round before.
 #[derive(Clone)]
 pub struct Snapshot {
     pub at_ms: i64,
-    pub ends: BTreeMap<Place, i64>,
+    pub ends: BTreeMap<TopicPartition, i64>,
     pub times: Times,
 }
 
@@ -43,21 +43,26 @@ pub struct Bounds {
 
 impl Snapshot {
     pub fn is_reached(&self, offsets: &Offsets) -> bool {
-        self.ends.keys().all(|place| !self.has_backlog(place, offsets))
+        self.ends.keys().all(|partition| !self.has_backlog(partition, offsets))
     }
 
     /// A partition has a backlog only until it has come to this snapshot's end. Under load it never comes to its
     /// present one, and if its records are all filtered out, its time would then hold the others back for ever.
-    pub fn bounds<'a>(&self, places: impl Iterator<Item = &'a Place>, now: &Times, offsets: &Offsets) -> Bounds {
-        let time_in = |times: &Times, place| times.get(place).copied().unwrap_or(i64::MIN);
-        places.fold(Bounds::NONE, |bounds, place| {
-            let held_at = if self.has_backlog(place, offsets) { time_in(now, place) } else { i64::MAX };
-            bounds.and(Bounds { latest: time_in(&self.times, place), held_at })
+    pub fn bounds<'a>(
+        &self,
+        partitions: impl Iterator<Item = &'a TopicPartition>,
+        now: &Times,
+        offsets: &Offsets,
+    ) -> Bounds {
+        let time_in = |times: &Times, partition| times.get(partition).copied().unwrap_or(i64::MIN);
+        partitions.fold(Bounds::NONE, |bounds, partition| {
+            let held_at = if self.has_backlog(partition, offsets) { time_in(now, partition) } else { i64::MAX };
+            bounds.and(Bounds { latest: time_in(&self.times, partition), held_at })
         })
     }
 
-    fn has_backlog(&self, place: &Place, offsets: &Offsets) -> bool {
-        offsets.get(place).map_or(0, |committed| committed.offset) < self.ends.get(place).copied().unwrap_or(0)
+    fn has_backlog(&self, partition: &TopicPartition, offsets: &Offsets) -> bool {
+        offsets.get(partition).map_or(0, |committed| committed.offset) < self.ends.get(partition).copied().unwrap_or(0)
     }
 }
 
@@ -75,8 +80,8 @@ impl Bounds {
 
 /// A partition whose metadata cannot be read has no time, and so holds the others back while it has a backlog.
 pub fn times_in(offsets: &Offsets) -> Times {
-    let time_of = |committed| Bookmark::of(committed).ok()??.state?.time;
-    offsets.iter().filter_map(|(place, committed)| Some((place.clone(), time_of(committed)?))).collect()
+    let time_of = |committed| OffsetMetadata::of(committed).ok()??.state?.time;
+    offsets.iter().filter_map(|(partition, committed)| Some((partition.clone(), time_of(committed)?))).collect()
 }
 
 /// The time of each task, once it has processed its partition of the repartition topic up to the end that is given.
@@ -88,12 +93,12 @@ pub struct InputTimes {
 
 /// The input times that a worker has heard of, oldest first.
 #[derive(Default)]
-pub struct Awaited {
+pub struct PendingInputTimes {
     waiting: VecDeque<Arc<InputTimes>>,
     reached: Option<Arc<InputTimes>>,
 }
 
-impl Awaited {
+impl PendingInputTimes {
     /// The latest that all the worker's tasks have come to. They move together, so that their results are in order.
     pub fn update(
         &mut self,
@@ -115,15 +120,16 @@ impl Awaited {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bindings::offsets::Committed;
+    use crate::client::Committed;
 
     /// Partitions whose records are in order, which are written and read in random steps while they are measured.
     #[test]
     fn time_never_passes_a_record_that_is_waiting_and_ends_at_the_latest() {
         for seed in 0..500 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let places: Vec<Place> = (0..random.i32(1..5)).map(|number| ("t".to_owned(), number)).collect();
-            let (mut logs, mut read) = (vec![Vec::<i64>::new(); places.len()], vec![0; places.len()]);
+            let partitions: Vec<TopicPartition> =
+                (0..random.i32(1..5)).map(|number| ("t".to_owned(), number)).collect();
+            let (mut logs, mut read) = (vec![Vec::<i64>::new(); partitions.len()], vec![0; partitions.len()]);
             let (mut clock, mut earlier, mut time, mut times) = (0, None::<Snapshot>, i64::MIN, Times::new());
             for round in 0..40 {
                 let is_last = round >= 37;
@@ -131,17 +137,18 @@ mod tests {
                     *read = if is_last { log.len() } else { (*read + random.usize(..3)).min(log.len()) };
                 }
                 let committed = |read: &usize| Committed { offset: *read as i64, metadata: Vec::new() };
-                let offsets: Offsets = places.iter().cloned().zip(read.iter().map(committed)).collect();
-                let time_of = |index: usize| Some((places[index].clone(), *logs[index][..read[index]].last()?));
-                let former_times = std::mem::replace(&mut times, (0..places.len()).filter_map(time_of).collect());
+                let offsets: Offsets = partitions.iter().cloned().zip(read.iter().map(committed)).collect();
+                let time_of = |index: usize| Some((partitions[index].clone(), *logs[index][..read[index]].last()?));
+                let former_times = std::mem::replace(&mut times, (0..partitions.len()).filter_map(time_of).collect());
                 for _ in 0..if round < 30 { random.usize(..6) } else { 0 } {
                     clock += random.i64(0..10);
-                    logs[random.usize(..places.len())].push(clock);
+                    logs[random.usize(..partitions.len())].push(clock);
                 }
-                let ends = places.iter().cloned().zip(logs.iter().map(|log| log.len() as i64)).collect();
+                let ends = partitions.iter().cloned().zip(logs.iter().map(|log| log.len() as i64)).collect();
                 let now = Snapshot { at_ms: round, ends, times: former_times };
                 let before = earlier.take().unwrap_or_else(|| now.clone());
-                let [a, b] = [&before, &now].map(|snapshot| snapshot.bounds(places.iter(), &times, &offsets).time());
+                let [a, b] =
+                    [&before, &now].map(|snapshot| snapshot.bounds(partitions.iter(), &times, &offsets).time());
                 time = time.max(a).max(b);
                 let mut waiting = logs.iter().zip(&read).flat_map(|(log, read)| &log[*read..]);
                 assert!(waiting.all(|record| *record >= time), "seed {seed}");

@@ -1,10 +1,15 @@
 //! Runs a stateful app: the processor's loop, with stores that are restored before it and committed with it.
+//!
+//! A store and Kafka cannot commit together. So changes stay in a buffer, go to the changelog in the same transaction as
+//! the output and offsets, and reach the store only after that has committed. A crash in between leaves the store behind
+//! its changelog, which the next restore makes up for. It is never ahead, so it never has to be wiped after a crash.
 
 mod directory;
+mod end_offsets;
 mod global;
-mod holdings;
-mod horizon;
 mod input_time;
+mod leases;
+mod purge;
 mod restore;
 
 use std::cmp::Reverse;
@@ -12,61 +17,64 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leat_core::app::{CaughtUp, Checkpoint, Stateful};
+use leat_core::app::{CaughtUp, Checkpoint, InputKind, Stateful};
 use leat_core::{Message, Record, now_ms};
 use leat_runtime::Task;
 
-pub use self::directory::{Directory, own_address};
-pub use self::global::GlobalTable;
-pub use self::holdings::Holdings;
-use self::holdings::Lease;
-use self::horizon::Lookout;
-use self::input_time::{Awaited, InputTimes};
-use super::merge::Merge;
-use super::processor::{self, Steps};
+pub use self::directory::{OwnerDirectory, own_address};
+use self::end_offsets::EndOffsetPoller;
+use self::global::GlobalTable;
+use self::input_time::{InputTimes, PendingInputTimes};
+use self::leases::Lease;
+pub use self::leases::StoreLeases;
+use super::merge::{LookupTable, Merge};
+use super::processor::{self, LoopHooks};
 use super::tenure::Tenure;
-use super::{App, TICK, blocking, reader};
+use super::{TICK, Worker, blocking, reader};
+use crate::client::ProducerRecord;
+use crate::failpoint::{self, Point};
 use crate::failure::Failure;
-use crate::fault;
-use crate::topics::{Addressed, Side, StateTopics, Topic};
+use crate::topics::{StateTopics, Topic};
 
-pub async fn run(app: Arc<App>, holdings: Arc<Holdings>) -> Result<(), String> {
-    let lookout = Lookout::start(app.clone());
+pub async fn run(worker: Arc<Worker>, leases: Arc<StoreLeases>) -> Result<(), String> {
+    let poller = EndOffsetPoller::start(worker.clone());
+    purge::start(worker.clone());
     let work = move |tenure: &mut Tenure<'_>| {
-        let (Some(declared), Some(topics)) = (tenure.app.stage.stateful(), tenure.topics.state.clone()) else {
+        let (Some(declared), Some(topics)) = (tenure.worker.stage.stateful(), tenure.output.topics.state.clone())
+        else {
             return processor::work(tenure);
         };
-        let lease = holdings.lease(owned_numbers(tenure, &topics.feeding)?)?;
-        let mut state = State::restore(tenure, declared, topics, &lease, &lookout)?;
+        let lease = leases.lease(owned_numbers(tenure, &topics.feeding)?)?;
+        let mut state = TenureState::restore(tenure, declared, topics, &lease, &poller)?;
         processor::work_with(tenure, &mut state)
     };
-    blocking(&app, move |app| reader::run(app, None, work)).await
+    blocking(&worker, move |worker| reader::run(worker, None, work)).await
 }
 
-struct State<'a> {
+struct TenureState<'a> {
     changelog: Topic,
     /// For each partition whose state is here. Any other task only re-keys, and has nothing to keep.
     checkpoints: BTreeMap<i32, Checkpoint>,
     global: Option<GlobalTable>,
-    input_times: Awaited,
-    lookout: &'a Lookout,
+    input_times: PendingInputTimes,
+    poller: &'a EndOffsetPoller,
     began_ms: i64,
     buffer_budget: usize,
 }
 
-impl<'a> State<'a> {
+impl<'a> TenureState<'a> {
     fn restore(
         tenure: &mut Tenure<'_>,
         declared: &Stateful,
         topics: StateTopics,
         lease: &Lease<'_>,
-        lookout: &'a Lookout,
+        poller: &'a EndOffsetPoller,
     ) -> Result<Self, Failure> {
         let StateTopics { changelog, global_table, .. } = topics;
         let mut stores = BTreeMap::new();
         for &number in &lease.numbers {
             let store = declared.storage.on_disk(&number.to_string(), changelog.room());
-            stores.insert(number, store.map_err(Failure::Stop)?);
+            stores.insert(number, store?);
         }
         let checkpoints = restore::from_changelog(tenure, &changelog, &mut stores)?;
         let mut global =
@@ -75,25 +83,29 @@ impl<'a> State<'a> {
             let committed = stores.get(number).map(|store| store.committed());
             let store = stores.remove(number).unwrap_or_else(|| declared.storage.in_memory());
             let view = global.as_mut().and_then(GlobalTable::view);
-            *task = tenure.app.stage.task_with_store(store, view).map_err(Failure::Stop)?;
+            *task = tenure.worker.stage.task_with_store(store, view)?;
             committed.into_iter().for_each(|committed| lease.publish(*number, committed));
         }
-        lookout.watch(&tenure.topics);
-        let input_times = Awaited::default();
-        let buffer_budget = declared.storage.buffer_budget() / tenure.app.settings.concurrency;
-        Ok(Self { changelog, checkpoints, global, input_times, lookout, began_ms: now_ms(), buffer_budget })
+        poller.watch(&tenure.output.topics);
+        let input_times = PendingInputTimes::default();
+        let buffer_budget = declared.storage.buffer_budget() / tenure.worker.settings.concurrency;
+        Ok(Self { changelog, checkpoints, global, input_times, poller, began_ms: now_ms(), buffer_budget })
     }
 
     /// Sends a task's changes to the changelog, and returns whether it had any.
     fn send_changes(&self, tenure: &mut Tenure<'_>, number: i32) -> Result<bool, Failure> {
         let Some(store) = tenure.tasks.get_mut(&number).and_then(Task::store) else { return Ok(false) };
-        let changes = store.changes().map_err(Failure::Stop)?;
+        let changes = store.changes()?;
         let (count, timestamp) = (changes.len(), Some(now_ms()));
-        let mut addressed =
-            Addressed { topic: self.changelog.name.clone(), partition: Some(number), record: Record::default() };
+        let mut change =
+            ProducerRecord { topic: self.changelog.name.clone(), partition: Some(number), record: Record::default() };
         for ((key, value), sent) in changes.into_iter().zip(1..) {
-            addressed.record = Record { key: Some(key), value, timestamp, ..Record::default() };
-            if sent == count { tenure.writer.send_tracked(&addressed) } else { tenure.writer.send(&addressed) }?;
+            change.record = Record { key: Some(key), value, timestamp, ..Record::default() };
+            if sent == count {
+                tenure.output.writer.send_tracked(&change)
+            } else {
+                tenure.output.writer.send(&change)
+            }?;
         }
         Ok(count > 0)
     }
@@ -102,27 +114,28 @@ impl<'a> State<'a> {
     /// this returns.
     fn note_caught_up(&mut self, tenure: &mut Tenure<'_>, merge: &Merge) -> Result<i64, Failure> {
         self.global.iter_mut().try_for_each(GlobalTable::follow)?;
-        let Some(horizon) = self.lookout.horizon().filter(|horizon| horizon.at_ms >= self.began_ms) else {
+        let Some(end_offsets) = self.poller.end_offsets().filter(|end_offsets| end_offsets.at_ms >= self.began_ms)
+        else {
             return Ok(now_ms());
         };
-        let has_global = self.global.as_mut().is_none_or(|global| global.has_reached(&horizon));
+        let has_global = self.global.as_mut().is_none_or(|global| global.has_reached(&end_offsets));
         let mut caught_up: BTreeMap<_, _> =
             self.checkpoints.keys().map(|number| (*number, CaughtUp { main: true, other: has_global })).collect();
-        for (index, lane) in tenure.lanes.iter().enumerate() {
+        for (index, owned) in tenure.partitions.iter().enumerate() {
             let has_reached =
-                merge.processed(tenure, index) >= horizon.end(&lane.partition.topic, lane.partition.number);
-            caught_up.entry(lane.partition.number).and_modify(|task| match lane.bookmark.side {
-                Side::Main | Side::Rekeyed => task.main &= has_reached,
-                Side::Table | Side::Stream => task.other &= has_reached,
+                merge.next_offset(tenure, index) >= end_offsets.end(&owned.partition.topic, owned.partition.number);
+            caught_up.entry(owned.partition.number).and_modify(|task| match owned.metadata.kind {
+                InputKind::Main | InputKind::Repartition => task.main &= has_reached,
+                InputKind::Table | InputKind::GlobalTable | InputKind::Stream => task.other &= has_reached,
             });
         }
         if let Some(global) = self.global.as_mut().filter(|_| caught_up.values().all(|task| *task == CaughtUp::ALL)) {
-            global.expire_history(horizon.at_ms)?;
+            global.expire_history(end_offsets.at_ms)?;
         }
         for (number, caught_up) in caught_up {
             tenure.tasks.entry(number).and_modify(|task| task.set_caught_up(caught_up));
         }
-        Ok(horizon.at_ms)
+        Ok(end_offsets.at_ms)
     }
 
     /// Moves the tasks on to the time of their input, and returns whether they have got there.
@@ -131,12 +144,13 @@ impl<'a> State<'a> {
     /// out of order, and make them late for the windows of the next app. So the earliest window always closes first.
     fn follow_input(&mut self, tenure: &mut Tenure<'_>, merge: &Merge, now: i64) -> Result<bool, Failure> {
         let is_reached = |input: &InputTimes| {
-            let mut rekeyed =
-                (0..).zip(&tenure.lanes).filter(|(_, it)| it.bookmark.side == Side::Rekeyed && !it.is_retry());
+            let mut rekeyed = (0..)
+                .zip(tenure.partitions.iter())
+                .filter(|(_, it)| it.metadata.kind == InputKind::Repartition && !it.is_retry());
             let end_of = |number: i32| input.ends.get(number as usize).copied().unwrap_or(i64::MAX);
-            rekeyed.all(|(index, lane)| merge.processed(tenure, index) >= end_of(lane.partition.number))
+            rekeyed.all(|(index, owned)| merge.next_offset(tenure, index) >= end_of(owned.partition.number))
         };
-        let Some(input) = self.input_times.update(self.lookout.input_times(), is_reached) else { return Ok(true) };
+        let Some(input) = self.input_times.update(self.poller.input_times(), is_reached) else { return Ok(true) };
         let time_of = |number: i32| input.times.get(number as usize).copied().unwrap_or(i64::MIN);
         let next_of = |tenure: &Tenure<'_>, number: i32| {
             let time = tenure.tasks.get(&number)?.next_closing().filter(|time| *time <= time_of(number))?;
@@ -160,14 +174,14 @@ impl<'a> State<'a> {
     }
 }
 
-impl Steps for State<'_> {
+impl LoopHooks for TenureState<'_> {
     fn next(
         &mut self,
         tenure: &mut Tenure<'_>,
         merge: &mut Merge,
         wait: Duration,
     ) -> Result<Option<(usize, Message)>, Failure> {
-        merge.next(tenure, self.global.as_mut(), wait)
+        merge.next(tenure, self.global.as_mut().map(|table| table as &mut dyn LookupTable), wait)
     }
 
     fn tick(&mut self, tenure: &mut Tenure<'_>, merge: &Merge) -> Result<bool, Failure> {
@@ -190,9 +204,12 @@ impl Steps for State<'_> {
         for &number in self.checkpoints.keys() {
             changed.extend(self.send_changes(tenure, number)?.then_some(number));
         }
-        for lane in tenure.lanes.iter_mut().filter(|lane| changed.contains(&lane.partition.number)) {
-            let kept_after = tenure.tasks.get(&lane.partition.number).and_then(Task::kept_after);
-            lane.bookmark.state.iter_mut().for_each(|state| state.kept_after = kept_after);
+        for index in 0..tenure.partitions.len() {
+            let number = tenure.partitions[index].partition.number;
+            if changed.contains(&number) {
+                let kept_after = tenure.tasks.get(&number).and_then(Task::kept_after);
+                tenure.partitions.metadata_mut(index).state.iter_mut().for_each(|state| state.kept_after = kept_after);
+            }
         }
         // A store that nothing changes must still show that it was complete, or it would be rebuilt as stale.
         let is_ageing = |checkpoint: &Checkpoint| began_ms - checkpoint.at_ms > self.changelog.tombstone_life_ms / 4;
@@ -200,29 +217,31 @@ impl Steps for State<'_> {
             changed = self.checkpoints.keys().copied().collect();
             tenure.commit_all()?;
         } else {
-            // A partition's next owner waits for open transactions that hold its offsets, and for no others.
-            tenure.commit_with(|lane| changed.contains(&lane.partition.number))?;
+            // A partition's next owner waits only for the open transactions that hold its offsets. So one that writes
+            // a partition's changelog must hold them too, moved or not, or a restore could miss its changes.
+            tenure.commit_with(|owned| changed.contains(&owned.partition.number))?;
         }
         if !changed.is_empty() {
-            fault::boundary("before-apply");
+            failpoint::reach(Point::BeforeApply);
         }
         for (number, checkpoint) in self.checkpoints.iter_mut().filter(|(number, _)| changed.contains(number)) {
             checkpoint.at_ms = began_ms;
-            if let Some(end) = tenure.writer.tracked_end(*number) {
+            if let Some(end) = tenure.output.writer.tracked_end(*number) {
                 checkpoint.offsets[0] = checkpoint.offsets[0].max(end);
             }
             let store = tenure.tasks.get_mut(number).and_then(Task::store);
-            store.map_or(Ok(()), |store| store.commit(checkpoint)).map_err(Failure::Stop)?;
+            store.map_or(Ok(()), |store| store.commit(checkpoint))?;
         }
         Ok(())
     }
 }
 
-/// The partitions whose state is here. Two owners of one would each write its changelog.
+/// The partitions whose state is here. If the inputs of one were split between two instances, both would write its
+/// changelog, and each would overwrite the other's changes.
 fn owned_numbers(tenure: &Tenure<'_>, feeding: &[Arc<str>]) -> Result<Vec<i32>, Failure> {
     let numbers_of = |topic: &Arc<str>| {
-        let lanes = tenure.lanes.iter().filter(|lane| lane.partition.topic == *topic);
-        lanes.map(|lane| lane.partition.number).collect::<Vec<_>>()
+        let partitions = tenure.partitions.iter().filter(|owned| owned.partition.topic == *topic);
+        partitions.map(|owned| owned.partition.number).collect::<Vec<_>>()
     };
     let numbers = feeding.first().map(numbers_of).unwrap_or_default();
     if feeding.iter().any(|topic| numbers_of(topic) != numbers) {

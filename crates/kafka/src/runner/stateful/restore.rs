@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use leat_core::app::{Change, Checkpoint, Store};
 use leat_core::{Position, Record, now_ms};
 
-use crate::cluster::{Cluster, Mark};
+use crate::client::cluster::{Cluster, OffsetSpec};
 use crate::failure::Failure;
 use crate::runner::tenure::Tenure;
 use crate::scan::Scan;
@@ -24,53 +24,53 @@ pub fn from_changelog(
     changelog: &Topic,
     stores: &mut BTreeMap<i32, Box<dyn Store>>,
 ) -> Result<BTreeMap<i32, Checkpoint>, Failure> {
-    let extent = Extent::measure(&tenure.app.cluster, changelog, stores.keys().copied().collect())?;
+    let ranges = OffsetRanges::measure(&tenure.worker.cluster, changelog, stores.keys().copied().collect())?;
     let mut checkpoints = BTreeMap::new();
     for (number, store) in stores.iter_mut() {
-        checkpoints.insert(*number, extent.resume(store.as_mut(), &[*number])?);
+        checkpoints.insert(*number, ranges.resume(store.as_mut(), &[*number])?);
     }
     let starts = checkpoints.iter().map(|(number, checkpoint)| (*number, checkpoint.offsets[0]));
-    let mut trail = Trail::new(changelog, starts.collect());
-    extent.read(tenure, &mut trail, |records, trail| {
+    let mut reader = RestoreReader::new(changelog, starts.collect());
+    ranges.read(tenure, &mut reader, |records, reader| {
         let mut changes = BTreeMap::<_, Vec<Change>>::new();
         for (position, Record { key, value, .. }) in records {
             changes.entry(position.partition).or_default().extend(key.map(|key| (key, value)));
         }
         for ((number, store), checkpoint) in stores.iter_mut().zip(checkpoints.values_mut()) {
-            let before = std::mem::replace(&mut checkpoint.offsets[0], trail.next[number]);
-            if before != trail.next[number] {
-                store.restore(changes.remove(number).unwrap_or_default(), checkpoint).map_err(Failure::Stop)?;
+            let before = std::mem::replace(&mut checkpoint.offsets[0], reader.next[number]);
+            if before != reader.next[number] {
+                store.restore(changes.remove(number).unwrap_or_default(), checkpoint)?;
             }
         }
         Ok(())
     })?;
     for (store, checkpoint) in stores.values_mut().zip(checkpoints.values_mut()) {
-        checkpoint.at_ms = extent.at_ms;
-        store.restore(Vec::new(), checkpoint).map_err(Failure::Stop)?;
+        checkpoint.at_ms = ranges.at_ms;
+        store.restore(Vec::new(), checkpoint)?;
     }
     Ok(checkpoints)
 }
 
 /// What some partitions of a topic held at one time.
-pub struct Extent<'a> {
+pub struct OffsetRanges<'a> {
     topic: &'a Topic,
     pub at_ms: i64,
     /// The first offset, and the end. The end is past any open transaction, so reading to it waits for their outcome.
     bounds: BTreeMap<i32, (i64, i64)>,
 }
 
-impl<'a> Extent<'a> {
+impl<'a> OffsetRanges<'a> {
     pub fn measure(cluster: &Cluster, topic: &'a Topic, numbers: Vec<i32>) -> Result<Self, Failure> {
         let at_ms = now_ms();
-        let firsts = cluster.locate(&topic.name, &numbers, Mark::Beginning)?;
-        let ends = cluster.locate(&topic.name, &numbers, Mark::End)?;
+        let firsts = cluster.list_offsets(&topic.name, &numbers, OffsetSpec::Earliest)?;
+        let ends = cluster.list_offsets(&topic.name, &numbers, OffsetSpec::Latest)?;
         Ok(Self { topic, at_ms, bounds: numbers.into_iter().zip(firsts.into_iter().zip(ends)).collect() })
     }
 
     /// Where a copy of these partitions goes on. It is wiped if the rest of the topic would not make it whole.
     pub fn resume(&self, store: &mut dyn Store, numbers: &[i32]) -> Result<Checkpoint, Failure> {
         let bounds: Vec<_> = numbers.iter().map(|number| self.bounds[number]).collect();
-        if let Some(checkpoint) = store.checkpoint().map_err(Failure::Stop)? {
+        if let Some(checkpoint) = store.checkpoint()? {
             let is_within = |(offset, (first, end)): (&i64, &(i64, i64))| (first..=end).contains(&offset);
             let flaw = if checkpoint.topic_id != *self.topic.id || checkpoint.offsets.len() != bounds.len() {
                 "is of an earlier topic of that name"
@@ -83,7 +83,7 @@ impl<'a> Extent<'a> {
                 return Ok(checkpoint);
             };
             tracing::info!("rebuilding the local copy of {}{numbers:?}, which {flaw}", self.topic.name);
-            store.wipe().map_err(Failure::Stop)?;
+            store.wipe()?;
         }
         let offsets = bounds.iter().map(|(first, _)| *first).collect();
         Ok(Checkpoint { topic_id: self.topic.id.to_string(), offsets, at_ms: self.at_ms })
@@ -93,34 +93,36 @@ impl<'a> Extent<'a> {
     pub fn read(
         &self,
         tenure: &mut Tenure<'_>,
-        trail: &mut Trail,
-        mut apply: impl FnMut(Vec<(Position, Record)>, &Trail) -> Result<(), Failure>,
+        reader: &mut RestoreReader,
+        mut apply: impl FnMut(Vec<(Position, Record)>, &RestoreReader) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let left = |trail: &Trail| self.bounds.iter().map(|(number, (_, end))| (end - trail.next[number]).max(0)).sum();
-        let (app, name, whole): (_, _, i64) = (tenure.app, &self.topic.name, left(trail));
+        let left = |reader: &RestoreReader| {
+            self.bounds.iter().map(|(number, (_, end))| (end - reader.next[number]).max(0)).sum()
+        };
+        let (worker, name, whole): (_, _, i64) = (tenure.worker, &self.topic.name, left(reader));
         let (began, mut reported, mut count) = (Instant::now(), Instant::now(), 0);
         let mut read = || {
-            while left(trail) > 0 {
-                tenure.rest(Duration::ZERO)?;
+            while left(reader) > 0 {
+                tenure.fetcher.idle(Duration::ZERO)?;
                 if tenure.is_interrupted() {
                     return Err(Failure::Superseded("the restore was interrupted".to_owned()));
                 }
-                trail.open(&app.cluster)?;
-                let records = trail.read(Duration::from_millis(10))?;
+                reader.open(&worker.cluster)?;
+                let records = reader.read(Duration::from_millis(10))?;
                 count += records.len();
-                app.metrics.restored(records.len(), left(trail));
-                apply(records, trail)?;
+                worker.metrics.restored(records.len(), left(reader));
+                apply(records, reader)?;
                 if reported.elapsed() > REPORT_INTERVAL {
-                    let done = 100 * (whole - left(trail)) / whole;
-                    app.health.busy(PART, &format!("restoring state from {name}: {done}% of {whole} offsets"));
+                    let done = 100 * (whole - left(reader)) / whole;
+                    worker.health.busy(PART, &format!("restoring state from {name}: {done}% of {whole} offsets"));
                     reported = Instant::now();
                 }
             }
             Ok(())
         };
         let outcome = read();
-        app.metrics.restored(0, 0);
-        app.health.fine(PART);
+        worker.metrics.restored(0, 0);
+        worker.health.clear(PART);
         if outcome.is_ok() && count > 0 {
             tracing::info!("restored {count} records from {name} in {:.1?}", began.elapsed());
         }
@@ -129,14 +131,14 @@ impl<'a> Extent<'a> {
 }
 
 /// Reads a topic outside the group, and knows the next offset of each partition.
-pub struct Trail {
+pub struct RestoreReader {
     topic: std::sync::Arc<str>,
     /// Made only when there is something to read.
     scan: Option<Scan>,
     pub next: BTreeMap<i32, i64>,
 }
 
-impl Trail {
+impl RestoreReader {
     pub fn new(topic: &Topic, next: BTreeMap<i32, i64>) -> Self {
         Self { topic: topic.name.clone(), scan: None, next }
     }

@@ -1,0 +1,352 @@
+//! Carries records from app to app until they can go no further.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use leat_core::app::{Batch, Checkpoint, Entry, InputKind, Sink, SinkError, Source, Written};
+use leat_core::{Record, RecordError, Rejection};
+
+use crate::metrics::{Metrics, PendingCounts};
+use crate::queries::Queryable;
+use crate::{Driver, Health, Instance, Outgoing, Stage, Task, panics};
+
+/// A router can make a loop that no check can find beforehand.
+const MAX_HOPS: usize = 256;
+const YEAR_MS: i64 = 365 * 24 * 3600 * 1000;
+
+/// A record on its way, with a ticket that says which of the caller's records it stems from.
+#[derive(Clone)]
+pub struct TracedRecord {
+    pub ticket: usize,
+    pub record: Record,
+    topic: Option<Arc<str>>,
+    hops: usize,
+    was_held: bool,
+}
+
+impl TracedRecord {
+    pub fn new(ticket: usize, record: Record) -> Self {
+        Self { ticket, record, topic: None, hops: 0, was_held: false }
+    }
+
+    /// Whether an app had kept it in its state. Its ticket is then that of the record or tick that brought it out.
+    pub fn was_held(&self) -> bool {
+        self.was_held
+    }
+
+    /// The topic that it was last written to.
+    pub fn topic(&self) -> Option<&str> {
+        self.topic.as_deref()
+    }
+}
+
+/// What happens to a record in the app with this index.
+pub enum Event<'a> {
+    Read,
+    Wrote,
+    Rejected(&'a Rejection),
+    /// It has met an outage, or a sink could not say whether it took effect.
+    Failed(&'a SinkError),
+}
+
+type Observer<'a> = &'a mut dyn FnMut(usize, &TracedRecord, Event<'_>);
+
+pub struct LocalRunner {
+    nodes: Vec<Node>,
+    readers: HashMap<String, Vec<usize>>,
+    /// The nodes that have records waiting.
+    busy: BTreeSet<usize>,
+}
+
+struct Node {
+    stage: Arc<Stage>,
+    task: Task,
+    output: Option<Arc<str>>,
+    /// `Some(None)` is a sink that is left out.
+    sink: Option<Option<Box<dyn Sink>>>,
+    inbox: Vec<TracedRecord>,
+    health: Health,
+    metrics: Metrics,
+    counts: PendingCounts,
+}
+
+/// Each with its app's index.
+type Sources = Vec<(usize, Box<dyn Source>)>;
+
+impl LocalRunner {
+    /// Joins the apps. Their sources are the caller's to run.
+    pub fn new(instances: Vec<Instance>) -> (Self, Sources) {
+        let mut runner = Self { nodes: Vec::new(), readers: HashMap::new(), busy: BTreeSet::new() };
+        let mut sources = Vec::new();
+        let mut subscriptions = BTreeSet::new();
+        for (index, Instance { driver, stage, binding, settings }) in instances.into_iter().enumerate() {
+            // As in Kafka, a group gets each record once, however many apps are in it.
+            for topic in binding
+                .inputs
+                .iter()
+                .chain(stage.other_input().map(|other| &other.topic))
+                .filter(|&topic| subscriptions.insert((topic.clone(), binding.group.clone())))
+            {
+                runner.readers.entry(topic.clone()).or_default().push(index);
+            }
+            let mut sink = None;
+            match driver {
+                Driver::Source(source) => sources.push((index, source)),
+                Driver::Sink(driver) => sink = Some(Some(driver)),
+                Driver::Processor => {}
+            }
+            runner.nodes.push(Node {
+                task: stage.task(),
+                stage,
+                output: binding.output.map(Arc::from),
+                sink,
+                inbox: Vec::new(),
+                health: Health::new(&settings.label),
+                metrics: Metrics::new(&settings.label),
+                counts: PendingCounts::default(),
+            });
+        }
+        (runner, sources)
+    }
+
+    /// Records still go through a sink's functions, and then no further.
+    pub fn leave_out_sinks(&mut self) {
+        self.nodes.iter_mut().filter_map(|node| node.sink.as_mut()).for_each(|sink| *sink = None);
+    }
+
+    /// The committed state of each app that answers queries.
+    pub fn queryables(&mut self) -> Vec<Arc<Queryable>> {
+        let of_node = |node: &mut Node| {
+            let queryable = Queryable::of(&node.stage, None)?;
+            queryable.publish(0, node.task.store()?.committed());
+            Some(queryable)
+        };
+        self.nodes.iter_mut().filter_map(of_node).collect()
+    }
+
+    pub(super) fn apps(&mut self) -> impl Iterator<Item = (&Health, Option<&mut Box<dyn Sink>>)> {
+        self.nodes.iter_mut().map(|node| (&node.health, node.sink.as_mut().and_then(Option::as_mut)))
+    }
+
+    /// Takes records from a source through its stage. If that rejects one, none goes on.
+    pub fn submit(&mut self, source: usize, records: Vec<TracedRecord>, now_ms: i64, observe: Observer<'_>) {
+        let node = &mut self.nodes[source];
+        let (mut outputs, mut counts) = (Vec::new(), Vec::new());
+        for traced in &records {
+            match node.process(traced, now_ms, &mut outputs) {
+                Ok(count) => counts.push(count),
+                Err(error) => return node.fail(source, traced, error, observe),
+            }
+        }
+        records.iter().zip(counts).for_each(|(traced, count)| node.counts.passed(traced.record.timestamp, count));
+        self.write_all(source, outputs, observe);
+    }
+
+    /// Hands a record to the readers of a topic.
+    pub fn publish(&mut self, topic: Arc<str>, traced: TracedRecord) {
+        for &reader in self.readers.get(&*topic).into_iter().flatten() {
+            self.nodes[reader].inbox.push(TracedRecord { topic: Some(topic.clone()), ..traced.clone() });
+            self.busy.insert(reader);
+        }
+    }
+
+    /// Runs the apps until no record is waiting.
+    pub async fn run_until_idle(&mut self, now_ms: i64, observe: Observer<'_>) {
+        while let Some(index) = self.busy.pop_first() {
+            let node = &mut self.nodes[index];
+            let records = std::mem::take(&mut node.inbox);
+            records.iter().for_each(|traced| observe(index, traced, Event::Read));
+            let mut outputs = Vec::new();
+            if let Some(sink) = &node.sink {
+                for records in records.chunks(sink.as_ref().map_or(usize::MAX, |sink| sink.batch_limit().max(1))) {
+                    node.write_to_sink(index, records, now_ms, &mut outputs, observe).await;
+                }
+            } else {
+                for traced in &records {
+                    match node.process(traced, now_ms, &mut outputs) {
+                        Ok(count) => node.counts.passed(traced.record.timestamp, count),
+                        Err(error) => node.fail(index, traced, error, observe),
+                    }
+                    node.report_set_aside(index, traced, observe);
+                }
+            }
+            self.write_all(index, outputs, observe);
+        }
+        for node in &mut self.nodes {
+            if let Some(Err(error)) = node.task.store().map(|store| store.commit(&Checkpoint::default())) {
+                node.health.not_ready(Health::RUNNER, &error.to_string());
+            }
+            if node.counts.read() > 0 {
+                node.task.committed();
+                node.metrics.commit(&mut node.counts, leat_core::now_ms());
+            }
+        }
+    }
+
+    /// Ends a finite input with a long silence, so that the apps give up what they hold for `--idle-close` or `--grace`.
+    pub async fn run_out(&mut self, ticket: usize, mut now_ms: i64, observe: Observer<'_>) {
+        for index in self.stateful_in_order() {
+            now_ms += YEAR_MS;
+            let mut has_moved = true;
+            while has_moved {
+                self.tick_node(index, ticket, now_ms, observe);
+                let store = self.nodes[index].task.store();
+                has_moved = store.is_some_and(|store| store.buffered_bytes() > 0 && store.check().is_ok());
+                self.run_until_idle(now_ms, observe).await;
+            }
+        }
+    }
+
+    /// Lets time pass in the processors. What they emit carries `ticket`, and waits for [`run_until_idle`](Self::run_until_idle).
+    pub fn tick(&mut self, ticket: usize, now_ms: i64, observe: Observer<'_>) {
+        (0..self.nodes.len()).for_each(|index| self.tick_node(index, ticket, now_ms, observe));
+    }
+
+    fn tick_node(&mut self, index: usize, ticket: usize, now_ms: i64, observe: Observer<'_>) {
+        let (node, parent, mut emitted) =
+            (&mut self.nodes[index], TracedRecord::new(ticket, Record::default()), Vec::new());
+        if let Err(error) = node.task.tick(now_ms, &mut emitted) {
+            node.fail(index, &parent, error, observe);
+        }
+        node.report_set_aside(index, &parent, observe);
+        let outputs = emitted.into_iter().map(|output| node.address(&parent, output)).collect();
+        self.write_all(index, outputs, observe);
+    }
+
+    /// Each comes after those that feed it, or it would close windows for which they still hold records.
+    fn stateful_in_order(&self) -> Vec<usize> {
+        let readers_of = |node: &Node| node.output.as_ref().and_then(|topic| self.readers.get(&**topic));
+        let mut writers = vec![0_usize; self.nodes.len()];
+        self.nodes.iter().filter_map(readers_of).flatten().for_each(|&reader| writers[reader] += 1);
+        let mut order: Vec<_> = (0..self.nodes.len()).filter(|&index| writers[index] == 0).collect();
+        let mut done = 0;
+        while let Some(&index) = order.get(done) {
+            for &reader in readers_of(&self.nodes[index]).into_iter().flatten() {
+                writers[reader] -= 1;
+                order.extend((writers[reader] == 0).then_some(reader));
+            }
+            done += 1;
+        }
+        order.retain(|&index| self.nodes[index].stage.stateful().is_some());
+        order
+    }
+
+    fn write_all(&mut self, app: usize, outputs: Vec<TracedRecord>, observe: Observer<'_>) {
+        for traced in outputs {
+            if let Some(topic) = traced.topic.clone() {
+                observe(app, &traced, Event::Wrote);
+                self.publish(topic, traced);
+            }
+        }
+    }
+}
+
+impl Node {
+    /// Appends what a record becomes, and returns how many that is.
+    fn process(
+        &mut self,
+        traced: &TracedRecord,
+        now_ms: i64,
+        outputs: &mut Vec<TracedRecord>,
+    ) -> Result<usize, RecordError> {
+        if traced.hops > MAX_HOPS {
+            return Err(Rejection::new(format!(
+                "the record has passed {MAX_HOPS} apps, so it is going round in a loop"
+            ))
+            .into());
+        }
+        let mut emitted = Vec::new();
+        let other = self.stage.other_input().filter(|other| traced.topic() == Some(&other.topic));
+        let input = other.map_or(InputKind::Main, |other| other.kind);
+        self.task.process_from(&mut input.into(), traced.record.clone().into(), now_ms, &mut emitted)?;
+        let count = emitted.len();
+        outputs.extend(emitted.into_iter().map(|output| self.address(traced, output)));
+        Ok(count)
+    }
+
+    async fn write_to_sink(
+        &mut self,
+        app: usize,
+        records: &[TracedRecord],
+        now_ms: i64,
+        outputs: &mut Vec<TracedRecord>,
+        observe: Observer<'_>,
+    ) {
+        let (mut batch, mut in_batch) = (Batch::default(), Vec::new());
+        for traced in records {
+            let messages = match self.task.prepare_for_sink(traced.record.clone().into(), now_ms) {
+                Ok(messages) => Ok(messages),
+                Err(RecordError::Rejected(rejection)) => Err(rejection),
+                Err(retry) => {
+                    self.fail(app, traced, retry, observe);
+                    continue;
+                }
+            };
+            batch.entries.push(Entry { origin: None, original: traced.record.clone(), messages });
+            in_batch.push(traced);
+        }
+        let written = match self.sink.as_mut().and_then(Option::as_mut) {
+            Some(sink) => panics::catch_async(sink.write(&batch)).await,
+            None => Ok(Ok(Written::default())),
+        };
+        let written = match (written, &in_batch[..]) {
+            (Ok(written), _) => written,
+            (Err(panic), [only]) => return self.reject(app, only, &panic, observe),
+            // Only a try of each record alone shows which has caused the panic.
+            (Err(_), several) => {
+                for traced in several {
+                    Box::pin(self.write_to_sink(app, std::slice::from_ref(traced), now_ms, outputs, observe)).await;
+                }
+                return;
+            }
+        };
+        let (written, failure) = match written {
+            Ok(mut written) => {
+                let failure = written.unfinished.take().map(|rest| (rest.from, SinkError::Retry(rest.reason)));
+                (written, failure)
+            }
+            Err(error) => (Written::default(), Some((0, error))),
+        };
+        let done = failure.as_ref().map_or(in_batch.len(), |(from, _)| *from);
+        for (index, outcome) in self.stage.outcomes(&batch.entries[..done], written).into_iter().enumerate() {
+            let (traced, mut encoded) = (in_batch[index], Vec::new());
+            let outcome = outcome.map_err(RecordError::from);
+            match outcome.and_then(|replies| self.stage.encode_replies(&replies, &mut encoded)) {
+                Ok(()) => {
+                    self.counts.passed(traced.record.timestamp, batch.entries[index].to_write().len());
+                    outputs.extend(encoded.into_iter().map(|reply| self.address(traced, reply)));
+                }
+                Err(error) => self.fail(app, traced, error, observe),
+            }
+        }
+        // Readiness is left alone: with no queue, only further records can show that the sink is back.
+        if let Some((from, error)) = failure {
+            in_batch[from..].iter().for_each(|traced| observe(app, traced, Event::Failed(&error)));
+        }
+    }
+
+    fn address(&self, parent: &TracedRecord, output: Outgoing) -> TracedRecord {
+        let topic = output.topic.or_else(|| self.output.clone());
+        TracedRecord { ticket: parent.ticket, record: output.record, topic, hops: parent.hops + 1, was_held: false }
+    }
+
+    fn report_set_aside(&mut self, app: usize, trigger: &TracedRecord, observe: Observer<'_>) {
+        for (message, rejection) in self.task.take_set_aside() {
+            let traced = TracedRecord { was_held: true, ..TracedRecord::new(trigger.ticket, message.record) };
+            self.reject(app, &traced, &rejection, observe);
+        }
+    }
+
+    /// With no topic to wait in, a record cannot be retried. Its sender is told so, and can send it again.
+    fn fail(&mut self, app: usize, traced: &TracedRecord, error: RecordError, observe: Observer<'_>) {
+        match error {
+            RecordError::Rejected(rejection) => self.reject(app, traced, &rejection, observe),
+            RecordError::Retry(reason) => observe(app, traced, Event::Failed(&SinkError::Retry(reason))),
+        }
+    }
+
+    fn reject(&mut self, app: usize, traced: &TracedRecord, rejection: &Rejection, observe: Observer<'_>) {
+        self.counts.rejected();
+        observe(app, traced, Event::Rejected(rejection));
+    }
+}

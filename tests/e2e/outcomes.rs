@@ -1,0 +1,69 @@
+//! A record that panics an app costs one dead letter, and one that has to wait costs none.
+
+use std::process::Command;
+
+use leat_harness::{Process, binary, leat, until};
+
+use crate::support::{Wiring, assert_each_once, folder_with, numbered, table};
+
+fn faulty(wiring: &Wiring, app: &str, options: &[&str]) -> Command {
+    let mut command = binary("faulty-apps");
+    command.args([app, "--admin-port=0", "--brokers", &wiring.kafka.brokers]);
+    command.args(["--input", &wiring.input, "--group", &wiring.group]).args(options);
+    command
+}
+
+#[test]
+fn a_panic_in_a_processor_or_a_sink_costs_one_record() {
+    for app in ["processor", "sink"] {
+        let (wiring, mut values) = (Wiring::new(1), numbered(0..12));
+        values.insert(7, "panic-private".into());
+        wiring.write(&values);
+        let output = ["--output", &wiring.output];
+        let mut process = Process::start(&mut faulty(&wiring, app, if app == "sink" { &[] } else { &output }));
+        wiring.until_caught_up();
+        process.stop();
+        let written = if app == "sink" { process.stdout().lines().map(Into::into).collect() } else { wiring.outputs() };
+        assert_eq!((written, wiring.dead_letters()), (numbered(0..12), vec!["panic-private".into()]), "{app}");
+        let reason = wiring.kafka.read(&wiring.dead_letter_topic())[0].header("x-exception-message").unwrap();
+        assert!(reason.starts_with("the app panicked at") && reason.contains("cannot take panic-private"), "{reason}");
+        assert!(process.log().contains("the app panicked at") && !process.log().contains("private"));
+    }
+}
+
+#[test]
+fn a_record_that_has_to_wait_pauses_its_app_after_those_before_it_are_committed() {
+    let (wiring, folder) = (Wiring::new(1), folder_with(&[("outage", "")]));
+    let outage = folder.path().join("outage");
+    wiring.write(["a", "wait", "b"]);
+    // With no transaction to abort, each retry would repeat a record that was left uncommitted.
+    let options = ["--output", &wiring.output, "--outage", outage.to_str().unwrap(), "--guarantee=at-least-once"];
+    let process = Process::start(&mut faulty(&wiring, "processor", &options));
+    process.until_logged("paused: the registry is down");
+    assert_eq!(wiring.kafka.committed(&wiring.group, &wiring.input), [1]);
+    assert_eq!(wiring.outputs(), ["a"]);
+    std::fs::remove_file(outage).unwrap();
+    wiring.until_caught_up();
+    until("it is ready again", || process.log().contains("working again"));
+    assert_eq!((wiring.outputs(), wiring.dead_letters()), (vec!["a".into(), "wait".into(), "b".into()], vec![]));
+}
+
+#[test]
+fn a_sink_whose_decoding_has_to_wait_skips_and_repeats_nothing() {
+    let (wiring, database) = (Wiring::new(3), table("n int"));
+    wiring.write(numbered(0..300));
+    let process = Process::start(wiring.jdbc(&database, &[]).env("LEAT_TEST_FAULT", "RETRY:before-decode:100"));
+    process.until_logged("paused: LEAT_TEST_FAULT asks for a retry");
+    wiring.until_caught_up();
+    assert_each_once(&database, 300);
+    assert_eq!(wiring.dead_letters(), [""; 0]);
+    process.assert_logged("LEAT_TEST_FAULT is set, so this process will fail on purpose at before-decode");
+}
+
+#[test]
+fn a_test_fault_that_is_misspelt_is_refused() {
+    for arguments in [&["app", "run", "log"][..], &["dlq", "list", "g"]] {
+        let refused = Process::finish(leat(arguments).env("LEAT_TEST_FAULT", "KILL:after-wrte:1"), 2);
+        refused.assert_logged("LEAT_TEST_FAULT=\"KILL:after-wrte:1\" is not ACTION:POINT:COUNT");
+    }
+}
