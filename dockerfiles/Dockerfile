@@ -22,7 +22,7 @@ COPY --from=skeleton /leat .
 RUN cargo build --locked --release --workspace --exclude leat-harness
 COPY . .
 # Cargo goes by the time of each file, and the skeleton's are newer.
-RUN find src crates services -name '*.rs' -exec touch {} + \
+RUN find build.rs src crates services -name '*.rs' -exec touch {} + \
     && cargo build --locked --release --workspace --exclude leat-harness \
     && mkdir /empty
 

@@ -82,8 +82,8 @@ impl Loaded {
     /// Only without a broker may a stream have no name.
     pub fn report_unnamed(&mut self) {
         if self.topology.streams.iter().any(|stream| stream.name.is_none()) {
-            let mend = "on Kafka a stream needs a name, for its topics and groups; give --name, or write `name = …`";
-            self.report.error("", mend);
+            let fix = "on Kafka a stream needs a name, for its topics and groups; give --name, or write `name = …`";
+            self.report.error("", fix);
         }
     }
 
@@ -138,7 +138,7 @@ fn share_out(given: Arguments, topology: &mut Topology) {
 fn check_ports(plan: &Plan, apps: &[Configured], report: &mut Report) {
     let mut listeners = HashMap::new();
     for (planned, app) in plan.apps.iter().zip(apps) {
-        let option = options::listening_port(planned.spec);
+        let option = planned.spec.port();
         let Some(port @ 1..) = option.and_then(|option| app.options.get::<u16>(option).ok()?) else { continue };
         if let Some(other) = listeners.insert(port, planned.name()) {
             report.warn(

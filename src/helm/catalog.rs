@@ -5,25 +5,31 @@ use std::collections::BTreeMap;
 use leat_core::app::AppSpec;
 use leat_core::options::OptionSpec;
 use leat_core::secret;
-use leat_runtime::options::{common, listening_port, translate};
+use leat_runtime::options::{common, translate};
 use leat_topology::Translation;
 use serde::Serialize;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Catalog {
+struct ChartCatalog {
     secret_words: &'static [&'static str],
     public_endings: &'static [&'static str],
+    /// Of the parameters of a URL.
+    credential_endings: Vec<&'static str>,
+    secret_parameters: BTreeMap<&'static str, usize>,
     every_app: Vec<String>,
-    apps: BTreeMap<&'static str, App>,
+    apps: BTreeMap<&'static str, ChartApp>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct App {
+struct ChartApp {
     role: String,
+    command: Vec<&'static str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stateful: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    port: Option<&'static str>,
+    port: Option<Port>,
     options: Vec<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     required: Vec<&'static str>,
@@ -33,24 +39,37 @@ struct App {
     also_reads: &'static [&'static str],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     tables: &'static [&'static str],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input_kind: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Port {
+    option: &'static str,
+    default: &'static str,
 }
 
 pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
     let describe = |app: &'static AppSpec| {
         let names = |keep: fn(&&OptionSpec) -> bool| app.options.iter().filter(keep).map(|one| one.name).collect();
-        App {
+        ChartApp {
             role: app.role.to_string(),
-            port: listening_port(app).and_then(|port| port.default),
+            command: app.command(),
+            stateful: app.is_stateful,
+            port: app.port().map(|port| Port { option: port.name, default: port.default.unwrap_or_default() }),
             options: names(|_| true),
             required: names(|option| option.is_required),
             secrets: names(|option| option.is_secret),
             also_reads: app.also_reads,
             tables: app.tables,
+            input_kind: app.input_kind,
         }
     };
-    let catalog = Catalog {
+    let catalog = ChartCatalog {
         secret_words: secret::SECRET_WORDS,
         public_endings: secret::PUBLIC_ENDINGS,
+        credential_endings: [secret::CREDENTIAL_ENDINGS, &[secret::SIGNATURE_ENDING]].concat(),
+        secret_parameters: secret::SECRET_PARAMETERS.iter().copied().collect(),
         every_app: common::ALL.iter().map(|option| option.name.to_owned()).chain(of_built_in_functions()).collect(),
         apps: apps.iter().map(|app| (app.name, describe(app))).collect(),
     };

@@ -8,7 +8,6 @@ use std::num::NonZeroU16;
 use leat_core::options::{FromOption, Kind};
 use leat_core::placeholder;
 use leat_runtime::options::common::{self, *};
-use leat_runtime::options::listening_port;
 use leat_topology::{Arguments, Plan, PlannedApp, Report};
 use serde::Serialize;
 
@@ -18,22 +17,22 @@ use super::secrets::{References, Secret};
 struct Values<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     brokers: Option<&'a str>,
-    streams: BTreeMap<&'a str, Stream<'a>>,
+    streams: BTreeMap<&'a str, StreamValues<'a>>,
 }
 
 #[derive(Serialize)]
-struct Stream<'a> {
+struct StreamValues<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     unwired: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     from: Option<&'a str>,
-    apps: Vec<App<'a>>,
+    apps: Vec<AppValues<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     to: Option<&'a str>,
 }
 
 #[derive(Serialize)]
-struct App<'a> {
+struct AppValues<'a> {
     app: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<&'a str>,
@@ -65,7 +64,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn stream<'a>(&mut self, apps: &'a [PlannedApp]) -> Stream<'a> {
+    fn stream<'a>(&mut self, apps: &'a [PlannedApp]) -> StreamValues<'a> {
         let is_wired = apps.windows(2).all(|pair| pair[0].output().is_some() && pair[1].inputs().next().is_some());
         let is_plain = |topics: &&str| is_wired && !placeholder::is_in(topics);
         let from = apps.first().and_then(|app| app.argument(INPUT.name)).filter(is_plain);
@@ -78,11 +77,11 @@ impl Writer<'_> {
             input = app.output().filter(|_| is_wired);
             written
         });
-        Stream { unwired: !is_wired, from, apps: written.collect(), to }
+        StreamValues { unwired: !is_wired, from, apps: written.collect(), to }
     }
 
     /// The topics are those that the chart gives an app in this place.
-    fn app<'a>(&mut self, app: &'a PlannedApp, input: Option<&str>, output: Option<&str>) -> App<'a> {
+    fn app<'a>(&mut self, app: &'a PlannedApp, input: Option<&str>, output: Option<&str>) -> AppValues<'a> {
         let name = app.name();
         let mut derived = vec![(BROKERS, self.brokers), (LABEL, Some(&*name)), (INPUT, input), (OUTPUT, output)];
         derived.push((TOPIC_SETTINGS, app.argument(TOPIC_SETTINGS.name)));
@@ -98,7 +97,7 @@ impl Writer<'_> {
             !derived.iter().any(|(known, derived)| known.name == option && *derived == Some(value))
                 && self.suits_a_pod(app, option, value)
         });
-        App {
+        AppValues {
             app: app.spec.name,
             label: Some(&*app.label).filter(|label| *label != app.spec.name),
             replicas: Some(app.count).filter(|&count| count != 1),
@@ -108,7 +107,7 @@ impl Writer<'_> {
     }
 
     fn suits_a_pod(&mut self, app: &PlannedApp, option: &str, value: &str) -> bool {
-        let is_port = option == ADMIN_PORT.name || listening_port(app.spec).is_some_and(|port| port.name == option);
+        let is_port = option == ADMIN_PORT.name || app.spec.port().is_some_and(|port| port.name == option);
         let objection = if option == INSTANCE_ID.name {
             Some("an app's pods would share it")
         } else if ["state-dir", "advertised-address"].contains(&option) {

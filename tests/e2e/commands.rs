@@ -25,8 +25,8 @@ fn a_wrong_definition_is_refused_whole_before_anything_starts() {
     let definition = "http --prot=1 | filter --expression=payload.( | transfrom | log --kafka.lingr.ms=1";
     for command in [&["check"][..], &["run", "--name=s", "--brokers=127.0.0.1:1"]] {
         let refusal = Process::finish(leat(command).arg(definition), 2);
-        for mend in ["did you mean --port", "^", "did you mean `transform`", "kafka.lingr.ms"] {
-            refusal.assert_logged(mend);
+        for fix in ["did you mean --port", "^", "did you mean `transform`", "kafka.lingr.ms"] {
+            refusal.assert_logged(fix);
         }
         assert!(!refusal.log().contains("started"));
     }

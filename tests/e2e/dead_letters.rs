@@ -32,7 +32,7 @@ fn a_replay_leaves_the_letters_whose_records_a_reset_has_had_read_again() {
     failing.stop();
 
     wiring.tool("offsets reset", &["--to-time=1970-01-01T00:00:02Z"], 0).assert_logged("whose windows are gone: 1");
-    let _mended = Process::ready(&mut wiring.processor("transform", &["--expression=payload"]));
+    let _fixed = Process::ready(&mut wiring.processor("transform", &["--expression=payload"]));
     wiring.until_caught_up();
     wiring.tool("dlq replay", &[], 1).assert_logged("from before a reset are left waiting: 1");
     until("each record once", || wiring.outputs() == ["new", "old"]);

@@ -186,14 +186,14 @@ fn a_replay_does_not_overwrite_what_another_writer_sends_while_the_command_runs(
         wiring.until_caught_up();
         failing.stop();
         let fault = is_in_the_app.then_some(("LEAT_TEST_FAULT", "STOP:after-replay-check:1"));
-        let mended = Process::ready(wiring.processor("transform", &[]).envs(fault));
+        let fixed = Process::ready(wiring.processor("transform", &[]).envs(fault));
         let mut replay = frozen_replay(&wiring.group, "before-settle");
         if is_in_the_app {
             replay.signal(Signal::CONT);
-            until("the app to freeze", || mended.is_frozen());
+            until("the app to freeze", || fixed.is_frozen());
         }
         wiring.kafka.write_keyed(&wiring.output, "a", Some("new"));
-        if is_in_the_app { &mended } else { &replay }.signal(Signal::CONT);
+        if is_in_the_app { &fixed } else { &replay }.signal(Signal::CONT);
         assert_eq!(replay.exit().success(), is_in_the_app);
         until_replayed(&wiring);
         assert_eq!(wiring.outputs(), ["new"]);
@@ -300,7 +300,7 @@ fn a_replay_that_waits_in_a_stopped_app_does_not_overwrite_what_another_writer_h
     filter.tool("dlq replay", &[], 0).assert_logged("replayed 2");
     kafka.write_keyed(output, "a", Some(r#"{"n":10}"#));
 
-    let _mended = Process::ready(&mut filter.processor("filter", &["--expression=true"]));
+    let _fixed = Process::ready(&mut filter.processor("filter", &["--expression=true"]));
     until_replayed(&filter);
     sink.until_caught_up();
     assert_eq!(database.run("SELECT * FROM t ORDER BY id"), ["a|10", "b|0"]);

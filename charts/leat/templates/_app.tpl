@@ -13,13 +13,13 @@
   {{- else if not $spec }}
     {{- $names := keys .catalog.apps | sortAlpha | join ", " }}
     {{- fail (printf "%s: there is no app called `%s`; give it an `image`, or choose from %s" $id $given.app $names) }}
-  {{- else if has "state-dir" $spec.options }}
+  {{- else if $spec.stateful }}
     {{- $kind = "stateful" }}
   {{- end }}
 
   {{- $layers := list $values.defaults (get $values $kind | default dict) $given }}
   {{- range $layers }}{{ $_ := mergeOverwrite $app (deepCopy .) }}{{ end }}
-  {{- $_ := merge $app (dict "id" $id "stream" .stream "label" $label "kind" $kind "role" $spec.role) }}
+  {{- $_ := merge $app (dict "id" $id "stream" .stream "label" $label "kind" $kind "role" $spec.role "command" $spec.command) }}
   {{- $_ := set $app "name" ($given.name | default (include "leat.name" (list .root.Release.Name .stream $label))) }}
   {{- range $field, $key := dict "env" "name" "mounts" "path" }}
     {{- /* Entries keep their order, since a variable can refer only to those before it. */}}
@@ -50,13 +50,13 @@
   {{- range $spec.alsoReads }}{{ $others = append $others (get $app.options . | trim) }}{{ end }}
   {{- $_ := set $app "others" (compact $others) }}
   {{- $tables := $spec.tables | default list }}
-  {{- if eq (get $app.options "input-as" | trim | lower) "table" }}{{ $tables = append $tables "input" }}{{ end }}
+  {{- if and $spec.inputKind (eq (get $app.options $spec.inputKind | trim | lower) "table") }}{{ $tables = append $tables "input" }}{{ end }}
   {{- $_ := set $app "tableOptions" $tables }}
 
   {{- if ne $kind "outside" }}
     {{- $_ := set $app "adminPort" (include "leat.port" (list $app "admin-port" "") | atoi) }}
     {{- if $spec.port }}
-      {{- $_ := set $app "port" (include "leat.port" (list $app "port" $spec.port) | atoi) }}
+      {{- $_ := set $app "port" (include "leat.port" (list $app $spec.port.option $spec.port.default) | atoi) }}
     {{- else }}
       {{- $_ := unset $app.options "drain-delay" }}
     {{- end }}

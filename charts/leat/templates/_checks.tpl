@@ -15,8 +15,8 @@
   {{- end }}
   {{- range $field, $kind := dict "storage" "stateful" "port" "outside" "probes" "outside" }}
     {{- if and (hasKey $.given $field) (ne $app.kind $kind) }}
-      {{- $mend := ternary "; write it under `options`" "" (eq $field "port") }}
-      {{- fail (printf "%s: only %s apps have `%s`%s" $app.id $kind $field $mend) }}
+      {{- $fix := ternary "; write it under `options`" "" (eq $field "port") }}
+      {{- fail (printf "%s: only %s apps have `%s`%s" $app.id $kind $field $fix) }}
     {{- end }}
   {{- end }}
   {{- if and .given.tag .given.image }}
@@ -59,17 +59,17 @@
 {{- end }}
 
 {{- define "leat.checkPlace" }}
-  {{- $mend := "" }}
+  {{- $fix := "" }}
   {{- if and (eq .role "source") .inputs }}
-    {{- $mend = "it can only start a stream" }}
+    {{- $fix = "it can only start a stream" }}
   {{- else if and .role (ne .role "source") (not .inputs) }}
-    {{- $mend = "start the stream with a source such as `http`, or give it `from: TOPIC`" }}
+    {{- $fix = "start the stream with a source such as `http`, or give it `from: TOPIC`" }}
   {{- else if and (eq .role "sink") .options.output }}
-    {{- $mend = "it can only end a stream" }}
+    {{- $fix = "it can only end a stream" }}
   {{- else if and (has .role (list "source" "processor")) (not .options.output) }}
-    {{- $mend = "end the stream with a sink such as `log`, or give it `to: TOPIC`" }}
+    {{- $fix = "end the stream with a sink such as `log`, or give it `to: TOPIC`" }}
   {{- end }}
-  {{- if $mend }}{{ fail (printf "%s: `%s` is a %s: %s" .id .app .role $mend) }}{{ end }}
+  {{- if $fix }}{{ fail (printf "%s: `%s` is a %s: %s" .id .app .role $fix) }}{{ end }}
   {{- if and .autoscaling (not .inputs) }}
     {{- fail (printf "%s: a source has no lag to scale on; give it `replicas`" .id) }}
   {{- end }}

@@ -9,16 +9,11 @@
 {{- define "leat.container" }}
 {{- $root := first . }}
 {{- $app := last . }}
-{{- $services := dict "http-ingest" "http-ingest" "filter" "filter" "transform" "transform" "http-request" "http-request"
-      "log" "log-sink" "jdbc" "jdbc-sink" "mongodb" "mongodb-sink" }}
-{{- $command := list "leat" "app" "run" $app.app }}
-{{- if eq $app.kind "stateful" }}{{ $command = list "leat-stateful" $app.app }}{{ end }}
-{{- with get $services $app.app }}{{ $command = list (print "leat-" .) }}{{ end }}
 {{- $image := $root.Values.image }}
-{{- $repository := list ($image.registry | default "" | trimSuffix "/") (first $command) | compact | join "/" }}
+{{- $repository := list ($image.registry | default "" | trimSuffix "/") (first $app.command) | compact | join "/" }}
 {{- $sharedOptions := include "leat.sharedOptions" $app | fromJson -}}
 image: {{ printf "%s:%s" $repository ($app.tag | default $image.tag | default $root.Chart.AppVersion) | quote }}
-command: {{ toJson $command }}
+command: {{ toJson $app.command }}
 args:
   {{- range $option, $value := $app.options }}
   {{- if not (hasKey $sharedOptions $option) }}

@@ -1,4 +1,5 @@
-{{- /* Leat's rule for what is secret (crates/core/src/secret). Each test takes the catalog and a text, and gives `yes` or nothing. */}}
+{{- /* Leat's rule for what is secret (crates/core/src/secret), with its words from the catalog.
+Each test takes the catalog and a text, and gives `yes` or nothing. */}}
 
 {{- define "leat.isSecretName" }}
   {{- $catalog := first . }}
@@ -12,11 +13,16 @@
   {{- /* What follows a port is a path or a query, where an @ ends no password. */}}
   {{- $text := regexReplaceAll "://[^/@ ]*:[0-9]*[/? ]" (last .) " " }}
   {{- if regexMatch "://[^/:@ ]*:[^@]+@" $text }}yes{{ end }}
-  {{- range regexFindAll "[?&;][\\w.%\\[\\]-]+=[^&'\"= ]" (last .) -1 }}
-    {{- $name := regexFind "[\\w.%\\[\\]-]+" . | trimSuffix "]" }}
-    {{- if or (include "leat.isSecretName" (list $catalog $name)) (regexMatch "(?i)^sig$|(signature|auth|jwt|assertion|(subscription|functions).?key)$" $name) }}yes{{ end }}
+  {{- range regexFindAll "[?&;][\\w.%\\[\\]-]+=[^&'\"= ][^&;?'\" ]*" (last .) -1 }}
+    {{- $name := regexFind "[\\w.%\\[\\]-]+" . }}
+    {{- $letters := regexReplaceAll "[^a-z0-9]" (lower $name) "" }}
+    {{- $value := regexReplaceAll "^[^=]*=" . "" }}
+    {{- if include "leat.isSecretName" (list $catalog $name) }}yes{{ end }}
+    {{- if regexMatch (printf "(%s)$" (join "|" $catalog.credentialEndings)) $letters }}yes{{ end }}
+    {{- if hasKey $catalog.secretParameters $letters }}
+      {{- if ge (len $value) (get $catalog.secretParameters $letters | int) }}yes{{ end }}
+    {{- end }}
   {{- end }}
-  {{- if regexMatch "(?i)[?&;]((key|code)=[^&'\" ]{16}|pass=[^&'\" ]{6})" (last .) }}yes{{ end }}
 {{- end }}
 
 {{- define "leat.stateTokenName" }}{{ .Release.Name }}-state-token{{ end }}

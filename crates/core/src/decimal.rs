@@ -78,3 +78,10 @@ impl<'a> Decimal<'a> {
 fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }
+
+/// What a sink does with a time that has more digits of a second than it can store. `--round-times` chooses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fraction {
+    Refuse,
+    Round,
+}

@@ -13,7 +13,7 @@ pub struct Diagnostic {
     pub text: String,
     /// Byte offsets into `text`.
     pub span: Range<usize>,
-    /// The mend.
+    /// The fix.
     pub help: Option<String>,
 }
 

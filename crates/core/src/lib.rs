@@ -17,7 +17,7 @@ pub mod topic;
 pub mod wire;
 
 pub use dead_letter::{DeadLetter, Rejection, RejectionKind};
-pub use decimal::Decimal;
+pub use decimal::{Decimal, Fraction};
 pub use diagnostic::{Diagnostic, did_you_mean, error_chain};
 pub use headers::{Header, Headers};
 pub use record::{Message, PayloadType, Position, Record, now_ms, without_bom};

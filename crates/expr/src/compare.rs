@@ -139,7 +139,7 @@ pub fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
     }
 }
 
-/// The mend for the commonest slip: text where a number is meant.
+/// The fix for the commonest slip: text where a number is meant.
 pub fn conversion_hint(left: &Value, right: &Value) -> &'static str {
     let is_slip = |text: &Value, number: &Value| matches!(text, Value::Text(_)) && Number::of(number).is_some();
     if is_slip(left, right) || is_slip(right, left) {

@@ -4,8 +4,10 @@
 mod child;
 mod detached;
 mod process;
+mod restart;
 mod supervisor;
 
 pub use detached::{Detached, Held};
 pub use process::{Process, process, processes};
+pub use restart::RestartSchedule;
 pub use supervisor::supervise;

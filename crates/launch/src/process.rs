@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use leat_core::app::Role;
 use leat_runtime::options::common::{ADMIN_PORT, INSTANCE_ID, STREAM_APPS};
-use leat_runtime::options::{holds_secret, listening_port, variable_for};
+use leat_runtime::options::{holds_secret, variable_for};
 use leat_topology::{Arguments, Plan, PlannedApp, StreamApps};
 
 /// One instance of an app. It has no `Debug`, as it holds secrets.
@@ -33,7 +33,7 @@ pub fn processes(plan: &Plan) -> Vec<Process> {
                 options.entry(ADMIN_PORT.name.to_owned()).or_insert_with(|| "0".to_owned());
             }
             spread(&mut options, ADMIN_PORT.name, None, &mut admin_ports);
-            if let Some(port) = listening_port(app.spec) {
+            if let Some(port) = app.spec.port() {
                 spread(&mut options, port.name, port.default, &mut ports);
             }
             // It is kept over restarts, so that a replacement takes over without waiting for the group to miss the dead one.
@@ -89,13 +89,17 @@ pub fn process(app: &PlannedApp, name: String, options: Arguments, stream_apps: 
 
 #[cfg(test)]
 mod tests {
-    use leat_core::app::AppSpec;
+    use leat_core::app::{AppSpec, Listener};
     use leat_core::options::{Kind, OptionSpec};
 
     use super::*;
 
     static SOURCE: AppSpec = AppSpec {
         options: &[OptionSpec::new("port", Kind::Number, "").default("8080")],
+        listener: Some(Listener {
+            port: &OptionSpec::new("port", Kind::Number, "").default("8080"),
+            handover_dir: None,
+        }),
         ..AppSpec::new("http", Role::Source, "", |_| unreachable!())
     };
     static SINK: AppSpec = AppSpec {

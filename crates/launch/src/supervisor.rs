@@ -5,19 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leat_runtime::Backoff;
 use leat_runtime::lifecycle::{self, Addresses};
 use tokio::sync::{Barrier, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::Process;
 use crate::child::Child;
+use crate::{Process, RestartSchedule};
 
-/// A process that has run this long is restarted at once.
-const STEADY: Duration = Duration::from_secs(10);
-
-/// If a process exits before it has ever been ready, its options or surroundings are wrong, and all are stopped. No
+/// If a process exits before it has ever been ready, its options are wrong or something that it needs is missing, and all are stopped. No
 /// app reads a record before all have proved that they can work. One that does not stop within `deadline` is killed.
 pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Duration) -> Result<(), String> {
     let (request, all_proved) = (lifecycle::stop_request()?, Arc::new(Barrier::new(processes.len())));
@@ -30,9 +26,9 @@ pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Dura
         let (ready, addresses) = oneshot::channel();
         starting.push((process.name.clone(), addresses));
         let (program, all_proved, stop) = (program.clone(), all_proved.clone(), stop.clone());
-        let keeper = Keeper { program, process, all_proved, ready: Some(ready), stop, deadline };
+        let supervised = Supervised { program, process, all_proved, ready: Some(ready), stop, deadline };
         let request = request.clone();
-        tasks.spawn(async move { keeper.keep().await.inspect_err(|_| request.cancel()) });
+        tasks.spawn(async move { supervised.keep_running().await.inspect_err(|_| request.cancel()) });
     }
     let announce = async {
         let mut apps = Vec::new();
@@ -54,7 +50,7 @@ pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Dura
     outcome
 }
 
-struct Keeper {
+struct Supervised {
     program: PathBuf,
     process: Process,
     all_proved: Arc<Barrier>,
@@ -64,13 +60,12 @@ struct Keeper {
     deadline: Duration,
 }
 
-impl Keeper {
-    async fn keep(mut self) -> Result<(), String> {
-        let (name, stop, mut backoff) = (self.process.name.clone(), self.stop.clone(), Backoff::default());
+impl Supervised {
+    async fn keep_running(mut self) -> Result<(), String> {
+        let (name, stop, mut schedule) = (self.process.name.clone(), self.stop.clone(), RestartSchedule::default());
         let failed = |error| format!("cannot run {name}: {error}");
         loop {
             let mut child = Child::start(&self.program, &self.process, self.ready.is_some()).map_err(failed)?;
-            let began = Instant::now();
             tracing::info!(app = name, "started as process {}", child.id());
             let Some(exit) = stop.run_until_cancelled(self.watch(&mut child)).await else {
                 let status = child.stop(self.deadline).await.map_err(failed)?;
@@ -79,12 +74,13 @@ impl Keeper {
             let status = exit.map_err(failed)?;
             if self.ready.is_some() {
                 return Err(format!("{name} could not start ({status})"));
-            } else if began.elapsed() > STEADY {
-                backoff.reset();
             }
             tracing::warn!(app = name, "ended ({status}), and will be started again");
-            if stop.run_until_cancelled(tokio::time::sleep(backoff.next_wait())).await.is_none() {
-                return Ok(());
+            while let Err(wait) = schedule.try_restart(Instant::now()) {
+                stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+                if stop.is_cancelled() {
+                    return Ok(());
+                }
             }
         }
     }

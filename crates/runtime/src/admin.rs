@@ -1,4 +1,4 @@
-//! The health, metrics and state endpoints.
+//! The health, status, metrics and state endpoints.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
@@ -37,6 +38,7 @@ pub async fn serve(
             "/metrics",
             get(async |State(apps): Apps| ([("content-type", prometheus::TEXT_FORMAT)], metrics::render(&apps))),
         )
+        .route("/status", get(async |State(apps): Apps| status(&apps)))
         .with_state(apps)
         .merge(queries::routes(states, host.to_canonical().is_loopback()));
     tokio::spawn(accept(listener, routes));
@@ -50,6 +52,10 @@ async fn accept(mut listener: TcpListener, routes: Router) {
         let service = TowerToHyperService::new(routes.clone());
         tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service));
     }
+}
+
+fn status(apps: &[Health]) -> impl IntoResponse + use<> {
+    ([("content-type", "application/json")], serde_json::to_string(&metrics::status(apps)).unwrap_or_default() + "\n")
 }
 
 fn answer(health: Result<(), String>) -> (StatusCode, String) {

@@ -12,7 +12,7 @@ pub struct Health(Arc<Shared>);
 struct Shared {
     label: String,
     /// Each part of the app that has a reason not to be ready. Parts report independently.
-    troubles: watch::Sender<BTreeMap<&'static str, String>>,
+    reasons: watch::Sender<BTreeMap<&'static str, String>>,
     born: Instant,
     /// Seconds after `born`; negative for an app with no loop to watch.
     last_beat: AtomicI64,
@@ -25,13 +25,8 @@ impl Health {
     const STALL_SECONDS: i64 = 180;
 
     pub fn new(label: &str) -> Self {
-        let troubles = watch::Sender::new([(Self::RUNNER, "starting".to_owned())].into());
-        Self(Arc::new(Shared {
-            label: label.to_owned(),
-            troubles,
-            born: Instant::now(),
-            last_beat: AtomicI64::new(-1),
-        }))
+        let reasons = watch::Sender::new([(Self::RUNNER, "starting".to_owned())].into());
+        Self(Arc::new(Shared { label: label.to_owned(), reasons, born: Instant::now(), last_beat: AtomicI64::new(-1) }))
     }
 
     pub fn not_ready(&self, part: &'static str, reason: &str) {
@@ -42,8 +37,8 @@ impl Health {
 
     pub fn clear(&self, part: &'static str) {
         let mut was = None;
-        self.0.troubles.send_if_modified(|troubles| {
-            was = troubles.remove(part).filter(|_| troubles.is_empty());
+        self.0.reasons.send_if_modified(|reasons| {
+            was = reasons.remove(part).filter(|_| reasons.is_empty());
             was.is_some()
         });
         if was.is_some_and(|reason| reason != "starting") {
@@ -51,7 +46,7 @@ impl Health {
         }
     }
 
-    /// Work that comes before readiness, and is no trouble.
+    /// Work that comes before readiness, and is no fault.
     pub fn busy(&self, part: &'static str, progress: &str) {
         if self.set(part, progress) {
             tracing::info!(app = self.0.label, "{progress}");
@@ -63,15 +58,17 @@ impl Health {
     }
 
     pub fn readiness(&self) -> Result<(), String> {
-        match self.0.troubles.borrow().values().next() {
-            Some(reason) => Err(format!("{}: {reason}", self.0.label)),
-            None => Ok(()),
-        }
+        self.reason().map_or(Ok(()), |reason| Err(format!("{}: {reason}", self.0.label)))
+    }
+
+    /// Why it is not ready.
+    pub fn reason(&self) -> Option<String> {
+        self.0.reasons.borrow().values().next().cloned()
     }
 
     pub async fn until_ready(&self) {
         // The sender lives in `self`, so the channel cannot close.
-        let _ = self.0.troubles.subscribe().wait_for(BTreeMap::is_empty).await;
+        let _ = self.0.reasons.subscribe().wait_for(BTreeMap::is_empty).await;
     }
 
     /// The runner's loop has come round.
@@ -100,6 +97,6 @@ impl Health {
 
     fn set(&self, part: &'static str, reason: &str) -> bool {
         let reason = &*leat_core::secret::conceal_in_message(reason);
-        self.0.troubles.send_if_modified(|troubles| troubles.insert(part, reason.to_owned()).as_deref() != Some(reason))
+        self.0.reasons.send_if_modified(|reasons| reasons.insert(part, reason.to_owned()).as_deref() != Some(reason))
     }
 }

@@ -101,6 +101,10 @@ impl Instance {
             }
             None => (Driver::Processor, None),
         };
+        if reader.errors.is_empty() && stateful.is_some() != spec.is_stateful {
+            // A slip in an app's code, which its first test then shows. The chart would give it no volume.
+            reader.errors.push(OptionError::new("state-dir", "the app's `is_stateful` does not match what it builds"));
+        }
         let other_format = stateful.as_ref().and_then(|declared| declared.other.as_ref()?.format.as_deref());
         let (input_format, input_type) = (reader.format(&INPUT_FORMAT), reader.get(&INPUT_TYPE));
         let id = reader.get(&ID_EXPRESSION);

@@ -22,6 +22,7 @@ pub mod record_line;
 mod row_keys;
 mod stage;
 mod stateful;
+pub mod status;
 mod task;
 
 pub use backoff::Backoff;

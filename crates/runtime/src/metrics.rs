@@ -6,6 +6,7 @@ use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts};
 
 use crate::Health;
+use crate::status::{AppStatus, Status};
 
 const LATENCY_BUCKETS: [f64; 14] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0, 3600.0];
@@ -182,6 +183,29 @@ pub(crate) fn late_records(label: &str) -> IntCounter {
 
 pub(crate) fn duplicate_records(label: &str) -> IntCounter {
     FAMILIES.duplicate.with_label_values(&[label])
+}
+
+/// Each of an app's workers has a health of its own, and they are next to each other.
+pub(crate) fn status(healths: &[Health]) -> Status {
+    let of_app = |workers: &[Health]| {
+        let (label, reason) = (workers[0].label(), workers.iter().find_map(Health::reason));
+        let Metrics { read, written, filtered, dead, .. } = Metrics::new(label);
+        // Asking the family for this label would create the series, and a source has none.
+        let assigned = FAMILIES.assigned.collect();
+        let mut series = assigned.iter().flat_map(|family| family.get_metric());
+        let own = series.find(|one| one.get_label().iter().any(|pair| pair.value() == label));
+        AppStatus {
+            app: label.to_owned(),
+            ready: reason.is_none(),
+            reason,
+            records_in: read.get(),
+            records_out: written.get(),
+            records_filtered: filtered.get(),
+            records_dead: dead.get(),
+            partitions: own.map(|one| one.get_gauge().get_value() as u32),
+        }
+    };
+    Status { apps: healths.chunk_by(|a, b| a.label() == b.label()).map(of_app).collect() }
 }
 
 pub(crate) fn render(apps: &[Health]) -> String {

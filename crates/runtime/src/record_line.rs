@@ -303,7 +303,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wrong_line_is_named_with_the_mend() {
+    fn a_wrong_line_is_named_with_the_fix() {
         assert!(read("\u{feff}\r\n{\"id\": 1}\r\n").unwrap_err().starts_with("line 2: unknown field `id`"));
         assert!(read("{\"value\": 1}\r{\"value\": 2}\r").is_ok());
         assert!(read(r#"[{"value": 1}]"#).unwrap_err().starts_with("line 1: it is not a JSON object"));

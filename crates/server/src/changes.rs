@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use leat_topology::Catalog;
 use serde::Serialize;
 
-use crate::release::App;
+use crate::release::ReleasedApp;
 use crate::secrets;
 
 /// What a plan derives from an app's name, and so says nothing.
@@ -35,10 +35,10 @@ struct Setting {
     to: Option<String>,
 }
 
-pub fn between(catalog: &Catalog, old: &[App], new: &[App]) -> Vec<Change> {
+pub fn between(catalog: &Catalog, old: &[ReleasedApp], new: &[ReleasedApp]) -> Vec<Change> {
     let kept = new.iter().map(|app| (old.iter().find(|old| old.label == app.label), Some(app)));
     let removed = old.iter().filter(|app| new.iter().all(|new| new.label != app.label)).map(|app| (Some(app), None));
-    let change = |(old, new): (Option<&App>, Option<&App>)| {
+    let change = |(old, new): (Option<&ReleasedApp>, Option<&ReleasedApp>)| {
         let effect = match (old, new) {
             (None, _) => Effect::Added,
             (_, None) => Effect::Removed,
@@ -59,7 +59,7 @@ pub fn between(catalog: &Catalog, old: &[App], new: &[App]) -> Vec<Change> {
     kept.chain(removed).filter_map(change).collect()
 }
 
-fn settings(app: Option<&App>) -> BTreeMap<String, String> {
+fn settings(app: Option<&ReleasedApp>) -> BTreeMap<String, String> {
     let Some(app) = app else { return BTreeMap::new() };
     let name = app.name();
     let is_implied = |option: &str, value: &str| IMPLIED.contains(&option) || option == "group" && value == name;

@@ -5,47 +5,23 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use leat_core::now_ms;
-use leat_launch::{Detached, Held};
-use leat_runtime::Backoff;
+use leat_launch::{Held, RestartSchedule};
 use leat_runtime::lifecycle::{Addresses, HOLD};
+use leat_runtime::status::{AppStatus, Status};
 use leat_topology::StreamApps;
-use serde::{Deserialize, Serialize};
 
+use crate::instance::{AppInstance, Phase};
 use crate::platform::Platform;
-use crate::release::App;
+use crate::release::ReleasedApp;
 use crate::store::Store;
 use crate::{TOKEN_VARIABLE, lock};
 
 pub const INTERVAL: Duration = Duration::from_millis(250);
 pub const PAUSE: Duration = Duration::from_millis(25);
-/// A process that has run this long is restarted at once.
-pub const STEADY_MS: i64 = 10_000;
-
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Instance {
-    /// It is kept over restarts, so that a replacement takes over without waiting for the group to miss the dead one.
-    pub id: String,
-    pub app: App,
-    /// Which of the app's `count` it is.
-    pub slot: usize,
-    /// The release that started it. Later ones keep it for as long as its app is the same.
-    pub release: u32,
-    pub phase: Phase,
-    pub process: Detached,
-    pub started: i64,
-    pub restarts: u32,
-    /// Where its first process begins in its log. A restart keeps it, so the reason for a crash is still found.
-    pub log_start: u64,
-    /// An outside app is ready once its group has a member beyond these.
-    pub members_before: Vec<String>,
-    /// The apps of the release that started it.
-    #[serde(default)]
-    pub stream_apps: Option<StreamApps>,
-}
 
 /// What a rollout knows of an instance that it is about to start.
 pub struct NewInstance<'a> {
-    pub app: &'a App,
+    pub app: &'a ReleasedApp,
     pub slot: usize,
     pub release: u32,
     pub is_held: bool,
@@ -53,37 +29,25 @@ pub struct NewInstance<'a> {
     pub stream_apps: Option<&'a StreamApps>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Phase {
-    /// It is to prove that it can work, and takes no record yet. If it ends, its release has failed.
-    Held,
-    /// Its release is not yet deployed. If it ends, the release has failed.
-    Starting,
-    /// If it ends, it is started again.
-    Running,
-    Stopping,
-}
-
 pub struct Fleet {
     platform: Arc<Platform>,
     store: Arc<Store>,
-    instances: Mutex<BTreeMap<String, Instance>>,
+    instances: Mutex<BTreeMap<String, AppInstance>>,
     /// For instances that have crashed: when each may be started again.
-    waits: Mutex<HashMap<String, (Backoff, Instant)>>,
+    restarts: Mutex<HashMap<String, RestartSchedule>>,
 }
 
 impl Fleet {
     pub fn take_up(platform: Arc<Platform>, store: Arc<Store>) -> Result<Self, String> {
         let instances = store.instances()?.into_iter().map(|instance| (instance.id.clone(), instance)).collect();
-        Ok(Self { platform, store, instances: Mutex::new(instances), waits: Mutex::default() })
+        Ok(Self { platform, store, instances: Mutex::new(instances), restarts: Mutex::default() })
     }
 
-    pub fn all(&self) -> Vec<Instance> {
+    pub fn all(&self) -> Vec<AppInstance> {
         lock(&self.instances).values().cloned().collect()
     }
 
-    pub fn of(&self, stream: &str, wanted: impl Fn(&Instance) -> bool) -> Vec<Instance> {
+    pub fn of(&self, stream: &str, wanted: impl Fn(&AppInstance) -> bool) -> Vec<AppInstance> {
         let instances = lock(&self.instances);
         let mut found: Vec<_> =
             instances.values().filter(|it| it.app.stream == stream && wanted(it)).cloned().collect();
@@ -91,11 +55,11 @@ impl Fleet {
         found
     }
 
-    pub fn start(&self, new: NewInstance<'_>) -> Result<Instance, String> {
+    pub fn start(&self, new: NewInstance<'_>) -> Result<AppInstance, String> {
         let NewInstance { app, slot, release, is_held, members_before, stream_apps } = new;
         let id = format!("{}-v{release}-{slot}-{:06x}", app.name(), fastrand::u32(..1 << 24));
         let (held, log_start) = self.spawn(app, &id, slot, stream_apps, is_held)?;
-        let instance = Instance {
+        let instance = AppInstance {
             id,
             app: app.clone(),
             slot,
@@ -112,12 +76,12 @@ impl Fleet {
         Ok(instance)
     }
 
-    pub fn has_proved(&self, instance: &Instance) -> bool {
+    pub fn has_proved(&self, instance: &AppInstance) -> bool {
         self.platform.hold_file(&instance.app, &instance.id).exists()
     }
 
     /// Lets an instance take records. It can be repeated, and must be after a crash of the server.
-    pub fn release(&self, instance: &Instance) -> Result<(), String> {
+    pub fn release(&self, instance: &AppInstance) -> Result<(), String> {
         self.set_phase(std::slice::from_ref(instance), Phase::Starting)?;
         match std::fs::remove_file(self.platform.hold_file(&instance.app, &instance.id)) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
@@ -127,11 +91,11 @@ impl Fleet {
         }
     }
 
-    pub fn set_phase(&self, of: &[Instance], phase: Phase) -> Result<Vec<Instance>, String> {
+    pub fn set_phase(&self, of: &[AppInstance], phase: Phase) -> Result<Vec<AppInstance>, String> {
         let (mut instances, mut changed) = (lock(&self.instances), Vec::new());
-        for Instance { id, .. } in of {
+        for AppInstance { id, .. } in of {
             let Some(instance) = instances.get_mut(id) else { continue };
-            self.store.save_instance(&Instance { phase, ..instance.clone() })?;
+            self.store.save_instance(&AppInstance { phase, ..instance.clone() })?;
             instance.phase = phase;
             changed.push(instance.clone());
         }
@@ -139,13 +103,13 @@ impl Fleet {
     }
 
     /// Returns once all have ended. Sources go first, so that nothing is accepted while the rest wind down.
-    pub fn stop(&self, instances: &[Instance]) -> Result<(), String> {
+    pub fn stop(&self, instances: &[AppInstance]) -> Result<(), String> {
         let (sources, others): (Vec<_>, Vec<_>) =
             self.set_phase(instances, Phase::Stopping)?.into_iter().partition(|instance| instance.app.is_source());
         for wave in [sources, others] {
             let began = Instant::now();
             wave.iter().for_each(|instance| instance.process.terminate());
-            for Instance { id, app, process, .. } in &wave {
+            for AppInstance { id, app, process, .. } in &wave {
                 while process.is_alive() {
                     if began.elapsed().as_secs() >= app.stop_seconds {
                         process.kill();
@@ -157,19 +121,19 @@ impl Fleet {
                 let _ = std::fs::remove_file(self.platform.hold_file(app, id));
                 self.store.delete_instance(id)?;
                 lock(&self.instances).remove(id);
-                lock(&self.waits).remove(id);
+                lock(&self.restarts).remove(id);
             }
         }
         Ok(())
     }
 
     /// Where one of Leat's own apps can be reached, once it has been ready.
-    pub fn addresses(&self, instance: &Instance) -> Option<Addresses> {
+    pub fn addresses(&self, instance: &AppInstance) -> Option<Addresses> {
         serde_json::from_slice(&std::fs::read(self.platform.ready_file(&instance.app, &instance.id)).ok()?).ok()
     }
 
     /// The status and body of an answer from its admin port.
-    pub fn ask(&self, instance: &Instance, target: &str, token: Option<&str>) -> Result<(u16, String), String> {
+    pub fn ask(&self, instance: &AppInstance, target: &str, token: Option<&str>) -> Result<(u16, String), String> {
         let url = self.addresses(instance).and_then(|addresses| addresses.admin_url).ok_or("it is starting")?;
         let mut request = self.platform.http.get(format!("{url}{target}"));
         if let Some(token) = token {
@@ -182,13 +146,11 @@ impl Fleet {
         })
     }
 
-    /// Why one of Leat's own apps is not ready.
-    pub fn trouble(&self, instance: &Instance) -> Option<String> {
-        match self.ask(instance, "/health/ready", None) {
-            Ok((200, _)) => None,
-            Ok((_, reason)) => Some(reason.split_once(": ").map_or(&*reason, |(_, reason)| reason).trim().to_owned()),
-            Err(reason) => Some(reason),
-        }
+    /// What one of Leat's own apps says of itself. The error is why it says nothing, and so is not ready either.
+    /// `None` is for an instance that has no `/status`, because an earlier release of the server started it.
+    pub fn status(&self, instance: &AppInstance) -> Result<Option<AppStatus>, String> {
+        let (_, body) = self.ask(instance, "/status", None)?;
+        Ok(serde_json::from_str::<Status>(&body).ok().and_then(|status| status.apps.into_iter().next()))
     }
 
     /// Starts again those that have crashed, and keeps the logs from filling the disk.
@@ -205,15 +167,8 @@ impl Fleet {
         }
     }
 
-    fn is_due(&self, instance: &Instance) -> bool {
-        let mut waits = lock(&self.waits);
-        let (backoff, due) = waits.entry(instance.id.clone()).or_insert_with(|| (Backoff::default(), Instant::now()));
-        let Some(overdue) = Instant::now().checked_duration_since(*due) else { return false };
-        if overdue.as_millis() > STEADY_MS as u128 {
-            backoff.reset();
-        }
-        *due = Instant::now() + backoff.next_wait();
-        true
+    fn is_due(&self, instance: &AppInstance) -> bool {
+        lock(&self.restarts).entry(instance.id.clone()).or_default().try_restart(Instant::now()).is_ok()
     }
 
     /// It keeps the lock throughout, so that a rollout cannot stop the old process while the new one starts.
@@ -224,14 +179,14 @@ impl Fleet {
         };
         tracing::warn!(app = old.app.name(), "process {} has ended, and is started again", old.process.pid);
         let (held, _) = self.spawn(&old.app, id, old.slot, old.stream_apps.as_ref(), false)?;
-        let new = Instance { process: held.process.clone(), started: now_ms(), restarts: old.restarts + 1, ..old };
+        let new = AppInstance { process: held.process.clone(), started: now_ms(), restarts: old.restarts + 1, ..old };
         self.run(&mut instances, new, held)
     }
 
     /// Starts the shell that becomes the app once the instance is stored.
     fn spawn(
         &self,
-        app: &App,
+        app: &ReleasedApp,
         id: &str,
         slot: usize,
         listed: Option<&StreamApps>,
@@ -249,7 +204,12 @@ impl Fleet {
         Ok((held.map_err(failed)?, log_start))
     }
 
-    fn run(&self, instances: &mut BTreeMap<String, Instance>, instance: Instance, held: Held) -> Result<(), String> {
+    fn run(
+        &self,
+        instances: &mut BTreeMap<String, AppInstance>,
+        instance: AppInstance,
+        held: Held,
+    ) -> Result<(), String> {
         self.store.save_instance(&instance)?;
         let name = instance.app.name();
         tracing::info!(app = name, "started as process {}", instance.process.pid);

@@ -11,8 +11,8 @@ use leat_kafka::tools::dlq::DeadLetters;
 use leat_kafka::tools::dlq_index::DeadLetterIndex;
 use leat_kafka::tools::group_admin::GroupAdmin;
 
-use crate::fleet::Instance;
-use crate::release::App;
+use crate::instance::AppInstance;
+use crate::release::ReleasedApp;
 use crate::{Server, lock};
 
 pub const INTERVAL: Duration = Duration::from_secs(1);
@@ -27,11 +27,11 @@ const INDEX_LIFETIME: Duration = Duration::from_secs(120);
 #[derive(Default)]
 pub struct Gauges {
     /// By the instance's process.
-    pulses: Mutex<HashMap<u32, Pulse>>,
+    figures: Mutex<HashMap<u32, InstanceFigures>>,
     /// By `stream.label`.
     backlogs: Mutex<HashMap<String, Backlog>>,
     /// By cluster and group.
-    surveys: Mutex<HashMap<(Connection, String), GroupAdmin>>,
+    group_admins: Mutex<HashMap<(Connection, String), GroupAdmin>>,
     indexes: Mutex<HashMap<IndexKey, (Instant, SharedIndex)>>,
 }
 
@@ -40,13 +40,13 @@ type IndexKey = (Connection, String, Vec<String>);
 pub type SharedIndex = Arc<Mutex<DeadLetterIndex>>;
 
 #[derive(Clone, Default)]
-pub struct Pulse {
+pub struct InstanceFigures {
     /// Why it is not ready.
-    pub trouble: Option<String>,
+    pub not_ready: Option<String>,
     pub records_in: Counter,
     pub records_out: Counter,
     /// How many it reads. It is unknown for a source, and at first.
-    pub partitions: Option<usize>,
+    pub partitions: Option<u32>,
 }
 
 /// What Kafka says of one app.
@@ -92,17 +92,17 @@ impl Counter {
 }
 
 impl Gauges {
-    pub fn pulse(&self, instance: &Instance) -> Option<Pulse> {
-        lock(&self.pulses).get(&instance.process.pid).cloned()
+    pub fn figures(&self, instance: &AppInstance) -> Option<InstanceFigures> {
+        lock(&self.figures).get(&instance.process.pid).cloned()
     }
 
     /// `None` while Kafka does not answer.
-    pub fn backlog(&self, app: &App) -> Option<Backlog> {
+    pub fn backlog(&self, app: &ReleasedApp) -> Option<Backlog> {
         lock(&self.backlogs).get(&app.name()).filter(|backlog| backlog.measured.elapsed() < LIFETIME).cloned()
     }
 
     /// It may be behind: the caller refreshes it.
-    pub fn dead_letter_index(&self, connection: &Connection, app: &App) -> Result<SharedIndex, String> {
+    pub fn dead_letter_index(&self, connection: &Connection, app: &ReleasedApp) -> Result<SharedIndex, String> {
         let key = (connection.clone(), app.group().to_owned(), app.dead_letter_topics().collect());
         if let Some((used, index)) = lock(&self.indexes).get_mut(&key) {
             *used = Instant::now();
@@ -115,14 +115,14 @@ impl Gauges {
 
 impl Server {
     /// Each instance is asked on a thread of its own, so that one which is frozen leaves the others' figures fresh.
-    pub fn read_metrics(&self) {
+    pub fn measure_instances(&self) {
         let instances = self.fleet.all();
-        lock(&self.gauges.pulses).retain(|pid, _| instances.iter().any(|instance| instance.process.pid == *pid));
+        lock(&self.gauges.figures).retain(|pid, _| instances.iter().any(|instance| instance.process.pid == *pid));
         std::thread::scope(|scope| {
             for instance in instances.iter().filter(|instance| self.fleet.addresses(instance).is_some()) {
                 let measure = || {
-                    let pulse = self.pulse_of(instance);
-                    lock(&self.gauges.pulses).insert(instance.process.pid, pulse);
+                    let figures = self.measure_instance(instance);
+                    lock(&self.gauges.figures).insert(instance.process.pid, figures);
                 };
                 if std::thread::Builder::new().spawn_scoped(scope, measure).is_err() {
                     measure();
@@ -131,18 +131,18 @@ impl Server {
         });
     }
 
-    fn pulse_of(&self, instance: &Instance) -> Pulse {
-        let mut pulse =
-            Pulse { trouble: self.fleet.trouble(instance), ..self.gauges.pulse(instance).unwrap_or_default() };
-        let page = self.fleet.ask(instance, "/metrics", None).map(|(_, page)| page).unwrap_or_default();
-        pulse.records_in.add(sum(&page, "leat_records_in_total"));
-        pulse.records_out.add(sum(&page, "leat_records_out_total"));
-        Pulse { partitions: sum(&page, "leat_assigned_partitions").map(|count| count as usize), ..pulse }
+    fn measure_instance(&self, instance: &AppInstance) -> InstanceFigures {
+        let mut figures = self.gauges.figures(instance).unwrap_or_default();
+        let (status, silence) = self.fleet.status(instance).map_or_else(|why| (None, Some(why)), |it| (it, None));
+        figures.records_in.add(status.as_ref().map(|status| status.records_in as f64));
+        figures.records_out.add(status.as_ref().map(|status| status.records_out as f64));
+        let partitions = status.as_ref().and_then(|status| status.partitions);
+        InstanceFigures { not_ready: silence.or(status.and_then(|status| status.reason)), partitions, ..figures }
     }
 
-    pub fn survey_kafka(&self) {
-        let mut known = std::mem::take(&mut *lock(&self.gauges.surveys));
-        let (mut surveys, mut measured, mut unreachable) = (HashMap::new(), Vec::new(), Vec::new());
+    pub fn measure_kafka(&self) {
+        let mut known = std::mem::take(&mut *lock(&self.gauges.group_admins));
+        let (mut group_admins, mut measured, mut unreachable) = (HashMap::new(), Vec::new(), Vec::new());
         let releases = self.store.all_deployed().unwrap_or_default();
         for app in releases.iter().flat_map(|release| &release.apps) {
             let Ok(connection) = self.platform.connection(app) else { continue };
@@ -154,7 +154,7 @@ impl Server {
                 continue;
             };
             let key = (connection.clone(), app.group().to_owned());
-            let kept = surveys.remove(&key).or_else(|| known.remove(&key));
+            let kept = group_admins.remove(&key).or_else(|| known.remove(&key));
             let Ok(group_admin) = kept.map_or_else(|| self.platform.group_admin(app), Ok) else { continue };
             match self.backlog_of(app, &group_admin, &connection) {
                 Ok(backlog) => {
@@ -166,14 +166,19 @@ impl Server {
                     unreachable.extend(group_admin.ends(topic).is_err().then_some(connection));
                 }
             }
-            surveys.insert(key, group_admin);
+            group_admins.insert(key, group_admin);
         }
         lock(&self.gauges.backlogs).retain(|name, _| measured.contains(name));
         lock(&self.gauges.indexes).retain(|_, (used, _)| used.elapsed() < INDEX_LIFETIME);
-        *lock(&self.gauges.surveys) = surveys;
+        *lock(&self.gauges.group_admins) = group_admins;
     }
 
-    fn backlog_of(&self, app: &App, group_admin: &GroupAdmin, connection: &Connection) -> Result<Backlog, String> {
+    fn backlog_of(
+        &self,
+        app: &ReleasedApp,
+        group_admin: &GroupAdmin,
+        connection: &Connection,
+    ) -> Result<Backlog, String> {
         let measured = Instant::now();
         let mut lag = HashMap::new();
         for topic in app.all_inputs() {
@@ -196,10 +201,4 @@ impl Server {
         let dead_letters = (app.outside.is_none() && !app.is_source()).then(count).flatten();
         Ok(Backlog { measured, lag, dead_letters, topics })
     }
-}
-
-/// `None` if the page has no such series.
-fn sum(page: &str, metric: &str) -> Option<f64> {
-    let series = page.lines().filter(|line| line.strip_prefix(metric).is_some_and(|rest| rest.starts_with('{')));
-    series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).reduce(|a, b| a + b)
 }

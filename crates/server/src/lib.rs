@@ -11,6 +11,7 @@ mod effect;
 mod error;
 mod fleet;
 mod gauges;
+mod instance;
 mod logs;
 mod planning;
 mod platform;
@@ -88,8 +89,8 @@ pub async fn serve(settings: ServerSettings) -> Result<(), String> {
 
     server.resume()?;
     repeat(&server, fleet::INTERVAL, |server| server.fleet.revive());
-    repeat(&server, gauges::INTERVAL, Server::read_metrics);
-    repeat(&server, gauges::KAFKA_INTERVAL, Server::survey_kafka);
+    repeat(&server, gauges::INTERVAL, Server::measure_instances);
+    repeat(&server, gauges::KAFKA_INTERVAL, Server::measure_kafka);
     tracing::info!("listening on http://{address}");
     tracing::info!("ready");
     let service = api::routes(server, access).into_make_service_with_connect_info::<api::Peer>();

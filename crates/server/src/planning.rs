@@ -6,12 +6,12 @@ use leat_core::topic;
 use leat_kafka::Connection;
 use leat_runtime::Configured;
 use leat_runtime::options::common::HOST;
-use leat_runtime::options::{self, Placeholders, listening_port};
+use leat_runtime::options::{self, Placeholders};
 use leat_topology::{Plan, PlannedApp, Problem, Report, Topology, parse};
 
 use crate::Server;
 use crate::error::{Error, Result};
-use crate::release::{App, Recipe};
+use crate::release::{ReleasedApp, StreamConfig};
 
 /// Of `stream.label`, which files are named after.
 const MAX_NAME: usize = 150;
@@ -23,11 +23,11 @@ const OUTSIDE_STOP_SECONDS: u64 = 35;
 
 pub struct Planned {
     /// With the version of each outside app filled in, so that a later default changes no release.
-    pub recipe: Recipe,
-    pub apps: Vec<App>,
+    pub recipe: StreamConfig,
+    pub apps: Vec<ReleasedApp>,
     pub warnings: Vec<String>,
     /// What deployment properties could still fix, such as a required option that is missing.
-    pub faults: Vec<String>,
+    pub faults: Vec<Problem>,
 }
 
 /// A port with a number, that an app will listen on.
@@ -47,14 +47,14 @@ impl Listener<'_> {
 
 impl Planned {
     pub fn without_faults(self) -> Result<Self> {
-        if self.faults.is_empty() { Ok(self) } else { Err(Error::invalid(self.faults.join("\n"))) }
+        if self.faults.is_empty() { Ok(self) } else { Err(Error::of_problems(self.faults)) }
     }
 }
 
 impl Server {
     /// Streams agree on the topics that they share, and can make a loop together. So a stream is planned among those
     /// that are deployed, and those that come `along` with it.
-    pub fn plan(&self, name: &str, mut recipe: Recipe, along: &[(String, Recipe)]) -> Result<Planned> {
+    pub fn plan(&self, name: &str, mut recipe: StreamConfig, along: &[(String, StreamConfig)]) -> Result<Planned> {
         let deployed = self.store.all_deployed()?.into_iter().map(|release| (release.stream, release.recipe));
         let deployed = deployed.filter(|(other, _)| along.iter().all(|(coming, _)| coming != other));
         let others = deployed.chain(along.iter().cloned()).filter(|(other, _)| other != name);
@@ -71,7 +71,7 @@ impl Server {
         report.warnings.retain(|warning| !theirs.warnings.contains(warning));
         check_limits(&plan, &mut report);
         if !report.errors.is_empty() {
-            return Err(Error::invalid(lines(&report.errors).join("\n")));
+            return Err(Error::of_problems(report.errors));
         }
 
         let apps: Vec<_> = plan.apps.iter().map(|app| self.check(app, &mut report)).collect();
@@ -81,16 +81,16 @@ impl Server {
                 .properties
                 .extend(app.outside.as_ref().map(|of| (format!("version.{}", app.label), of.version.clone())));
         }
-        Ok(Planned { recipe, apps, warnings: lines(&report.warnings), faults: lines(&report.errors) })
+        Ok(Planned { recipe, apps, warnings: lines(&report.warnings), faults: report.errors })
     }
 
     /// Builds the app as its own process will.
-    fn check(&self, app: &PlannedApp, report: &mut Report) -> App {
+    fn check(&self, app: &PlannedApp, report: &mut Report) -> ReleasedApp {
         let place = app.name();
         if app.outside.is_some() {
             let topics = app.all_inputs().chain(app.all_outputs());
             topics.filter_map(|name| topic::validate(name).err()).for_each(|error| report.error(&place, error));
-            return App { stop_seconds: OUTSIDE_STOP_SECONDS, ..App::of(app) };
+            return ReleasedApp { stop_seconds: OUTSIDE_STOP_SECONDS, ..ReleasedApp::of(app) };
         }
         let configured = Configured::new(app.spec, &app.arguments, &self.platform.environment, true, &place, report);
         configured.report(Connection::new(&configured.options).err().unwrap_or_default(), &place, report);
@@ -99,10 +99,10 @@ impl Server {
         }
         let instance = configured.instance.as_ref();
         let drain = instance.map(|app| app.settings.drain_delay.saturating_add(app.settings.drain_timeout));
-        App {
+        ReleasedApp {
             stop_seconds: drain.unwrap_or_default().as_secs().saturating_add(MARGIN_SECONDS),
             has_no_queries: instance.and_then(|it| it.stage.stateful()).is_some_and(|it| it.queries.is_none()),
-            ..App::of(app)
+            ..ReleasedApp::of(app)
         }
     }
 
@@ -119,13 +119,13 @@ impl Server {
     }
 
     fn listeners<'a>(&self, app: &'a PlannedApp) -> Vec<Listener<'a>> {
-        let (mut host, mut ports, counted) = (None, Vec::new(), App::of(app));
+        let (mut host, mut ports, counted) = (None, Vec::new(), ReleasedApp::of(app));
         if app.outside.is_none() {
             let environment = &self.platform.environment;
             let given = options::gather(app.spec, &app.arguments, environment, "", &mut Report::default());
             let (options, _) = Placeholders::resolve(&given, environment);
             host = options.get::<IpAddr>(&HOST).ok().flatten().filter(|host| !host.is_unspecified());
-            ports.extend(listening_port(app.spec).and_then(|it| Some((it.name, options.get::<u16>(it).ok()??.into()))));
+            ports.extend(app.spec.port().and_then(|it| Some((it.name, options.get::<u16>(it).ok()??.into()))));
         }
         // Instances share the port that takes requests, and count up from any other.
         let first = counted.fixed_port().map(usize::from);
@@ -136,7 +136,7 @@ impl Server {
 }
 
 /// As in Data Flow, a name inside the definition gives way to the stream's.
-pub fn stream(name: &str, recipe: &Recipe) -> Result<leat_topology::Stream> {
+pub fn stream(name: &str, recipe: &StreamConfig) -> Result<leat_topology::Stream> {
     let parsed = parse(&recipe.definition).map_err(Error::invalid)?;
     Ok(leat_topology::Stream { name: Some(name.to_owned()), properties: recipe.properties.clone(), ..parsed })
 }
@@ -150,6 +150,6 @@ fn check_limits(plan: &Plan, report: &mut Report) {
     }
 }
 
-fn lines(problems: &[Problem]) -> Vec<String> {
+pub fn lines(problems: &[Problem]) -> Vec<String> {
     problems.iter().map(ToString::to_string).collect()
 }

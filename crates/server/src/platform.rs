@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use leat_core::app::Listener;
 use leat_kafka::Connection;
 use leat_kafka::tools::group_admin::GroupAdmin;
 use leat_kafka::tools::rewiring::Rewiring;
@@ -16,7 +17,7 @@ use leat_topology::outside::{self, OutsideApp};
 use leat_topology::{Arguments, Catalog, PlannedApp, Report, StreamApps};
 
 use crate::logs::Log;
-use crate::release::{self, App, HANDOVER_DIR, STATE_DIR};
+use crate::release::{self, ReleasedApp, STATE_DIR};
 use crate::{TOKEN_VARIABLE, data_dir, registry, secrets};
 
 /// For calls to apps on this machine.
@@ -29,7 +30,7 @@ pub struct Platform {
     /// What every app starts with.
     pub environment: Environment,
     /// The secrets among the options that `environment` sets.
-    pub secret_values: Vec<String>,
+    secret_values: Vec<String>,
     pub http: ureq::Agent,
 }
 
@@ -56,28 +57,33 @@ impl Platform {
         Self { catalog, program, folder, environment, secret_values, http }
     }
 
+    /// What to mask in anything that these apps have said.
+    pub fn secrets_of<'a>(&self, apps: impl IntoIterator<Item = &'a ReleasedApp>) -> secrets::Values {
+        secrets::Values::of(self.catalog, (&self.environment, &self.secret_values), apps)
+    }
+
     /// Holds the stream's logs, sockets and state.
     pub fn stream_folder(&self, stream: &str) -> PathBuf {
         self.folder.join(data_dir::STREAMS).join(stream)
     }
 
     /// `<label>.log` for an app's first instance, `<label>.2.log` for its second, and so on. No label has a dot.
-    pub fn log(&self, app: &App, slot: usize) -> Log {
+    pub fn log(&self, app: &ReleasedApp, slot: usize) -> Log {
         let number = if slot == 0 { String::new() } else { format!(".{}", slot + 1) };
         Log(self.stream_folder(&app.stream).join(format!("{}{number}.log", app.label)))
     }
 
-    pub fn ready_file(&self, app: &App, id: &str) -> PathBuf {
+    pub fn ready_file(&self, app: &ReleasedApp, id: &str) -> PathBuf {
         self.stream_folder(&app.stream).join(format!("{id}.ready"))
     }
 
     /// A held instance creates it once it has proved that it can work, and waits until it is gone.
-    pub fn hold_file(&self, app: &App, id: &str) -> PathBuf {
+    pub fn hold_file(&self, app: &ReleasedApp, id: &str) -> PathBuf {
         self.stream_folder(&app.stream).join(format!("{id}.held"))
     }
 
     /// The handover to these apps. `None` if they learn their topics only when they start, and so see to it alone.
-    pub fn rewiring(&self, apps: &[App]) -> Result<Option<Rewiring>, String> {
+    pub fn rewiring(&self, apps: &[ReleasedApp]) -> Result<Option<Rewiring>, String> {
         let (Some(listed), Some(last)) = (release::stream_apps(self.catalog, apps)?, apps.last()) else {
             return Ok(None);
         };
@@ -85,18 +91,18 @@ impl Platform {
     }
 
     /// The cluster that an app uses.
-    pub fn connection(&self, app: &App) -> Result<Connection, String> {
+    pub fn connection(&self, app: &ReleasedApp) -> Result<Connection, String> {
         let (options, _) = Placeholders::resolve(&self.kafka_options(app), &self.environment);
         Connection::new(&options).map_err(|_| format!("the Kafka settings of {} are wrong", app.name()))
     }
 
-    pub fn group_admin(&self, app: &App) -> Result<GroupAdmin, String> {
+    pub fn group_admin(&self, app: &ReleasedApp) -> Result<GroupAdmin, String> {
         GroupAdmin::open(&self.connection(app)?, app.group())
     }
 
     /// An outside app would create its topics its own way, and not as the plan has them. So they are created first, each
     /// as the output of a bridge.
-    pub fn create_topics(&self, app: &App) -> Result<(), String> {
+    pub fn create_topics(&self, app: &ReleasedApp) -> Result<(), String> {
         let group_admin = self.group_admin(app)?;
         for (topics, partitions) in [(&app.inputs, INPUT_PARTITIONS), (&app.outputs, PARTITIONS)] {
             for topic in topics {
@@ -117,7 +123,7 @@ impl Platform {
 
     pub fn command_line(
         &self,
-        app: &App,
+        app: &ReleasedApp,
         id: &str,
         slot: usize,
         listed: Option<&StreamApps>,
@@ -134,7 +140,7 @@ impl Platform {
 
     fn of_own_app(
         &self,
-        app: &App,
+        app: &ReleasedApp,
         planned: &PlannedApp,
         id: &str,
         slot: usize,
@@ -148,11 +154,11 @@ impl Platform {
             let given = app.argument(STATE_DIR).map(PathBuf::from);
             options.insert(STATE_DIR.to_owned(), text(given.unwrap_or(folder.join("state")).join(slot.to_string())));
         }
-        if app.hands_over {
+        if let Some(Listener { port, handover_dir: Some(handover_dir) }) = planned.spec.listener {
             // A port with a number is found by that, whatever the label. Any free port is found by the label.
-            let is_any_port = app.argument("port").is_some_and(|port| port.trim() == "0");
+            let is_any_port = app.argument(port.name).is_some_and(|port| port.trim() == "0");
             let sockets = folder.join("sockets").join(if is_any_port { &app.label } else { "" });
-            options.insert(HANDOVER_DIR.to_owned(), text(sockets));
+            options.insert(handover_dir.name.to_owned(), text(sockets));
         }
         let mut process = leat_launch::process(planned, app.name(), options, listed);
         process.arguments.insert(0, text(self.program.clone()));
@@ -160,7 +166,12 @@ impl Platform {
         CommandLine { words: process.arguments, environment: process.environment }
     }
 
-    fn of_outside_app(&self, app: &App, outside: &OutsideApp, mut planned: PlannedApp) -> Result<CommandLine, String> {
+    fn of_outside_app(
+        &self,
+        app: &ReleasedApp,
+        outside: &OutsideApp,
+        mut planned: PlannedApp,
+    ) -> Result<CommandLine, String> {
         planned.arguments.extend(self.kafka_options(app));
         let is_secret = |(name, value): &(String, String)| secrets::shown(self.catalog, name, value) != *value;
         let (hidden, plain): (Arguments, Arguments) = outside::properties(&planned).into_iter().partition(is_secret);
@@ -172,7 +183,7 @@ impl Platform {
     }
 
     /// The app's own, over the server's.
-    fn kafka_options(&self, app: &App) -> Arguments {
+    fn kafka_options(&self, app: &ReleasedApp) -> Arguments {
         let is_for_kafka = |name: &str| name == BROKERS.name || name.starts_with(KAFKA);
         let mut given = app.arguments.clone();
         given.retain(|name, _| is_for_kafka(name) || name == CONFIG.name && app.outside.is_none());

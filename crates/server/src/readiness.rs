@@ -6,7 +6,8 @@ use std::time::Instant;
 use leat_core::now_ms;
 
 use crate::Server;
-use crate::fleet::{Instance, PAUSE};
+use crate::fleet::PAUSE;
+use crate::instance::AppInstance;
 
 /// An outside app with no input and no port cannot show that it works. It counts as ready if it runs this long.
 const PROBATION_MS: i64 = 5000;
@@ -14,15 +15,15 @@ const PROBATION_MS: i64 = 5000;
 impl Server {
     /// Returns the held instances that have failed to prove themselves, each with the reason. It returns at the first
     /// failure, unless it `waits_for_all`.
-    pub fn until_proved(&self, held: &[Instance], waits_for_all: bool) -> Vec<(Instance, String)> {
+    pub fn until_proved(&self, held: &[AppInstance], waits_for_all: bool) -> Vec<(AppInstance, String)> {
         let began = Instant::now();
         loop {
-            let failed = |instance: &Instance| {
+            let failed = |instance: &AppInstance| {
                 Some((instance.clone(), self.failure(instance, began, self.fleet.has_proved(instance))?))
             };
             let failures: Vec<_> = held.iter().filter_map(failed).collect();
             let has_answered =
-                |it: &Instance| self.fleet.has_proved(it) || failures.iter().any(|(failed, _)| failed.id == it.id);
+                |it: &AppInstance| self.fleet.has_proved(it) || failures.iter().any(|(failed, _)| failed.id == it.id);
             if held.iter().all(has_answered) || !waits_for_all && !failures.is_empty() {
                 return failures;
             }
@@ -31,7 +32,7 @@ impl Server {
     }
 
     /// One of Leat's own readers is ready once it has begun to work on its partitions, or its group has none left for it.
-    pub fn until_ready(&self, instance: &Instance) -> Result<(), String> {
+    pub fn until_ready(&self, instance: &AppInstance) -> Result<(), String> {
         let (app, began) = (&instance.app, Instant::now());
         let group_admin =
             (app.outside.is_some() && !app.is_source()).then(|| self.platform.group_admin(app)).transpose()?;
@@ -40,7 +41,7 @@ impl Server {
                 (Some(group_admin), ..) => {
                     group_admin.members().is_ok_and(|now| now.iter().any(|id| !instance.members_before.contains(id)))
                 }
-                (_, None, _) => self.fleet.trouble(instance).is_none(),
+                (_, None, _) => self.fleet.status(instance).is_ok_and(|status| status.is_none_or(|it| it.ready)),
                 (_, _, Some(port)) => {
                     TcpStream::connect((Ipv4Addr::LOCALHOST, port.saturating_add(instance.slot as u16))).is_ok()
                 }
@@ -56,7 +57,7 @@ impl Server {
 
     fn failure(
         &self,
-        Instance { app, slot, process, log_start, .. }: &Instance,
+        AppInstance { app, slot, process, log_start, .. }: &AppInstance,
         began: Instant,
         works: bool,
     ) -> Option<String> {

@@ -9,7 +9,6 @@ use leat_topology::{Arguments, Catalog, PlannedApp, StreamApp, StreamApps};
 use serde::{Deserialize, Serialize};
 
 pub const STATE_DIR: &str = "state-dir";
-pub const HANDOVER_DIR: &str = "handover-dir";
 /// They matter only when a topic is created, and a neighbour's count changes them, so they restart nothing.
 const TOPIC_OPTIONS: [&str; 4] = ["partitions", "input-partitions", "max-record-size", "topic-settings"];
 
@@ -18,7 +17,7 @@ pub struct Stream {
     pub name: String,
     pub description: String,
     /// As it was created, or as it last came to run.
-    pub recipe: Recipe,
+    pub recipe: StreamConfig,
     /// It is new whenever the recipe is, or the stream is deployed or undeployed. A change that names the revision it
     /// was based on cannot undo one that its author has not seen.
     #[serde(default = "first_revision")]
@@ -39,7 +38,7 @@ impl Stream {
     /// It is not yet stored, and has [`NO_REVISION`].
     pub fn new(name: &str, description: &str) -> Self {
         let (name, description, revision) = (name.to_owned(), description.to_owned(), NO_REVISION.to_owned());
-        Self { name, description, recipe: Recipe::default(), revision, undeployed_at: 0 }
+        Self { name, description, recipe: StreamConfig::default(), revision, undeployed_at: 0 }
     }
 
     pub fn is_new(&self) -> bool {
@@ -47,14 +46,14 @@ impl Stream {
     }
 
     /// The revision is random, so that a stream that is destroyed and created again repeats none.
-    pub fn revised(&self, recipe: Recipe) -> Self {
+    pub fn revised(&self, recipe: StreamConfig) -> Self {
         Self { recipe, revision: format!("{:016x}", fastrand::u64(..)), ..self.clone() }
     }
 }
 
 /// All that a user has said of a stream.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-pub struct Recipe {
+pub struct StreamConfig {
     pub definition: String,
     pub properties: Arguments,
     pub functions: Arguments,
@@ -71,9 +70,9 @@ pub struct Release {
     pub created: i64,
     /// Why it failed.
     pub reason: Option<String>,
-    pub recipe: Recipe,
+    pub recipe: StreamConfig,
     /// Its plan, upstream first.
-    pub apps: Vec<App>,
+    pub apps: Vec<ReleasedApp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -100,7 +99,7 @@ impl State {
 
 /// A planned app, with what a rollout needs to know of it.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-pub struct App {
+pub struct ReleasedApp {
     pub stream: String,
     pub label: String,
     pub app: String,
@@ -122,9 +121,8 @@ pub struct App {
     pub forced_in: u32,
 }
 
-impl App {
+impl ReleasedApp {
     pub fn of(planned: &PlannedApp) -> Self {
-        let takes = |name| planned.spec.options.iter().any(|option| option.name == name);
         Self {
             stream: planned.stream.clone(),
             label: planned.label.clone(),
@@ -135,9 +133,9 @@ impl App {
             inputs: planned.inputs().filter(|_| planned.spec.role != Role::Source).map(str::to_owned).collect(),
             further_inputs: planned.further_inputs().map(str::to_owned).collect(),
             outputs: planned.all_outputs().map(str::to_owned).collect(),
-            is_stateful: takes(STATE_DIR),
+            is_stateful: planned.spec.is_stateful,
             has_no_queries: false,
-            hands_over: takes(HANDOVER_DIR),
+            hands_over: planned.spec.listener.is_some_and(|listener| listener.handover_dir.is_some()),
             stop_seconds: 0,
             forced_in: 0,
         }
@@ -250,6 +248,6 @@ impl Owned {
 }
 
 /// What each of a release's apps is told of the others.
-pub fn stream_apps(catalog: &Catalog, apps: &[App]) -> Result<Option<StreamApps>, String> {
+pub fn stream_apps(catalog: &Catalog, apps: &[ReleasedApp]) -> Result<Option<StreamApps>, String> {
     Ok(StreamApps::of(&apps.iter().map(|app| app.planned(catalog)).collect::<Result<Vec<_>, _>>()?))
 }

@@ -11,9 +11,9 @@ use serde::Serialize;
 use crate::changes::{self, Change};
 use crate::error::{Error, Result};
 use crate::planning::Planned;
-use crate::release::{App, Release, State, Stream};
+use crate::release::{Release, ReleasedApp, State, Stream};
 use crate::rollout::Rollout;
-use crate::{Server, effect, secrets, status};
+use crate::{Server, effect, status};
 
 /// How far behind an app may be, if an edit takes it away and no other would take the rest.
 const MOST_LAG: Duration = Duration::from_secs(5);
@@ -97,7 +97,7 @@ impl Server {
     }
 
     /// Refuses, before anything is started, an edit that would have to wait for an operator.
-    fn check_rewiring(&self, old: &[App], new: &[App]) -> Result<()> {
+    fn check_rewiring(&self, old: &[ReleasedApp], new: &[ReleasedApp]) -> Result<()> {
         // A stream that has no release here may have run before all the same. Its apps find that out as they start.
         if old.iter().all(|old| new.iter().any(|app| app.is_wired_like(old))) {
             return Ok(());
@@ -115,8 +115,7 @@ impl Server {
     /// Ends with this release deployed, or with it failed and the one before it back.
     pub fn roll_out(&self, stream: Stream, mut release: Release) -> Result<()> {
         let (name, releases) = (&stream.name, self.store.releases(&stream.name)?);
-        let (secrets, deployed) =
-            (secrets::Values::of(&self.platform, &apps_of(&releases)), self.store.deployed(name)?);
+        let (secrets, deployed) = (self.platform.secrets_of(&apps_of(&releases)), self.store.deployed(name)?);
         if release.state == State::Deploying {
             let (version, old, new) = (release.version, last_run(&releases), &release.apps);
             tracing::info!(app = name, "rolling out release {version}");
@@ -153,7 +152,7 @@ impl Server {
         Err(Error::new(StatusCode::UNPROCESSABLE_ENTITY, failure))
     }
 
-    fn idle_instances(&self, app: &App) -> Option<String> {
+    fn idle_instances(&self, app: &ReleasedApp) -> Option<String> {
         let topic = app.inputs.first().filter(|_| app.count > 1)?;
         let partitions = self.platform.group_admin(app).and_then(|group_admin| group_admin.ends(topic)).ok()?.len();
         (partitions < app.count).then(|| {
@@ -167,10 +166,10 @@ impl Server {
     }
 }
 
-fn last_run(releases: &[Release]) -> &[App] {
+fn last_run(releases: &[Release]) -> &[ReleasedApp] {
     releases.iter().find(|release| release.state.has_run()).map_or(&[], |release| &release.apps)
 }
 
-pub fn apps_of(releases: &[Release]) -> Vec<App> {
+pub fn apps_of(releases: &[Release]) -> Vec<ReleasedApp> {
     releases.iter().flat_map(|release| release.apps.clone()).collect()
 }

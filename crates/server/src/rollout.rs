@@ -13,15 +13,16 @@ use leat_kafka::tools::rewiring::Rewiring;
 use leat_topology::{StreamApp, StreamApps};
 
 use crate::Server;
-use crate::fleet::{Instance, NewInstance, PAUSE, Phase};
-use crate::release::{self, App};
+use crate::fleet::{NewInstance, PAUSE};
+use crate::instance::{AppInstance, Phase};
+use crate::release::{self, ReleasedApp};
 
 pub struct Rollout<'a> {
     server: &'a Server,
     stream: &'a str,
     version: u32,
-    old: &'a [App],
-    new: &'a [App],
+    old: &'a [ReleasedApp],
+    new: &'a [ReleasedApp],
     stream_apps: Option<StreamApps>,
     /// On the way back there is nothing to fall back on, so failures are collected here and the work goes on.
     tolerated: Option<&'a mut BTreeSet<String>>,
@@ -33,7 +34,7 @@ impl<'a> Rollout<'a> {
     pub fn run(
         server: &'a Server,
         (stream, version): (&'a str, u32),
-        (old, new): (&'a [App], &'a [App]),
+        (old, new): (&'a [ReleasedApp], &'a [ReleasedApp]),
         tolerated: Option<&'a mut BTreeSet<String>>,
     ) -> Outcome {
         let stream_apps = release::stream_apps(server.platform.catalog, new)?;
@@ -43,7 +44,7 @@ impl<'a> Rollout<'a> {
     fn carry_out(mut self) -> Outcome {
         self.prove()?;
         // An outside app cannot be held, so it comes while its failure still changes least.
-        let is_in_place = |app: &&App| self.old.iter().any(|old| old.is_wired_like(app));
+        let is_in_place = |app: &&ReleasedApp| self.old.iter().any(|old| old.is_wired_like(app));
         for app in self.new.iter().rev().filter(|app| app.outside.is_some()).filter(is_in_place) {
             self.replace(app)?;
         }
@@ -97,13 +98,13 @@ impl<'a> Rollout<'a> {
         if self.rewired().next().is_none() {
             return Ok(());
         }
-        let is_new = |app: &&App| !self.old.iter().any(|old| old.is_wired_like(app));
+        let is_new = |app: &&ReleasedApp| !self.old.iter().any(|old| old.is_wired_like(app));
         for app in self.new.iter().filter(|app| app.is_source()).filter(is_new) {
             self.replace(app)?;
         }
         let mut rewiring = self.server.platform.rewiring(self.new)?;
         for app in self.rewired() {
-            let is_leaving = |rollout: &Self, it: &Instance| it.app.is_wired_like(app) && !rollout.is_wanted(it);
+            let is_leaving = |rollout: &Self, it: &AppInstance| it.app.is_wired_like(app) && !rollout.is_wanted(it);
             let is_at_work = self.instances(|it| is_leaving(self, it)).iter().any(|it| it.phase != Phase::Stopping);
             if let Some(rewiring) = rewiring.as_mut().filter(|_| is_at_work && !app.is_source()) {
                 let outcome = self.until_unhindered(|| rewiring.before_stopping(app.group()));
@@ -115,18 +116,19 @@ impl<'a> Rollout<'a> {
     }
 
     /// The old apps that leave the stream, or get other topics.
-    fn rewired(&self) -> impl Iterator<Item = &'a App> + use<'a> {
+    fn rewired(&self) -> impl Iterator<Item = &'a ReleasedApp> + use<'a> {
         let new = self.new;
         self.old.iter().filter(move |old| !new.iter().any(|app| app.is_wired_like(old)))
     }
 
-    fn replace(&mut self, app: &App) -> Outcome {
+    fn replace(&mut self, app: &ReleasedApp) -> Outcome {
         let (stand_in, is_own) = (self.stand_in(app), app.outside.is_none());
-        let is_outdated = |it: &Instance| it.app.label == app.label && !(it.app.runs_like(app) && it.slot < app.count);
+        let is_outdated =
+            |it: &AppInstance| it.app.label == app.label && !(it.app.runs_like(app) && it.slot < app.count);
         let outdated = self.instances(is_outdated);
         // One of Leat's own readers has proved itself, and can only show more once it has the partitions. Two sources
         // with no socket to share would each emit.
-        let can_overlap = |old: &Instance| match app.is_source() {
+        let can_overlap = |old: &AppInstance| match app.is_source() {
             _ if old.app.runs_like(app) => true,
             true => app.shares_socket_with(&old.app),
             false => !is_own && !old.app.is_stateful,
@@ -143,7 +145,7 @@ impl<'a> Rollout<'a> {
     }
 
     /// Sees to it that the app has an instance in each slot, and that the new ones work.
-    fn activate(&mut self, app: &App) -> Outcome {
+    fn activate(&mut self, app: &ReleasedApp) -> Outcome {
         let mut new = Vec::new();
         for slot in 0..app.count {
             match self.instance(app, slot) {
@@ -160,20 +162,20 @@ impl<'a> Rollout<'a> {
     }
 
     /// The app with any free ports, if it cannot have its own before an old instance has stopped.
-    fn stand_in(&self, app: &App) -> Option<App> {
+    fn stand_in(&self, app: &ReleasedApp) -> Option<ReleasedApp> {
         let (old, mut stand_in) = (self.instances(|instance| !self.is_wanted(instance)), app.clone());
         if old.iter().any(|old| app.needs_port_of(&old.app)) {
             stand_in.arguments.insert(app.port_option().to_owned(), "0".to_owned());
         }
         let moves_host =
-            |old: &Instance| old.app.label == app.label && old.app.hands_over && !app.shares_socket_with(&old.app);
+            |old: &AppInstance| old.app.label == app.label && old.app.hands_over && !app.shares_socket_with(&old.app);
         if app.hands_over && old.iter().any(moves_host) {
             stand_in.arguments.insert("port".to_owned(), "0".to_owned());
         }
         (stand_in != *app).then_some(stand_in)
     }
 
-    fn start(&self, app: &App, slot: usize, is_held: bool) -> Result<Instance, String> {
+    fn start(&self, app: &ReleasedApp, slot: usize, is_held: bool) -> Result<AppInstance, String> {
         let (platform, mut members_before) = (&self.server.platform, Vec::new());
         if app.outside.is_some() {
             platform.create_topics(app)?;
@@ -213,19 +215,19 @@ impl<'a> Rollout<'a> {
         Ok(())
     }
 
-    fn is_wanted(&self, instance: &Instance) -> bool {
+    fn is_wanted(&self, instance: &AppInstance) -> bool {
         self.new.iter().any(|app| instance.app.runs_like(app) && instance.slot < app.count)
     }
 
-    fn instance(&self, app: &App, slot: usize) -> Option<Instance> {
+    fn instance(&self, app: &ReleasedApp, slot: usize) -> Option<AppInstance> {
         self.instances(|instance| instance.slot == slot && instance.app.runs_like(app)).pop()
     }
 
-    fn instances(&self, wanted: impl Fn(&Instance) -> bool) -> Vec<Instance> {
+    fn instances(&self, wanted: impl Fn(&AppInstance) -> bool) -> Vec<AppInstance> {
         self.server.fleet.of(self.stream, wanted)
     }
 
-    fn stop(&self, unwanted: impl Fn(&Instance) -> bool) -> Outcome {
+    fn stop(&self, unwanted: impl Fn(&AppInstance) -> bool) -> Outcome {
         self.server.fleet.stop(&self.instances(unwanted))
     }
 

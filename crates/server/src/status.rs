@@ -2,14 +2,15 @@
 //! Flow's answers are cut from it.
 
 use leat_core::now_ms;
+use leat_launch::RestartSchedule;
 use leat_topology::Catalog;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::error::Result;
-use crate::fleet::{Instance, Phase, STEADY_MS};
-use crate::gauges::{Counter, Pulse};
-use crate::release::{App, Recipe, Release, State, Stream};
+use crate::gauges::{Counter, InstanceFigures};
+use crate::instance::{AppInstance, Phase};
+use crate::release::{Release, ReleasedApp, State, Stream, StreamConfig};
 use crate::{Server, effect, lock, secrets, topic_options};
 
 /// Facts about a stream or a release, with its recipe. That is no `Value`, which would sort the properties, though of
@@ -20,12 +21,12 @@ pub struct WithRecipe {
     #[serde(flatten)]
     pub facts: Value,
     #[serde(flatten)]
-    pub recipe: Recipe,
-    pub in_effect: Recipe,
+    pub recipe: StreamConfig,
+    pub in_effect: StreamConfig,
 }
 
 impl WithRecipe {
-    pub fn new(catalog: &Catalog, facts: Value, recipe: &Recipe) -> Self {
+    pub fn new(catalog: &Catalog, facts: Value, recipe: &StreamConfig) -> Self {
         let (shown, in_effect) = (secrets::shown_recipe(catalog, recipe), effect::in_effect(catalog, recipe));
         let in_effect = if in_effect == *recipe { shown.clone() } else { secrets::shown_recipe(catalog, &in_effect) };
         Self { facts, recipe: shown, in_effect }
@@ -67,7 +68,7 @@ impl Server {
         Ok(WithRecipe::new(catalog, facts, &stream.recipe))
     }
 
-    pub fn app_status(&self, app: &App) -> Value {
+    pub fn app_status(&self, app: &ReleasedApp) -> Value {
         let instances = self.fleet.of(&app.stream, |instance| instance.app.label == app.label);
         let shown: Vec<_> = instances.iter().map(|instance| self.instance_status(instance)).collect();
         let worst = ["failed", "paused", "starting", "stopping", "ready"]
@@ -86,8 +87,8 @@ impl Server {
         status["state"] = worst.map_or("stopped".into(), |instance| instance["state"].clone());
         status["reason"] = worst.map_or(Value::Null, |instance| instance["reason"].clone());
         status["url"] = json!(shown.iter().find_map(|instance| instance["url"].as_str()));
-        status["rateIn"] = json!(self.rate(&instances, |pulse| pulse.records_in));
-        status["rateOut"] = json!(self.rate(&instances, |pulse| pulse.records_out));
+        status["rateIn"] = json!(self.rate(&instances, |figures| figures.records_in));
+        status["rateOut"] = json!(self.rate(&instances, |figures| figures.records_out));
         status["lag"] = json!(backlog.as_ref().filter(|_| !app.is_source()).map(|backlog| &backlog.lag));
         status["deadLetters"] = json!(dead_letters.map(|(count, _)| count));
         status["deadLettersVersion"] = json!(dead_letters.map(|(_, version)| version));
@@ -95,22 +96,22 @@ impl Server {
         status
     }
 
-    fn rate(&self, instances: &[Instance], counter: fn(Pulse) -> Counter) -> Option<f64> {
-        instances.iter().filter_map(|instance| counter(self.gauges.pulse(instance)?).rate()).reduce(|a, b| a + b)
+    fn rate(&self, instances: &[AppInstance], counter: fn(InstanceFigures) -> Counter) -> Option<f64> {
+        instances.iter().filter_map(|instance| counter(self.gauges.figures(instance)?).rate()).reduce(|a, b| a + b)
     }
 
     /// Each topic's partitions, and how fast it is written. Its writers count records, in whichever stream they are.
     /// Where they are unknown, or write other topics too, the topic's offsets have to do, which count markers as well.
-    fn topics(&self, apps: &[App]) -> Map<String, Value> {
+    fn topics(&self, apps: &[ReleasedApp]) -> Map<String, Value> {
         let (running, mut topics) = (self.fleet.all(), Map::new());
         for (app, backlog) in apps.iter().filter_map(|app| Some((app, self.gauges.backlog(app)?))) {
             for (topic, growth) in backlog.topics {
-                let writes_it = |it: &&Instance| {
+                let writes_it = |it: &&AppInstance| {
                     it.app.outputs.contains(&topic) && it.app.argument("brokers") == app.argument("brokers")
                 };
                 let writers: Vec<_> = running.iter().filter(writes_it).cloned().collect();
                 let is_countable = writers.iter().all(|it| it.app.outside.is_none() && it.app.outputs.len() == 1);
-                let (records, offsets) = (self.rate(&writers, |pulse| pulse.records_out), growth.offsets.rate());
+                let (records, offsets) = (self.rate(&writers, |figures| figures.records_out), growth.offsets.rate());
                 // Anyone may write to a named destination, and so make it grow while Leat's writers are idle.
                 let is_shared = || writers.iter().all(|writer| writer.app.name() != topic);
                 let records =
@@ -136,20 +137,22 @@ impl Server {
         warnings
     }
 
-    fn instance_status(&self, instance: &Instance) -> Value {
+    fn instance_status(&self, instance: &AppInstance) -> Value {
         let (app, addresses) = (&instance.app, self.fleet.addresses(instance));
         let is_up = match app.outside {
-            Some(_) if instance.restarts > 0 => now_ms() - instance.started > STEADY_MS,
+            Some(_) if instance.restarts > 0 => {
+                now_ms() - instance.started > RestartSchedule::STEADY.as_millis() as i64
+            }
             Some(_) => instance.phase == Phase::Running,
             None => addresses.is_some(),
         };
         let complaint = || Some(self.platform.log(app, instance.slot).complaint(instance.log_start));
-        let Pulse { trouble, partitions, .. } = self.gauges.pulse(instance).unwrap_or_default();
-        let (state, reason) = match trouble {
+        let InstanceFigures { not_ready, partitions, .. } = self.gauges.figures(instance).unwrap_or_default();
+        let (state, reason) = match not_ready {
             _ if instance.phase == Phase::Stopping => ("stopping", None),
             _ if !instance.process.is_alive() || !is_up && instance.restarts > 0 => ("failed", complaint()),
             _ if !is_up => ("starting", None),
-            Some(trouble) => ("paused", Some(trouble)),
+            Some(not_ready) => ("paused", Some(not_ready)),
             None => ("ready", None),
         };
         let addresses = addresses.unwrap_or_default();
@@ -162,14 +165,14 @@ impl Server {
             "restarts": instance.restarts,
             "state": state,
             "partitions": partitions,
-            "reason": reason.map(|reason| secrets::Values::of(&self.platform, [app]).mask(&reason)),
+            "reason": reason.map(|reason| self.platform.secrets_of([app]).mask(&reason)),
             "url": addresses.url,
             "adminUrl": addresses.admin_url,
         })
     }
 }
 
-pub fn planned_app(catalog: &Catalog, app: &App) -> Value {
+pub fn planned_app(catalog: &Catalog, app: &ReleasedApp) -> Value {
     json!({
         "label": app.label,
         "app": app.app,

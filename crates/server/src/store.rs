@@ -10,7 +10,7 @@ use rusqlite::{Connection, Params, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::Instance;
+use crate::instance::AppInstance;
 use crate::lock;
 use crate::release::{Release, Stream};
 
@@ -119,11 +119,11 @@ impl Store {
         self.write(|database| database.execute("REPLACE INTO destroyed_topics VALUES (?, ?)", row).map(drop))
     }
 
-    pub fn instances(&self) -> Result<Vec<Instance>> {
+    pub fn instances(&self) -> Result<Vec<AppInstance>> {
         self.read("SELECT body FROM instances", [])
     }
 
-    pub fn save_instance(&self, instance: &Instance) -> Result<()> {
+    pub fn save_instance(&self, instance: &AppInstance) -> Result<()> {
         let row = params![instance.id, json(instance)];
         self.write(|database| database.execute("REPLACE INTO instances VALUES (?, ?)", row).map(drop))
     }

@@ -10,7 +10,7 @@ use leat_topology::Arguments;
 
 use crate::error::{Error, Result};
 use crate::planning::{MAX_INSTANCES, Planned};
-use crate::release::{NO_REVISION, Owned, Recipe, Release, State, Stream};
+use crate::release::{NO_REVISION, Owned, Release, State, Stream, StreamConfig};
 use crate::releasing::{Outcome, apps_of};
 use crate::{Server, effect, lock, secrets};
 
@@ -63,18 +63,24 @@ impl Server {
     }
 
     /// Returns the warnings. What deployment properties could still fix is one too, unless it is to deploy at once.
-    pub fn create(&self, name: &str, recipe: Recipe, description: &str, will_deploy: bool) -> Result<Vec<String>> {
+    pub fn create(
+        &self,
+        name: &str,
+        recipe: StreamConfig,
+        description: &str,
+        will_deploy: bool,
+    ) -> Result<Vec<String>> {
         let _turn = self.turn(name)?;
         if self.store.stream(name)?.is_some() {
             return Err(Error::conflict(format!("there is already a stream called `{name}`")));
         } else if description.len() > MAX_DESCRIPTION {
             return Err(Error::invalid(format!("a description has at most {MAX_DESCRIPTION} bytes")));
         }
-        let recipe = secrets::restore(self.platform.catalog, recipe, &Recipe::default())?;
+        let recipe = secrets::restore(self.platform.catalog, recipe, &StreamConfig::default())?;
         let planned = self.plan(name, recipe.clone(), &[])?;
         let planned = if will_deploy { planned.without_faults()? } else { planned };
         self.store.save(Some(&Stream::new(name, description).revised(recipe)), &[])?;
-        Ok([planned.warnings, planned.faults].concat())
+        Ok([planned.warnings, crate::planning::lines(&planned.faults)].concat())
     }
 
     pub fn deploy(&self, target: Target<'_>, properties: Arguments) -> Result<Outcome> {
@@ -82,7 +88,7 @@ impl Server {
         if self.store.deployed(name)?.is_some() {
             return Err(Error::conflict(format!("`{name}` is already deployed; change it with `leat stream update`")));
         }
-        let planned = self.plan_anew(&stream, Recipe { properties, ..stream.recipe.clone() })?;
+        let planned = self.plan_anew(&stream, StreamConfig { properties, ..stream.recipe.clone() })?;
         self.release(stream, planned, "deploy", &[])
     }
 
@@ -139,7 +145,7 @@ impl Server {
     }
 
     /// Makes each stream what its recipe says. All are validated before any is changed.
-    pub fn apply(&self, recipes: Vec<(Target<'_>, Recipe)>, aim: Aim, is_dry_run: bool) -> Result<Vec<Outcome>> {
+    pub fn apply(&self, recipes: Vec<(Target<'_>, StreamConfig)>, aim: Aim, is_dry_run: bool) -> Result<Vec<Outcome>> {
         let turns = recipes.iter().filter(|_| !is_dry_run).map(|(target, _)| self.turn(target.name));
         let _turns = turns.collect::<Result<Vec<_>>>()?;
         let (catalog, mut streams) = (self.platform.catalog, Vec::new());
@@ -152,7 +158,7 @@ impl Server {
             streams.push((secrets::restore(catalog, recipe, &stream.recipe)?, stream));
         }
         let along: Vec<_> = streams.iter().map(|(recipe, stream)| (stream.name.clone(), recipe.clone())).collect();
-        let plan = |(recipe, stream): (Recipe, Stream)| {
+        let plan = |(recipe, stream): (StreamConfig, Stream)| {
             let mut planned = self.plan(&stream.name, recipe.clone(), &along)?;
             planned.warnings.extend(effect::edits_without_effect(catalog, &stream.recipe, &recipe));
             match aim {
@@ -259,7 +265,7 @@ impl Server {
         target.check(&stream).map(|()| (turn, stream))
     }
 
-    fn plan_anew(&self, stream: &Stream, recipe: Recipe) -> Result<Planned> {
+    fn plan_anew(&self, stream: &Stream, recipe: StreamConfig) -> Result<Planned> {
         let recipe = secrets::restore(self.platform.catalog, recipe, &stream.recipe)?;
         self.with_topics_checked(stream, self.plan(&stream.name, recipe, &[])?.without_faults()?)
     }
@@ -278,7 +284,7 @@ impl Server {
 
     /// Stores a recipe without running it. It may have faults that properties could fix when it is deployed.
     fn save(&self, stream: &Stream, mut planned: Planned, is_dry_run: bool) -> Result<Outcome> {
-        planned.warnings.append(&mut planned.faults);
+        planned.warnings.extend(crate::planning::lines(&std::mem::take(&mut planned.faults)));
         let outcome = self.diff(stream, &mut planned, &[], 0)?;
         let is_changed = stream.is_new() || stream.recipe != planned.recipe;
         if is_changed && !is_dry_run {
@@ -288,7 +294,7 @@ impl Server {
     }
 
     /// The next revision of a stream that is meant not to run.
-    fn at_rest(&self, stream: &Stream, recipe: Recipe) -> Result<Stream> {
+    fn at_rest(&self, stream: &Stream, recipe: StreamConfig) -> Result<Stream> {
         let undeployed_at = self.store.latest(&stream.name)?.map_or(0, |latest| latest.version);
         Ok(Stream { undeployed_at, ..stream.revised(recipe) })
     }

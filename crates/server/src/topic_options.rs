@@ -5,12 +5,17 @@ use leat_kafka::tools::group_admin::Existing;
 use leat_runtime::options::common::{INPUT_PARTITIONS, MAX_RECORD_SIZE, PARTITIONS, REPLICATION_FACTOR, TOPIC};
 use leat_topology::Arguments;
 
-use crate::release::{App, Recipe};
+use crate::release::{ReleasedApp, StreamConfig};
 use crate::{Server, effect};
 
 impl Server {
     /// For each such option that `new` changes, why it will not take effect. If Kafka does not answer, nothing is known.
-    pub fn topic_options_without_effect(&self, old: Option<&Recipe>, new: &Recipe, apps: &[App]) -> Vec<String> {
+    pub fn topic_options_without_effect(
+        &self,
+        old: Option<&StreamConfig>,
+        new: &StreamConfig,
+        apps: &[ReleasedApp],
+    ) -> Vec<String> {
         let catalog = self.platform.catalog;
         let (before, mut after) = (old.map(|old| effect::given(catalog, old)), effect::given(catalog, new));
         let mut reasons = Vec::new();
@@ -33,7 +38,7 @@ impl Server {
 }
 
 /// Why the partitions that the app was `given` are not those of one of its topics, which has `count`.
-pub fn partitions(app: &App, given: &Arguments, topic: &str, count: usize) -> Option<String> {
+pub fn partitions(app: &ReleasedApp, given: &Arguments, topic: &str, count: usize) -> Option<String> {
     let option = match app.outputs.first() {
         Some(output) if output == topic => PARTITIONS.name,
         _ if !app.inputs.iter().any(|input| input == topic) => return None,

@@ -1,4 +1,4 @@
-use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
+use leat_core::app::{App, AppSpec, Context, Image, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionSpec};
 use leat_core::{Message, RecordError, Rejection};
 use leat_expr::{Expression, Value};
@@ -9,6 +9,7 @@ const EXPRESSION: OptionSpec =
 pub static FILTER: AppSpec = AppSpec {
     prefixes: &["filter.function.", "filter."],
     options: &[EXPRESSION],
+    image: Image::Own("leat-filter"),
     ..AppSpec::new("filter", Role::Processor, "Keeps the records for which an expression is true.", |options| {
         Ok(App::processor(Filter(options.require(&EXPRESSION)?)))
     })

@@ -1,4 +1,4 @@
-use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
+use leat_core::app::{App, AppSpec, Context, Image, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionSpec};
 use leat_core::{Message, RecordError};
 use leat_expr::Expression;
@@ -9,6 +9,7 @@ const EXPRESSION: OptionSpec =
 pub static TRANSFORM: AppSpec = AppSpec {
     prefixes: &["spel.function.", "transformer.", "transform."],
     options: &[EXPRESSION],
+    image: Image::Own("leat-transform"),
     ..AppSpec::new("transform", Role::Processor, "Replaces each payload with the value of an expression.", |options| {
         Ok(App::processor(Transform(options.require(&EXPRESSION)?)))
     })

@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// Everything found wrong with a topology, so that one run shows all there is to mend.
+/// Everything found wrong with a topology, so that one run shows all there is to fix.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     pub errors: Vec<Problem>,

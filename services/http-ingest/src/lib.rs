@@ -28,7 +28,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use leat_core::app::{App, AppSpec, OpenContext, Outlet, Role, Source};
+use leat_core::app::{App, AppSpec, Image, Listener, OpenContext, Outlet, Role, Source};
 use leat_core::options::{OptionError, OptionSpec, Options};
 use tokio_util::sync::CancellationToken;
 
@@ -39,11 +39,16 @@ use crate::metrics::Metrics;
 use crate::server::Server;
 use crate::tls::TlsFiles;
 
+pub static APPS: &[&AppSpec] = &[&HTTP, &HTTP_INGEST];
+
+const LISTENER: Listener = Listener { port: &options::PORT, handover_dir: Some(&options::HANDOVER_DIR) };
+
 pub static HTTP: AppSpec = AppSpec {
     prefixes: options::PREFIXES,
     options: &options::all(options::KEY_HEADER, options::MAPPED_HEADERS),
     ignored: options::IGNORED,
     refused: options::REFUSED,
+    listener: Some(LISTENER),
     ..AppSpec::new("http", Role::Source, "Turns each HTTP request into a record, and answers 202 once it is safe.", {
         |given| build(given, &options::KEY_HEADER, &options::MAPPED_HEADERS)
     })
@@ -54,6 +59,8 @@ pub static HTTP_INGEST: AppSpec = AppSpec {
     options: &options::all(options::USERNAME_AS_KEY, options::USERNAME_MAPPED),
     ignored: options::IGNORED,
     refused: options::REFUSED,
+    listener: Some(LISTENER),
+    image: Image::Own("leat-http-ingest"),
     ..AppSpec::new("http-ingest", Role::Source, "The `http` app, with the key taken from the header `username`.", {
         |given| build(given, &options::USERNAME_AS_KEY, &options::USERNAME_MAPPED)
     })

@@ -21,15 +21,18 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use leat_core::Position;
-use leat_core::app::{App, AppSpec, Batch, OpenContext, Role, Sink, SinkError, Written};
+use leat_core::app::{App, AppSpec, Batch, Image, OpenContext, Role, Sink, SinkError, Written};
 use leat_core::options::{OptionError, Options};
 
 use crate::caller::Caller;
 use crate::round::{History, Round};
 
+pub static APPS: &[&AppSpec] = &[&SPEC];
+
 pub static SPEC: AppSpec = AppSpec {
     prefixes: options::PREFIXES,
     options: options::ALL,
+    image: Image::Own("leat-http-request"),
     ..AppSpec::new(
         "http-request",
         Role::ProcessorOrSink,

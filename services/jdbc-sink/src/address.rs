@@ -310,8 +310,8 @@ mod tests {
     }
 
     #[test]
-    fn a_refusal_names_the_mend_and_never_the_password() {
-        for (url, mend) in [
+    fn a_refusal_names_the_fix_and_never_the_password() {
+        for (url, fix) in [
             ("jdbc:h2:mem:test;PASSWORD=hunter2", "jdbc:sqlite:leat.db"),
             ("jdbc:sqlserver://h;password=hunter2", "sqlserver is not supported"),
             ("postgresql://me:hunter2/x@h/d", "%2F"),
@@ -324,7 +324,7 @@ mod tests {
             ("hunter2", "jdbc:postgresql://HOST/DB"),
         ] {
             let error = Address::from_option(url).err().unwrap();
-            assert!(error.contains(mend) && !error.contains("hunter2"), "{url}: {error}");
+            assert!(error.contains(fix) && !error.contains("hunter2"), "{url}: {error}");
         }
     }
 

@@ -2,21 +2,22 @@
 //!
 //! A batch takes one path for every database. `mapping` says what fills each column of a `table`, `rows` reads the
 //! messages, `convert` fits each value to its column, `statements` writes the SQL, and `transaction` commits it
-//! together with the `ledger` of offsets and dead letters. If the database refuses it, `sifting` finds the rows at
+//! together with the `offset_tables` of offsets and dead letters. If the database refuses it, `bisection` finds the rows at
 //! fault. What differs between databases is in `database`.
 
 mod address;
+mod batch;
+mod bisection;
 mod columns;
 mod convert;
 mod database;
 mod datum;
-mod ledger;
 mod mapping;
 mod metrics;
+mod offset_tables;
 mod options;
 mod rows;
 mod schema;
-mod sifting;
 mod sink;
 mod statements;
 mod table;
@@ -24,7 +25,9 @@ mod table;
 mod tests;
 mod transaction;
 
-use leat_core::app::{App, AppSpec, Role};
+use leat_core::app::{App, AppSpec, Image, Role};
+
+pub static APPS: &[&AppSpec] = &[&SPEC];
 
 pub static SPEC: AppSpec = AppSpec {
     prefixes: &["jdbc.", "jdbc.consumer."],
@@ -51,6 +54,7 @@ pub static SPEC: AppSpec = AppSpec {
         ("spring.sql.init.data-locations", "run the script yourself"),
     ],
     trial_defaults: &[("url", "jdbc:sqlite:leat.db"), ("initialize", "true"), ("evolve", "true")],
+    image: Image::Own("leat-jdbc-sink"),
     ..AppSpec::new("jdbc", Role::Sink, "Writes records as rows into PostgreSQL, MySQL, MariaDB or SQLite.", |options| {
         Ok(App::Sink(Box::new(sink::JdbcSink::new(options::JdbcOptions::read(options)?))))
     })

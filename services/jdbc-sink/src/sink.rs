@@ -10,9 +10,9 @@ use leat_core::secret::excerpt;
 use prometheus::IntCounter;
 
 use crate::database::{Database, DatabaseError};
-use crate::ledger::Ledger;
 use crate::mapping::Mapping;
 use crate::metrics;
+use crate::offset_tables::OffsetTables;
 use crate::options::JdbcOptions;
 use crate::rows::{MAX_UNKNOWN_FIELDS, Row, Rows};
 use crate::schema::{self, NewColumns};
@@ -31,7 +31,7 @@ pub struct JdbcSink {
     /// A call takes the connection out and puts it back only on success. So a call that fails or is dropped
     /// closes it, and no transaction is ever continued.
     database: Option<Database>,
-    ledger: Option<Ledger>,
+    offset_tables: Option<OffsetTables>,
     destination: Option<Destination>,
     /// With the time when its table was described. It too is put back only on success.
     mapping: Option<(Mapping, Instant)>,
@@ -94,7 +94,7 @@ impl JdbcSink {
         Self {
             settings,
             database: None,
-            ledger: None,
+            offset_tables: None,
             destination: None,
             mapping: None,
             logged_summary: String::new(),
@@ -109,7 +109,7 @@ impl JdbcSink {
         let mapping = self.describe(&mut database).await?;
         mapping.table.check_rights(&mut database).await?;
         if stores_offsets {
-            self.ledger = Some(Ledger::open(&mut database, &mapping.table).await?);
+            self.offset_tables = Some(OffsetTables::open(&mut database, &mapping.table).await?);
         }
         if !self.settings.address.ignored.is_empty() {
             tracing::warn!("these URL parameters have no effect: {}", self.settings.address.ignored.join(", "));
@@ -122,19 +122,19 @@ impl JdbcSink {
     }
 
     async fn try_stored(&mut self, partitions: &[Partition]) -> Result<Vec<Option<StoredOffset>>, DatabaseError> {
-        let Some(ledger) = &self.ledger else { return Ok(vec![None; partitions.len()]) };
+        let Some(offset_tables) = &self.offset_tables else { return Ok(vec![None; partitions.len()]) };
         let (mut database, mut stored) = (connected(self.database.take(), &self.settings).await?, Vec::new());
         for partition in partitions {
-            stored.push(ledger.stored(&mut database, partition).await?);
+            stored.push(offset_tables.stored(&mut database, partition).await?);
         }
         self.database = Some(database);
         Ok(stored)
     }
 
     async fn try_claim(&mut self, claims: &[Claim]) -> Result<Option<Vec<StoredOffset>>, DatabaseError> {
-        let Some(ledger) = &mut self.ledger else { return Ok(None) };
+        let Some(offset_tables) = &mut self.offset_tables else { return Ok(None) };
         let mut database = connected(self.database.take(), &self.settings).await?;
-        let stored_offsets = ledger.claim(&mut database, claims).await?;
+        let stored_offsets = offset_tables.claim(&mut database, claims).await?;
         self.database = Some(database);
         Ok(Some(stored_offsets))
     }
@@ -152,9 +152,9 @@ impl JdbcSink {
     }
 
     async fn try_forget(&mut self, published: &[Span]) -> Result<(), DatabaseError> {
-        let Some(ledger) = self.ledger.as_ref().filter(|_| !published.is_empty()) else { return Ok(()) };
+        let Some(offset_tables) = self.offset_tables.as_ref().filter(|_| !published.is_empty()) else { return Ok(()) };
         let mut database = connected(self.database.take(), &self.settings).await?;
-        database.run_alone(published.iter().map(|span| ledger.forget(span)).collect()).await?;
+        database.run_alone(published.iter().map(|span| offset_tables.forget(span)).collect()).await?;
         self.database = Some(database);
         Ok(())
     }
@@ -163,9 +163,11 @@ impl JdbcSink {
         let last_call_failed = self.database.is_none();
         let known = self.mapping.take().filter(|(_, described)| described.elapsed() < DESCRIPTION_LIFE);
         let mut database = connected(self.database.take(), &self.settings).await?;
-        if let Some(ledger) = self.ledger.as_ref().filter(|_| last_call_failed) {
+        if let Some(offset_tables) = self.offset_tables.as_ref().filter(|_| last_call_failed) {
             // The server may not have noticed that the last connection is gone, and still hold its locks.
-            ledger.evict(&mut database, &batch.spans.iter().map(|span| &span.partition).collect::<Vec<_>>()).await?;
+            offset_tables
+                .evict(&mut database, &batch.spans.iter().map(|span| &span.partition).collect::<Vec<_>>())
+                .await?;
         }
         let mut is_fresh = known.is_none();
         let (mut mapping, mut described) = match known {
@@ -182,7 +184,7 @@ impl JdbcSink {
             self.warn_of_unknown_fields(&mapping.table, &read);
             let (upserts, updates_first) = (self.settings.upserts, self.updates_first);
             let statements = Statements { dialect, mapping: &mapping, upserts, updates_first };
-            let mut transaction = Transaction::new(&mut database, statements, self.ledger.as_ref(), batch);
+            let mut transaction = Transaction::new(&mut database, statements, self.offset_tables.as_ref(), batch);
             let outcome = transaction.write(&read.rows, read.rejected).await;
             self.updates_first = transaction.statements.updates_first;
             if outcome == Err(DatabaseError::TableChanged) {
@@ -266,6 +268,7 @@ impl JdbcSink {
             DatabaseError::Undecided(cause) => SinkError::Undecided(self.located(&cause)),
             DatabaseError::Setup(cause) | DatabaseError::Outage(cause) => SinkError::Retry(self.located(&cause)),
             DatabaseError::Refused(refusal) => SinkError::Retry(self.located(&refusal.to_string())),
+            DatabaseError::SessionGone => SinkError::Retry(self.located("a session has ended")),
             DatabaseError::TableChanged => SinkError::Retry(self.located("the table has just been changed")),
         }
     }

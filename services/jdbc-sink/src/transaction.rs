@@ -6,16 +6,15 @@ use leat_core::Rejection;
 use leat_core::app::{Batch, Partition};
 
 use crate::database::{Answer, Blame, Database, DatabaseError, Refusal};
-use crate::ledger::{self, Ledger};
+use crate::offset_tables::{self, OffsetTables};
 use crate::rows::Row;
-use crate::sifting::{Pace, Sifting};
 use crate::statements::{FOUND, KEPT, REQUEST_BYTES, Statements};
 use crate::table::SHAPE;
 
 pub struct Transaction<'t> {
     database: &'t mut Database,
     pub statements: Statements<'t>,
-    ledger: Option<&'t Ledger>,
+    offset_tables: Option<&'t OffsetTables>,
     batch: &'t Batch,
     /// Statements wait here to share a round trip.
     queue: Vec<String>,
@@ -41,67 +40,36 @@ impl<'t> Transaction<'t> {
     pub fn new(
         database: &'t mut Database,
         statements: Statements<'t>,
-        ledger: Option<&'t Ledger>,
+        offset_tables: Option<&'t OffsetTables>,
         batch: &'t Batch,
     ) -> Self {
         let (queue, queued_bytes, queued_moves, queued_finds, last_operation) = Default::default();
-        Self { database, statements, ledger, batch, queue, queued_bytes, queued_moves, queued_finds, last_operation }
-    }
-
-    /// Returns the entries that were `rejected` already, and those whose rows the database refused.
-    pub async fn write(
-        &mut self,
-        rows: &[Row<'_>],
-        rejected: Vec<(usize, Rejection)>,
-    ) -> Result<Vec<(usize, Rejection)>, DatabaseError> {
-        match self.write_whole(rows, &rejected).await {
-            Err(DatabaseError::Refused(_)) => {}
-            outcome => return outcome.map(|()| rejected),
+        Self {
+            database,
+            statements,
+            offset_tables,
+            batch,
+            queue,
+            queued_bytes,
+            queued_moves,
+            queued_finds,
+            last_operation,
         }
-        match (self.write_sifted(rows, rejected.clone(), None).await, self.statements.dialect.count_violations()) {
-            // Only the commit was refused, so a deferred constraint is broken.
-            (Err(DatabaseError::Refused(_)), audit @ Some(_)) => self.write_sifted(rows, rejected, audit).await,
-            (outcome, _) => outcome,
-        }
-    }
-
-    /// The common case, which takes two round trips for a small batch.
-    async fn write_whole(&mut self, rows: &[Row<'_>], rejected: &[(usize, Rejection)]) -> Result<(), DatabaseError> {
-        self.begin();
-        self.send_rows(rows).await?;
-        self.commit(!rows.is_empty(), rejected).await
-    }
-
-    async fn write_sifted(
-        &mut self,
-        rows: &[Row<'_>],
-        mut rejected: Vec<(usize, Rejection)>,
-        audit: Option<&'static str>,
-    ) -> Result<Vec<(usize, Rejection)>, DatabaseError> {
-        rejected.extend(match Sifting::run(self, rows, audit, Pace::Halving).await {
-            // An upsert of several rows does not say which it has inserted, and which it has updated.
-            Err(DatabaseError::Undecided(_)) if self.statements.upserts && rows.len() > 2 => {
-                Sifting::run(self, rows, audit, Pace::OneByOne).await?
-            }
-            outcome => outcome?,
-        });
-        rejected.sort_by_key(|(entry, _)| *entry);
-        self.commit(true, &rejected).await?;
-        Ok(rejected)
     }
 
     /// The offsets move first: their rows stay locked until the end, so of two owners only one gets any further.
-    fn begin(&mut self) {
+    pub fn begin(&mut self) {
         self.queue = self.database.begin();
-        if let Some(ledger) = self.ledger {
-            self.queue.extend(ledger.locks(&self.partitions()));
-            self.queue.extend(self.batch.spans.iter().map(|span| ledger.advance(span)));
+        if let Some(offset_tables) = self.offset_tables {
+            self.queue.extend(offset_tables.locks(&self.partitions()));
+            self.queue.extend(self.batch.spans.iter().map(|span| offset_tables.advance(span)));
             self.queued_moves = self.batch.spans.len();
         }
     }
 
     pub async fn roll_back(&mut self) -> Result<(), DatabaseError> {
-        let unlocks = self.ledger.map(|ledger| ledger.unlocks(&self.partitions())).unwrap_or_default();
+        let unlocks =
+            self.offset_tables.map(|offset_tables| offset_tables.unlocks(&self.partitions())).unwrap_or_default();
         match self.database.run(["ROLLBACK".into()].into_iter().chain(unlocks).collect()).await {
             // SQLite objects if the failure has ended the transaction already.
             Ok(_) | Err(DatabaseError::Refused(_)) => Ok(()),
@@ -180,7 +148,7 @@ impl<'t> Transaction<'t> {
     }
 
     /// `rejected` is in order.
-    async fn commit(&mut self, has_rows: bool, rejected: &[(usize, Rejection)]) -> Result<(), DatabaseError> {
+    pub async fn commit(&mut self, has_rows: bool, rejected: &[(usize, Rejection)]) -> Result<(), DatabaseError> {
         // Writing to the table has locked it against changes, so what is read now is what the rows went into.
         let table = &self.statements.mapping.table;
         self.extend(has_rows.then(|| table.shape_query.clone()));
@@ -190,17 +158,19 @@ impl<'t> Transaction<'t> {
         {
             return Err(DatabaseError::TableChanged);
         }
-        if let Some(ledger) = self.ledger {
+        if let Some(offset_tables) = self.offset_tables {
             let rejection =
                 |index| rejected.binary_search_by_key(&index, |(entry, _)| *entry).ok().map(|at| &rejected[at].1);
             let letters =
                 self.batch.dead_letters(0..self.batch.entries.len(), rejection).map_err(DatabaseError::Setup)?;
             for (partition, letter) in letters {
-                self.send(ledger.store(partition, &letter)).await?;
+                self.send(offset_tables.store(partition, &letter)).await?;
             }
         }
         self.push("COMMIT".into());
-        self.queue.extend(self.ledger.map(|ledger| ledger.unlocks(&self.partitions())).unwrap_or_default());
+        self.queue.extend(
+            self.offset_tables.map(|offset_tables| offset_tables.unlocks(&self.partitions())).unwrap_or_default(),
+        );
         self.flush().await.map(drop)
     }
 
@@ -231,7 +201,7 @@ impl<'t> Transaction<'t> {
         let (moves, finds) = (mem::take(&mut self.queued_moves), mem::take(&mut self.queued_finds));
         self.queued_bytes = 0;
         let answers = if queue.is_empty() { Vec::new() } else { self.database.run(queue).await? };
-        if ledger::count_moved(&answers) != moves {
+        if offset_tables::count_moved(&answers) != moves {
             Err(DatabaseError::Fenced)
         } else if answers.iter().filter(|answer| answer[..] == [FOUND, ""]).count() < finds {
             Err(DatabaseError::of_row("02000", "a row to update is missing"))

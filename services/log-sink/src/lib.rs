@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 
 use async_trait::async_trait;
 use leat_core::Rejection;
-use leat_core::app::{App, AppSpec, Batch, Entry, Role, Sink, SinkError, Written};
+use leat_core::app::{App, AppSpec, Batch, Entry, Image, Role, Sink, SinkError, Written};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_expr::Expression;
 
@@ -18,9 +18,12 @@ const LEVEL: OptionSpec = OptionSpec::new(
 )
 .default("INFO");
 
+pub static APPS: &[&AppSpec] = &[&SPEC];
+
 pub static SPEC: AppSpec = AppSpec {
     prefixes: &["log.consumer.", "log."],
     options: &[EXPRESSION, NAME, LEVEL],
+    image: Image::Own("leat-log-sink"),
     ..AppSpec::new("log", Role::Sink, "Prints a line for each record on standard output.", |options| {
         Ok(App::Sink(Box::new(LogSink::new(options)?)))
     })

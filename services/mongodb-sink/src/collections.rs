@@ -1,27 +1,9 @@
 //! Gets a collection ready for its first write.
 
-use mongodb::bson::{Bson, Document, RawBson, doc, rawdoc};
+use mongodb::bson::{Bson, Document, RawBson, doc};
 
-use crate::ledger;
 use crate::options::Mode;
-use crate::server::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, Server, ServerError, Verb};
-
-/// With the longest name of a database, this is within MongoDB's 255 bytes for both.
-const MAX_NAME_BYTES: usize = 190;
-
-/// A name may come from a record, which must not reach the server's collections or the sink's own.
-pub fn check_name(name: &str) -> Result<(), String> {
-    let is_reserved = name.starts_with("system.") || [ledger::OFFSETS, ledger::DEAD_LETTERS].contains(&name);
-    if is_reserved {
-        Err(format!("the collection {name:?} is reserved"))
-    } else if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(['$', '\0']) || name.starts_with('.') {
-        Err(format!(
-            "a collection's name has 1 to {MAX_NAME_BYTES} bytes, with no $ or U+0000, and no dot at the start"
-        ))
-    } else {
-        Ok(())
-    }
-}
+use crate::server::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, Server, ServerError};
 
 /// Creates the collection if it is missing, with the unique index that the mode rests on.
 pub async fn prepare(server: &mut Server, name: &str, mode: &Mode) -> Result<(), ServerError> {
@@ -86,22 +68,4 @@ pub async fn create(server: &mut Server, name: &str) -> Result<(), ServerError> 
         Ok(_) | Err(ServerError::Outage(Some(NAMESPACE_EXISTS), _)) => Ok(()),
         Err(failure) => Err(failure),
     }
-}
-
-/// Runs statements that need these rights and change nothing.
-pub async fn check_rights(server: &mut Server, name: &str, verbs: &[Verb]) -> Result<(), ServerError> {
-    for &verb in verbs {
-        let nothing = rawdoc! { "_id": { "$in": [] } };
-        let statement = match verb {
-            // No `_id` may be an array.
-            Verb::Insert => rawdoc! { "_id": [] },
-            Verb::Update => rawdoc! { "q": nothing, "u": {} },
-            Verb::Delete => rawdoc! { "q": nothing, "limit": 0 },
-        };
-        match server.write(verb, name, [&statement]).await {
-            Ok(_) | Err(ServerError::Refused { .. } | ServerError::Unexplained { index: Some(_), .. }) => {}
-            Err(failure) => return Err(failure),
-        }
-    }
-    Ok(())
 }

@@ -7,14 +7,16 @@ use std::time::Duration;
 use leat_core::Rejection;
 use leat_core::app::{Batch, Span};
 
-use crate::ledger;
-use crate::server::{COMMAND_BYTES, Server, ServerError};
+use crate::offsets;
+use crate::server::{COMMAND_BYTES, DUPLICATE_KEY, Server, ServerError};
 use crate::writes::Write;
 
 /// Instances that write the same document at once roll each other back. After this many tries the runner pauses.
 const CONFLICT_TRIES: u32 = 7;
 /// The server takes 100,000 in a command.
 const MAX_STATEMENTS: usize = 10_000;
+const LOOSE_KEYS: &str = "if this key differs from a stored one only in what the collection's collation ignores, \
+                          --compare-keys=by-collation merges them";
 
 pub struct Delivery<'d> {
     server: &'d mut Server,
@@ -48,7 +50,7 @@ impl<'d> Delivery<'d> {
                 Err(ServerError::Refused { index, .. }) if index > writes[0].entry => {
                     stride = part.partition_point(|write| write.entry < index);
                 }
-                Err(ServerError::Refused { index, reason }) => {
+                Err(ServerError::Refused { index, reason, .. }) => {
                     self.rejected.insert(index, Rejection::new(reason));
                     writes = &writes[writes.partition_point(|write| write.entry <= index)..];
                     stride = part.len().div_ceil(2);
@@ -76,7 +78,7 @@ impl<'d> Delivery<'d> {
             let command = &command[..command.iter().take_while(|w| !self.rejected.contains_key(&w.entry)).count()];
             match self.send(command).await {
                 Ok(()) => (next, stride) = (next + command.len(), stride.max(2 * command.len())),
-                Err(ServerError::Refused { index, reason }) => {
+                Err(ServerError::Refused { index, reason, .. }) => {
                     self.rejected.insert(index, Rejection::new(reason));
                     let passed = command.iter().take_while(|write| write.entry != index).count();
                     (next, stride) = (next + passed, 2 * passed + 1);
@@ -104,7 +106,7 @@ impl<'d> Delivery<'d> {
             }
         }
         self.server.begin().await?;
-        ledger::advance(self.server, &spans).await?;
+        offsets::advance(self.server, &spans).await?;
         let writes = by_collection(writes);
         let mut writes = &writes[..];
         while !writes.is_empty() {
@@ -114,7 +116,7 @@ impl<'d> Delivery<'d> {
         }
         if !spans.is_empty() {
             let letters = self.batch.dead_letters(entries.clone(), |index| self.rejected.get(&index));
-            ledger::store(self.server, letters.map_err(ServerError::Setup)?).await?;
+            offsets::store(self.server, letters.map_err(ServerError::Setup)?).await?;
         }
         self.server.commit().await?;
         self.spans.iter_mut().zip(spans).for_each(|(left, moved)| left.from = moved.to);
@@ -128,8 +130,11 @@ impl<'d> Delivery<'d> {
         let Some(Write { verb, collection, .. }) = command.first() else { return Ok(()) };
         let statements: Vec<_> = command.iter().map(|write| &write.statement).collect();
         match self.server.write(*verb, collection, statements).await {
-            Err(ServerError::Refused { index, reason }) => Err(match command.get(index) {
-                Some(write) => ServerError::Refused { index: write.entry, reason },
+            Err(ServerError::Refused { index, code, reason }) => Err(match command.get(index) {
+                Some(write) if write.is_matched_exactly && code == DUPLICATE_KEY => {
+                    ServerError::Refused { index: write.entry, code, reason: format!("{LOOSE_KEYS}. {reason}") }
+                }
+                Some(write) => ServerError::Refused { index: write.entry, code, reason },
                 None => ServerError::Outage(None, reason),
             }),
             Err(ServerError::Unexplained { index, code, message }) => {
@@ -137,7 +142,7 @@ impl<'d> Delivery<'d> {
                 if let Some(write) = index.or(is_one_entry.then_some(0)).and_then(|index| command.get(index)) {
                     if self.suspect.replace((write.entry, code)) == Some((write.entry, code)) {
                         let reason = format!("MongoDB error {code}: {:?}", message.replace('"', "'"));
-                        return Err(ServerError::Refused { index: write.entry, reason });
+                        return Err(ServerError::Refused { index: write.entry, code, reason });
                     } else if self.server.refuses_all(collection, code).await? {
                         return Err(ServerError::Outage(Some(code), message));
                     }

@@ -1,5 +1,6 @@
 //! JSON as BSON, with no value changed on the way.
 
+use leat_core::Fraction;
 use std::collections::HashSet;
 
 use leat_core::Decimal;
@@ -14,13 +15,6 @@ const MAX_DEPTH: usize = 100;
 /// The forms of Extended JSON that hold no number or time to keep exact, and that the driver can therefore read.
 const OTHER_TYPES: [&str; 8] =
     ["$binary", "$timestamp", "$regularExpression", "$minKey", "$maxKey", "$code", "$symbol", "$dbPointer"];
-
-/// What becomes of a time that is finer than a millisecond.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fraction {
-    Refuse,
-    Round,
-}
 
 pub fn read(payload: &[u8], fraction: Fraction) -> Result<RawDocumentBuf, String> {
     let fields = fields(payload).map_err(|cause| format!("the payload is not a JSON object: {cause}"))?;

@@ -5,7 +5,9 @@ use mongodb::bson::oid::ObjectId;
 use mongodb::bson::raw::cstr;
 use mongodb::bson::{RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf, rawdoc};
 
-use crate::document::{self, Fraction, field_name};
+use leat_core::Fraction;
+
+use crate::document::{self, field_name};
 
 /// Key fields that the payload lacks come from the record's key. One that has no type is stored as text.
 pub fn complete(document: &mut RawDocumentBuf, key: &[String], record_key: Option<&[u8]>) -> Result<(), String> {

@@ -1,13 +1,14 @@
 //! The `mongodb` app: JSON records become documents.
 //!
 //! `document` turns JSON into BSON, `writes` makes a statement of each message, and `delivery` sends them, in
-//! transactions that also move the `ledger` of offsets and dead letters.
+//! transactions that also move the `offsets` of offsets and dead letters.
 
 mod collections;
 mod delivery;
 mod document;
 mod keys;
-mod ledger;
+mod names;
+mod offsets;
 mod options;
 mod server;
 mod sink;
@@ -15,7 +16,9 @@ mod sink;
 mod tests;
 mod writes;
 
-use leat_core::app::{App, AppSpec, Role};
+use leat_core::app::{App, AppSpec, Image, Role};
+
+pub static APPS: &[&AppSpec] = &[&SPEC];
 
 pub static SPEC: AppSpec = AppSpec {
     prefixes: &["mongodb.", "mongodb.consumer."],
@@ -32,6 +35,7 @@ pub static SPEC: AppSpec = AppSpec {
         ("spring.data.mongodb.additional-hosts", "list the hosts in --uri"),
         ("spring.data.mongodb.ssl.*", "put tls=true, and any tlsCAFile, in --uri"),
     ],
+    image: Image::Own("leat-mongodb-sink"),
     ..AppSpec::new("mongodb", Role::Sink, "Writes JSON records as documents into MongoDB.", |options| {
         Ok(App::Sink(Box::new(sink::MongoSink::new(options::MongoOptions::read(options)?))))
     })

@@ -3,8 +3,10 @@ use leat_core::secret::Secret;
 use leat_expr::Expression;
 use mongodb::options::ConnectionString;
 
-use crate::collections::check_name;
-use crate::document::{Fraction, ID};
+use crate::names::check_name;
+use leat_core::Fraction;
+
+use crate::document::ID;
 
 const URI: OptionSpec = OptionSpec::new("uri", Kind::Text, "The server: mongodb://USER:PASSWORD@HOST/DATABASE.")
     .aliases(&["spring.data.mongodb.uri"])

@@ -9,7 +9,6 @@ use mongodb::error::{Error, ErrorKind, TRANSIENT_TRANSACTION_ERROR};
 use mongodb::options::{ClientOptions, ReadConcern, WriteConcern};
 use mongodb::{Client, ClientSession, Database};
 
-use crate::collections::check_rights;
 use crate::options::MongoOptions;
 
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
@@ -41,6 +40,7 @@ pub enum ServerError {
     /// The server refused a statement for what it holds, and ran none of those after it.
     Refused {
         index: usize,
+        code: i32,
         reason: String,
     },
     /// The error does not say whether a statement or the server is at fault. With no `index`, none of them has run.
@@ -135,7 +135,7 @@ impl Server {
         }
         self.roll_back().await?;
         if let Err(ServerError::Setup(_)) = outcome {
-            outcome = check_rights(self, collection, &[Verb::Insert]).await;
+            outcome = self.check_rights(collection, &[Verb::Insert]).await;
         }
         match outcome {
             Ok(()) | Err(ServerError::Refused { .. }) => Ok(false),
@@ -177,6 +177,24 @@ impl Server {
         });
         Ok(checked(reply?)?.get_i32("n").unwrap_or(0) as usize)
     }
+
+    /// Runs statements that need these rights and change nothing.
+    pub async fn check_rights(&mut self, name: &str, verbs: &[Verb]) -> Result<(), ServerError> {
+        for &verb in verbs {
+            let nothing = rawdoc! { "_id": { "$in": [] } };
+            let statement = match verb {
+                // No `_id` may be an array.
+                Verb::Insert => rawdoc! { "_id": [] },
+                Verb::Update => rawdoc! { "q": nothing, "u": {} },
+                Verb::Delete => rawdoc! { "q": nothing, "limit": 0 },
+            };
+            match self.write(verb, name, [&statement]).await {
+                Ok(_) | Err(ServerError::Refused { .. } | ServerError::Unexplained { index: Some(_), .. }) => {}
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(())
+    }
 }
 
 /// A reply that says `ok` may still hold errors.
@@ -197,7 +215,7 @@ fn checked(reply: Document) -> Result<Document, ServerError> {
             let (cause, key) = message.split_once(" dup key: ").unwrap_or((&message, ""));
             let values = details.map_or(key.to_owned(), ToString::to_string).replace('"', "'");
             let cause = cause.split(" collation: ").next().unwrap_or(cause);
-            ServerError::Refused { index, reason: format!("MongoDB error {code}: {cause}: {values:?}") }
+            ServerError::Refused { index, code, reason: format!("MongoDB error {code}: {cause}: {values:?}") }
         }
         ServerError::Outage(_, message) if !OUTAGES.contains(&code) => {
             ServerError::Unexplained { index: Some(index), code, message }

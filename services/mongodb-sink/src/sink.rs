@@ -12,14 +12,12 @@ use mongodb::options::HostInfo;
 use crate::delivery::Delivery;
 use crate::document::ID;
 use crate::options::{Mode, MongoOptions, Target};
-use crate::server::{DUPLICATE_KEY, Server, ServerError, Verb};
+use crate::server::{Server, ServerError, Verb};
 use crate::writes::{Write, find_keys_of_other_types};
-use crate::{collections, ledger};
+use crate::{collections, offsets};
 
 /// Past this many, the names of prepared collections are forgotten, and each is looked at again.
 const MAX_PREPARED: usize = 10_000;
-const LOOSE_KEYS: &str = "if this key differs from a stored one only in what the collection's collation ignores, \
-                          --compare-keys=by-collation merges them";
 
 pub struct MongoSink {
     settings: MongoOptions,
@@ -56,7 +54,7 @@ impl Sink for MongoSink {
         let reading = async {
             let (server, mut stored) = (ready(&mut self.server).await?, Vec::new());
             for partition in partitions {
-                stored.push(ledger::stored(server, partition).await?);
+                stored.push(offsets::stored(server, partition).await?);
             }
             Ok(stored)
         };
@@ -71,7 +69,7 @@ impl Sink for MongoSink {
         let claiming = async {
             let (server, mut stored_offsets) = (ready(&mut self.server).await?, Vec::new());
             for claim in claims {
-                stored_offsets.push(ledger::claim(server, claim).await?);
+                stored_offsets.push(offsets::claim(server, claim).await?);
             }
             Ok(Some(stored_offsets))
         };
@@ -105,7 +103,7 @@ impl Sink for MongoSink {
     }
 
     async fn forget_dead_letters(&mut self, published: &[Span]) -> Result<(), SinkError> {
-        let outcome = async { ledger::forget(ready(&mut self.server).await?, published).await }.await;
+        let outcome = async { offsets::forget(ready(&mut self.server).await?, published).await }.await;
         self.conclude(outcome).await
     }
 }
@@ -124,11 +122,11 @@ impl MongoSink {
                 Mode::Upsert { .. } => &[Verb::Insert, Verb::Update, Verb::Delete],
             };
             let has_loose_keys = prepare(&mut server, name, &self.settings).await?;
-            collections::check_rights(&mut server, name, verbs).await?;
+            server.check_rights(name, verbs).await?;
             self.prepared.insert(name.clone(), has_loose_keys);
         }
         if self.stores_offsets {
-            ledger::open(&mut server).await?;
+            offsets::open(&mut server).await?;
         }
         self.server = Some(server);
         Ok(())
@@ -163,13 +161,6 @@ impl MongoSink {
         let outcome =
             if is_transactional { delivery.in_transactions(&writes).await } else { delivery.directly(&writes).await };
         let Delivery { done, mut rejected, .. } = delivery;
-        for write in writes.iter().filter(|write| write.is_matched_exactly) {
-            if let Some(rejection) = rejected.get_mut(&write.entry)
-                && rejection.reason.starts_with(&format!("MongoDB error {DUPLICATE_KEY}"))
-            {
-                *rejection = Rejection::new(format!("{LOOSE_KEYS}. {rejection}"));
-            }
-        }
         let stray_key = writes.iter().find(|write| write.has_stray_key).map(|write| write.entry);
         let unfinished = match outcome {
             Ok(()) => None,

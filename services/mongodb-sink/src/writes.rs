@@ -9,9 +9,10 @@ use leat_expr::Value;
 use mongodb::bson::raw::cstr;
 use mongodb::bson::{RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf, rawbson, rawdoc};
 
-use crate::collections::{check_name, may_have_any};
+use crate::collections::may_have_any;
 use crate::document::{self, ID, field_name};
 use crate::keys::{self, UntypedKey, filter, get, tombstone_filter, wanted_values, would_delete};
+use crate::names::check_name;
 use crate::options::{Mode, MongoOptions, Target};
 use crate::server::{MAX_STATEMENT_BYTES, Server, ServerError, Verb};
 

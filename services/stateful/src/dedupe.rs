@@ -5,7 +5,7 @@
 //! `--per-key` says that copies have the same key.
 
 use bytes::Bytes;
-use leat_core::app::{App, AppSpec, Context, Processor, Role, State, Stateful, Unchanged};
+use leat_core::app::{App, AppSpec, Context, Image, Processor, Role, State, Stateful, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, RecordError, Rejection, id};
 use leat_expr::Expression;
@@ -40,6 +40,8 @@ const PER_KEY: OptionSpec = OptionSpec::new(
 
 pub static DEDUPE: AppSpec = AppSpec {
     options: &[BY, WITHIN, GRACE, PER_KEY, MAX_AHEAD, STATE_DIR, STATE_MEMORY],
+    is_stateful: true,
+    image: Image::Shared("leat-stateful"),
     ..AppSpec::new(
         "dedupe",
         Role::Processor,

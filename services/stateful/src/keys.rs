@@ -23,8 +23,8 @@ pub fn fingerprint_of(option: &OptionSpec, expression: &Expression) -> String {
 }
 
 /// The key of a record that must have one.
-pub fn key_of(message: &Message, mend: &str) -> Result<Bytes, Rejection> {
-    let key = message.record.key.clone().ok_or_else(|| Rejection::new(format!("the record has no key; {mend}")))?;
+pub fn key_of(message: &Message, fix: &str) -> Result<Bytes, Rejection> {
+    let key = message.record.key.clone().ok_or_else(|| Rejection::new(format!("the record has no key; {fix}")))?;
     check_key(&key).map(|()| key)
 }
 

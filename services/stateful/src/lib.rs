@@ -22,3 +22,5 @@ pub use aggregate::AGGREGATE;
 pub use dedupe::DEDUPE;
 pub use join::JOIN;
 pub use table::TABLE;
+
+pub static APPS: &[&leat_core::app::AppSpec] = &[&AGGREGATE, &DEDUPE, &JOIN, &TABLE];

@@ -1,8 +1,6 @@
-use leat_stateful::{AGGREGATE, DEDUPE, JOIN, TABLE};
-
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> std::process::ExitCode {
-    leat_kafka::main_of_several(&[&AGGREGATE, &DEDUPE, &JOIN, &TABLE])
+    leat_kafka::main_of_several(leat_stateful::APPS)
 }

@@ -1,7 +1,7 @@
 //! The `table` app, and the keeping of rows that joins share with it.
 
 use bytes::Bytes;
-use leat_core::app::{App, AppSpec, Context, Processor, Query, Role, Row, Stateful, Unchanged, View};
+use leat_core::app::{App, AppSpec, Context, Image, Processor, Query, Role, Row, Stateful, Unchanged, View};
 use leat_core::options::{OptionError, Options};
 use leat_core::{Message, RecordError, Rejection};
 
@@ -13,6 +13,8 @@ use crate::{java_keys, rows};
 pub static TABLE: AppSpec = AppSpec {
     options: &[STATE_DIR, STATE_MEMORY, STATE_TOKEN, ADVERTISED_ADDRESS],
     tables: &["input"],
+    is_stateful: true,
+    image: Image::Shared("leat-stateful"),
     ..AppSpec::new("table", Role::ProcessorOrSink, "Keeps the latest value of each key, and serves it.", build)
 };
 

@@ -14,6 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::schedule::Schedule;
 
+pub static APPS: &[&AppSpec] = &[&SPEC];
+
 pub static SPEC: AppSpec = AppSpec {
     prefixes: options::PREFIXES,
     options: options::ALL,

@@ -66,8 +66,8 @@ fn keda_scales_on_the_apps_own_lag_and_its_topic_has_partitions_for_that() {
 }
 
 #[test]
-fn wrong_values_are_refused_with_the_mend() {
-    for (apps, mend) in [
+fn wrong_values_are_refused_with_the_fix() {
+    for (apps, fix) in [
         ("{app: http}, {app: lgo}", "give it an `image`, or choose from"),
         ("{app: http, options: {prot: 1}}, {app: log}", "`http` has no option `prot`"),
         ("{app: http, replica: 2}, {app: log}", "replica"),
@@ -87,7 +87,7 @@ fn wrong_values_are_refused_with_the_mend() {
         ("{app: http}, {app: x, image: x, options: {site: 'https://h:1/?api_key=hunter2'}}", "put it in a Secret"),
     ] {
         let refusal = refusal(&format!("{{brokers: 'k:1', streams: {{s: {{apps: [{apps}]}}}}}}"));
-        assert!(refusal.contains(mend) && !refusal.contains("hunter2"), "{apps}: {refusal}");
+        assert!(refusal.contains(fix) && !refusal.contains("hunter2"), "{apps}: {refusal}");
     }
     assert!(refusal("streams: {s: {apps: [{app: http}, {app: log}]}}").contains("--set brokers="));
 }

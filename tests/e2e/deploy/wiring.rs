@@ -3,8 +3,9 @@
 #[path = "../../../src/apps.rs"]
 mod apps;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use leat_core::app::{AppSpec, Role};
 use leat_harness::{Process, leat};
 use leat_runtime::options::variable_for;
 use leat_topology::outside::{self, AppType, OutsideApp};
@@ -42,6 +43,8 @@ fn assert_as_planned(objects: &Objects, topology: &str) {
         let listed = launch.environment.get("LEAT_STREAM_APPS").map(|json| StreamApps::from_json(json).unwrap());
         assert_eq!(listed, StreamApps::of(plan.apps.iter().filter(|other| other.stream == app.stream)));
         assert_eq!(workload["spec"]["replicas"], app.count, "{}", app.name());
+        assert_eq!(workload["kind"] == "StatefulSet", app.spec.is_stateful, "{}", app.name());
+        assert_eq!(workload["spec"]["template"]["spec"]["containers"][0]["command"], json!(app.spec.command()));
     }
 }
 
@@ -59,27 +62,52 @@ fn each_example_is_wired_as_leat_run_wires_it() {
     }
 }
 
+fn draw(random: &mut fastrand::Rng, roles: &[Role]) -> &'static AppSpec {
+    random.choice(Vec::from_iter(apps::CATALOG.apps.iter().filter(|spec| roles.contains(&spec.role)))).unwrap()
+}
+
+/// Those that an app requires, as variables that only its pod would know, and some of those that change its wiring.
+fn needed_options(spec: &AppSpec, random: &mut fastrand::Rng) -> Map<String, Value> {
+    let required =
+        spec.options.iter().filter(|option| option.is_required).map(|option| (option.name, "${SOME}".into()));
+    let other = random.choice(spec.also_reads).map(|option| (*option, format!("other{}", random.u32(..))));
+    let kind = spec.input_kind.filter(|_| other.is_none() && random.bool()).map(|option| (option, "table".into()));
+    required.chain(other).chain(kind).map(|(name, value)| (name.to_owned(), value.into())).collect()
+}
+
+#[test]
+fn each_apps_image_is_built() {
+    let dockerfile = std::fs::read_to_string(project("dockerfiles/Dockerfile")).unwrap();
+    for image in apps::CATALOG.apps.iter().map(|spec| spec.command()[0]) {
+        assert!(
+            dockerfile.contains(&format!("FROM base AS {image}\n")),
+            "dockerfiles/Dockerfile has no target {image}"
+        );
+    }
+}
+
 /// Streams that meet at a few topics, which each of them may want partitioned or formatted.
 fn random_streams(random: &mut fastrand::Rng) -> Map<String, Value> {
     let stream = |number: usize| {
-        let mut names = vec![random.choice(["http", "time", "filter", "bridge"]).unwrap()];
-        names.extend((0..random.usize(..3)).map(|_| random.choice(["filter", "transform", "splitter"]).unwrap()));
-        names.extend(random.bool().then_some("log"));
+        let mut specs = vec![draw(random, &[Role::Source, Role::Processor])];
+        specs.extend((0..random.usize(..3)).map(|_| draw(random, &[Role::Processor, Role::ProcessorOrSink])));
+        let has_sink = random.bool();
+        specs.extend(has_sink.then(|| draw(random, &[Role::Sink, Role::ProcessorOrSink])));
         let mut properties = Map::new();
-        let app = |(index, name): (usize, &&str)| {
-            let mut options = Map::new();
-            if *name != "log" && random.u8(..4) == 0 {
+        let app = |(index, spec): (usize, &&AppSpec)| {
+            let (name, mut options) = (&spec.name, needed_options(spec, random));
+            if (!has_sink || index + 1 < specs.len()) && random.u8(..4) == 0 {
                 options.insert("partitions".into(), random.u8(1..9).into());
             }
             if *name == "http" && random.bool() {
                 options.insert("max-body".into(), random.choice(["3MB", "1.5 MiB", "70000"]).into());
             }
             // One writer's, since which of several formats a topic's readers get is not defined.
-            if *name == "transform" && index + 1 < names.len() && random.bool() {
+            if *name == "transform" && index + 1 < specs.len() && random.bool() {
                 options.insert("output-format".into(), "long".into());
             }
             // Likewise only at a topic with one writer and one reader.
-            if index > 0 && index + 1 < names.len() && random.bool() {
+            if index > 0 && index + 1 < specs.len() && random.bool() {
                 options.insert("topic.retention.ms".into(), random.u32(1..).to_string().into());
             }
             if index > 0 && random.u8(..6) == 0 {
@@ -90,13 +118,13 @@ fn random_streams(random: &mut fastrand::Rng) -> Map<String, Value> {
             }
             json!({"app": name, "label": format!("a{index}"), "options": options})
         };
-        let apps: Vec<_> = names.iter().enumerate().map(app).collect();
+        let apps: Vec<_> = specs.iter().enumerate().map(app).collect();
         let mut stream = json!({"apps": apps, "properties": properties});
         // Topics are read from below and written above, so that there is no loop.
-        if !["http", "time"].contains(&names[0]) {
+        if specs[0].role != Role::Source {
             stream["from"] = format!("t{}", random.usize(..=number / 4)).into();
         }
-        if names.last() != Some(&"log") {
+        if !has_sink {
             stream["to"] = format!("t{}", number / 4 + 1).into();
         }
         (format!("s{number}"), stream)
@@ -105,9 +133,16 @@ fn random_streams(random: &mut fastrand::Rng) -> Map<String, Value> {
 }
 
 #[test]
-fn so_are_random_topologies_also_with_values_written_by_hand() {
-    for seed in 0..3 {
+fn so_are_random_topologies_of_every_app_also_with_values_written_by_hand() {
+    let mut undrawn: BTreeSet<_> = apps::CATALOG.apps.iter().map(|spec| spec.name).collect();
+    for seed in 0.. {
+        if seed >= 3 && undrawn.is_empty() {
+            break;
+        }
         let mut streams = random_streams(&mut fastrand::Rng::with_seed(seed));
+        for app in streams.values().flat_map(|stream| stream["apps"].as_array().unwrap()) {
+            undrawn.remove(app["app"].as_str().unwrap());
+        }
         let topology = json!({"streams": streams}).to_string();
         assert_as_planned(&render(&values_of(&topology), &[]), &topology);
 

@@ -139,7 +139,7 @@ fn other_options_are_refused_until_the_state_is_reset() {
 }
 
 #[test]
-fn state_that_no_longer_fits_its_offsets_or_partitions_stops_the_app_with_the_mend() {
+fn state_that_no_longer_fits_its_offsets_or_partitions_stops_the_app_with_the_fix() {
     let app = App::new("aggregate", 1);
     app.kafka.create(&app.output, 1, &[]);
     let count_again = || {

@@ -28,7 +28,7 @@ pub use store::{Change, Checkpoint, SharedView, State, Storage, Store, StoreErro
 
 use crate::options::{OptionError, OptionSpec, Options};
 
-/// All that is known of an app before it runs. Help, validation and the docs are made from this.
+/// All that is known of an app before it runs. Help, validation, the docs, the chart and the server all go by this.
 pub struct AppSpec {
     pub name: &'static str,
     pub role: Role,
@@ -51,6 +51,13 @@ pub struct AppSpec {
     pub tables: &'static [&'static str],
     /// The options that give it windows, for which records must come in the order of their times.
     pub windows: &'static [&'static str],
+    /// The option which, with the value `table`, makes it read its main input as a table.
+    pub input_kind: Option<&'static str>,
+    /// Whether `build` gives [`App::Stateful`]. It must then take `--state-dir`, which the server and the chart set.
+    pub is_stateful: bool,
+    /// Set if it takes requests. `leat run` and the server then give each instance a port, and the chart a Service.
+    pub listener: Option<Listener>,
+    pub image: Image,
     /// Validates the options and builds the app. It does no I/O, so checking a stream needs no server.
     pub build: fn(&Options) -> Result<App, OptionError>,
 }
@@ -76,16 +83,55 @@ impl AppSpec {
             also_writes: &[],
             tables: &[],
             windows: &[],
+            input_kind: None,
+            is_stateful: false,
+            listener: None,
+            image: Image::Leat,
             build,
         }
     }
 
+    /// The words that start the app in its image. The first is the image's name.
+    pub fn command(&self) -> Vec<&'static str> {
+        match self.image {
+            Image::Leat => vec!["leat", "app", "run", self.name],
+            Image::Own(program) => vec![program],
+            Image::Shared(program) => vec![program, self.name],
+        }
+    }
+
+    /// The option that gives the port on which it takes requests.
+    pub fn port(&self) -> Option<&'static OptionSpec> {
+        self.listener.map(|listener| listener.port)
+    }
+
     /// The topics that the app reads as tables, under the options that are `given`.
     pub fn table_topics<'a>(&self, given: impl Fn(&str) -> Option<&'a str>) -> Vec<&'a str> {
-        let has_table_input = given("input-as").is_some_and(|kind| kind.trim().eq_ignore_ascii_case("table"));
+        let has_table_input =
+            self.input_kind.and_then(&given).is_some_and(|kind| kind.trim().eq_ignore_ascii_case("table"));
         let options = self.tables.iter().copied().chain(has_table_input.then_some("input"));
         options.filter_map(given).flat_map(|topics| topics.split(',')).map(str::trim).collect()
     }
+}
+
+/// The port on which an app takes requests.
+#[derive(Clone, Copy)]
+pub struct Listener {
+    pub port: &'static OptionSpec,
+    /// Set if an instance can pass its listening socket to its replacement, so that an update refuses no request. It
+    /// is the option that names the folder in which the two find each other.
+    pub handover_dir: Option<&'static OptionSpec>,
+}
+
+/// The container image that runs an app. Each is named as the one program in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Image {
+    /// The `leat` command, which has every app.
+    Leat,
+    /// A program that is only this app.
+    Own(&'static str),
+    /// A program of several apps, whose first argument names one.
+    Shared(&'static str),
 }
 
 /// Where an app can stand in a stream.

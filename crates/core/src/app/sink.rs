@@ -79,10 +79,10 @@ pub trait Sink: Send {
     }
 }
 
-/// What the runner should do about a failed call. The text names the cause and the mend, and holds no secret.
+/// What the runner should do about a failed call. The text names the cause and the fix, and holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SinkError {
-    /// An outage, or something that an operator can mend on the other side: pause, and call again.
+    /// An outage, or something that an operator can fix on the other side: pause, and call again.
     #[error("{0}")]
     Retry(String),
     /// Nothing was written, and only other records can show whether these are at fault: pause, and offer the batch

@@ -14,7 +14,10 @@ use std::fmt;
 
 pub(crate) use concealed::shorten;
 pub use concealed::{conceal, conceal_as, conceal_given, conceal_in_message, concealed_in, excerpt, never_conceal};
-pub use names::{PUBLIC_ENDINGS, SECRET_WORDS, is_credential, is_secret_name, is_secret_parameter};
+pub use names::{
+    CREDENTIAL_ENDINGS, PUBLIC_ENDINGS, SECRET_PARAMETERS, SECRET_WORDS, SIGNATURE_ENDING, is_credential,
+    is_secret_name, is_secret_parameter,
+};
 pub use ranges::replace_ranges;
 pub use urls::{mask_urls, mask_urls_in_place, url_secrets};
 

@@ -23,6 +23,11 @@ pub const SECRET_WORDS: &[&str] = &[
 /// With one of these endings, it only says where a secret is or what kind it is, as `token.endpoint.url` does.
 pub const PUBLIC_ENDINGS: &[&str] =
     &["file", "path", "location", "endpoint", "endpointurl", "tokenurl", "tokenuri", "source", "provider", "type"];
+/// A name that ends so is a credential in a request, though not as an option.
+pub const CREDENTIAL_ENDINGS: &[&str] = &["auth", "jwt", "assertion", "subscriptionkey", "functionskey"];
+pub const SIGNATURE_ENDING: &str = "signature";
+/// Further parameters of a URL, each with the length from which its value is taken for a secret.
+pub const SECRET_PARAMETERS: &[(&str, usize)] = &[("sig", 0), ("key", 16), ("code", 16), ("pass", 6)];
 
 pub fn is_secret_name(name: &str) -> bool {
     let letters = letters(name);
@@ -32,8 +37,7 @@ pub fn is_secret_name(name: &str) -> bool {
 /// For a header or parameter of a request. In an option, `smtp.auth` and the like are mostly switches.
 pub fn is_credential(name: &str) -> bool {
     let letters = letters(name);
-    is_secret_name(name)
-        || ["auth", "jwt", "assertion", "subscriptionkey", "functionskey"].iter().any(|end| letters.ends_with(end))
+    is_secret_name(name) || CREDENTIAL_ENDINGS.iter().any(|end| letters.ends_with(end))
 }
 
 /// In a URL a signature is a credential too: whoever has the signed URL may use it. `key`, `code` and `pass` are as
@@ -41,10 +45,8 @@ pub fn is_credential(name: &str) -> bool {
 pub fn is_secret_parameter(name: &str, value: &str) -> bool {
     let letters = letters(name);
     is_credential(name)
-        || letters == "sig"
-        || letters.ends_with("signature")
-        || (["key", "code"].contains(&&*letters) && value.len() >= 16)
-        || (letters == "pass" && value.len() >= 6)
+        || letters.ends_with(SIGNATURE_ENDING)
+        || SECRET_PARAMETERS.iter().any(|(name, shortest)| letters == *name && value.len() >= *shortest)
 }
 
 fn letters(name: &str) -> String {

@@ -104,7 +104,7 @@ fn the_calls_do_not_depend_on_space_or_on_what_is_around_them() {
 }
 
 #[test]
-fn names_out_of_place_are_refused_with_the_mend() {
+fn names_out_of_place_are_refused_with_the_fix() {
     for (source, expected) in [
         ("payload.n + #count()", "inside an aggregate function"),
         ("#sum(#count())", "outside other aggregate functions"),

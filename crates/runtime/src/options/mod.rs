@@ -12,7 +12,7 @@ mod spring;
 
 pub use file::read_file;
 pub use layers::{Environment, environment, flags, gather, variable_for};
-pub use names::{holds_secret, is_secret, listening_port, translate};
+pub use names::{holds_secret, is_secret, translate};
 pub use placeholders::Placeholders;
 pub use slips::slips;
 

@@ -1,6 +1,6 @@
 //! Finds the declared option behind any spelling of its name.
 
-use leat_core::app::{AppSpec, Role};
+use leat_core::app::AppSpec;
 use leat_core::options::{OptionError, OptionSpec};
 use leat_core::{did_you_mean, secret};
 use leat_topology::Translation;
@@ -18,12 +18,12 @@ pub fn translate(app: &AppSpec, name: &str, value: &str) -> Result<Translation, 
         return set(option.name);
     } else if name.starts_with(common::FUNCTION) || name.starts_with(common::TOPIC) {
         return set(name);
-    } else if let Some((_, mend)) = app.refused.iter().find(|(pattern, _)| matches(pattern, own_name)) {
-        return Err(OptionError::new(name, mend));
+    } else if let Some((_, fix)) = app.refused.iter().find(|(pattern, _)| matches(pattern, own_name)) {
+        return Err(OptionError::new(name, fix));
     } else if app.ignored.iter().any(|pattern| matches(pattern, own_name) || matches(pattern, name)) {
         return Ok(Translation::Ignored(spring::ONLY_FOR_A_JVM));
     } else if let Some(meaning) = spring::translate(name, value) {
-        return meaning.map_err(|mend| OptionError::new(name, mend));
+        return meaning.map_err(|fix| OptionError::new(name, fix));
     }
     // Data Flow's apps carry the steps as functions, each with options under its own prefix.
     for (_, step) in functions::BUILT_IN {
@@ -53,11 +53,6 @@ pub fn holds_secret(app: &AppSpec, name: &str, value: &str) -> bool {
 
 pub(super) fn declared<'a>(app: &'a AppSpec, name: &str) -> Option<&'a OptionSpec> {
     app.options.iter().chain(common::ALL).find(|option| option.name == name)
-}
-
-/// The option that gives the port on which an app takes requests. A sink's `--port` is its server's.
-pub fn listening_port(app: &AppSpec) -> Option<&'static OptionSpec> {
-    app.options.iter().find(|option| option.name == "port" && app.role == Role::Source)
 }
 
 fn unknown(app: &AppSpec, name: &str) -> String {

@@ -130,7 +130,7 @@ const APPLICATION: Table = &[
     ),
 ];
 
-/// `None` if the name is not one of theirs, and otherwise its meaning or the mend.
+/// `None` if the name is not one of theirs, and otherwise its meaning or the fix.
 pub(super) fn translate(name: &str, value: &str) -> Option<Result<Translation, &'static str>> {
     const CLIENT_PREFIXES: [&str; 10] = [
         "kafka",
@@ -204,6 +204,6 @@ fn look_up(table: Table, name: &str, value: &str) -> Option<Result<Translation, 
         RefusedIfTrue(_) if bool::from_option(value) == Ok(false) => {
             Ok(Translation::Ignored("false is how Leat works"))
         }
-        Refused(mend) | RefusedIfTrue(mend) => Err(mend),
+        Refused(fix) | RefusedIfTrue(fix) => Err(fix),
     })
 }

@@ -54,7 +54,7 @@ fn every_spelling_finds_the_declared_option() {
 }
 
 #[test]
-fn other_options_get_a_warning_a_mend_or_a_suggestion() {
+fn other_options_get_a_warning_a_fix_or_a_suggestion() {
     for name in
         ["logging.level.root", "log.pool.size", "kafka.acks", "spring.cloud.stream.bindings.input.consumer.maxAttempts"]
     {

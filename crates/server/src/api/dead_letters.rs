@@ -13,7 +13,7 @@ use serde_json::json;
 use super::call::{ApiCall, LINES, ok};
 use super::inspect::labelled;
 use crate::error::{Error, Result};
-use crate::release::App;
+use crate::release::ReleasedApp;
 use crate::samples::LONGEST_VALUE;
 use crate::{Server, lock};
 
@@ -125,7 +125,7 @@ fn selection(call: &ApiCall) -> Result<Selection> {
     })
 }
 
-fn app_of(server: &Server, call: &ApiCall) -> Result<(App, Connection)> {
+fn app_of(server: &Server, call: &ApiCall) -> Result<(ReleasedApp, Connection)> {
     let app = labelled(server, call)?;
     if app.is_source() || app.outside.is_some() {
         return Err(Error::invalid(format!("{} is a source or an outside app, and has no dead letters", app.name())));

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::call::{ApiCall, Properties, answer, ok};
 use crate::error::{Error, Result};
-use crate::release::{Recipe, Release, State, Stream};
+use crate::release::{Release, State, Stream, StreamConfig};
 use crate::releasing::Outcome;
 use crate::status::WithRecipe;
 use crate::streams::{Aim, Target};
@@ -43,7 +43,7 @@ pub fn related(server: &Server, call: &ApiCall) -> Result<Response> {
 
 pub fn create(server: &Server, call: &ApiCall) -> Result<Response> {
     let (name, will_deploy) = (call.text("name")?.trim(), call.flag("deploy")?);
-    let recipe = Recipe { definition: call.text("definition")?.trim().to_owned(), ..Recipe::default() };
+    let recipe = StreamConfig { definition: call.text("definition")?.trim().to_owned(), ..StreamConfig::default() };
     let warnings = server.create(name, recipe, call.given("description").unwrap_or_default(), will_deploy)?;
     if will_deploy {
         server.deploy(Target { name, revision: None }, Arguments::new())?;
@@ -55,12 +55,14 @@ pub fn create(server: &Server, call: &ApiCall) -> Result<Response> {
 
 pub fn validation(server: &Server, call: &ApiCall) -> Result<Response> {
     let stream = server.stream(call.text("name")?)?;
-    let faults = server.plan(&stream.name, stream.recipe.clone(), &[]).map(|planned| planned.faults);
-    let faults = faults.unwrap_or_else(|error| error.message.lines().map(str::to_owned).collect());
+    let (faults, problems) = match server.plan(&stream.name, stream.recipe.clone(), &[]) {
+        Ok(planned) => (crate::planning::lines(&planned.faults), planned.faults),
+        Err(error) => (error.message.lines().map(str::to_owned).collect(), error.problems),
+    };
     let nodes = leat_topology::parse(&stream.recipe.definition).unwrap_or_default().apps;
     let statuses = nodes.iter().map(|node| {
-        let place = format!("{}.{}:", stream.name, node.label);
-        (&node.label, if faults.iter().any(|fault| fault.starts_with(&place)) { "invalid" } else { "valid" })
+        let place = leat_core::topic::of_app(&stream.name, &node.label);
+        (&node.label, if problems.iter().any(|problem| problem.place == place) { "invalid" } else { "valid" })
     });
     let (statuses, shown) =
         (statuses.collect::<IndexMap<_, _>>(), secrets::shown_recipe(server.platform.catalog, &stream.recipe));
@@ -125,9 +127,9 @@ pub struct Submitted {
 }
 
 impl Submitted {
-    pub fn into_recipe(self) -> Recipe {
+    pub fn into_recipe(self) -> StreamConfig {
         let Self { definition, properties, functions, .. } = self;
-        Recipe { definition: definition.trim().to_owned(), properties: properties.into(), functions }
+        StreamConfig { definition: definition.trim().to_owned(), properties: properties.into(), functions }
     }
 }
 

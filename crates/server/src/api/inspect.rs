@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::call::{ApiCall, LINES, ok};
 use crate::error::{Error, Result};
-use crate::release::App;
+use crate::release::ReleasedApp;
 use crate::{Server, samples};
 
 pub fn streams(server: &Server, _: &ApiCall) -> Result<Response> {
@@ -49,17 +49,17 @@ pub fn recent_records(server: &Server, call: &ApiCall) -> Result<Response> {
 
 fn cluster_of_topic(server: &Server, call: &ApiCall) -> Result<Connection> {
     let topic = call.text("topic")?;
-    let uses_it = |app: &App| app.all_inputs().chain(&app.outputs).any(|it| it == topic);
+    let uses_it = |app: &ReleasedApp| app.all_inputs().chain(&app.outputs).any(|it| it == topic);
     Ok(server.platform.connection(&find(server, call, uses_it, &format!("that uses the topic {topic}"))?)?)
 }
 
-pub fn labelled(server: &Server, call: &ApiCall) -> Result<App> {
+pub fn labelled(server: &Server, call: &ApiCall) -> Result<ReleasedApp> {
     let label = call.text("label")?;
     find(server, call, |app| app.label == label, &format!("called `{label}`"))
 }
 
 /// As it is deployed or, if it is not, as it last was.
-fn find(server: &Server, call: &ApiCall, is_it: impl Fn(&App) -> bool, what: &str) -> Result<App> {
+fn find(server: &Server, call: &ApiCall, is_it: impl Fn(&ReleasedApp) -> bool, what: &str) -> Result<ReleasedApp> {
     let name = server.stream(call.text("name")?)?.name;
     let releases = server.store.deployed(&name)?.into_iter().chain(server.store.releases(&name)?);
     let found = releases.flat_map(|release| release.apps).find(is_it);

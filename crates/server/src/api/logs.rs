@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::call::{ApiCall, ok};
+use crate::Server;
 use crate::error::{Error, Result};
 use crate::logs::PAGE;
 use crate::releasing::apps_of;
-use crate::{Server, secrets};
 
 #[derive(Default, Serialize)]
 struct Logs {
@@ -47,7 +47,7 @@ fn read(server: &Server, call: &ApiCall, wanted: Option<&str>) -> Result<Logs> {
     let apps = apps_of(&server.store.releases(&name)?);
     let after = call.given("after").unwrap_or_default().split(',').filter_map(|entry| entry.split_once(':'));
     let positions: BTreeMap<_, u64> = after.filter_map(|(log, at)| Some((log, at.parse().ok()?))).collect();
-    let (secrets, mut logs, mut timed) = (secrets::Values::of(&server.platform, &apps), Logs::default(), Vec::new());
+    let (secrets, mut logs, mut timed) = (server.platform.secrets_of(&apps), Logs::default(), Vec::new());
     for app in apps.iter().filter(|app| wanted.is_none_or(|wanted| wanted == app.label || wanted == app.name())) {
         if logs.instances.contains_key(&app.label) {
             continue;

@@ -13,7 +13,7 @@ use super::call::{ApiCall, ok};
 use super::inspect::labelled;
 use crate::Server;
 use crate::error::{Error, Result};
-use crate::fleet::{Instance, Phase};
+use crate::instance::{AppInstance, Phase};
 
 /// A page of the newest windows is good enough with this many rows, of the 100 that it may have.
 const ENOUGH_ROWS: usize = 40;
@@ -23,7 +23,7 @@ const END_OF_TIME: i64 = 253_402_300_799_999;
 /// An instance, and what it takes to query it.
 struct Queried<'a> {
     server: &'a Server,
-    instance: Instance,
+    instance: AppInstance,
     token: Option<String>,
     key: &'a str,
 }

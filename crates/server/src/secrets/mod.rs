@@ -3,13 +3,12 @@
 mod restore;
 
 use leat_core::secret::{MASK, mask_urls, replace_ranges, url_secrets};
-use leat_runtime::options::Placeholders;
 use leat_runtime::options::secrets::{is_all_secret, option_of, secret_parts};
+use leat_runtime::options::{Environment, Placeholders};
 use leat_topology::{Arguments, Catalog, parse};
 pub use restore::restore;
 
-use crate::platform::Platform;
-use crate::release::{App, Recipe};
+use crate::release::{ReleasedApp, StreamConfig};
 
 /// Masking a shorter value in a log would give it away by what is left.
 const SHORTEST: usize = 4;
@@ -23,7 +22,7 @@ pub fn shown_options(catalog: &Catalog, options: &Arguments) -> Arguments {
 }
 
 /// A definition with no secret stays as it was typed.
-pub fn shown_recipe(catalog: &Catalog, recipe: &Recipe) -> Recipe {
+pub fn shown_recipe(catalog: &Catalog, recipe: &StreamConfig) -> StreamConfig {
     let definition = parse(&recipe.definition).map(|typed| {
         let mut masked = typed.clone();
         masked.apps.iter_mut().for_each(|app| app.options = shown_options(catalog, &app.options));
@@ -33,7 +32,7 @@ pub fn shown_recipe(catalog: &Catalog, recipe: &Recipe) -> Recipe {
     });
     let properties =
         recipe.properties.iter().map(|(name, value)| (name.clone(), shown(catalog, option_of(name), value)));
-    Recipe {
+    StreamConfig {
         definition: definition.unwrap_or_else(|_| MASK.to_owned()),
         properties: properties.collect(),
         functions: recipe.functions.iter().map(|(name, steps)| (name.clone(), mask_urls(steps))).collect(),
@@ -54,12 +53,16 @@ fn may_have_secret(catalog: &Catalog, definition: &str) -> bool {
 pub struct Values(Vec<String>);
 
 impl Values {
-    pub fn of<'a>(platform: &Platform, apps: impl IntoIterator<Item = &'a App>) -> Self {
-        let mut values = platform.secret_values.clone();
+    pub fn of<'a>(
+        catalog: &Catalog,
+        (environment, its_secrets): (&Environment, &[String]),
+        apps: impl IntoIterator<Item = &'a ReleasedApp>,
+    ) -> Self {
+        let mut values = its_secrets.to_vec();
         for app in apps {
-            let (resolved, _) = Placeholders::resolve(&app.arguments, &platform.environment);
+            let (resolved, _) = Placeholders::resolve(&app.arguments, environment);
             for (name, value) in resolved.family("") {
-                values.extend(is_all_secret(platform.catalog, name, value).then(|| value.to_owned()));
+                values.extend(is_all_secret(catalog, name, value).then(|| value.to_owned()));
                 values.extend(url_secrets(value).into_iter().map(|secret| value[secret].to_owned()));
             }
         }
@@ -91,7 +94,7 @@ mod tests {
         assert_eq!(shown.properties["app.b.e"], "payload.token=='t'");
         assert!(restore(&CATALOG, shown.clone(), &stored).unwrap() == stored);
 
-        let edited = Recipe { definition: format!("{} --n=2", shown.definition), ..shown };
+        let edited = StreamConfig { definition: format!("{} --n=2", shown.definition), ..shown };
         assert!(restore(&CATALOG, edited, &stored).unwrap().definition.contains("--password='hunter 3'"));
         let moved = restore(&CATALOG, recipe("c --password=******", ""), &stored);
         assert_eq!(moved.err().unwrap().message, "--password is masked; give its real value");

@@ -323,7 +323,7 @@ impl StreamPlanner<'_> {
     }
 
     fn check_role(&mut self, app: &PlannedApp, reads: bool, writes: bool) {
-        let mend = match (app.spec.role, reads, writes) {
+        let fix = match (app.spec.role, reads, writes) {
             (Role::Source, true, _) => "it can only start a stream",
             (Role::Source, false, _) => return,
             (_, false, _) => "start the stream with a source such as `http |`, or with `:topic >`",
@@ -331,7 +331,7 @@ impl StreamPlanner<'_> {
             (Role::Processor, _, false) => "end the stream with a sink such as `| log`, or with `> :topic`",
             _ => return,
         };
-        self.report.error(&app.name(), format!("`{}` is a {}: {mend}", app.app(), app.spec.role));
+        self.report.error(&app.name(), format!("`{}` is a {}: {fix}", app.app(), app.spec.role));
     }
 }
 

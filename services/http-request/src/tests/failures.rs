@@ -16,10 +16,10 @@ async fn picky() -> Mock {
 
 #[tokio::test]
 async fn refused_credentials_stop_the_write_at_that_record_and_nothing_is_sent_twice() {
-    let is_mended = Arc::new(AtomicBool::new(false));
-    let mended = Arc::clone(&is_mended);
+    let is_fixed = Arc::new(AtomicBool::new(false));
+    let fixed = Arc::clone(&is_fixed);
     let server = Mock::start(move |call| match &*call.body {
-        "1" if !mended.load(Relaxed) => answer(401, &[], "bad token hunter2"),
+        "1" if !fixed.load(Relaxed) => answer(401, &[], "bad token hunter2"),
         _ => echo(call),
     })
     .await;
@@ -30,7 +30,7 @@ async fn refused_credentials_stop_the_write_at_that_record_and_nothing_is_sent_t
     assert!(reason.contains("401") && !reason.contains("hunter2"), "{reason}");
     assert_eq!(server.bodies().iter().filter(|body| *body != "1").count(), 2);
 
-    is_mended.store(true, Relaxed);
+    is_fixed.store(true, Relaxed);
     let written = write(&mut app, &batch[1..]).await;
     assert_eq!((replies(&written), stopped_at(&written)), (vec!["1", "2"], None));
     assert_eq!(server.bodies(), ["1"]);

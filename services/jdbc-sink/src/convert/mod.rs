@@ -15,7 +15,8 @@ use leat_core::json::{read_array, read_value};
 use leat_core::{Decimal, secret};
 
 use self::number::Number;
-pub use self::time::Fraction;
+pub use leat_core::Fraction;
+
 use crate::datum::Datum;
 use crate::table::Kind;
 

@@ -6,19 +6,13 @@ use jiff::fmt::temporal::{DateTimePrinter, Pieces};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Unit};
 use leat_core::Decimal;
+use leat_core::Fraction;
 
 use super::Misfit;
 use crate::table::Zone;
 
 const INVALID: &str = "22007";
 const OVERFLOW: &str = "22008";
-
-/// What becomes of a time that has more digits of a second than its column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fraction {
-    Refuse,
-    Round,
-}
 
 /// A time with an offset is stored in UTC. A column of instants takes no other.
 pub fn timestamp(text: &str, zone: Zone, precision: u32, fraction: Fraction) -> Result<String, Misfit> {

@@ -3,7 +3,8 @@
 //! Statements travel as text with their values as literals, several in a request. That takes the fewest round
 //! trips, leaves nothing behind in a pooled session, and lets each column's own type read its value.
 
-mod failure;
+mod describe;
+mod error;
 mod mysql;
 mod postgres;
 mod sqlite;
@@ -14,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use self::failure::{Blame, DatabaseError, Refusal};
+pub use self::error::{Blame, DatabaseError, Refusal};
 use crate::address::{Address, Product};
 use crate::table::{Kind, Table, TableName};
 

@@ -12,15 +12,15 @@ use super::{
 use crate::address::{Address, TlsMode};
 use crate::table::{JsonStorage, Kind, Table, TableName, Zone, split_type};
 
-const ER_NO_SUCH_THREAD: &str = "error 1094,";
+const ER_NO_SUCH_THREAD: u16 = 1094;
 const ER_SUBQUERY_NO_1_ROW: &str = "error 1242,";
 const ER_DUP_ENTRY: u16 = 1062;
 const ER_SIGNAL_EXCEPTION: u16 = 1644;
 /// Errors that say that the server cannot work just now: a full disk, table or counter, no memory, a limit on
 /// connections, a lock, a read-only server, a killed or timed out statement, a failed commit.
 const OUTAGES: &[u16] = &[
-    3, 167, 1021, 1026, 1030, 1036, 1037, 1038, 1040, 1041, 1094, 1114, 1180, 1197, 1203, 1205, 1206, 1213, 1226, 1290,
-    1317, 1412, 1467, 1836, 1927, 1969, 3024, 3100, 3101,
+    3, 167, 1021, 1026, 1030, 1036, 1037, 1038, 1040, 1041, 1114, 1180, 1197, 1203, 1205, 1206, 1213, 1226, 1290, 1317,
+    1412, 1467, 1836, 1927, 1969, 3024, 3100, 3101,
 ];
 /// Errors that say that a right, table, column or routine is missing, or that TLS is required.
 const SETUP_FAULTS: &[u16] = &[1046, 1054, 1064, 1142, 1143, 1146, 1227, 1305, 1370, 1449, 3159];
@@ -216,7 +216,7 @@ impl Dialect for MySql {
         let holders = database.run_alone(holders.collect()).await?;
         for holder in holders.iter().flatten().filter_map(|id| id.parse::<u64>().ok()) {
             match database.run_alone(vec![format!("KILL CONNECTION {holder}")]).await {
-                Err(DatabaseError::Outage(message)) if message.contains(ER_NO_SUCH_THREAD) => {}
+                Err(DatabaseError::SessionGone) => {}
                 outcome => drop(outcome?),
             }
         }
@@ -286,10 +286,10 @@ impl From<Error> for DatabaseError {
         let error = match error {
             Error::Server(error) => error,
             Error::Driver(DriverError::NoClientSslFlagFromServer) => {
-                return Self::Setup(format!("the server does not support TLS. {}", tls::MEND));
+                return Self::Setup(format!("the server does not support TLS. {}", tls::FIX));
             }
             Error::Io(IoError::Tls(error)) if error.to_string().contains("certificate verify failed") => {
-                return Self::Setup(format!("{error}. {}", tls::MEND));
+                return Self::Setup(format!("{error}. {}", tls::FIX));
             }
             Error::Driver(DriverError::PacketTooLarge) => {
                 return Self::Outage("a row is larger than the server's max_allowed_packet; raise that".into());
@@ -302,6 +302,7 @@ impl From<Error> for DatabaseError {
             1044 | 1045 | 1130 | 1698 => {
                 return Self::Setup(format!("{whole}. Check --url, --username and --password"));
             }
+            ER_NO_SUCH_THREAD => return Self::SessionGone,
             1049 => return Self::Setup(format!("{whole}. Create it with CREATE DATABASE, or fix --url")),
             _ if SETUP_FAULTS.contains(&number) => return Self::Setup(whole),
             _ if OUTAGES.contains(&number) || ["08", "25", "40"].iter().any(|class| error.state.starts_with(class)) => {

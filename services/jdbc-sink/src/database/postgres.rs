@@ -340,7 +340,7 @@ fn failure_to_connect(error: Error) -> DatabaseError {
     } else if state == "3D000" || says(&["no such database"]) {
         DatabaseError::Setup(format!("{text}. Create it with CREATE DATABASE, or fix --url"))
     } else if says(&["certificate verify failed", "server does not support TLS"]) {
-        DatabaseError::Setup(format!("{text}. {}", tls::MEND))
+        DatabaseError::Setup(format!("{text}. {}", tls::FIX))
     } else {
         error.into()
     }

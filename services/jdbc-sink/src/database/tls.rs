@@ -15,7 +15,7 @@ use postgres_openssl::MakeTlsConnector;
 use super::DatabaseError;
 use crate::address::{Tls, TlsMode};
 
-pub const MEND: &str = "Check sslmode in the URL, and that sslrootcert holds the authority that signed the \
+pub const FIX: &str = "Check sslmode in the URL, and that sslrootcert holds the authority that signed the \
                         server's certificate for this host name";
 
 pub fn for_postgres(tls: &Tls) -> Result<MakeTlsConnector, DatabaseError> {

@@ -170,7 +170,7 @@ fn no_damage_to_a_payload_causes_a_panic() {
         for _ in 0..random.usize(1..4) {
             damaged[random.usize(..whole.len())] = whole.as_bytes()[random.usize(..whole.len())];
         }
-        if let Ok(raw) = document::read(&damaged, document::Fraction::Refuse) {
+        if let Ok(raw) = document::read(&damaged, leat_core::Fraction::Refuse) {
             Document::try_from(&*raw).unwrap();
         }
     }

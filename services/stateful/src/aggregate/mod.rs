@@ -10,7 +10,7 @@ mod windowed;
 
 use groups::Groups;
 use jiff::tz::TimeZone;
-use leat_core::app::{App, AppSpec, Context, Processor, Role, Stateful};
+use leat_core::app::{App, AppSpec, Context, Image, Processor, Role, Stateful};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, RecordError, Rejection};
 use leat_expr::{Aggregation, Expression};
@@ -80,6 +80,9 @@ pub static AGGREGATE: AppSpec = AppSpec {
     ],
     also_writes: &[LATE_TOPIC.name],
     windows: &[WINDOW.name],
+    input_kind: Some(INPUT_AS.name),
+    is_stateful: true,
+    image: Image::Shared("leat-stateful"),
     ..AppSpec::new("aggregate", Role::ProcessorOrSink, "Counts, sums or folds records by group and window.", build)
 };
 

@@ -9,7 +9,7 @@ mod table_table;
 use history::History;
 use joiner::{JoinType, Joiner};
 use leat_core::app::{
-    App, AppSpec, Context, InputKind, NewProcessor, OtherInput, Processor, Role, Stateful, Unchanged,
+    App, AppSpec, Context, Image, InputKind, NewProcessor, OtherInput, Processor, Role, Stateful, Unchanged,
 };
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, RecordError};
@@ -95,6 +95,9 @@ pub static JOIN: AppSpec = AppSpec {
     also_writes: &[LATE_TOPIC.name],
     tables: &[TABLE.name, GLOBAL_TABLE.name],
     windows: &[STREAM.name],
+    input_kind: Some(INPUT_AS.name),
+    is_stateful: true,
+    image: Image::Shared("leat-stateful"),
     ..AppSpec::new("join", Role::Processor, "Joins records with a table or with another stream.", build)
 };
 

@@ -217,8 +217,8 @@ fn version_1_of_the_state_opens_and_a_later_one_commits_nothing() {
 }
 
 #[test]
-fn wrong_options_name_the_mend() {
-    for (options, mend) in [
+fn wrong_options_name_the_fix() {
+    for (options, fix) in [
         ("--window=tumbling:1m", "--grace: a window needs one"),
         ("--window=1m --grace=0", "is not like tumbling:1m"),
         ("--window=hopping:1m/5m --grace=0", "the size comes first"),
@@ -233,7 +233,7 @@ fn wrong_options_name_the_mend() {
         ("--state-token=", "it is empty"),
     ] {
         let error = instance(&AGGREGATE, options).err().unwrap();
-        assert!(error.contains(mend), "{options}: {error}");
+        assert!(error.contains(fix), "{options}: {error}");
     }
 }
 

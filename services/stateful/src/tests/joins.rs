@@ -88,8 +88,8 @@ fn each_side_has_a_format_of_its_own() {
 }
 
 #[test]
-fn wrong_options_name_the_mend() {
-    for (options, mend) in [
+fn wrong_options_name_the_fix() {
+    for (options, fix) in [
         ("", "needs one of --table"),
         ("--table=a --stream=b", "chain two joins"),
         ("--table=in", "already reads or writes `in`"),
@@ -101,6 +101,6 @@ fn wrong_options_name_the_mend() {
         ("--global-table=t --input-as=table", "only be joined with a --table"),
     ] {
         let error = instance(&JOIN, &format!("--expression=#other {options}")).err().unwrap();
-        assert!(error.contains(mend), "{options}: {error}");
+        assert!(error.contains(fix), "{options}: {error}");
     }
 }

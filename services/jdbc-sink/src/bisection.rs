@@ -17,7 +17,7 @@ pub enum Pace {
     OneByOne,
 }
 
-pub struct Sifting<'s, 't> {
+pub struct Bisection<'s, 't> {
     transaction: &'s mut Transaction<'t>,
     /// Counts the violations of deferred constraints, where the database cannot check them at once.
     audit: Option<&'static str>,
@@ -27,7 +27,7 @@ pub struct Sifting<'s, 't> {
     passed: Vec<Operation>,
 }
 
-impl<'s, 't> Sifting<'s, 't> {
+impl<'s, 't> Bisection<'s, 't> {
     /// Writes what can be written of `rows` in a new transaction, which it leaves open. Returns the other entries.
     ///
     /// It halves the range that fails, and then speeds up again by doubling. One bad entry among n costs about
@@ -43,23 +43,23 @@ impl<'s, 't> Sifting<'s, 't> {
         let (mut next, mut failing_end, mut stride) = (0, bounds.len() - 1, 1);
         let mut refused = Vec::new();
         transaction.restart().await?;
-        let mut sifting = Self { transaction, audit, violations: 0, accepted: Vec::new(), passed: Vec::new() };
-        sifting.violations = sifting.count_violations().await?;
+        let mut bisection = Self { transaction, audit, violations: 0, accepted: Vec::new(), passed: Vec::new() };
+        bisection.violations = bisection.count_violations().await?;
         while next < bounds.len() - 1 {
             let end = if next < failing_end { next + (failing_end - next).div_ceil(2) } else { next + stride };
             let end = if pace == Pace::OneByOne { next + 1 } else { end.min(bounds.len() - 1) };
             let (attempted, is_alone) = (&rows[bounds[next]..bounds[end]], end == next + 1);
-            match sifting.attempt(attempted, is_alone).await {
+            match bisection.attempt(attempted, is_alone).await {
                 Ok(()) => {
-                    sifting.transaction.push("RELEASE SAVEPOINT attempt".into());
-                    sifting.accepted.push(attempted);
-                    let is_known = is_alone || !sifting.transaction.statements.upserts;
-                    sifting.passed.extend(is_known.then_some(sifting.transaction.last_operation));
+                    bisection.transaction.push("RELEASE SAVEPOINT attempt".into());
+                    bisection.accepted.push(attempted);
+                    let is_known = is_alone || !bisection.transaction.statements.upserts;
+                    bisection.passed.extend(is_known.then_some(bisection.transaction.last_operation));
                     (next, stride) = (end, 2 * (end - next));
                 }
                 Err(DatabaseError::Refused(refusal)) => {
-                    let operation = sifting.transaction.last_operation;
-                    sifting.undo_attempt().await?;
+                    let operation = bisection.transaction.last_operation;
+                    bisection.undo_attempt().await?;
                     failing_end = end;
                     if is_alone {
                         refused.push((&attempted[0], operation, refusal));
@@ -69,7 +69,7 @@ impl<'s, 't> Sifting<'s, 't> {
                 Err(failure) => return Err(failure),
             }
         }
-        sifting.confirm_blame(&refused).await?;
+        bisection.confirm_blame(&refused).await?;
         Ok(refused.into_iter().map(|(row, _, refusal)| (row.entry, Rejection::new(refusal.reason()))).collect())
     }
 

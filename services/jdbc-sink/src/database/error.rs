@@ -14,6 +14,8 @@ pub enum DatabaseError {
     Outage(String),
     /// The table's columns are no longer those that the rows were converted for.
     TableChanged,
+    /// The session that was to be ended has ended by itself.
+    SessionGone,
     /// A later release has written the stored offsets.
     UnknownFormat(String),
     Fenced,

@@ -8,7 +8,7 @@ use leat_core::app::{Claim, Overwrite, Partition, Span, StoredOffset};
 use crate::database::{Answer, Database, DatabaseError, Dialect, NewType};
 use crate::table::Table;
 
-/// Stored in every row. It covers the columns of both tables and how [`Ledger::lock_key`] is made.
+/// Stored in every row. It covers the columns of both tables and how [`OffsetTables::lock_key`] is made.
 const FORMAT: &str = "1";
 /// The format of an offset that has been overwritten. Its `topic_id` then ends in `#` and a version, which shuts out
 /// every earlier owner. A column for the version would need a right to alter the table, which a sink may not have.
@@ -16,37 +16,37 @@ const VERSIONED_FORMAT: &str = "2";
 const MOVED: &str = "moved";
 const PARTITION_COLUMNS: &str = "group_name, topic, partition_number";
 
-pub struct Ledger {
+pub struct OffsetTables {
     dialect: &'static dyn Dialect,
     offsets: String,
     dead_letters: String,
-    /// By [`Ledger::lock_key`], the version that each partition had when it was claimed.
+    /// By [`OffsetTables::lock_key`], the version that each partition had when it was claimed.
     versions: HashMap<i64, i64>,
 }
 
-impl Ledger {
+impl OffsetTables {
     /// Creates the tables if need be, and checks that this user may do all that it will do to them.
     pub async fn open(database: &mut Database, beside: &Table) -> Result<Self, DatabaseError> {
         let dialect = database.dialect;
         let name = |name| beside.neighbour(dialect, name);
         let (offsets, dead_letters) = (name("leat_offsets"), name("leat_dead_letters"));
-        let ledger = Self { dialect, offsets, dead_letters, versions: HashMap::new() };
-        match database.run_alone(ledger.probes()).await {
+        let offset_tables = Self { dialect, offsets, dead_letters, versions: HashMap::new() };
+        match database.run_alone(offset_tables.probes()).await {
             Err(DatabaseError::Setup(_)) => {}
-            outcome => return outcome.map(|_| ledger),
+            outcome => return outcome.map(|_| offset_tables),
         }
         // Losing a race to create a table is an error too, so it is the second probe that decides.
         let mut refusal = None;
-        for definition in ledger.definitions() {
+        for definition in offset_tables.definitions() {
             match database.run_alone(vec![definition]).await {
                 Err(failure @ DatabaseError::Outage(_)) => return Err(failure),
                 outcome => refusal = refusal.or(outcome.err()),
             }
         }
-        match database.run_alone(ledger.probes()).await {
-            Ok(_) => Ok(ledger),
+        match database.run_alone(offset_tables.probes()).await {
+            Ok(_) => Ok(offset_tables),
             Err(failure @ DatabaseError::Outage(_)) => Err(failure),
-            Err(failure) => Err(refusal.unwrap_or(failure).with_advice(&ledger.advice())),
+            Err(failure) => Err(refusal.unwrap_or(failure).with_advice(&offset_tables.advice())),
         }
     }
 

@@ -8,11 +8,10 @@ use leat_core::app::{Claim, Overwrite, Partition, Span, StoredOffset};
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, RawDocumentBuf, doc};
 
-use crate::collections::{check_rights, create};
+use crate::collections::create;
+use crate::names::{DEAD_LETTERS, OFFSETS};
 use crate::server::{COMMAND_BYTES, Server, ServerError, TIME_LIMIT_EXPIRED, Verb};
 
-pub const OFFSETS: &str = "leat_offsets";
-pub const DEAD_LETTERS: &str = "leat_dead_letters";
 /// Stored in every document of both collections.
 const FORMAT: i32 = 1;
 /// How long a claim waits for the former owner's transaction before it ends it.
@@ -30,7 +29,7 @@ pub async fn open(server: &mut Server) -> Result<(), ServerError> {
     let checks = async {
         for name in [OFFSETS, DEAD_LETTERS] {
             create(server, name).await?;
-            check_rights(server, name, &[Verb::Insert, Verb::Update, Verb::Delete]).await?;
+            server.check_rights(name, &[Verb::Insert, Verb::Update, Verb::Delete]).await?;
             server.read(doc! { "find": name, "filter": { "_id": null } }).await?;
         }
         Ok(())
