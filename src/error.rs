@@ -23,6 +23,12 @@ impl Error {
     }
 }
 
+impl From<leat_kafka::Failure> for Error {
+    fn from(failure: leat_kafka::Failure) -> Self {
+        Self::Failure(failure.to_string())
+    }
+}
+
 impl From<String> for Error {
     fn from(message: String) -> Self {
         Self::Failure(message)

@@ -77,7 +77,7 @@ impl Command {
             Some(settlement) => letters.settle(&selection, settlement, |_| count += 1)?,
             None => letters.list_for(&selection, settlement, |waiting| {
                 count += 1;
-                output::line(waiting.line(usize::MAX))
+                Ok(output::line(waiting.line(usize::MAX))?)
             })?,
         };
         let verb = match (settlement, is_dry_run) {

@@ -21,7 +21,7 @@ pub enum Failure {
     /// Some record of a batch has made the sink panic. The app starts again, and searches for it.
     #[error("the sink panicked")]
     SinkPanicked,
-    /// Going on would lose or repeat records, so the process ends.
+    /// No wait would help, and going on could lose or repeat records. The app, or the command, ends.
     #[error("{0}")]
     Stop(String),
 }
@@ -48,8 +48,9 @@ impl From<rdkafka::error::KafkaError> for Failure {
     }
 }
 
-impl From<Failure> for String {
-    fn from(failure: Failure) -> Self {
-        failure.to_string()
+/// An error that has no kind of its own is never retried, since nothing says that a retry would be safe.
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self::Stop(reason)
     }
 }

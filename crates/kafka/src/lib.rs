@@ -18,4 +18,5 @@ pub mod tools;
 mod topics;
 
 pub use client::connection::Connection;
+pub use failure::Failure;
 pub use service::{main, main_of_several, run};

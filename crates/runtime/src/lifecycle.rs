@@ -1,5 +1,6 @@
 //! Starting and stopping a process: its runtime, signals, the drain, and the line to a supervisor.
 
+use std::fmt::Display;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -71,17 +72,17 @@ impl Hold {
 }
 
 /// Runs `work` on a single-threaded runtime, and logs why if it fails.
-pub fn block_on(work: impl Future<Output = Result<(), String>>) -> ExitCode {
+pub fn block_on(work: impl Future<Output = Result<(), impl Display>>) -> ExitCode {
     block_on_threads(1, work)
 }
 
-pub fn block_on_threads(threads: usize, work: impl Future<Output = Result<(), String>>) -> ExitCode {
+pub fn block_on_threads(threads: usize, work: impl Future<Output = Result<(), impl Display>>) -> ExitCode {
     let runtime = match threads {
         1 => tokio::runtime::Builder::new_current_thread().enable_all().build(),
         _ => tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
     };
     let outcome = runtime.map_err(|error| format!("cannot start: {error}")).and_then(|runtime| {
-        let outcome = runtime.block_on(work);
+        let outcome = runtime.block_on(work).map_err(|error| error.to_string());
         // Whatever is still blocked has missed its deadline.
         runtime.shutdown_background();
         outcome
@@ -146,7 +147,7 @@ pub struct Drain<'a> {
 }
 
 impl Drain<'_> {
-    pub async fn around(self, work: impl Future<Output = Result<(), String>>) -> Result<(), String> {
+    pub async fn around<E: From<String>>(self, work: impl Future<Output = Result<(), E>>) -> Result<(), E> {
         let deadline = async {
             self.request.cancelled().await;
             self.apps.iter().for_each(Health::draining);
@@ -156,7 +157,7 @@ impl Drain<'_> {
         };
         tokio::select! {
             outcome = work => outcome,
-            () = deadline => Err("stopped at --drain-timeout; what was not committed will be read again".to_owned()),
+            () = deadline => Err("stopped at --drain-timeout; what was not committed will be read again".to_owned().into()),
         }
     }
 }

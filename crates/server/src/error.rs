@@ -4,7 +4,8 @@ use axum::http::StatusCode;
 use leat_topology::Problem;
 
 /// Why a request fails, with the status that it is answered with.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     pub status: StatusCode,
     pub message: String,
@@ -41,5 +42,11 @@ impl Error {
 impl From<String> for Error {
     fn from(message: String) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+}
+
+impl From<leat_kafka::Failure> for Error {
+    fn from(failure: leat_kafka::Failure) -> Self {
+        failure.to_string().into()
     }
 }

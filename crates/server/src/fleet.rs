@@ -10,6 +10,7 @@ use leat_runtime::lifecycle::{Addresses, HOLD};
 use leat_runtime::status::{AppStatus, Status};
 use leat_topology::StreamApps;
 
+use crate::error::Result;
 use crate::instance::{AppInstance, Phase};
 use crate::platform::Platform;
 use crate::release::ReleasedApp;
@@ -38,7 +39,7 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn take_up(platform: Arc<Platform>, store: Arc<Store>) -> Result<Self, String> {
+    pub fn take_up(platform: Arc<Platform>, store: Arc<Store>) -> Result<Self> {
         let instances = store.instances()?.into_iter().map(|instance| (instance.id.clone(), instance)).collect();
         Ok(Self { platform, store, instances: Mutex::new(instances), restarts: Mutex::default() })
     }
@@ -55,7 +56,7 @@ impl Fleet {
         found
     }
 
-    pub fn start(&self, new: NewInstance<'_>) -> Result<AppInstance, String> {
+    pub fn start(&self, new: NewInstance<'_>) -> Result<AppInstance> {
         let NewInstance { app, slot, release, is_held, members_before, stream_apps } = new;
         let id = format!("{}-v{release}-{slot}-{:06x}", app.name(), fastrand::u32(..1 << 24));
         let (held, log_start) = self.spawn(app, &id, slot, stream_apps, is_held)?;
@@ -81,17 +82,17 @@ impl Fleet {
     }
 
     /// Lets an instance take records. It can be repeated, and must be after a crash of the server.
-    pub fn release(&self, instance: &AppInstance) -> Result<(), String> {
+    pub fn release(&self, instance: &AppInstance) -> Result<()> {
         self.set_phase(std::slice::from_ref(instance), Phase::Starting)?;
         match std::fs::remove_file(self.platform.hold_file(&instance.app, &instance.id)) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                Err(format!("cannot release {}: {error}", instance.app.name()))
+                Err(format!("cannot release {}: {error}", instance.app.name()).into())
             }
             _ => Ok(()),
         }
     }
 
-    pub fn set_phase(&self, of: &[AppInstance], phase: Phase) -> Result<Vec<AppInstance>, String> {
+    pub fn set_phase(&self, of: &[AppInstance], phase: Phase) -> Result<Vec<AppInstance>> {
         let (mut instances, mut changed) = (lock(&self.instances), Vec::new());
         for AppInstance { id, .. } in of {
             let Some(instance) = instances.get_mut(id) else { continue };
@@ -103,7 +104,7 @@ impl Fleet {
     }
 
     /// Returns once all have ended. Sources go first, so that nothing is accepted while the rest wind down.
-    pub fn stop(&self, instances: &[AppInstance]) -> Result<(), String> {
+    pub fn stop(&self, instances: &[AppInstance]) -> Result<()> {
         let (sources, others): (Vec<_>, Vec<_>) =
             self.set_phase(instances, Phase::Stopping)?.into_iter().partition(|instance| instance.app.is_source());
         for wave in [sources, others] {
@@ -133,22 +134,24 @@ impl Fleet {
     }
 
     /// The status and body of an answer from its admin port.
-    pub fn ask(&self, instance: &AppInstance, target: &str, token: Option<&str>) -> Result<(u16, String), String> {
-        let url = self.addresses(instance).and_then(|addresses| addresses.admin_url).ok_or("it is starting")?;
+    pub fn ask(&self, instance: &AppInstance, target: &str, token: Option<&str>) -> Result<(u16, String)> {
+        let url =
+            self.addresses(instance).and_then(|addresses| addresses.admin_url).ok_or("it is starting".to_owned())?;
         let mut request = self.platform.http.get(format!("{url}{target}"));
         if let Some(token) = token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let answer = request.call().and_then(|mut it| Ok((it.status().as_u16(), it.body_mut().read_to_string()?)));
-        answer.map_err(|error| match error {
+        let answer = answer.map_err(|error| match error {
             ureq::Error::Timeout(_) => "its admin port does not answer in time; it may be frozen or overloaded".into(),
             error => format!("its admin port does not answer: {error}"),
-        })
+        });
+        Ok(answer?)
     }
 
     /// What one of Leat's own apps says of itself. The error is why it says nothing, and so is not ready either.
     /// `None` is for an instance that has no `/status`, because an earlier release of the server started it.
-    pub fn status(&self, instance: &AppInstance) -> Result<Option<AppStatus>, String> {
+    pub fn status(&self, instance: &AppInstance) -> Result<Option<AppStatus>> {
         let (_, body) = self.ask(instance, "/status", None)?;
         Ok(serde_json::from_str::<Status>(&body).ok().and_then(|status| status.apps.into_iter().next()))
     }
@@ -172,7 +175,7 @@ impl Fleet {
     }
 
     /// It keeps the lock throughout, so that a rollout cannot stop the old process while the new one starts.
-    fn restart(&self, id: &str) -> Result<(), String> {
+    fn restart(&self, id: &str) -> Result<()> {
         let mut instances = lock(&self.instances);
         let Some(old) = instances.get(id).filter(|instance| instance.phase == Phase::Running).cloned() else {
             return Ok(());
@@ -191,7 +194,7 @@ impl Fleet {
         slot: usize,
         listed: Option<&StreamApps>,
         is_held: bool,
-    ) -> Result<(Held, u64), String> {
+    ) -> Result<(Held, u64)> {
         let (platform, failed) = (&self.platform, |error| format!("cannot start {}: {error}", app.name()));
         let mut line = platform.command_line(app, id, slot, listed)?;
         line.environment.extend(is_held.then(|| (HOLD.to_owned(), platform.hold_file(app, id).display().to_string())));
@@ -204,16 +207,11 @@ impl Fleet {
         Ok((held.map_err(failed)?, log_start))
     }
 
-    fn run(
-        &self,
-        instances: &mut BTreeMap<String, AppInstance>,
-        instance: AppInstance,
-        held: Held,
-    ) -> Result<(), String> {
+    fn run(&self, instances: &mut BTreeMap<String, AppInstance>, instance: AppInstance, held: Held) -> Result<()> {
         self.store.save_instance(&instance)?;
         let name = instance.app.name();
         tracing::info!(app = name, "started as process {}", instance.process.pid);
         instances.insert(instance.id.clone(), instance);
-        held.release().map_err(|error| format!("cannot start {name}: {error}"))
+        held.release().map_err(|error| format!("cannot start {name}: {error}").into())
     }
 }

@@ -11,6 +11,7 @@ use leat_kafka::tools::dlq::DeadLetters;
 use leat_kafka::tools::dlq_index::DeadLetterIndex;
 use leat_kafka::tools::group_admin::GroupAdmin;
 
+use crate::error::Result;
 use crate::instance::AppInstance;
 use crate::release::ReleasedApp;
 use crate::{Server, lock};
@@ -102,7 +103,7 @@ impl Gauges {
     }
 
     /// It may be behind: the caller refreshes it.
-    pub fn dead_letter_index(&self, connection: &Connection, app: &ReleasedApp) -> Result<SharedIndex, String> {
+    pub fn dead_letter_index(&self, connection: &Connection, app: &ReleasedApp) -> Result<SharedIndex> {
         let key = (connection.clone(), app.group().to_owned(), app.dead_letter_topics().collect());
         if let Some((used, index)) = lock(&self.indexes).get_mut(&key) {
             *used = Instant::now();
@@ -133,7 +134,8 @@ impl Server {
 
     fn measure_instance(&self, instance: &AppInstance) -> InstanceFigures {
         let mut figures = self.gauges.figures(instance).unwrap_or_default();
-        let (status, silence) = self.fleet.status(instance).map_or_else(|why| (None, Some(why)), |it| (it, None));
+        let (status, silence) =
+            self.fleet.status(instance).map_or_else(|why| (None, Some(why.message)), |it| (it, None));
         figures.records_in.add(status.as_ref().map(|status| status.records_in as f64));
         figures.records_out.add(status.as_ref().map(|status| status.records_out as f64));
         let partitions = status.as_ref().and_then(|status| status.partitions);
@@ -173,12 +175,7 @@ impl Server {
         *lock(&self.gauges.group_admins) = group_admins;
     }
 
-    fn backlog_of(
-        &self,
-        app: &ReleasedApp,
-        group_admin: &GroupAdmin,
-        connection: &Connection,
-    ) -> Result<Backlog, String> {
+    fn backlog_of(&self, app: &ReleasedApp, group_admin: &GroupAdmin, connection: &Connection) -> Result<Backlog> {
         let measured = Instant::now();
         let mut lag = HashMap::new();
         for topic in app.all_inputs() {

@@ -37,6 +37,7 @@ pub use api::Access;
 use leat_runtime::lifecycle;
 use leat_topology::{Arguments, Catalog};
 
+use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::gauges::Gauges;
 use crate::platform::Platform;
@@ -72,7 +73,7 @@ struct Server {
 }
 
 /// Serves until it is asked to stop. Deployed streams run on.
-pub async fn serve(settings: ServerSettings) -> Result<(), String> {
+pub async fn serve(settings: ServerSettings) -> Result<()> {
     let ServerSettings { address, access, data_dir, catalog, program, defaults, ready_timeout } = settings;
     let stop = lifecycle::stop_request()?;
     let (folder, lock) = data_dir::claim(&data_dir)?;
@@ -95,7 +96,7 @@ pub async fn serve(settings: ServerSettings) -> Result<(), String> {
     tracing::info!("ready");
     let service = api::routes(server, access).into_make_service_with_connect_info::<api::Peer>();
     match stop.run_until_cancelled(axum::serve(listener, service).into_future()).await {
-        Some(outcome) => outcome.map_err(|error| error.to_string()),
+        Some(outcome) => outcome.map_err(|error| error.to_string().into()),
         None => {
             tracing::info!("stopped; deployed streams run on, until `leat stream undeploy` ends them");
             // A rollout may be at work until the process ends, and the folder is this server's until then.

@@ -16,6 +16,7 @@ use leat_runtime::options::{self, Environment, Placeholders, variable_for};
 use leat_topology::outside::{self, OutsideApp};
 use leat_topology::{Arguments, Catalog, PlannedApp, Report, StreamApps};
 
+use crate::error::Result;
 use crate::logs::Log;
 use crate::release::{self, ReleasedApp, STATE_DIR};
 use crate::{TOKEN_VARIABLE, data_dir, registry, secrets};
@@ -83,26 +84,26 @@ impl Platform {
     }
 
     /// The handover to these apps. `None` if they learn their topics only when they start, and so see to it alone.
-    pub fn rewiring(&self, apps: &[ReleasedApp]) -> Result<Option<Rewiring>, String> {
+    pub fn rewiring(&self, apps: &[ReleasedApp]) -> Result<Option<Rewiring>> {
         let (Some(listed), Some(last)) = (release::stream_apps(self.catalog, apps)?, apps.last()) else {
             return Ok(None);
         };
-        Rewiring::to(&self.connection(last)?, listed).map(Some)
+        Ok(Some(Rewiring::to(&self.connection(last)?, listed)?))
     }
 
     /// The cluster that an app uses.
-    pub fn connection(&self, app: &ReleasedApp) -> Result<Connection, String> {
+    pub fn connection(&self, app: &ReleasedApp) -> Result<Connection> {
         let (options, _) = Placeholders::resolve(&self.kafka_options(app), &self.environment);
-        Connection::new(&options).map_err(|_| format!("the Kafka settings of {} are wrong", app.name()))
+        Connection::new(&options).map_err(|_| format!("the Kafka settings of {} are wrong", app.name()).into())
     }
 
-    pub fn group_admin(&self, app: &ReleasedApp) -> Result<GroupAdmin, String> {
-        GroupAdmin::open(&self.connection(app)?, app.group())
+    pub fn group_admin(&self, app: &ReleasedApp) -> Result<GroupAdmin> {
+        Ok(GroupAdmin::open(&self.connection(app)?, app.group())?)
     }
 
     /// An outside app would create its topics its own way, and not as the plan has them. So they are created first, each
     /// as the output of a bridge.
-    pub fn create_topics(&self, app: &ReleasedApp) -> Result<(), String> {
+    pub fn create_topics(&self, app: &ReleasedApp) -> Result<()> {
         let group_admin = self.group_admin(app)?;
         for (topics, partitions) in [(&app.inputs, INPUT_PARTITIONS), (&app.outputs, PARTITIONS)] {
             for topic in topics {
@@ -127,7 +128,7 @@ impl Platform {
         id: &str,
         slot: usize,
         listed: Option<&StreamApps>,
-    ) -> Result<CommandLine, String> {
+    ) -> Result<CommandLine> {
         let mut planned = app.planned(self.catalog)?;
         let port = app.fixed_port().map(|port| (usize::from(port) + slot).to_string());
         planned.arguments.extend(port.map(|port| (app.port_option().to_owned(), port)));
@@ -166,12 +167,7 @@ impl Platform {
         CommandLine { words: process.arguments, environment: process.environment }
     }
 
-    fn of_outside_app(
-        &self,
-        app: &ReleasedApp,
-        outside: &OutsideApp,
-        mut planned: PlannedApp,
-    ) -> Result<CommandLine, String> {
+    fn of_outside_app(&self, app: &ReleasedApp, outside: &OutsideApp, mut planned: PlannedApp) -> Result<CommandLine> {
         planned.arguments.extend(self.kafka_options(app));
         let is_secret = |(name, value): &(String, String)| secrets::shown(self.catalog, name, value) != *value;
         let (hidden, plain): (Arguments, Arguments) = outside::properties(&planned).into_iter().partition(is_secret);

@@ -6,6 +6,7 @@ use std::time::Instant;
 use leat_core::now_ms;
 
 use crate::Server;
+use crate::error::Result;
 use crate::fleet::PAUSE;
 use crate::instance::AppInstance;
 
@@ -32,7 +33,7 @@ impl Server {
     }
 
     /// One of Leat's own readers is ready once it has begun to work on its partitions, or its group has none left for it.
-    pub fn until_ready(&self, instance: &AppInstance) -> Result<(), String> {
+    pub fn until_ready(&self, instance: &AppInstance) -> Result<()> {
         let (app, began) = (&instance.app, Instant::now());
         let group_admin =
             (app.outside.is_some() && !app.is_source()).then(|| self.platform.group_admin(app)).transpose()?;
@@ -48,7 +49,7 @@ impl Server {
                 _ => now_ms() - instance.started > PROBATION_MS,
             };
             match self.failure(instance, began, is_ready) {
-                Some(failure) => return Err(failure),
+                Some(failure) => return Err(failure.into()),
                 None if is_ready => return Ok(()),
                 None => std::thread::sleep(if group_admin.is_some() { 8 * PAUSE } else { PAUSE }),
             }

@@ -68,7 +68,7 @@ impl Server {
         self.registration(kind, name, Some(version))?;
         let mut versions = self.versions(kind, name)?;
         versions.iter_mut().for_each(|registration| registration.is_default = registration.app.version == version);
-        Ok(self.store.register(&versions)?)
+        self.store.register(&versions)
     }
 
     /// If it was the default, the newest of the others is then.

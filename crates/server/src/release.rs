@@ -8,6 +8,8 @@ use leat_topology::outside::OutsideApp;
 use leat_topology::{Arguments, Catalog, PlannedApp, StreamApp, StreamApps};
 use serde::{Deserialize, Serialize};
 
+use crate::error::Result;
+
 pub const STATE_DIR: &str = "state-dir";
 /// They matter only when a topic is created, and a neighbour's count changes them, so they restart nothing.
 const TOPIC_OPTIONS: [&str; 4] = ["partitions", "input-partitions", "max-record-size", "topic-settings"];
@@ -141,7 +143,7 @@ impl ReleasedApp {
         }
     }
 
-    pub fn planned(&self, catalog: &Catalog) -> Result<PlannedApp, String> {
+    pub fn planned(&self, catalog: &Catalog) -> Result<PlannedApp> {
         let Self { stream, label, outside, count, arguments, .. } = self.clone();
         let spec = outside.as_ref().map_or_else(|| catalog.find(&self.app), |outside| Ok(outside.kind.spec()))?;
         Ok(PlannedApp { stream, label, spec, outside, count, arguments })
@@ -248,6 +250,6 @@ impl Owned {
 }
 
 /// What each of a release's apps is told of the others.
-pub fn stream_apps(catalog: &Catalog, apps: &[ReleasedApp]) -> Result<Option<StreamApps>, String> {
+pub fn stream_apps(catalog: &Catalog, apps: &[ReleasedApp]) -> Result<Option<StreamApps>> {
     Ok(StreamApps::of(&apps.iter().map(|app| app.planned(catalog)).collect::<Result<Vec<_>, _>>()?))
 }

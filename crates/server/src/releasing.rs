@@ -89,7 +89,7 @@ impl Server {
         let moves = self
             .platform
             .rewiring(&release.apps)
-            .and_then(|it| it.map(|it| it.moves_since(release.created)).transpose());
+            .and_then(|it| Ok(it.map(|it| it.moves_since(release.created)).transpose()?));
         let unknown = |error| vec![format!("cannot tell whether a sink has left records in another database: {error}")];
         outcome.warnings.extend(moves.map_or_else(unknown, Option::unwrap_or_default));
         let apps = release.apps.iter().map(|app| self.app_status(app)).collect();
@@ -128,7 +128,9 @@ impl Server {
                     tracing::info!(app = name, "release {version} is deployed");
                     return Ok(());
                 }
-                Err(reason) => (release.state, release.reason) = (State::Reverting, Some(secrets.mask(&reason))),
+                Err(reason) => {
+                    (release.state, release.reason) = (State::Reverting, Some(secrets.mask(&reason.message)))
+                }
             }
             self.store.save(None, &[&release])?;
         }
@@ -140,7 +142,7 @@ impl Server {
             }
             None => self.fleet.stop(&self.fleet.of(name, |_| true)),
         };
-        troubles.extend(back.err());
+        troubles.extend(back.err().map(|error| error.message));
         let reasons = release.reason.iter().cloned().chain(troubles.iter().map(|it| format!("On the way back: {it}")));
         let reason = secrets.mask(&reasons.collect::<Vec<_>>().join("\n"));
         (release.state, release.reason) = (State::Failed, Some(reason.clone()));
@@ -154,7 +156,7 @@ impl Server {
 
     fn idle_instances(&self, app: &ReleasedApp) -> Option<String> {
         let topic = app.inputs.first().filter(|_| app.count > 1)?;
-        let partitions = self.platform.group_admin(app).and_then(|group_admin| group_admin.ends(topic)).ok()?.len();
+        let partitions = self.platform.group_admin(app).ok()?.ends(topic).ok()?.len();
         (partitions < app.count).then(|| {
             format!(
                 "{}: only {partitions} of its {} instances can work, one for each partition of {topic}, and the rest stand \

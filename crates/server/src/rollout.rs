@@ -13,6 +13,7 @@ use leat_kafka::tools::rewiring::Rewiring;
 use leat_topology::{StreamApp, StreamApps};
 
 use crate::Server;
+use crate::error::Result;
 use crate::fleet::{NewInstance, PAUSE};
 use crate::instance::{AppInstance, Phase};
 use crate::release::{self, ReleasedApp};
@@ -28,7 +29,7 @@ pub struct Rollout<'a> {
     tolerated: Option<&'a mut BTreeSet<String>>,
 }
 
-type Outcome = Result<(), String>;
+type Outcome = Result<()>;
 
 impl<'a> Rollout<'a> {
     pub fn run(
@@ -86,7 +87,7 @@ impl<'a> Rollout<'a> {
         }
         let held = self.instances(|instance| instance.phase == Phase::Held);
         for (instance, failure) in self.server.until_proved(&held, self.tolerated.is_some()) {
-            self.tolerate(Err(failure))?;
+            self.tolerate(Err(failure.into()))?;
             // It is started again with no hold, so that it goes on once whatever it waits for is back.
             self.server.fleet.stop(&[instance])?;
         }
@@ -175,7 +176,7 @@ impl<'a> Rollout<'a> {
         (stand_in != *app).then_some(stand_in)
     }
 
-    fn start(&self, app: &ReleasedApp, slot: usize, is_held: bool) -> Result<AppInstance, String> {
+    fn start(&self, app: &ReleasedApp, slot: usize, is_held: bool) -> Result<AppInstance> {
         let (platform, mut members_before) = (&self.server.platform, Vec::new());
         if app.outside.is_some() {
             platform.create_topics(app)?;
@@ -198,17 +199,17 @@ impl<'a> Rollout<'a> {
         self.server.fleet.start(NewInstance { app, slot, release, is_held, members_before, stream_apps })
     }
 
-    fn until_handed_over(&self) -> Result<Option<Rewiring>, String> {
+    fn until_handed_over(&self) -> Result<Option<Rewiring>> {
         let Some(mut rewiring) = self.server.platform.rewiring(self.new)? else { return Ok(None) };
         self.until_unhindered(|| rewiring.attempt()).map(|()| Some(rewiring))
     }
 
     /// `hindrance` says what is still in the way.
-    fn until_unhindered(&self, mut hindrance: impl FnMut() -> Result<Option<String>, String>) -> Outcome {
+    fn until_unhindered(&self, mut hindrance: impl FnMut() -> Result<Option<String>, leat_kafka::Failure>) -> Outcome {
         let began = Instant::now();
-        while let Some(reason) = hindrance().unwrap_or_else(Some) {
+        while let Some(reason) = hindrance().unwrap_or_else(|failure| Some(failure.to_string())) {
             if began.elapsed() > self.server.ready_timeout {
-                return Err(reason);
+                return Err(reason.into());
             }
             std::thread::sleep(4 * PAUSE);
         }
@@ -234,7 +235,7 @@ impl<'a> Rollout<'a> {
     fn tolerate(&mut self, outcome: Outcome) -> Outcome {
         match (&mut self.tolerated, outcome) {
             (Some(failures), Err(failure)) => {
-                failures.insert(failure);
+                failures.insert(failure.message);
                 Ok(())
             }
             (_, outcome) => outcome,

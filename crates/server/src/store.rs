@@ -10,6 +10,7 @@ use rusqlite::{Connection, Params, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::error::Result;
 use crate::instance::AppInstance;
 use crate::lock;
 use crate::release::{Release, Stream};
@@ -37,8 +38,6 @@ pub struct Registration {
 
 pub struct Store(Mutex<Connection>);
 
-type Result<T> = std::result::Result<T, String>;
-
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |error| format!("cannot open {}: {error}", path.display());
@@ -57,7 +56,8 @@ impl Store {
                 return Err(format!(
                     "{} has format {other}, and this release knows only {FORMAT}; run a newer one",
                     path.display()
-                ));
+                )
+                .into());
             }
         }
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").map_err(failed)?;
@@ -162,13 +162,13 @@ impl Store {
         let bodies = bodies.map_err(|error| format!("cannot read the server's database: {error}"))?;
         let damaged =
             |error: serde_json::Error| format!("a row of the server's database is damaged at {}", error.column());
-        bodies.iter().map(|body| serde_json::from_str(body).map_err(damaged)).collect()
+        bodies.iter().map(|body| Ok(serde_json::from_str(body).map_err(damaged)?)).collect()
     }
 
     fn write(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
         let mut connection = lock(&self.0);
         let written = connection.transaction().and_then(|change| work(&change).and_then(|()| change.commit()));
-        written.map_err(|error| format!("cannot write to the server's database: {error}"))
+        written.map_err(|error| format!("cannot write to the server's database: {error}").into())
     }
 }
 
@@ -218,6 +218,6 @@ mod tests {
         assert!(!store.stream("s").unwrap().unwrap().is_new() && store.destroyed_topics("s").unwrap().is_empty());
 
         by_hand.pragma_update(None, "user_version", 3).unwrap();
-        assert!(Store::open(&path).err().unwrap().contains("has format 3"));
+        assert!(Store::open(&path).err().unwrap().message.contains("has format 3"));
     }
 }

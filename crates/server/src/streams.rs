@@ -233,7 +233,7 @@ impl Server {
     }
 
     /// Finishes, in the background, whatever the last server was doing when it ended.
-    pub fn resume(self: &Arc<Self>) -> Result<(), String> {
+    pub fn resume(self: &Arc<Self>) -> Result<()> {
         for stream in self.store.streams()? {
             let under_way = self.store.latest(&stream.name)?.filter(|release| release.state.is_under_way());
             let has_strays =
@@ -303,6 +303,6 @@ impl Server {
         if let Some(release) = self.store.deployed(name)? {
             self.store.save(None, &[&Release { state: State::Undeployed, ..release }])?;
         }
-        Ok(self.fleet.stop(&self.fleet.of(name, |_| true))?)
+        self.fleet.stop(&self.fleet.of(name, |_| true))
     }
 }

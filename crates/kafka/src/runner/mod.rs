@@ -69,7 +69,7 @@ struct Worker {
 }
 
 /// Runs an app until it is asked to stop, or cannot go on. It has one more worker for each further driver.
-pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connection) -> Result<(), String> {
+pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connection) -> Result<(), Failure> {
     let Instance { driver, stage, mut binding, settings } = instance;
     if let Driver::Source(source) = &driver {
         binding.max_record_size = binding.max_record_size.max(source.largest_value());
@@ -130,7 +130,7 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     drain.around(async { join_all(workers).await.into_iter().collect() }).await
 }
 
-async fn work(worker: Arc<Worker>, driver: Driver, leases: Arc<StoreLeases>) -> Result<(), String> {
+async fn work(worker: Arc<Worker>, driver: Driver, leases: Arc<StoreLeases>) -> Result<(), Failure> {
     monitor::start(worker.clone());
     let outcome = match driver {
         Driver::Source(source) => source::run(worker.clone(), source).await,
@@ -146,20 +146,20 @@ async fn work(worker: Arc<Worker>, driver: Driver, leases: Arc<StoreLeases>) -> 
 /// Kafka's calls block, so they get a thread of their own.
 async fn blocking<T: Send + 'static>(
     worker: &Arc<Worker>,
-    work: impl FnOnce(&Worker) -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
+    work: impl FnOnce(&Worker) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
     let worker = worker.clone();
     tokio::task::spawn_blocking(move || work(&worker)).await.map_err(|error| error.to_string())?
 }
 
 impl Worker {
     /// Tries until the attempt works, and is not ready meanwhile. `None` means that the app is to stop.
-    fn retry_at_start<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<Option<T>, String> {
+    fn retry_at_start<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<Option<T>, Failure> {
         let mut backoff = Backoff::default();
         while !self.stop.is_cancelled() {
             match attempt() {
                 Ok(value) => return Ok(Some(value)),
-                Err(Failure::Stop(reason) | Failure::Refused(reason)) => return Err(reason),
+                Err(Failure::Stop(reason) | Failure::Refused(reason)) => return Err(Failure::Stop(reason)),
                 Err(Failure::Superseded(_)) => {}
                 Err(failure) => self.health.not_ready(Health::RUNNER, &failure.to_string()),
             }
@@ -169,7 +169,7 @@ impl Worker {
     }
 
     /// If the process was started with a hold: proves that it can work, says so, and waits for its release or a stop.
-    fn until_released(&self, preflight: impl FnMut() -> Result<(), Failure>) -> Result<(), String> {
+    fn until_released(&self, preflight: impl FnMut() -> Result<(), Failure>) -> Result<(), Failure> {
         if let Some(hold) = self.hold.as_ref().filter(|_| self.index == 0)
             && self.retry_at_start(preflight)?.is_some()
         {

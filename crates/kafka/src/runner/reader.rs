@@ -24,7 +24,7 @@ pub fn run(
     worker: &Worker,
     sink: Option<&dyn SinkStartup>,
     mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let Some(topics) = startup::wait_until_admitted(worker, sink)? else { return Ok(()) };
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
     let merges = sink.is_none_or(|sink| worker.binding.output.is_some() || sink.is_upsert());
@@ -62,12 +62,12 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn serve(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), String> {
+    fn serve(&mut self, work: &mut impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
         while !self.worker.stop.is_cancelled() && !self.retry.needs_new_client {
             self.worker.health.note_alive();
             match self.turn(work) {
                 Ok(()) | Err(Failure::RecordRefused(_) | Failure::SinkPanicked) => {}
-                Err(Failure::Stop(reason)) => return Err(reason),
+                Err(stop @ Failure::Stop(_)) => return Err(stop),
                 Err(Failure::Superseded(reason)) => {
                     tracing::debug!("starting again from the last commit: {reason}");
                     self.not_before = self.not_before.max(Instant::now() + self.retry.backoff.next_wait());

@@ -32,7 +32,7 @@ pub trait SinkStartup {
 }
 
 /// Returns once the stream's wiring has this app in its place. `None` means that the app is to stop.
-pub fn wait_until_admitted(worker: &Worker, sink: Option<&dyn SinkStartup>) -> Result<Option<Topics>, String> {
+pub fn wait_until_admitted(worker: &Worker, sink: Option<&dyn SinkStartup>) -> Result<Option<Topics>, Failure> {
     let prepare = || worker.prepare_topics().and_then(|topics| worker.journal.ensure().map(|_| topics));
     let Some(topics) = worker.retry_at_start(prepare)? else { return Ok(None) };
     worker.warn_of_topics(&topics);
@@ -54,7 +54,7 @@ pub fn wait_until_admitted(worker: &Worker, sink: Option<&dyn SinkStartup>) -> R
             Ok(None) => return Ok(Some(topics)),
             Ok(Some(blocker)) if !blocker.needs_operator() => wait = wait.min(WHILE_OLD_APPS_STOP),
             Ok(Some(_)) | Err(Failure::Superseded(_)) => {}
-            Err(Failure::Stop(reason)) => return Err(reason),
+            Err(stop @ Failure::Stop(_)) => return Err(stop),
             Err(failure) => worker.health.not_ready(Health::RUNNER, &failure.to_string()),
         }
         worker.sleep(wait);

@@ -166,13 +166,17 @@ pub struct DeadLetters {
 }
 
 impl DeadLetters {
-    pub fn of(connection: &Connection, group: &str) -> Result<Self, String> {
+    pub fn of(connection: &Connection, group: &str) -> Result<Self, Failure> {
         let cluster = super::connect(connection)?;
         Ok(Self { group: Group::of_leat(&cluster, group)?, cluster })
     }
 
     /// Visits those that are neither replayed nor discarded, oldest first within each partition.
-    pub fn list(&self, selection: &Selection, visit: impl FnMut(Waiting) -> Result<(), String>) -> Result<(), String> {
+    pub fn list(
+        &self,
+        selection: &Selection,
+        visit: impl FnMut(Waiting) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         self.list_for(selection, None, visit).map(drop)
     }
 
@@ -181,8 +185,8 @@ impl DeadLetters {
         &self,
         selection: &Selection,
         settlement: Option<Settlement>,
-        mut visit: impl FnMut(Waiting) -> Result<(), String>,
-    ) -> Result<Left, String> {
+        mut visit: impl FnMut(Waiting) -> Result<(), Failure>,
+    ) -> Result<Left, Failure> {
         let mut review = self.review(selection, settlement)?;
         self.select(selection, settlement, &mut review, |waiting, _| visit(waiting).map(|()| Visit::Left))?;
         Ok(review.left)
@@ -235,11 +239,11 @@ impl DeadLetters {
     pub(super) fn mark_before_reset(
         &self,
         is_outdated: impl Fn(&Position, &DeadLetterKind) -> bool,
-    ) -> Result<usize, String> {
+    ) -> Result<usize, Failure> {
         let mut keys = Vec::new();
         settled::waiting(&self.cluster, &self.group.name, self.topics(), |it| {
             keys.extend(is_outdated(&it.letter.origin, &it.kind).then(|| settled::reset_marker(&it.marker)));
-            Ok::<_, String>(Visit::Left)
+            Ok::<_, Failure>(Visit::Left)
         })?;
         if !keys.is_empty() {
             let markers = self.markers()?;
@@ -259,7 +263,7 @@ impl DeadLetters {
         selection: &Selection,
         settlement: Settlement,
         mut visit: impl FnMut(&Waiting),
-    ) -> Result<Left, String> {
+    ) -> Result<Left, Failure> {
         let (mut selection, mut attempts) = (selection.clone(), 1);
         loop {
             let mut count = 0;
@@ -278,9 +282,10 @@ impl DeadLetters {
                         "another replay or discard of {} is under way, or Kafka is too slow to commit this one; run it \
                          again, which repeats no letter",
                         self.group.name
-                    ));
+                    )
+                    .into());
                 }
-                outcome => return Ok(outcome?),
+                outcome => return outcome,
             }
             selection.limit = selection.limit.map(|limit| limit - count);
             attempts = if count > 0 { 1 } else { attempts + 1 };
@@ -321,7 +326,7 @@ impl DeadLetters {
             for waiting in &*letters {
                 if settlement == Settlement::Replay {
                     let check = review.superseded.check(&waiting.letter, &waiting.kind);
-                    writer.send(&replay(waiting, &check, &retries).map_err(Failure::Stop)?)?;
+                    writer.send(&replay(waiting, &check, &retries)?)?;
                 }
                 let record = Record { key: Some(waiting.marker.clone()), ..Record::of(outcome) };
                 writer.send(&ProducerRecord { topic: markers.name.clone(), partition: None, record })?;
@@ -378,7 +383,7 @@ impl DeadLetters {
     }
 }
 
-fn replay(waiting: &Waiting, check: &ReplayCheck, retries: &[(&str, Topic)]) -> Result<ProducerRecord, String> {
+fn replay(waiting: &Waiting, check: &ReplayCheck, retries: &[(&str, Topic)]) -> Result<ProducerRecord, Failure> {
     let (origin, mut record) = (&waiting.letter.origin, waiting.letter.record.clone());
     if waiting.kind != DeadLetterKind::Result {
         // A producer could have set it, to get a record past the app.

@@ -114,12 +114,12 @@ impl DeadLetterIndex {
         letters.map(|(_, entry)| entry).filter(move |entry| entry.lowercase_reason.contains(&reason))
     }
 
-    pub fn refresh(&mut self, group_admin: &GroupAdmin) -> Result<(), String> {
-        Ok(self.refresh_from(&group_admin.cluster)?)
+    pub fn refresh(&mut self, group_admin: &GroupAdmin) -> Result<(), Failure> {
+        self.refresh_from(&group_admin.cluster)
     }
 
-    pub fn refresh_with(&mut self, letters: &DeadLetters) -> Result<(), String> {
-        Ok(self.refresh_from(&letters.cluster)?)
+    pub fn refresh_with(&mut self, letters: &DeadLetters) -> Result<(), Failure> {
+        self.refresh_from(&letters.cluster)
     }
 
     fn refresh_from(&mut self, cluster: &Cluster) -> Result<(), Failure> {
@@ -197,7 +197,7 @@ impl DeadLetterIndex {
         letters: &DeadLetters,
         entries: &[&Entry],
         mut keep: impl FnMut(Waiting) -> T,
-    ) -> Result<Vec<T>, String> {
+    ) -> Result<Vec<T>, Failure> {
         let mut sorted: Vec<_> = entries.iter().map(|entry| &entry.at).zip(0..).collect();
         sorted.sort_by_key(|(at, _)| (&at.topic, at.partition, at.offset));
         let is_near = |(a, _): &(&Position, usize), (b, _): &(&Position, usize)| {

@@ -23,16 +23,16 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn read(cluster: &Arc<Cluster>, name: &str) -> Result<Self, String> {
+    pub fn read(cluster: &Arc<Cluster>, name: &str) -> Result<Self, Failure> {
         Self::find(cluster, name)?.ok_or_else(|| {
-            format!(
+            Failure::Stop(format!(
                 "the group {name} has no offsets, and no stream remembers it. An app's group is <stream>.<label>, as \
                  `leat check` shows, and has offsets once the app has run"
-            )
+            ))
         })
     }
 
-    pub fn find(cluster: &Arc<Cluster>, name: &str) -> Result<Option<Self>, String> {
+    pub fn find(cluster: &Arc<Cluster>, name: &str) -> Result<Option<Self>, Failure> {
         let (offsets, mut inputs) = (cluster.all_offsets(name)?, BTreeMap::new());
         let mut damaged = Vec::new();
         for ((topic, _), committed) in &offsets {
@@ -40,7 +40,7 @@ impl Group {
                 Ok(metadata) => inputs.extend(metadata.map(|metadata| (metadata.input.clone(), metadata))),
                 // A reset is the way out of this, so it must be possible.
                 Err(MetadataError::Damaged(_)) => damaged.push(topic),
-                Err(error) => return Err(Failure::from(error).into()),
+                Err(error) => return Err(Failure::from(error)),
             }
         }
         let (journal, contents) = journal_of(cluster, name, &inputs)?;
@@ -61,9 +61,11 @@ impl Group {
         Ok(is_known.then(|| Self { name: name.to_owned(), offsets, inputs, journal, contents }))
     }
 
-    pub fn of_leat(cluster: &Arc<Cluster>, name: &str) -> Result<Self, String> {
+    pub fn of_leat(cluster: &Arc<Cluster>, name: &str) -> Result<Self, Failure> {
         let group = Some(Self::read(cluster, name)?).filter(|group| !group.inputs.is_empty());
-        group.ok_or_else(|| format!("the group {name} is not a Leat app's; an app's group is <stream>.<label>"))
+        group.ok_or_else(|| {
+            Failure::Stop(format!("the group {name} is not a Leat app's; an app's group is <stream>.<label>"))
+        })
     }
 
     pub fn output(&self) -> Option<&str> {
@@ -94,7 +96,7 @@ fn journal_of(
     cluster: &Arc<Cluster>,
     group: &str,
     inputs: &BTreeMap<String, OffsetMetadata>,
-) -> Result<(Journal, Arc<JournalContents>), String> {
+) -> Result<(Journal, Arc<JournalContents>), Failure> {
     let open = |stream: &str| {
         let journal = Journal::new(cluster.clone(), stream, None);
         journal.read().map(|contents| (journal, contents))

@@ -19,7 +19,8 @@ use tokio_util::sync::CancellationToken;
 use self::group::Group;
 use crate::client::cluster::Cluster;
 use crate::client::connection::Connection;
+use crate::failure::Failure;
 
-fn connect(connection: &Connection) -> Result<Arc<Cluster>, String> {
+fn connect(connection: &Connection) -> Result<Arc<Cluster>, Failure> {
     Ok(Arc::new(Cluster::new(connection.clone(), "", CancellationToken::new())?))
 }

@@ -15,6 +15,7 @@ use crate::client::connection::Connection;
 use crate::client::offset_list;
 use crate::client::standalone::StandaloneConsumer;
 use crate::dead_letter::DeadLetterKind;
+use crate::failure::Failure;
 use crate::group::{OffsetMetadata, Reset, StateMetadata};
 use crate::stream::{Activity, JournalEntry, ProgressEntry};
 use crate::topics::Topic;
@@ -43,7 +44,7 @@ pub enum Target {
     Current,
 }
 
-pub fn show(connection: &Connection, name: &str) -> Result<Vec<PartitionStatus>, String> {
+pub fn show(connection: &Connection, name: &str) -> Result<Vec<PartitionStatus>, Failure> {
     let cluster = super::connect(connection)?;
     let group = Group::read(&cluster, name)?;
     let present = group.present_inputs().flat_map(|(input, _)| [input.clone(), topic::retries(input, name)]);
@@ -72,7 +73,7 @@ pub fn reset(
     name: &str,
     (target, only): (Target, Option<&str>),
     is_dry_run: bool,
-) -> Result<Moved, String> {
+) -> Result<Moved, Failure> {
     let cluster = super::connect(connection)?;
     let group = Group::of_leat(&cluster, name)?;
     let is_stateful = group.inputs.values().any(|metadata| metadata.state.is_some());
@@ -91,7 +92,9 @@ pub fn reset(
             Some(topic) => topic,
             None if !former.kind.is_main() => continue,
             None => {
-                return Err(format!("there is no topic {input}; create it, or start the app once to have it created"));
+                return Err(
+                    format!("there is no topic {input}; create it, or start the app once to have it created").into()
+                );
             }
         };
         let retries = Topic::find(&cluster, &topic::retries(input, name))?;
@@ -147,7 +150,7 @@ fn mark_dead_letters(
     moves: &[Move],
     goes_back: bool,
     discards_state: bool,
-) -> Result<Option<String>, String> {
+) -> Result<Option<String>, Failure> {
     let inputs = moves.iter().filter(|it| it.is_of_input() && it.metadata.kind != InputKind::Repartition);
     let starts: BTreeMap<_, _> = inputs.map(|it| ((&*it.from.topic, it.from.partition), it.to)).collect();
     let is_outdated = |origin: &Position, kind: &DeadLetterKind| match starts.get(&(&*origin.topic, origin.partition)) {
@@ -168,7 +171,7 @@ fn mark_dead_letters(
 
 /// Gives up what an app would leave behind in an edit: the records that it has not read, and its state. Returns the
 /// topics that this holds for. Those that it still reads count only while it is stopped, and until it next starts.
-pub fn discard(connection: &Connection, name: &str) -> Result<Vec<String>, String> {
+pub fn discard(connection: &Connection, name: &str) -> Result<Vec<String>, Failure> {
     let cluster = super::connect(connection)?;
     let (Group { journal, .. }, is_running) = (Group::read(&cluster, name)?, cluster.has_reader(name, |_| true)?);
     loop {
@@ -183,7 +186,7 @@ pub fn discard(connection: &Connection, name: &str) -> Result<Vec<String>, Strin
             return Err(if is_running {
                 has_members(name)
             } else {
-                format!("no edit has left anything of {name} behind")
+                format!("no edit has left anything of {name} behind").into()
             });
         } else if journal.propose(wiring)? {
             return Ok(topics);
@@ -229,7 +232,7 @@ fn moves_in(
     topic: &Topic,
     target: Target,
     metadata: &OffsetMetadata,
-) -> Result<Vec<Move>, String> {
+) -> Result<Vec<Move>, Failure> {
     let stored_offsets = standings_in(cluster, group, topic)?;
     let offsets = match target {
         Target::Earliest => stored_offsets.iter().map(|standing| standing.first).collect(),
@@ -250,15 +253,15 @@ fn moves_in(
 }
 
 /// If the command ends between this and its commit, the app finds its changelog gone, and asks for another reset.
-fn discard_state(cluster: &Cluster, Group { name, .. }: &Group) -> Result<(), String> {
+fn discard_state(cluster: &Cluster, Group { name, .. }: &Group) -> Result<(), Failure> {
     if cluster.has_reader(name, |_| true)? {
         return Err(has_members(name));
     }
     cluster.delete(&changelog_topic(name))?;
-    Ok(cluster.delete(&repartition_topic(name))?)
+    cluster.delete(&repartition_topic(name))
 }
 
-fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<PartitionStatus>, String> {
+fn standings_in(cluster: &Cluster, group: &Group, topic: &Topic) -> Result<Vec<PartitionStatus>, Failure> {
     let (name, numbers) = (&*topic.name, topic.numbers());
     let (firsts, ends) = (
         cluster.list_offsets(name, &numbers, OffsetSpec::Earliest)?,
@@ -283,17 +286,19 @@ pub(super) fn commit<'a>(
     connection: &Connection,
     group: &str,
     entries: impl IntoIterator<Item = (&'a str, i32, i64, Option<&'a OffsetMetadata>)>,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let consumer = StandaloneConsumer::of_group(connection, group)?;
     let entries =
         entries.into_iter().map(|(topic, number, offset, it)| (topic, number, offset, it.map(OffsetMetadata::to_json)));
     let committed = offset_list(entries).and_then(|offsets| consumer.commit(&offsets, CommitMode::Sync));
     committed.map_err(|error| match error.rdkafka_error_code() {
         Some(Code::UnknownMemberId | Code::RebalanceInProgress | Code::IllegalGeneration) => has_members(group),
-        _ => format!("cannot move the group {group}: {error}"),
+        _ => Failure::Pause(format!("cannot move the group {group}: {error}")),
     })
 }
 
-fn has_members(group: &str) -> String {
-    format!("the group {group} has members; stop every instance of the app first (a killed one counts for 6 s)")
+fn has_members(group: &str) -> Failure {
+    Failure::Stop(format!(
+        "the group {group} has members; stop every instance of the app first (a killed one counts for 6 s)"
+    ))
 }

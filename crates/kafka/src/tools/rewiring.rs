@@ -8,49 +8,50 @@ use leat_topology::{StreamApp, StreamApps};
 
 use super::offsets::commit;
 use crate::client::connection::Connection;
+use crate::failure::Failure;
 use crate::stream::{Desired, Handover, Journal, JournalEntry, Origin, UnfinishedWork};
 
 /// Tells a new stream of the topics that were destroyed with an earlier one of its name. A sink's database may still
 /// have offsets in those, which would otherwise stop the sink, as they do when a topic is deleted by mistake.
-pub fn note_destroyed(connection: &Connection, stream: &str, topic_ids: &[String]) -> Result<(), String> {
+pub fn note_destroyed(connection: &Connection, stream: &str, topic_ids: &[String]) -> Result<(), Failure> {
     let journal = Journal::new(super::connect(connection)?, stream, None);
     journal.ensure()?;
     let known = journal.read()?;
-    Ok(journal.write(topic_ids.iter().filter(|id| !known.was_destroyed(id)).map(|id| JournalEntry::deleted(id)))?)
+    journal.write(topic_ids.iter().filter(|id| !known.was_destroyed(id)).map(|id| JournalEntry::deleted(id)))
 }
 
 pub struct Rewiring(Handover);
 
 impl Rewiring {
     /// The edit that gives a stream these apps.
-    pub fn to(connection: &Connection, apps: StreamApps) -> Result<Self, String> {
+    pub fn to(connection: &Connection, apps: StreamApps) -> Result<Self, Failure> {
         let journal = Arc::new(Journal::new(super::connect(connection)?, &apps.stream, None));
         journal.ensure()?;
         Ok(Self(Handover::new(journal, Desired { stream_apps: Some(apps), ..Desired::default() })))
     }
 
     /// Whether the journal has been told of a definition. It has not if the stream last ran under release 0.1.0.
-    pub fn is_known(&self) -> Result<bool, String> {
+    pub fn is_known(&self) -> Result<bool, Failure> {
         Ok(self.0.read()?.wiring.readers().any(|app| app.origin == Origin::Planned))
     }
 
     /// Why the edit should not begin. An old app that is at work gets `timeout` to catch up.
-    pub fn refusal(&self, timeout: Duration) -> Result<Option<String>, String> {
+    pub fn refusal(&self, timeout: Duration) -> Result<Option<String>, Failure> {
         Ok(self.0.refusal(Some(timeout))?.map(|blocker| blocker.to_string()))
     }
 
     /// Why the old app with this group should not be stopped yet.
-    pub fn before_stopping(&mut self, group: &str) -> Result<Option<String>, String> {
+    pub fn before_stopping(&mut self, group: &str) -> Result<Option<String>, Failure> {
         Ok(self.0.before_stopping(group)?.map(|blocker| blocker.to_string()))
     }
 
     /// Tries to complete the handover, as a new app does, and says what it is waiting for.
-    pub fn attempt(&mut self) -> Result<Option<String>, String> {
+    pub fn attempt(&mut self) -> Result<Option<String>, Failure> {
         Ok(self.0.attempt()?.map(|blocker| blocker.to_string()))
     }
 
     /// Commits the offsets that the handover has given an outside app, unless its group has come as far.
-    pub fn commit_inherited(&self, app: &StreamApp) -> Result<(), String> {
+    pub fn commit_inherited(&self, app: &StreamApp) -> Result<(), Failure> {
         let (cluster, contents) = (&self.0.journal.cluster, self.0.read()?);
         let unfinished = UnfinishedWork::of(cluster, &contents, &app.group)?;
         for topic in &app.inputs {
@@ -68,7 +69,7 @@ impl Rewiring {
 
     /// The apps of every definition that the stream has had, each with all the topics that it has read. Of an app's
     /// group and output, only those that have its name are known.
-    pub fn ever_planned(&self) -> Result<Vec<StreamApp>, String> {
+    pub fn ever_planned(&self) -> Result<Vec<StreamApp>, Failure> {
         let wiring = &self.0.journal.read()?.wiring;
         let app = |name: &String| {
             let own = || wiring.readings.iter().filter(|reading| reading.group == *name);
@@ -82,7 +83,7 @@ impl Rewiring {
     }
 
     /// For people: which records are in the databases that the stream's sinks have left since then.
-    pub fn moves_since(&self, ms: i64) -> Result<Vec<String>, String> {
+    pub fn moves_since(&self, ms: i64) -> Result<Vec<String>, Failure> {
         let (contents, mut lines) = (self.0.read()?, Vec::new());
         for StreamApp { name, group, .. } in contents.wiring.readers().map(|app| &app.place) {
             for (topic, number, progress) in contents.progress_of(group) {

@@ -4,6 +4,7 @@ use leat_core::{Position, Record};
 
 use crate::client::cluster::OffsetSpec;
 use crate::client::connection::Connection;
+use crate::failure::Failure;
 use crate::scan::Scan;
 use crate::topics::Topic;
 
@@ -12,7 +13,7 @@ pub struct Tap(Scan);
 impl Tap {
     /// Starts so many offsets before the end of each partition, or at its beginning if it is shorter.
     /// Every record that is committed after this returns will be seen.
-    pub fn open(connection: &Connection, topic: &str, back: i64) -> Result<Self, String> {
+    pub fn open(connection: &Connection, topic: &str, back: i64) -> Result<Self, Failure> {
         let cluster = super::connect(connection)?;
         let missing = || format!("there is no topic {topic}; `leat check` shows the topics of a stream");
         let numbers = Topic::find(&cluster, topic)?.ok_or_else(missing)?.numbers();
@@ -27,7 +28,7 @@ impl Tap {
     }
 
     /// Waits for the next record.
-    pub fn read(&mut self) -> Result<(Position, Record), String> {
+    pub fn read(&mut self) -> Result<(Position, Record), Failure> {
         loop {
             if let Some(read) = self.poll()? {
                 return Ok(read);
@@ -36,7 +37,7 @@ impl Tap {
     }
 
     /// Waits only for a moment.
-    pub fn poll(&mut self) -> Result<Option<(Position, Record)>, String> {
-        Ok(self.0.next()?)
+    pub fn poll(&mut self) -> Result<Option<(Position, Record)>, Failure> {
+        self.0.next()
     }
 }

@@ -50,7 +50,7 @@ pub fn recent_records(server: &Server, call: &ApiCall) -> Result<Response> {
 fn cluster_of_topic(server: &Server, call: &ApiCall) -> Result<Connection> {
     let topic = call.text("topic")?;
     let uses_it = |app: &ReleasedApp| app.all_inputs().chain(&app.outputs).any(|it| it == topic);
-    Ok(server.platform.connection(&find(server, call, uses_it, &format!("that uses the topic {topic}"))?)?)
+    server.platform.connection(&find(server, call, uses_it, &format!("that uses the topic {topic}"))?)
 }
 
 pub fn labelled(server: &Server, call: &ApiCall) -> Result<ReleasedApp> {

@@ -18,8 +18,9 @@ use self::batches::BatchLoop;
 use self::claim::{UnknownOwners, claim};
 use self::handle::SinkHandle;
 use super::{Worker, reader};
+use crate::failure::Failure;
 
-pub fn run(worker: &Worker, sink: Box<dyn Sink>) -> Result<(), String> {
+pub fn run(worker: &Worker, sink: Box<dyn Sink>) -> Result<(), Failure> {
     let batch_limit = sink.batch_limit().max(1);
     let mut sink = SinkHandle::new(sink, worker.binding.guarantee == Guarantee::ExactlyOnce);
     if worker.retry_at_start(|| sink.open(worker))?.is_none() {

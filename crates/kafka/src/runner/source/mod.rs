@@ -18,11 +18,12 @@ use self::producer::SourceProducer;
 use self::registration::Registration;
 use super::{HOLD_PAUSE, Worker, blocking};
 use crate::failpoint::{self, Point};
+use crate::failure::Failure;
 
 const SUBMISSIONS_AT_ONCE: usize = 1024;
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-pub async fn run(worker: Arc<Worker>, source: Box<dyn Source>) -> Result<(), String> {
+pub async fn run(worker: Arc<Worker>, source: Box<dyn Source>) -> Result<(), Failure> {
     let ((outlet, submissions), timeout) = (Outlet::channel(), source.delivery_timeout());
     // A task of its own, so that it is not polled whenever the source is.
     let producing = tokio::spawn(produce(worker.clone(), submissions, timeout));
@@ -49,7 +50,7 @@ pub async fn run(worker: Arc<Worker>, source: Box<dyn Source>) -> Result<(), Str
         }
     };
     // Without this task, a source would stay ready and answer every request with 503.
-    let crashed = |error: JoinError| Err(format!("the task that writes to Kafka has crashed: {error}"));
+    let crashed = |error: JoinError| Err(Failure::Stop(format!("the task that writes to Kafka has crashed: {error}")));
     tokio::select! {
         outcome = serving => outcome?,
         Err(reason) = async { producing.await.unwrap_or_else(crashed) } => return Err(reason),
@@ -69,7 +70,7 @@ async fn produce(
     worker: Arc<Worker>,
     mut submissions: mpsc::Receiver<Submission>,
     timeout: Duration,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let prepare = |worker: &Worker| {
         let topics = worker.retry_at_start(|| worker.prepare_topics())?;
         topics.iter().for_each(|topics| worker.warn_of_topics(topics));
@@ -107,8 +108,8 @@ async fn produce(
 async fn while_refusing_submissions<T: Send + 'static>(
     worker: &Arc<Worker>,
     submissions: &mut mpsc::Receiver<Submission>,
-    work: impl FnOnce(&Worker) -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
+    work: impl FnOnce(&Worker) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
     let turn_away = async {
         tokio::time::sleep(Duration::from_secs(1)).await;
         while let Some(Submission { reply, .. }) = submissions.recv().await {

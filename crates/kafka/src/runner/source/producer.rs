@@ -55,7 +55,7 @@ impl SourceProducer {
     }
 
     /// Acts on what the monitor has seen, and keeps readiness true to whether records get through.
-    pub async fn maintain(&mut self) -> Result<(), String> {
+    pub async fn maintain(&mut self) -> Result<(), Failure> {
         if self.worker.monitor.has_seen_change() || self.topic_error.is_some() {
             self.prepare_again().await?;
         }
@@ -70,7 +70,7 @@ impl SourceProducer {
         Ok(())
     }
 
-    pub async fn submit(&mut self, Submission { records, reply }: Submission, now: i64) -> Result<(), String> {
+    pub async fn submit(&mut self, Submission { records, reply }: Submission, now: i64) -> Result<(), Failure> {
         let mut pending = PendingSubmission::new(self.worker.clone(), reply, now, self.refusals.clone());
         self.collected.clear();
         let checked = match &self.topic_error {
@@ -89,7 +89,7 @@ impl SourceProducer {
 
     /// The broker refuses a whole batch, which holds other clients' records too, and may do so only because the topic's
     /// limit has been lowered. So a submission is refused only if that happens again with each record sent alone.
-    pub async fn retry(&mut self, Refused { records, counts, reply }: Refused) -> Result<(), String> {
+    pub async fn retry(&mut self, Refused { records, counts, reply }: Refused) -> Result<(), Failure> {
         let mut pending = PendingSubmission::new(self.worker.clone(), reply, now_ms(), self.refusals.clone());
         (pending.counts, pending.batching) = (counts, Batching::EachRecordAlone);
         if let Err(outcome) =
@@ -149,8 +149,8 @@ impl SourceProducer {
             Some(Lookup::Limits(topic)) => self.recheck_topics(&[topic]).await,
             Some(Lookup::NewRoute(name)) => {
                 let mut topics = self.topics.clone();
-                let add = move |worker: &Worker| Ok(topics.add_route(&worker.cluster, name).map(|_| topics)?);
-                self.topics = blocking(&self.worker, add).await.map_err(DeliveryOutcome::Unknown)?;
+                let add = move |worker: &Worker| topics.add_route(&worker.cluster, name).map(|_| topics);
+                self.topics = blocking(&self.worker, add).await.map_err(unknown)?;
                 Ok(true)
             }
         }
@@ -160,15 +160,15 @@ impl SourceProducer {
     async fn recheck_topics(&mut self, names: &[Option<Arc<str>>]) -> Result<bool, DeliveryOutcome> {
         let due = self.topics.due_for_recheck(names);
         let is_due = !due.is_empty();
-        let compare = move |worker: &Worker| Ok(topics::has_changed(&worker.cluster, &due)?);
-        let has_changed = is_due && blocking(&self.worker, compare).await.map_err(DeliveryOutcome::Unknown)?;
+        let compare = move |worker: &Worker| topics::has_changed(&worker.cluster, &due);
+        let has_changed = is_due && blocking(&self.worker, compare).await.map_err(unknown)?;
         if has_changed {
-            self.prepare_again().await.map_err(DeliveryOutcome::Unknown)?;
+            self.prepare_again().await.map_err(unknown)?;
         }
         self.topic_error.clone().map_or(Ok(has_changed), |topic_error| Err(DeliveryOutcome::Unknown(topic_error)))
     }
 
-    async fn prepare_again(&mut self) -> Result<(), String> {
+    async fn prepare_again(&mut self) -> Result<(), Failure> {
         match blocking(&self.worker, |worker| Ok(worker.prepare_topics())).await? {
             Ok(topics) => {
                 let limits = |topics: &Topics| topics.written().map(|topic| topic.limit).collect::<Vec<_>>();
@@ -186,7 +186,7 @@ impl SourceProducer {
         Ok(())
     }
 
-    async fn send(&mut self, pending: Arc<PendingSubmission>) -> Result<(), String> {
+    async fn send(&mut self, pending: Arc<PendingSubmission>) -> Result<(), Failure> {
         let chosen = match (pending.batching, &mut self.unbatched_producer) {
             (Batching::Usual, _) => &mut self.producer,
             (Batching::EachRecordAlone, Some(existing)) => existing,
@@ -216,6 +216,10 @@ impl SourceProducer {
         pending.all_sent(std::mem::take(&mut self.collected));
         Ok(())
     }
+}
+
+fn unknown(failure: Failure) -> DeliveryOutcome {
+    DeliveryOutcome::Unknown(failure.to_string())
 }
 
 fn producer(worker: &Worker, topics: &Topics, batching: Batching) -> Result<Producer, Failure> {

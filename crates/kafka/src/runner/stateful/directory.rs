@@ -64,7 +64,7 @@ impl OwnerDirectory {
     async fn look_up(&self, partition: i32) -> Result<String, String> {
         let (cluster, partitions) = (self.cluster.clone(), self.known().partitions.clone());
         let offsets = tokio::task::spawn_blocking(move || cluster.committed_offsets(&partitions)).await;
-        let offsets = offsets.map_err(|error| error.to_string())??.into_iter();
+        let offsets = offsets.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?.into_iter();
         let mut known = self.known();
         known.addresses = offsets
             .filter_map(|((_, number), committed)| {

@@ -36,7 +36,7 @@ use crate::failpoint::{self, Point};
 use crate::failure::Failure;
 use crate::topics::{StateTopics, Topic};
 
-pub async fn run(worker: Arc<Worker>, leases: Arc<StoreLeases>) -> Result<(), String> {
+pub async fn run(worker: Arc<Worker>, leases: Arc<StoreLeases>) -> Result<(), Failure> {
     let poller = EndOffsetPoller::start(worker.clone());
     purge::start(worker.clone());
     let work = move |tenure: &mut Tenure<'_>| {
