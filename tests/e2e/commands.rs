@@ -170,7 +170,7 @@ fn a_service_explains_itself_and_names_what_is_missing() {
 fn the_app_reference_is_what_the_declarations_give() {
     let generated = Process::finish(&mut leat(&["app", "list", "--markdown"]), 0).stdout();
     let page = std::fs::read_to_string(project("docs/apps.md")).unwrap();
-    assert!(page.ends_with(&generated), "replace the tables of docs/apps.md with `leat app list --markdown`");
+    assert!(page.ends_with(&generated), "run `leat app list --markdown > docs/apps.md`");
 }
 
 #[test]

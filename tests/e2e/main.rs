@@ -28,4 +28,5 @@ mod spring;
 mod state;
 mod support;
 mod topic_ids;
+mod tutorial;
 mod walkthroughs;

@@ -2,13 +2,14 @@
 
 use std::process::Command;
 
-use leat_harness::{Process, binary, leat, until};
+use leat_harness::{Process, binary, free_port, http, leat, until};
+use serde_json::json;
 
-use crate::support::{Wiring, assert_each_once, folder_with, numbered, table};
+use crate::support::{Wiring, assert_each_once, folder_with, json_lines, numbered, table};
 
 fn faulty(wiring: &Wiring, app: &str, options: &[&str]) -> Command {
     let mut command = binary("faulty-apps");
-    command.args([app, "--admin-port=0", "--brokers", &wiring.kafka.brokers]);
+    command.args([app, "--brokers", &wiring.kafka.brokers]);
     command.args(["--input", &wiring.input, "--group", &wiring.group]).args(options);
     command
 }
@@ -38,10 +39,14 @@ fn a_record_that_has_to_wait_pauses_its_app_after_those_before_it_are_committed(
     wiring.write(["a", "wait", "b"]);
     // With no transaction to abort, each retry would repeat a record that was left uncommitted.
     let options = ["--output", &wiring.output, "--outage", outage.to_str().unwrap(), "--guarantee=at-least-once"];
-    let process = Process::start(&mut faulty(&wiring, "processor", &options));
+    let port = free_port();
+    let process = Process::start(faulty(&wiring, "processor", &options).arg(format!("--admin-port={port}")));
     process.until_logged("paused: the registry is down");
     assert_eq!(wiring.kafka.committed(&wiring.group, &wiring.input), [1]);
     assert_eq!(wiring.outputs(), ["a"]);
+    let status = json_lines(&http::get(&format!("http://127.0.0.1:{port}/status")).body).remove(0);
+    let fields = ["app", "ready", "reason", "recordsIn", "recordsDead"].map(|field| status["apps"][0][field].clone());
+    assert_eq!(json!(fields), json!([wiring.group, false, "the registry is down", 1, 0]));
     std::fs::remove_file(outage).unwrap();
     wiring.until_caught_up();
     until("it is ready again", || process.log().contains("working again"));

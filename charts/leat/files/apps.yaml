@@ -27,6 +27,18 @@ publicEndings:
   - source
   - provider
   - type
+credentialEndings:
+  - auth
+  - jwt
+  - assertion
+  - subscriptionkey
+  - functionskey
+  - signature
+secretParameters:
+  code: 16
+  key: 16
+  pass: 6
+  sig: 0
 everyApp:
   - brokers
   - input
@@ -73,6 +85,10 @@ everyApp:
 apps:
   aggregate:
     role: processor or sink
+    command:
+      - leat-stateful
+      - aggregate
+    stateful: true
     options:
       - by
       - expression
@@ -92,11 +108,21 @@ apps:
       - advertised-address
     secrets:
       - state-token
+    inputKind: input-as
   bridge:
     role: processor
+    command:
+      - leat
+      - app
+      - run
+      - bridge
     options: []
   dedupe:
     role: processor
+    command:
+      - leat-stateful
+      - dedupe
+    stateful: true
     options:
       - by
       - within
@@ -107,10 +133,17 @@ apps:
       - state-memory
   filter:
     role: processor
+    command:
+      - leat-filter
     options:
       - expression
   header-enricher:
     role: processor
+    command:
+      - leat
+      - app
+      - run
+      - header-enricher
     options:
       - headers
       - overwrite
@@ -118,7 +151,14 @@ apps:
       - headers
   http:
     role: source
-    port: "8080"
+    command:
+      - leat
+      - app
+      - run
+      - http
+    port:
+      option: port
+      default: "8080"
     options:
       - port
       - path-pattern
@@ -155,7 +195,11 @@ apps:
       - signature-secrets
   http-ingest:
     role: source
-    port: "8080"
+    command:
+      - leat-http-ingest
+    port:
+      option: port
+      default: "8080"
     options:
       - port
       - path-pattern
@@ -192,6 +236,8 @@ apps:
       - signature-secrets
   http-request:
     role: processor or sink
+    command:
+      - leat-http-request
     options:
       - url-expression
       - url
@@ -212,6 +258,8 @@ apps:
       - headers-expression
   jdbc:
     role: sink
+    command:
+      - leat-jdbc-sink
     options:
       - url
       - username
@@ -235,6 +283,10 @@ apps:
       - password
   join:
     role: processor
+    command:
+      - leat-stateful
+      - join
+    stateful: true
     options:
       - table
       - global-table
@@ -265,14 +317,19 @@ apps:
     tables:
       - table
       - global-table
+    inputKind: input-as
   log:
     role: sink
+    command:
+      - leat-log-sink
     options:
       - expression
       - name
       - level
   mongodb:
     role: sink
+    command:
+      - leat-mongodb-sink
     options:
       - uri
       - server-host
@@ -295,6 +352,11 @@ apps:
       - password
   router:
     role: sink
+    command:
+      - leat
+      - app
+      - run
+      - router
     options:
       - expression
       - destination-mappings
@@ -304,12 +366,21 @@ apps:
       - max-topics
   splitter:
     role: processor
+    command:
+      - leat
+      - app
+      - run
+      - splitter
     options:
       - expression
       - delimiters
       - apply-sequence
   table:
     role: processor or sink
+    command:
+      - leat-stateful
+      - table
+    stateful: true
     options:
       - state-dir
       - state-memory
@@ -321,6 +392,11 @@ apps:
       - input
   time:
     role: source
+    command:
+      - leat
+      - app
+      - run
+      - time
     options:
       - date-format
       - fixed-delay
@@ -333,5 +409,7 @@ apps:
       - poller.initial-delay
   transform:
     role: processor
+    command:
+      - leat-transform
     options:
       - expression

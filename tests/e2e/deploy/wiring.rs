@@ -68,11 +68,14 @@ fn draw(random: &mut fastrand::Rng, roles: &[Role]) -> &'static AppSpec {
 
 /// Those that an app requires, as variables that only its pod would know, and some of those that change its wiring.
 fn needed_options(spec: &AppSpec, random: &mut fastrand::Rng) -> Map<String, Value> {
-    let required =
-        spec.options.iter().filter(|option| option.is_required).map(|option| (option.name, "${SOME}".into()));
     let other = random.choice(spec.also_reads).map(|option| (*option, format!("other{}", random.u32(..))));
     let kind = spec.input_kind.filter(|_| other.is_none() && random.bool()).map(|option| (option, "table".into()));
-    required.chain(other).chain(kind).map(|(name, value)| (name.to_owned(), value.into())).collect()
+    let mut options: BTreeMap<_, _> = other.into_iter().chain(kind).collect();
+    // An app that needs one of several options names the first when it is built without any.
+    let missed = (spec.build)(&options.clone().into_iter().collect()).err().map(|error| error.option);
+    let required = spec.options.iter().filter(|option| option.is_required || missed.as_deref() == Some(option.name));
+    options.extend(required.map(|option| (option.name, "${SOME}".into())));
+    options.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
 }
 
 #[test]

@@ -34,9 +34,23 @@ pub fn text(app: &AppSpec) -> String {
         With --health-check, it asks the app at --admin-port whether it is ready, and exits with 0 if so and 1 if not.\n"
 }
 
+const PAGE_START: &str = "\
+# Apps and their options
+
+This page lists each app with its options, after those that every app takes. Write an option after its app:
+
+```sh
+leat run 'http --port=9000 | filter --expression=\"payload.amount >= 100\" | log --level=warn'
+leat app info filter      # the same as here, for one app
+```
+
+`leat app list --markdown` writes this page from the apps' own declarations.
+
+";
+
 /// The tables of docs/apps.md.
 pub fn markdown(apps: &[&AppSpec]) -> String {
-    let mut out = format!("## Every app\n\n{}", table(of_every_app()));
+    let mut out = format!("{PAGE_START}## Every app\n\n{}", table(of_every_app()));
     for app in apps {
         let _ = write!(out, "\n## `{}`\n\nA {}. {}\n", app.name, app.role, app.summary);
         if !app.options.is_empty() {
