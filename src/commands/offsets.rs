@@ -71,7 +71,7 @@ impl To {
 impl Command {
     pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
         let connection = passed_on::connection(&options)?;
-        let offset = |standing: &PartitionStatus| standing.offset.map_or("-".to_owned(), |offset| offset.to_string());
+        let offset = |status: &PartitionStatus| status.offset.map_or("-".to_owned(), |offset| offset.to_string());
         match self {
             Self::Show { group, json: true } => {
                 offsets::show(&connection, &group)?.iter().try_for_each(|row| output::line(serde_json::json!(row)))?;

@@ -7,6 +7,7 @@ use leat_core::options::OptionSpec;
 use leat_core::secret;
 use leat_runtime::options::{common, translate};
 use leat_topology::Translation;
+use leat_topology::topic_settings::OF_A_TABLE;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -17,6 +18,8 @@ struct ChartCatalog {
     /// Of the parameters of a URL.
     credential_endings: Vec<&'static str>,
     secret_parameters: BTreeMap<&'static str, usize>,
+    /// As options.
+    table_topic_settings: BTreeMap<String, &'static str>,
     every_app: Vec<String>,
     apps: BTreeMap<&'static str, ChartApp>,
 }
@@ -30,6 +33,8 @@ struct ChartApp {
     stateful: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     port: Option<Port>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_body: Option<&'static str>,
     options: Vec<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     required: Vec<&'static str>,
@@ -62,6 +67,7 @@ pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
             secrets: names(|option| option.is_secret),
             also_reads: app.also_reads,
             tables: app.tables,
+            max_body: app.listener.and_then(|listener| listener.max_body).map(|option| option.name),
             input_kind: app.input_kind,
         }
     };
@@ -70,6 +76,7 @@ pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
         public_endings: secret::PUBLIC_ENDINGS,
         credential_endings: [secret::CREDENTIAL_ENDINGS, &[secret::SIGNATURE_ENDING]].concat(),
         secret_parameters: secret::SECRET_PARAMETERS.iter().copied().collect(),
+        table_topic_settings: OF_A_TABLE.map(|(name, value)| (format!("{}{name}", common::TOPIC), value)).into(),
         every_app: common::ALL.iter().map(|option| option.name.to_owned()).chain(of_built_in_functions()).collect(),
         apps: apps.iter().map(|app| (app.name, describe(app))).collect(),
     };

@@ -39,6 +39,9 @@ secretParameters:
   key: 16
   pass: 6
   sig: 0
+tableTopicSettings:
+  topic.cleanup.policy: compact
+  topic.min.compaction.lag.ms: "604800000"
 everyApp:
   - brokers
   - input
@@ -159,6 +162,7 @@ apps:
     port:
       option: port
       default: "8080"
+    maxBody: max-body
     options:
       - port
       - path-pattern
@@ -200,6 +204,7 @@ apps:
     port:
       option: port
       default: "8080"
+    maxBody: max-body
     options:
       - port
       - path-pattern

@@ -51,7 +51,8 @@
   {{- $_ := set $app "others" (compact $others) }}
   {{- $tables := $spec.tables | default list }}
   {{- if and $spec.inputKind (eq (get $app.options $spec.inputKind | trim | lower) "table") }}{{ $tables = append $tables "input" }}{{ end }}
-  {{- $_ := set $app "tableOptions" $tables }}
+  {{- $_ := list (set $app "tableOptions" $tables) (set $app "tableTopicSettings" .catalog.tableTopicSettings) }}
+  {{- $_ := set $app "maxBody" ($spec.maxBody | default "") }}
 
   {{- if ne $kind "outside" }}
     {{- $_ := set $app "adminPort" (include "leat.port" (list $app "admin-port" "") | atoi) }}

@@ -69,27 +69,27 @@ An app is its values merged over the defaults, with `options` as text and comple
   {{- end }}
 {{- end }}
 
-{{- /* A writer's wishes win over a reader's, and those over what a table needs (plan/topic_settings.rs). */}}
+{{- /* A writer's settings win over a reader's, and those over what a table needs (plan/topic_settings.rs). */}}
 {{- define "leat.agreeOnTopicSettings" }}
-  {{- $wishes := list }}
+  {{- $requests := list }}
   {{- range $app := . }}
     {{- range .tableOptions }}
       {{- range get $app.options . | nospace | splitList "," | compact }}
-        {{- $wishes = append $wishes (list . (dict "topic.cleanup.policy" "compact" "topic.min.compaction.lag.ms" "604800000")) }}
+        {{- $requests = append $requests (list . $app.tableTopicSettings) }}
       {{- end }}
     {{- end }}
   {{- end }}
   {{- range $app := . }}
-    {{- if ne .kind "outside" }}{{ range concat .inputs .others }}{{ $wishes = append $wishes (list . $app.options) }}{{ end }}{{ end }}
+    {{- if ne .kind "outside" }}{{ range concat .inputs .others }}{{ $requests = append $requests (list . $app.options) }}{{ end }}{{ end }}
   {{- end }}
   {{- range . }}
-    {{- if and (ne .kind "outside") .options.output }}{{ $wishes = append $wishes (list .options.output .options) }}{{ end }}
+    {{- if and (ne .kind "outside") .options.output }}{{ $requests = append $requests (list .options.output .options) }}{{ end }}
   {{- end }}
   {{- $agreed := dict }}
-  {{- range $wish := $wishes }}
-    {{- range $option, $value := last $wish }}
-      {{- if and (hasPrefix "topic." $option) (not (contains "${" (print $value (first $wish)))) }}
-        {{- $_ := set $agreed (first $wish) (set (get $agreed (first $wish) | default dict) (trimPrefix "topic." $option) $value) }}
+  {{- range $request := $requests }}
+    {{- range $option, $value := last $request }}
+      {{- if and (hasPrefix "topic." $option) (not (contains "${" (print $value (first $request)))) }}
+        {{- $_ := set $agreed (first $request) (set (get $agreed (first $request) | default dict) (trimPrefix "topic." $option) $value) }}
       {{- end }}
     {{- end }}
   {{- end }}
@@ -116,7 +116,7 @@ An app is its values merged over the defaults, with `options` as text and comple
       {{- $_ := set $partitions $output (max $own (get $partitions $output)) }}
       {{- with get $app.options "output-format" }}{{ $_ := set $formats $output . }}{{ end }}
     {{- end }}
-    {{- $largestBody = max $largestBody (include "leat.bytes" (get .options "max-body") | atoi) }}
+    {{- $largestBody = max $largestBody (include "leat.bytes" (get .options .maxBody) | atoi) }}
   {{- end }}
   {{- /* The two sides of a join must have the same count, so one that was given none follows the other. */}}
   {{- range . }}

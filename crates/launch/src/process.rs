@@ -98,6 +98,7 @@ mod tests {
         options: &[OptionSpec::new("port", Kind::Number, "").default("8080")],
         listener: Some(Listener {
             port: &OptionSpec::new("port", Kind::Number, "").default("8080"),
+            max_body: None,
             handover_dir: None,
         }),
         ..AppSpec::new("http", Role::Source, "", |_| unreachable!())

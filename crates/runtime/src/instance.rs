@@ -16,7 +16,7 @@ use leat_topology::{StreamApp, StreamApps};
 use crate::codec::{Codec, Format, NumberFormat, Partitioning};
 use crate::logging::LogSettings;
 use crate::options::common::*;
-use crate::stateful::StatefulStage;
+use crate::stage::StatefulStage;
 use crate::{Rate, Stage, functions};
 
 const MAX_CONCURRENCY: usize = 64;

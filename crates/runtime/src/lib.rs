@@ -21,7 +21,6 @@ mod rate;
 pub mod record_line;
 mod row_keys;
 mod stage;
-mod stateful;
 pub mod status;
 mod task;
 
@@ -32,5 +31,4 @@ pub use health::Health;
 pub use instance::{Binding, Driver, Guarantee, Instance, ProcessSettings};
 pub use rate::{Rate, RateLimiter};
 pub use stage::{Stage, stamp};
-pub use stateful::InputPartition;
-pub use task::Task;
+pub use task::{InputPartition, Task};

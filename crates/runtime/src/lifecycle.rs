@@ -138,7 +138,7 @@ fn ignores_hangup() -> bool {
 }
 
 /// How an app stops: it turns not ready, serves on for `delay`, is told to `stop`, and has `timeout` to finish.
-pub struct Drain<'a> {
+pub struct GracefulStop<'a> {
     pub request: CancellationToken,
     pub apps: &'a [Health],
     pub delay: Duration,
@@ -146,7 +146,7 @@ pub struct Drain<'a> {
     pub timeout: Duration,
 }
 
-impl Drain<'_> {
+impl GracefulStop<'_> {
     pub async fn around<E: From<String>>(self, work: impl Future<Output = Result<(), E>>) -> Result<(), E> {
         let deadline = async {
             self.request.cancelled().await;

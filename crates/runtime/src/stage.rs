@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, Once};
 
-use leat_core::app::{Entry, NewProcessor, Written};
+use leat_core::app::{Entry, NewProcessor, Stateful, Written};
 use leat_core::{Message, Record, RecordError, Rejection, id};
 use leat_expr::Expression;
 
 use crate::codec::{Codec, RecordCollector};
 use crate::panics;
-use crate::stateful::StatefulStage;
 
 /// What all the [tasks](crate::Task) of an app share. It does not change once it is built.
 pub struct Stage {
@@ -19,6 +18,13 @@ pub struct Stage {
     /// Comes after the chain.
     pub(crate) stateful: Option<Arc<StatefulStage>>,
     pub(crate) stray_key_warning: Once,
+}
+
+pub(crate) struct StatefulStage {
+    pub declared: Stateful,
+    pub label: String,
+    pub group: String,
+    pub has_output: bool,
 }
 
 impl Stage {

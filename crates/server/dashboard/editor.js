@@ -52,11 +52,11 @@ export function editorPage({ draw, signal, isStale }, existing) {
     try {
       if (draft.definition.trim()) {
         const [recipe, called] = [recipeOf(draft, stored), name() || "draft"];
-        const foreseen = await apply(called, recipe, existing || !name() ? undefined : draft.revision, {
+        const diff = await apply(called, recipe, existing || !name() ? undefined : draft.revision, {
           dryRun: true,
         });
         const trial = draft.samples.trim() ? await trySamples(called, recipe, draft).catch(reasonOrRetry) : "";
-        result = [foreseen, trial, ""];
+        result = [diff, trial, ""];
       }
     } catch (error) {
       result[2] = reasonOrRetry(error);

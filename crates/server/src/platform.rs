@@ -155,7 +155,7 @@ impl Platform {
             let given = app.argument(STATE_DIR).map(PathBuf::from);
             options.insert(STATE_DIR.to_owned(), text(given.unwrap_or(folder.join("state")).join(slot.to_string())));
         }
-        if let Some(Listener { port, handover_dir: Some(handover_dir) }) = planned.spec.listener {
+        if let Some(Listener { port, handover_dir: Some(handover_dir), .. }) = planned.spec.listener {
             // A port with a number is found by that, whatever the label. Any free port is found by the label.
             let is_any_port = app.argument(port.name).is_some_and(|port| port.trim() == "0");
             let sockets = folder.join("sockets").join(if is_any_port { &app.label } else { "" });

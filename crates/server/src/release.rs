@@ -65,7 +65,7 @@ pub struct StreamConfig {
 pub struct Release {
     pub stream: String,
     pub version: u32,
-    pub state: State,
+    pub state: ReleaseState,
     /// What made it, such as `rollback to 1`.
     pub action: String,
     /// In milliseconds since the epoch.
@@ -79,7 +79,7 @@ pub struct Release {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum ReleaseState {
     Deploying,
     /// It has failed, and the release before it is being brought back.
     Reverting,
@@ -89,7 +89,7 @@ pub enum State {
     Undeployed,
 }
 
-impl State {
+impl ReleaseState {
     pub fn has_run(self) -> bool {
         matches!(self, Self::Deployed | Self::Superseded | Self::Undeployed)
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::changes::{self, Change};
 use crate::error::{Error, Result};
 use crate::planning::Planned;
-use crate::release::{Release, ReleasedApp, State, Stream};
+use crate::release::{Release, ReleaseState, ReleasedApp, Stream};
 use crate::rollout::Rollout;
 use crate::{Server, effect, status};
 
@@ -80,7 +80,7 @@ impl Server {
         if stream.is_new() {
             stream = stream.revised(recipe.clone());
         }
-        let (name, state, action) = (stream.name.clone(), State::Deploying, action.to_owned());
+        let (name, state, action) = (stream.name.clone(), ReleaseState::Deploying, action.to_owned());
         let release = Release { stream: name, version, state, action, created: now_ms(), reason: None, recipe, apps };
         self.store.save(Some(&stream), &[&release])?;
         self.roll_out(stream, release.clone())?;
@@ -116,20 +116,20 @@ impl Server {
     pub fn roll_out(&self, stream: Stream, mut release: Release) -> Result<()> {
         let (name, releases) = (&stream.name, self.store.releases(&stream.name)?);
         let (secrets, deployed) = (self.platform.secrets_of(&apps_of(&releases)), self.store.deployed(name)?);
-        if release.state == State::Deploying {
+        if release.state == ReleaseState::Deploying {
             let (version, old, new) = (release.version, last_run(&releases), &release.apps);
             tracing::info!(app = name, "rolling out release {version}");
             match Rollout::run(self, (name, version), (old, new), None) {
                 Ok(()) => {
-                    let former = deployed.map(|former| Release { state: State::Superseded, ..former });
+                    let former = deployed.map(|former| Release { state: ReleaseState::Superseded, ..former });
                     let stream = stream.revised(release.recipe.clone());
-                    release.state = State::Deployed;
+                    release.state = ReleaseState::Deployed;
                     self.store.save(Some(&stream), &former.iter().chain([&release]).collect::<Vec<_>>())?;
                     tracing::info!(app = name, "release {version} is deployed");
                     return Ok(());
                 }
                 Err(reason) => {
-                    (release.state, release.reason) = (State::Reverting, Some(secrets.mask(&reason.message)))
+                    (release.state, release.reason) = (ReleaseState::Reverting, Some(secrets.mask(&reason.message)))
                 }
             }
             self.store.save(None, &[&release])?;
@@ -145,7 +145,7 @@ impl Server {
         troubles.extend(back.err().map(|error| error.message));
         let reasons = release.reason.iter().cloned().chain(troubles.iter().map(|it| format!("On the way back: {it}")));
         let reason = secrets.mask(&reasons.collect::<Vec<_>>().join("\n"));
-        (release.state, release.reason) = (State::Failed, Some(reason.clone()));
+        (release.state, release.reason) = (ReleaseState::Failed, Some(reason.clone()));
         self.store.save(None, &[&release])?;
         let left = deployed
             .map_or("Nothing is left running".to_owned(), |it| format!("The stream is at release {}", it.version));

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::error::Result;
 use crate::gauges::{Counter, InstanceFigures};
 use crate::instance::{AppInstance, Phase};
-use crate::release::{Release, ReleasedApp, State, Stream, StreamConfig};
+use crate::release::{Release, ReleaseState, ReleasedApp, Stream, StreamConfig};
 use crate::{Server, effect, lock, secrets, topic_options};
 
 /// Facts about a stream or a release, with its recipe. That is no `Value`, which would sort the properties, though of
@@ -38,7 +38,7 @@ impl Server {
         let (name, catalog) = (&stream.name, self.platform.catalog);
         // A rollout may end between the two reads. In the other order, the old release would then be shown as deployed.
         let (latest, deployed) = (self.store.latest(name)?, self.store.deployed(name)?);
-        let under_way = latest.as_ref().filter(|release| release.state == State::Deploying);
+        let under_way = latest.as_ref().filter(|release| release.state == ReleaseState::Deploying);
         let planned = match under_way.or(deployed.as_ref()) {
             Some(release) => release.apps.clone(),
             None => self.plan(name, stream.recipe.clone(), &[]).map(|planned| planned.apps).unwrap_or_default(),
@@ -47,7 +47,9 @@ impl Server {
         let ready = apps.iter().filter(|app| app["state"] == "ready").count();
         let status = match (&latest, &deployed) {
             (Some(latest), _) if latest.state.is_under_way() => "deploying",
-            (Some(latest), None) if latest.state == State::Failed && latest.version > stream.undeployed_at => "failed",
+            (Some(latest), None) if latest.state == ReleaseState::Failed && latest.version > stream.undeployed_at => {
+                "failed"
+            }
             (_, None) => "undeployed",
             _ if ready == apps.len() => "deployed",
             _ if ready == 0 => "failed",

@@ -10,7 +10,7 @@ use leat_topology::Arguments;
 
 use crate::error::{Error, Result};
 use crate::planning::{MAX_INSTANCES, Planned};
-use crate::release::{NO_REVISION, Owned, Release, State, Stream, StreamConfig};
+use crate::release::{NO_REVISION, Owned, Release, ReleaseState, Stream, StreamConfig};
 use crate::releasing::{Outcome, apps_of};
 use crate::{Server, effect, lock, secrets};
 
@@ -120,7 +120,7 @@ impl Server {
     pub fn rollback(&self, target: Target<'_>, version: u32) -> Result<Outcome> {
         let (name, (_turn, stream)) = (target.name, self.turn_on(target)?);
         let is_meant = |release: &Release| match version {
-            0 => release.state.has_run() && release.state != State::Deployed,
+            0 => release.state.has_run() && release.state != ReleaseState::Deployed,
             _ => release.version == version,
         };
         let earlier = self.store.releases(name)?.into_iter().find(is_meant).ok_or_else(|| {
@@ -301,7 +301,7 @@ impl Server {
 
     fn halt(&self, name: &str) -> Result<()> {
         if let Some(release) = self.store.deployed(name)? {
-            self.store.save(None, &[&Release { state: State::Undeployed, ..release }])?;
+            self.store.save(None, &[&Release { state: ReleaseState::Undeployed, ..release }])?;
         }
         self.fleet.stop(&self.fleet.of(name, |_| true))
     }

@@ -27,7 +27,7 @@ impl<'a> Graph<'a> {
         Self { plan, edges: edges.map(|edge| (edge, Vec::new())).collect() }
     }
 
-    /// Labels an edge, adding it if the plan could not foresee it, as with a router's topics.
+    /// Labels an edge, adding it if the plan could not know of it, as with a router's topics.
     pub fn label(&mut self, edge: Edge, lines: Vec<String>) {
         self.edges.insert(edge, lines);
     }

@@ -19,15 +19,15 @@ use rustix::net::{
 use tokio::net::{TcpListener, UnixListener};
 
 /// How long a process gets to answer before the next is asked.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const EXTENSION: &str = "handover";
 
-pub struct Handover {
+pub struct SocketHandover {
     folder: File,
     name: String,
 }
 
-impl Handover {
+impl SocketHandover {
     /// Only the owner may enter the folder, as whoever has the socket can take requests.
     pub fn open(folder: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -77,7 +77,7 @@ impl Handover {
     }
 }
 
-impl Drop for Handover {
+impl Drop for SocketHandover {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.path(&self.name));
     }
@@ -92,7 +92,7 @@ fn send(taker: impl AsFd, listener: &TcpListener) -> io::Result<usize> {
 
 fn receive(path: &Path) -> io::Result<Option<std::net::TcpListener>> {
     let giver = UnixStream::connect(path)?;
-    giver.set_read_timeout(Some(PATIENCE))?;
+    giver.set_read_timeout(Some(TIMEOUT))?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     rustix::net::recvmsg(&giver, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;

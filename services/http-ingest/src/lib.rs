@@ -1,4 +1,4 @@
-//! The `http` and `http-ingest` apps: a request becomes a record, and is answered once the record's fate is known.
+//! The `http` and `http-ingest` apps: a request becomes a record, and is answered once it is known what became of that.
 
 mod auth;
 mod batch;
@@ -33,7 +33,7 @@ use leat_core::options::{OptionError, OptionSpec, Options};
 use tokio_util::sync::CancellationToken;
 
 use crate::endpoint::Endpoint;
-use crate::handover::Handover;
+use crate::handover::SocketHandover;
 use crate::mapping::Mapping;
 use crate::metrics::Metrics;
 use crate::server::Server;
@@ -41,7 +41,8 @@ use crate::tls::TlsFiles;
 
 pub static APPS: &[&AppSpec] = &[&HTTP, &HTTP_INGEST];
 
-const LISTENER: Listener = Listener { port: &options::PORT, handover_dir: Some(&options::HANDOVER_DIR) };
+const LISTENER: Listener =
+    Listener { port: &options::PORT, max_body: Some(&options::MAX_BODY), handover_dir: Some(&options::HANDOVER_DIR) };
 
 pub static HTTP: AppSpec = AppSpec {
     prefixes: options::PREFIXES,
@@ -89,7 +90,7 @@ impl Source for HttpSource {
     async fn open(&mut self, open_context: &OpenContext) -> Result<Option<String>, String> {
         let tls = self.tls.as_ref().map(TlsFiles::load).transpose()?;
         let address = SocketAddr::new(open_context.host, self.port);
-        let handover = self.handover_dir.as_deref().map(Handover::open).transpose();
+        let handover = self.handover_dir.as_deref().map(SocketHandover::open).transpose();
         let handover = handover.map_err(|error| options::HANDOVER_DIR.error(error).to_string())?;
         let server = Server::bind(address, handover, tls, Metrics::of(&open_context.label)?)?;
         let url = format!("{}{}", server.origin()?, self.endpoint.path);

@@ -24,7 +24,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::endpoint::Endpoint;
-use crate::handover::Handover;
+use crate::handover::SocketHandover;
 use crate::limits::Limits;
 use crate::metrics::Metrics;
 use crate::read_size::{LARGE_READERS, SmallReads};
@@ -38,7 +38,7 @@ const LINGER: Duration = Duration::from_secs(3);
 
 pub struct Server {
     listener: TcpListener,
-    handover: Option<Handover>,
+    handover: Option<SocketHandover>,
     pub has_taken_over: bool,
     tls: Option<SslAcceptor>,
     metrics: Metrics,
@@ -58,7 +58,7 @@ struct Shared {
 impl Server {
     pub fn bind(
         address: SocketAddr,
-        handover: Option<Handover>,
+        handover: Option<SocketHandover>,
         tls: Option<SslAcceptor>,
         metrics: Metrics,
     ) -> Result<Self, String> {

@@ -8,7 +8,7 @@ use leat_core::json::loose;
 use crate::columns::Source;
 use crate::database::{DatabaseError, Dialect, NewType};
 use crate::options::JdbcOptions;
-use crate::table::{Kind, Table};
+use crate::table::{ColumnKind, Table};
 
 /// The column that Data Flow puts the whole payload in.
 pub const PAYLOAD: &str = "payload";
@@ -114,7 +114,7 @@ impl Mapping {
     /// For each part of the key: whether its values have few spellings, as text and numbers have and times have not.
     pub fn exact_key_parts(&self) -> impl Iterator<Item = bool> {
         self.key.iter().map(|&column| {
-            use Kind::{Any, Binary, Decimal, Integer, IntegerOrFloat, Labels, Text, TextOrNumber};
+            use ColumnKind::{Any, Binary, Decimal, Integer, IntegerOrFloat, Labels, Text, TextOrNumber};
             let kind = &self.table.columns[column].kind;
             matches!(
                 kind,

@@ -126,11 +126,11 @@ impl OffsetTables {
         if stored_offsets.len() != claims.len() {
             return Err(DatabaseError::Setup(format!("rows written to {} cannot be read back", self.offsets)));
         }
-        for (claim, standing) in claims.iter().zip(&stored_offsets) {
-            if claim.overwrite.as_ref().is_some_and(|overwrite| overwrite.version != standing.version) {
+        for (claim, stored_offset) in claims.iter().zip(&stored_offsets) {
+            if claim.overwrite.as_ref().is_some_and(|overwrite| overwrite.version != stored_offset.version) {
                 return Err(DatabaseError::Fenced);
             }
-            self.versions.insert(self.lock_key(&claim.partition), standing.version);
+            self.versions.insert(self.lock_key(&claim.partition), stored_offset.version);
         }
         Ok(stored_offsets)
     }
@@ -266,9 +266,11 @@ fn read_standings(answers: Vec<Answer>) -> Result<Vec<StoredOffset>, DatabaseErr
                     "leat_offsets has a row in format {format}, which this release does not know; run a newer one"
                 )));
             }
-            (["letter", topic_id, hex], Some(standing)) if *topic_id == standing.topic_id => {
+            (["letter", topic_id, hex], Some(stored_offset)) if *topic_id == stored_offset.topic_id => {
                 let stored = hex::decode(hex).map_err(|_| damaged("dead letter"))?;
-                standing.dead_letters.push(DeadLetter::from_stored(&stored).map_err(DatabaseError::UnknownFormat)?);
+                stored_offset
+                    .dead_letters
+                    .push(DeadLetter::from_stored(&stored).map_err(DatabaseError::UnknownFormat)?);
             }
             _ => {}
         }

@@ -14,7 +14,7 @@ use crate::database::Dialect;
 use crate::datum::Datum;
 use crate::mapping::{ByName, FieldSource, Mapping, PAYLOAD};
 use crate::options::JdbcOptions;
-use crate::table::Kind;
+use crate::table::ColumnKind;
 
 /// How many names of fields without a column are kept, to warn of.
 pub const MAX_UNKNOWN_FIELDS: usize = 100;
@@ -257,7 +257,7 @@ impl<'a> Reader<'a, '_> {
 
     fn evaluate(&self, column: usize, expression: &'a Expression, message: &'a Message) -> Result<Datum<'a>, String> {
         let failed = |cause: String| format!("column {}: {cause}", self.name(column));
-        let takes_json = matches!(self.mapping.table.columns[column].kind, Kind::Json(_));
+        let takes_json = matches!(self.mapping.table.columns[column].kind, ColumnKind::Json(_));
         Ok(match expression.evaluate(message).map_err(|error| failed(error.to_string()))? {
             Value::Null => Datum::Null,
             // To an expression a JSON payload is a string, and so is whatever is made from it.
@@ -280,7 +280,7 @@ impl<'a> Reader<'a, '_> {
                 Err(Misfit::of_encoding("this database's text cannot hold the character U+0000"))
             }
             // MySQL would store the current time.
-            Cell::Null if column.is_not_null && matches!(column.kind, Kind::Timestamp { .. }) => {
+            Cell::Null if column.is_not_null && matches!(column.kind, ColumnKind::Timestamp { .. }) => {
                 Err(Misfit { state: "23502", reason: "the value is null, and the column is NOT NULL".into() })
             }
             cell => Ok(cell),

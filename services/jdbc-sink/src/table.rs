@@ -89,7 +89,7 @@ pub enum Triggers {
 pub struct Column {
     pub name: String,
     pub declared_type: String,
-    pub kind: Kind,
+    pub kind: ColumnKind,
     pub is_not_null: bool,
     pub has_default: bool,
     /// The database computes it, and takes no value for it.
@@ -102,7 +102,7 @@ pub struct Column {
 
 /// What a column holds, as far as that decides which values it takes without changing them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ColumnKind {
     Boolean,
     Integer {
         is_unsigned: bool,
@@ -136,7 +136,7 @@ pub enum Kind {
     Interval,
     /// MySQL's ENUM and SET, with their quoted labels.
     Labels(String),
-    Array(Box<Kind>),
+    Array(Box<ColumnKind>),
     /// A SQLite column with no type.
     Any,
     /// Under a type that SQLite does not know, such as `STRING`, it stores text that looks like a number as that number.

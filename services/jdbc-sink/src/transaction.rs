@@ -77,7 +77,7 @@ impl<'t> Transaction<'t> {
         }
     }
 
-    /// Begins again, and sends that by itself, so that no later failure can be the ledger's.
+    /// Begins again, and sends that by itself, so that no later failure can be that of the offset tables.
     pub async fn restart(&mut self) -> Result<(), DatabaseError> {
         self.roll_back().await?;
         self.begin();

@@ -44,12 +44,17 @@ pub async fn open(server: &mut Server) -> Result<(), ServerError> {
 }
 
 pub async fn stored(server: &mut Server, partition: &Partition) -> Result<Option<StoredOffset>, ServerError> {
-    server.read(doc! { "find": OFFSETS, "filter": { "_id": id(partition) } }).await?.first().map(standing).transpose()
+    server
+        .read(doc! { "find": OFFSETS, "filter": { "_id": id(partition) } })
+        .await?
+        .first()
+        .map(read_offset)
+        .transpose()
 }
 
 pub async fn claim(server: &mut Server, claim: &Claim) -> Result<StoredOffset, ServerError> {
     let Claim { partition, start, overwrite } = claim;
-    let mut stored = standing(&take_over(server, claim).await?)?;
+    let mut stored = read_offset(&take_over(server, claim).await?)?;
     if let Some(Overwrite { expected, version }) = overwrite {
         // This session owns the offset now, so no other can change it between this comparison and the update.
         if (&stored.topic_id, stored.next_offset, stored.version)
@@ -81,7 +86,7 @@ pub async fn claim(server: &mut Server, claim: &Claim) -> Result<StoredOffset, S
     Ok(stored)
 }
 
-fn standing(stored: &Document) -> Result<StoredOffset, ServerError> {
+fn read_offset(stored: &Document) -> Result<StoredOffset, ServerError> {
     check_format(stored)?;
     Ok(StoredOffset {
         topic_id: stored.get_str("topic_id").map_err(damaged)?.to_owned(),

@@ -27,7 +27,7 @@ const KEYS_SEARCHED: usize = 100;
 const KEYS_SEARCHED_FOR_RECORD: usize = 4;
 /// Bounds memory. Those that are remembered are enough to show that an input has both forms.
 const KEYS_REMEMBERED: usize = 1000;
-const TABLE_MEND: &str = "write the table's rows again with JSON keys, to a new topic, and join that; or keep the old \
+const TABLE_FIX: &str = "write the table's rows again with JSON keys, to a new topic, and join that; or keep the old \
                           form on both sides, by adding .toString() to the expressions that make the keys";
 
 struct Guard {
@@ -39,8 +39,8 @@ struct Guard {
 #[derive(Default)]
 struct Shared {
     /// What the user can do about old state, and about an input with both forms.
-    mend_of_state: String,
-    mend_of_input: String,
+    fix_for_state: String,
+    fix_for_input: String,
     /// Whether release 0.1.0 has left such keys in the state.
     has_java_keys: AtomicBool,
     /// Keys in that form, of records or from the state.
@@ -51,18 +51,18 @@ pub fn guard(options: &Options, processor: NewProcessor) -> NewProcessor {
     let reset = format!("leat offsets reset {}", options.given("group").unwrap_or_default());
     let has_any = |names: [&str; 2]| names.into_iter().any(|name| options.given(name).is_some());
     let has_table = has_any(["table", "global-table"]);
-    let mend_of_input = match has_table {
-        true => TABLE_MEND.to_owned(),
+    let fix_for_input = match has_table {
+        true => TABLE_FIX.to_owned(),
         false => format!(
             "its input has both forms. Stop this app and the one that makes the keys, run `{reset} --to-latest`, and \
              reset the other app --to-earliest"
         ),
     };
-    let mend_of_state = match !has_table && has_any(["by", "on"]) {
+    let fix_for_state = match !has_table && has_any(["by", "on"]) {
         true => format!("discard the state and read the input again with `{reset} --to-earliest`"),
-        false => mend_of_input.clone(),
+        false => fix_for_input.clone(),
     };
-    let shared = Arc::new(Shared { mend_of_state, mend_of_input, ..Shared::default() });
+    let shared = Arc::new(Shared { fix_for_state, fix_for_input, ..Shared::default() });
     Arc::new(move || Box::new(Guard { processor: processor(), shared: Arc::clone(&shared) }))
 }
 
@@ -80,7 +80,7 @@ impl Shared {
             state.fail(StoreError(format!(
                 "the state has lists or maps as keys in the form of release 0.1.0, such as [a, 1], and they now come \
                  as JSON, so each would be in it twice; {}",
-                self.mend_of_state
+                self.fix_for_state
             )));
         } else if !seen.is_empty()
             && let Some(old) = seen.get(&java_form_of(key))
@@ -89,7 +89,7 @@ impl Shared {
                 "the app has also had keys in the form of release 0.1.0, such as {:.60} for this one, so it would be \
                  in the state twice; {}",
                 String::from_utf8_lossy(old),
-                self.mend_of_input
+                self.fix_for_input
             )));
         }
         Ok(())
@@ -106,7 +106,7 @@ pub fn check_table(table: &dyn View, key: &[u8]) -> Result<(), Rejection> {
     java_keys_in(table, Space::Rows, bracket, KEYS_SEARCHED_FOR_RECORD).first().map_or(Ok(()), |old| {
         Err(Rejection::new(format!(
             "the key is JSON, and the table has keys in another form, such as {:.60}, which release 0.1.0 wrote for a \
-             list or map; {TABLE_MEND}",
+             list or map; {TABLE_FIX}",
             String::from_utf8_lossy(old)
         )))
     })

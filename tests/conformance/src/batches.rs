@@ -12,7 +12,7 @@ pub struct Feeder {
 
 impl Feeder {
     pub async fn claiming(mut sink: Box<dyn Sink>) -> Self {
-        let next_offset = Some(standing(&mut sink).await.next_offset);
+        let next_offset = Some(stored_offset(&mut sink).await.next_offset);
         Self { sink, next_offset }
     }
 
@@ -65,7 +65,7 @@ pub fn partition(number: i32) -> Partition {
 }
 
 /// Claims partition 0.
-pub async fn standing(sink: &mut Box<dyn Sink>) -> StoredOffset {
+pub async fn stored_offset(sink: &mut Box<dyn Sink>) -> StoredOffset {
     let claim = Claim { partition: partition(0), start: 0, overwrite: None };
     sink.claim(&[claim]).await.unwrap().unwrap().remove(0)
 }

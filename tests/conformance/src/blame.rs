@@ -3,7 +3,7 @@
 use leat_core::app::{Entry, SinkError};
 use leat_core::{Message, Record};
 
-use crate::{IntoEntry, Store, assert_has, assert_rejected, owner, row, rows, standing};
+use crate::{IntoEntry, Store, assert_has, assert_rejected, owner, row, rows, stored_offset};
 
 pub async fn whichever_entries_are_bad_the_others_land_whole(store: &mut impl Store) {
     let (mut random, mut feeder, mut expected) =
@@ -38,7 +38,7 @@ pub async fn a_record_that_fails_alone_is_one_dead_letter_whatever_the_error(sto
             let mut feeder = owner(store, mode).await;
             assert_rejected(feeder.feed([payload]).await, &[(0, "")]);
             letters += 2;
-            assert_eq!(standing(&mut feeder.sink).await.dead_letters.len(), letters);
+            assert_eq!(stored_offset(&mut feeder.sink).await.dead_letters.len(), letters);
         }
     }
     assert!(letters > 0);
@@ -59,7 +59,7 @@ pub async fn what_refuses_every_row_makes_no_dead_letter(store: &mut impl Store)
             }
             store.set_outage(outage, false).await;
             assert_eq!(feeder.feed(records).await, []);
-            assert_eq!(standing(&mut feeder.sink).await.dead_letters, []);
+            assert_eq!(stored_offset(&mut feeder.sink).await.dead_letters, []);
             written += count;
         }
     }
@@ -71,7 +71,7 @@ pub async fn the_log_is_told_the_constraint_and_not_the_row(store: &mut impl Sto
     let mut feeder = owner(store, "mode=insert").await;
     let records = [row("private", 1), row("private", 2), row("private too", -98765)];
     assert_rejected(feeder.feed(records).await, &[(1, ""), (2, "")]);
-    let letters = standing(&mut feeder.sink).await.dead_letters;
+    let letters = stored_offset(&mut feeder.sink).await.dead_letters;
     for (letter, words) in letters.iter().zip([["duplicate", "unique"], ["constraint", "validation"]]) {
         let logged = letter.reason_without_values().to_lowercase();
         assert_has(&logged, words.into_iter().find(|word| logged.contains(word)).unwrap_or(words[0]));

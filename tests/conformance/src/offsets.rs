@@ -3,7 +3,7 @@
 use leat_core::app::{Batch, Claim, Overwrite, Partition, SinkError, Span, StoredOffset};
 use leat_core::{Record, Rejection};
 
-use crate::{IntoEntry, Store, assert_rejected, batch_at, owner, partition, row, rows, standing};
+use crate::{IntoEntry, Store, assert_rejected, batch_at, owner, partition, row, rows, stored_offset};
 
 fn only_offsets(from: i64, to: i64) -> Batch {
     Batch { entries: vec![], spans: vec![Span { partition: partition(0), from, to }] }
@@ -48,8 +48,8 @@ pub async fn the_stored_offset_rules_until_it_is_reset(store: &mut impl Store) {
         let partition = Partition { topic_id: topic_id.into(), ..partition(0) };
         let expected = sink.stored(std::slice::from_ref(&partition)).await.unwrap().remove(0).unwrap();
         let overwrite = Some(Overwrite { expected, version: start + 1 }).filter(|_| is_reset);
-        let standing = sink.claim(&[Claim { partition, start, overwrite }]).await.unwrap().unwrap().remove(0);
-        (standing.topic_id, standing.next_offset, standing.dead_letters.len())
+        let stored_offset = sink.claim(&[Claim { partition, start, overwrite }]).await.unwrap().unwrap().remove(0);
+        (stored_offset.topic_id, stored_offset.next_offset, stored_offset.dead_letters.len())
     };
     assert_eq!(claim("second", 99, false).await, ("first".into(), 7, 3));
     assert_eq!(claim("first", 1, true).await, ("first".into(), 1, 1));
@@ -63,7 +63,7 @@ pub async fn an_overwrite_applies_once_and_shuts_out_former_owners(store: &mut i
         [Claim { partition: partition(0), start, overwrite: Some(Overwrite { expected: expected.clone(), version }) }]
     };
     successor.write(&only_offsets(0, 9)).await.unwrap();
-    let before = standing(&mut former).await;
+    let before = stored_offset(&mut former).await;
     successor.claim(&claim(0, &before, 1)).await.unwrap();
     successor.write(&only_offsets(0, 9)).await.unwrap();
 
@@ -80,11 +80,11 @@ pub async fn dead_letters_are_stored_until_they_are_forgotten(store: &mut impl S
     let mut entries = records.clone().map(IntoEntry::into_entry);
     entries[0].messages = Err(Rejection::new("it's\0bad"));
     assert_rejected(feeder.feed(entries).await, &[(2, "tombstone"), (3, "")]);
-    assert_eq!(standing(&mut feeder.sink).await.dead_letters[0].reason, "it's\0bad");
+    assert_eq!(stored_offset(&mut feeder.sink).await.dead_letters[0].reason, "it's\0bad");
 
     for (to, left) in [(0, vec![0, 2, 3]), (3, vec![3]), (4, vec![])] {
         feeder.sink.forget_dead_letters(&[Span { partition: partition(0), from: 0, to }]).await.unwrap();
-        let letters = standing(&mut feeder.sink).await.dead_letters;
+        let letters = stored_offset(&mut feeder.sink).await.dead_letters;
         assert!(letters.iter().map(|letter| letter.origin.offset).eq(left));
         assert!(letters.iter().all(|letter| letter.record == records[letter.origin.offset as usize]));
     }

@@ -118,6 +118,8 @@ impl AppSpec {
 #[derive(Clone, Copy)]
 pub struct Listener {
     pub port: &'static OptionSpec,
+    /// The option that limits the size of a request's record. The topics of a plan are created with room for that.
+    pub max_body: Option<&'static OptionSpec>,
     /// Set if an instance can pass its listening socket to its replacement, so that an update refuses no request. It
     /// is the option that names the folder in which the two find each other.
     pub handover_dir: Option<&'static OptionSpec>,

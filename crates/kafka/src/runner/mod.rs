@@ -28,7 +28,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use leat_runtime::lifecycle::{self, Addresses, Drain, Hold};
+use leat_runtime::lifecycle::{self, Addresses, GracefulStop, Hold};
 use leat_runtime::metrics::Metrics;
 use leat_runtime::queries::{Owners, Queryable};
 use leat_runtime::{Backoff, Binding, Driver, Health, Instance, ProcessSettings, Stage, admin};
@@ -76,7 +76,7 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     }
     let healths: Arc<[Health]> = (0..=further.len()).map(|_| Health::new(&settings.label)).collect();
     let stop = CancellationToken::new();
-    let drain = Drain {
+    let graceful_stop = GracefulStop {
         request: lifecycle::stop_request()?,
         apps: &healths,
         delay: if matches!(driver, Driver::Source(_)) { settings.drain_delay } else { Duration::ZERO },
@@ -127,7 +127,7 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
         join_all(awaited.iter().map(Health::until_ready)).await;
         lifecycle::announce(&[(label, addresses)]);
     });
-    drain.around(async { join_all(workers).await.into_iter().collect() }).await
+    graceful_stop.around(async { join_all(workers).await.into_iter().collect() }).await
 }
 
 async fn work(worker: Arc<Worker>, driver: Driver, leases: Arc<StoreLeases>) -> Result<(), Failure> {

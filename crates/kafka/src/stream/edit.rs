@@ -112,7 +112,7 @@ impl<'a> Edit<'a> {
         }
         let is_tracked = |app: &&StreamApp| self.old.find(app).is_some_and(|known| known.origin != Origin::Adopted);
         let readers = self.stopping().filter(is_tracked).filter(|app| self.closing(app).any(|it| it == topic));
-        // An heir can start at only one offset. And since an heir is another app than the one that it follows, a
+        // The next reader can start at only one offset. And since it is another app than the one that it follows, a
         // record that has passed an old app upstream would go on by a way that is neither the old one nor the new.
         readers.count() > 1 || self.stopping_writers(topic).next().is_some()
     }

@@ -49,7 +49,7 @@ impl Handover {
         Self { journal, desired, began: Instant::now(), silences: HashMap::new() }
     }
 
-    /// `None` means that the stream is now as wished.
+    /// `None` means that the stream now has the desired wiring.
     pub fn attempt(&mut self) -> Result<Option<Blocker>, Failure> {
         let journal = self.journal.clone();
         loop {
@@ -237,13 +237,13 @@ impl Handover {
         self.journal.write(entries).map(|()| has_any)
     }
 
-    /// Makes the second change of the wiring, unless an old app has stirred since the journal was read.
+    /// Makes the second change of the wiring, unless an old app has started again since the journal was read.
     fn conclude(&self, edit: &Edit<'_>, contents: &JournalContents) -> Result<(), Failure> {
         let (journal, mut ends) = (&self.journal, Ends::new());
         for (app, topic) in edit.all_closing() {
             let unfinished = UnfinishedWork::of(&journal.cluster, contents, &app.group)?;
             let position = unfinished.position(topic)?;
-            // Records that may pass neither the old apps nor the new have been given up, so the heir must not take them.
+            // Records that may pass neither the old apps nor the new have been given up, so the next reader must not take them.
             let is_skipped =
                 unfinished.is_discarded(app) && edit.next_reader(topic).is_some() && edit.must_drain(topic);
             let end = if is_skipped { position.end_offsets() } else { position.offsets() };

@@ -15,6 +15,7 @@ mod edit;
 mod handover;
 mod journal;
 mod progress;
+mod start;
 #[cfg(test)]
 mod tests;
 mod unfinished;
@@ -24,6 +25,7 @@ pub use blocker::Blocker;
 pub use contents::{JournalContents, JournalEntry};
 pub use handover::{Desired, Handover};
 pub use journal::Journal;
-pub use progress::{Activity, ProgressEntry, SinkProgress, Start};
+pub use progress::{Activity, ProgressEntry, SinkProgress};
+pub use start::Start;
 pub use unfinished::{UnfinishedWork, unread_topics};
 pub use wiring::{KnownApp, Origin, Wiring};

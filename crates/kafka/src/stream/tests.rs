@@ -282,10 +282,14 @@ fn a_record_that_is_cut_or_of_a_later_version_is_an_error() {
 
 #[test]
 fn the_first_wiring_of_an_epoch_counts_and_the_progress_of_the_latest_tenure() {
-    let (rival, zombie) = (WIRING.replace("s.j", "s.x"), PROGRESS.replace(r#""tenure":9"#, r#""tenure":2"#));
+    let (competing, zombie) = (WIRING.replace("s.j", "s.x"), PROGRESS.replace(r#""tenure":9"#, r#""tenure":2"#));
     let zombie = zombie.replace(r#""offset":8"#, r#""offset":3"#);
-    let records =
-        [("wiring/4/a", WIRING), ("wiring/4/b", &rival), ("progress/s.j/t/0", PROGRESS), ("progress/s.j/t/0", &zombie)];
+    let records = [
+        ("wiring/4/a", WIRING),
+        ("wiring/4/b", &competing),
+        ("progress/s.j/t/0", PROGRESS),
+        ("progress/s.j/t/0", &zombie),
+    ];
     let contents = read(records.map(|(key, value)| (key, Some(value)))).unwrap();
     assert!(contents.wiring.reader("s.j").is_some());
     assert_eq!(Start::of(&contents, "s.j", ("t", 0), "i", None), Start::Known(8));

@@ -103,16 +103,16 @@ impl History {
     pub fn hazard(&self, letter: &Record, partition: i32, is_result: bool) -> Option<Hazard> {
         let (key, own_offset) = (self.key_of_letter(letter)?, *self.letters.get(&identity(letter))?);
         let has_version = self.overwrites.has_version;
-        let is_later = |rival: Latest| match rival.partition == partition && !is_result {
+        let is_later = |other: Latest| match other.partition == partition && !is_result {
             // The timestamp matters too, since the letter's record may itself be a replay from an earlier app.
-            true => rival.offset > own_offset || rival.timestamp > letter.timestamp,
+            true => other.offset > own_offset || other.timestamp > letter.timestamp,
             // Records with no key are spread over the partitions, and only their timestamps put them in order.
-            false => rival.timestamp >= letter.timestamp,
+            false => other.timestamp >= letter.timestamp,
         };
         let any_later = |own: &LaterRecords, arrived: &LaterRecords| {
             // An arrival of the same time may be from earlier in the letter's own topic, where it is judged.
             own.overwritten_by(letter, key, has_version).any(is_later)
-                || arrived.overwritten_by(letter, key, has_version).any(|rival| rival.timestamp > letter.timestamp)
+                || arrived.overwritten_by(letter, key, has_version).any(|other| other.timestamp > letter.timestamp)
         };
         let mut letters = self.waiting.overwritten_by(letter, key, has_version);
         if any_later(&self.own.kept, &self.arrived.kept) {
@@ -120,7 +120,7 @@ impl History {
         } else if any_later(&self.own.deleted, &self.arrived.deleted) {
             Some(Hazard::RecordsDeleted)
         } else {
-            letters.any(|rival| rival.partition != partition && is_later(rival)).then_some(Hazard::OtherPartition)
+            letters.any(|other| other.partition != partition && is_later(other)).then_some(Hazard::OtherPartition)
         }
     }
 }

@@ -49,13 +49,13 @@ pub fn show(connection: &Connection, name: &str) -> Result<Vec<PartitionStatus>,
     let group = Group::read(&cluster, name)?;
     let present = group.present_inputs().flat_map(|(input, _)| [input.clone(), topic::retries(input, name)]);
     let of_other_programs = group.offsets.keys().map(|(topic, _)| topic.clone()).filter(|_| group.inputs.is_empty());
-    let mut stored_offsets = Vec::new();
+    let mut statuses = Vec::new();
     for name in &present.chain(of_other_programs).collect::<BTreeSet<_>>() {
         if let Some(topic) = Topic::find(&cluster, name)? {
-            stored_offsets.extend(standings_in(&cluster, &group, &topic)?);
+            statuses.extend(standings_in(&cluster, &group, &topic)?);
         }
     }
-    Ok(stored_offsets)
+    Ok(statuses)
 }
 
 pub struct Moved {
@@ -233,13 +233,13 @@ fn moves_in(
     target: Target,
     metadata: &OffsetMetadata,
 ) -> Result<Vec<Move>, Failure> {
-    let stored_offsets = standings_in(cluster, group, topic)?;
+    let statuses = standings_in(cluster, group, topic)?;
     let offsets = match target {
-        Target::Earliest => stored_offsets.iter().map(|standing| standing.first).collect(),
-        Target::Latest => stored_offsets.iter().map(|standing| standing.end).collect(),
+        Target::Earliest => statuses.iter().map(|status| status.first).collect(),
+        Target::Latest => statuses.iter().map(|status| status.end).collect(),
         Target::Time(ms) => cluster.list_offsets(&topic.name, &topic.numbers(), OffsetSpec::Timestamp(ms))?,
         Target::Stored | Target::Current => {
-            stored_offsets.iter().map(|standing| standing.offset.unwrap_or(0).max(standing.first)).collect()
+            statuses.iter().map(|status| status.offset.unwrap_or(0).max(status.first)).collect()
         }
     };
     let mut metadata = metadata.clone();
@@ -249,7 +249,7 @@ fn moves_in(
         _ => Reset::Moved,
     });
     let to_move = |(from, to)| Move { from, to, topic_id: topic.id.to_string(), metadata: metadata.clone() };
-    Ok(stored_offsets.into_iter().zip(offsets).map(to_move).collect())
+    Ok(statuses.into_iter().zip(offsets).map(to_move).collect())
 }
 
 /// If the command ends between this and its commit, the app finds its changelog gone, and asks for another reset.

@@ -40,7 +40,7 @@ pub fn warnings(cluster: &Cluster, binding: &Binding, topics: &Topics) -> Result
         }
         let asked = binding.topic_properties.keys().filter(|_| is_between_apps);
         for (setting, has) in asked.filter_map(|setting| settings.get_key_value(setting)) {
-            if requested_configs(binding, name).get(setting).is_some_and(|wished| wished.trim() != has) {
+            if requested_configs(binding, name).get(setting).is_some_and(|requested| requested.trim() != has) {
                 warn(format!(
                     "exists with {setting}={has}, and --topic.{setting} is only for topics that are created; change it \
                      with kafka-configs.sh --alter"

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{Event, LocalRunner, TracedRecord};
-use crate::lifecycle::{self, Addresses, Drain};
+use crate::lifecycle::{self, Addresses, GracefulStop};
 use crate::{Backoff, Health, Instance, ProcessSettings, admin, stamp};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -24,7 +24,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     let mut apps: Vec<_> = settings.iter().map(|settings| (settings.label.clone(), Addresses::default())).collect();
     let stop = CancellationToken::new();
     let longest = |of: fn(&ProcessSettings) -> Duration| settings.iter().map(of).max().unwrap_or_default();
-    let drain = Drain {
+    let graceful_stop = GracefulStop {
         request: lifecycle::stop_request()?,
         apps: &healths,
         delay: longest(|settings| settings.drain_delay),
@@ -44,7 +44,8 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     }
     for ((health, sink), settings) in runner.apps().zip(&settings) {
         if let Some(sink) = sink {
-            let Some(opened) = drain.request.run_until_cancelled(open(sink.as_mut(), settings, health)).await else {
+            let Some(opened) = graceful_stop.request.run_until_cancelled(open(sink.as_mut(), settings, health)).await
+            else {
                 return Ok(());
             };
             opened?;
@@ -81,7 +82,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
             reason = carry(runner, submissions, &settings) => Err(reason),
         }
     };
-    drain.around(work).await
+    graceful_stop.around(work).await
 }
 
 async fn open(sink: &mut dyn Sink, settings: &ProcessSettings, health: &Health) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod outcome_tests;
+mod stateful;
 #[cfg(test)]
 mod tests;
 
@@ -10,8 +11,9 @@ use std::sync::Arc;
 use leat_core::app::{Context, InputKind, Messages, Processor};
 use leat_core::{Message, RecordError, Rejection, id};
 
+pub use self::stateful::InputPartition;
+use self::stateful::StatefulTask;
 use crate::codec::RecordCollector;
-use crate::stateful::{InputPartition, StatefulTask};
 use crate::{Stage, panics};
 
 /// Steps that each multiply records would otherwise have no bound together.
@@ -22,9 +24,9 @@ const MAX_OUTPUTS: usize = 100_000;
 /// Each call is all or nothing. After an error it has collected no record and changed no state, so the runner has only
 /// to act on the [error](RecordError).
 pub struct Task {
-    pub(crate) stage: Arc<Stage>,
+    stage: Arc<Stage>,
     processors: Vec<Box<dyn Processor>>,
-    pub(crate) stateful: Option<Box<StatefulTask>>,
+    stateful: Option<Box<StatefulTask>>,
     /// These two buffers take turns as the input and the output of each processor.
     messages: Vec<Message>,
     emitted: Vec<Message>,
@@ -36,7 +38,7 @@ impl Stage {
         self.task_of(self.stateful.as_ref().map(StatefulTask::in_memory))
     }
 
-    pub(crate) fn task_of(self: &Arc<Self>, stateful: Option<StatefulTask>) -> Task {
+    fn task_of(self: &Arc<Self>, stateful: Option<StatefulTask>) -> Task {
         let (processors, stateful) = (self.new_processors(), stateful.map(Box::new));
         Task { stage: self.clone(), processors, stateful, messages: Vec::new(), emitted: Vec::new() }
     }
@@ -123,7 +125,7 @@ impl Task {
     }
 
     /// Decodes a record of the main input, and returns what the chain of processors makes of it.
-    pub(crate) fn decode_and_take(&mut self, message: Message, now_ms: i64) -> Result<Messages, RecordError> {
+    fn decode_and_take(&mut self, message: Message, now_ms: i64) -> Result<Messages, RecordError> {
         self.decode_and_run(message, now_ms).map(|()| self.messages.drain(..).collect())
     }
 

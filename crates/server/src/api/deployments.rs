@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::call::{ApiCall, Properties, answer, ok};
 use crate::error::{Error, Result};
-use crate::release::{Release, State, Stream, StreamConfig};
+use crate::release::{Release, ReleaseState, Stream, StreamConfig};
 use crate::releasing::Outcome;
 use crate::status::WithRecipe;
 use crate::streams::{Aim, Target};
@@ -176,10 +176,10 @@ pub fn history(server: &Server, call: &ApiCall) -> Result<Response> {
     let entries = releases.iter().enumerate().map(|(index, release)| {
         let before = releases[index + 1..].iter().find(|earlier| earlier.state.has_run());
         let code = match release.state {
-            State::Deploying | State::Reverting => "UNKNOWN",
-            State::Deployed => "DEPLOYED",
-            State::Failed => "FAILED",
-            State::Superseded | State::Undeployed => "DELETED",
+            ReleaseState::Deploying | ReleaseState::Reverting => "UNKNOWN",
+            ReleaseState::Deployed => "DEPLOYED",
+            ReleaseState::Failed => "FAILED",
+            ReleaseState::Superseded | ReleaseState::Undeployed => "DELETED",
         };
         let mut entry = status::summary(release);
         let description = release.reason.as_ref().unwrap_or(&release.action);

@@ -156,11 +156,11 @@ impl Plan {
             let number = |name| app.argument(name).and_then(|text| text.trim().parse().ok());
             let for_input =
                 number("input-partitions").or(number("partitions")).max((app.count > 1).then_some(app.count));
-            let wishes = app
+            let requested = app
                 .inputs()
                 .map(|topic| (topic, for_input))
                 .chain(app.output().map(|topic| (topic, number("partitions"))));
-            for (topic, count) in wishes.filter_map(|(topic, count)| Some((topic, count?))) {
+            for (topic, count) in requested.filter_map(|(topic, count)| Some((topic, count?))) {
                 partitions.entry(topic.to_owned()).and_modify(|most| *most = count.max(*most)).or_insert(count);
             }
             formats.extend(
@@ -175,7 +175,7 @@ impl Plan {
                 }
             }
         }
-        let largest_body = self.apps.iter().filter_map(|app| app.argument("max-body"));
+        let largest_body = self.apps.iter().filter_map(|app| app.argument(app.spec.listener?.max_body?.name));
         let largest_body = largest_body.filter_map(|text| Size::from_option(text).ok()).map(|Size(bytes)| bytes).max();
 
         for app in &mut self.apps {

@@ -23,18 +23,18 @@ pub fn parse(text: &str) -> Result<TopicSettings, String> {
     serde_json::from_str(text).map_err(|error| format!("it is not a JSON object of topics and their settings: {error}"))
 }
 
-/// A writer's wishes win over a reader's, and those over what a table needs.
+/// A writer's settings win over a reader's, and those over what a table needs.
 pub(super) fn agree(plan: &mut Plan) {
     let mut agreed = TopicSettings::new();
-    let mut wish = |topic: &str, (property, value): (&str, &str)| {
+    let mut request = |topic: &str, (property, value): (&str, &str)| {
         agreed.entry(topic.to_owned()).or_default().insert(property.to_owned(), value.to_owned());
     };
     for topic in plan.apps.iter().flat_map(|app| app.spec.table_topics(|option| app.argument(option))) {
-        OF_A_TABLE.into_iter().for_each(|setting| wish(topic, setting));
+        OF_A_TABLE.into_iter().for_each(|setting| request(topic, setting));
     }
     let read = plan.apps.iter().flat_map(|app| app.all_inputs().map(move |topic| (app, topic)));
     for (app, topic) in read.chain(plan.apps.iter().filter_map(|app| Some((app, app.output()?)))) {
-        wishes(app).for_each(|setting| wish(topic, setting));
+        requested(app).for_each(|setting| request(topic, setting));
     }
     // Another app may lack the variable that a placeholder names.
     agreed.values_mut().for_each(|settings| settings.retain(|_, value| !placeholder::is_in(value)));
@@ -48,7 +48,7 @@ pub(super) fn agree(plan: &mut Plan) {
     }
 }
 
-fn wishes(app: &PlannedApp) -> impl Iterator<Item = (&str, &str)> {
+fn requested(app: &PlannedApp) -> impl Iterator<Item = (&str, &str)> {
     let arguments = app.arguments.iter().filter(|_| app.outside.is_none());
     arguments.filter_map(|(name, value)| Some((name.strip_prefix(FAMILY)?, value.as_str())))
 }

@@ -18,7 +18,7 @@ use self::number::Number;
 pub use leat_core::Fraction;
 
 use crate::datum::Datum;
-use crate::table::Kind;
+use crate::table::ColumnKind;
 
 /// PostgreSQL's own limit.
 const MAX_ARRAY_DIMENSIONS: usize = 6;
@@ -57,42 +57,50 @@ impl Misfit {
     }
 }
 
-pub fn convert<'a>(datum: Datum<'a>, kind: &Kind, fraction: Fraction) -> Result<Cell<'a>, Misfit> {
+pub fn convert<'a>(datum: Datum<'a>, kind: &ColumnKind, fraction: Fraction) -> Result<Cell<'a>, Misfit> {
     Ok(match (kind, datum) {
         (_, Datum::Null) => Cell::Null,
-        (Kind::Binary { length }, Datum::Bytes(bytes)) => Cell::Bytes(of_length(bytes, *length)?),
-        (Kind::Binary { length }, datum) => {
+        (ColumnKind::Binary { length }, Datum::Bytes(bytes)) => Cell::Bytes(of_length(bytes, *length)?),
+        (ColumnKind::Binary { length }, datum) => {
             Cell::Bytes(of_length(text_of(datum)?.into_owned().into_bytes().into(), *length)?)
         }
-        (Kind::Any | Kind::TextOrNumber, Datum::Bytes(bytes)) if str::from_utf8(&bytes).is_err() => Cell::Bytes(bytes),
-        (Kind::Any | Kind::TextOrNumber, datum @ Datum::Number(_)) => number(datum, |number| number.as_sqlite())?,
-        (Kind::Any | Kind::TextOrNumber, datum @ Datum::Bool(_)) => convert(datum, &Kind::Boolean, fraction)?,
-        (Kind::Any, datum) => Cell::Text(text_of(datum)?),
-        (Kind::TextOrNumber, datum) => Cell::Text(unlike_a_number(text_of(datum)?)?),
-        (Kind::Json(_), Datum::Text(text)) => Cell::Text(serde_json::Value::from(text).to_string().into()),
-        (Kind::Json(storage), datum @ Datum::Bytes(_)) => {
+        (ColumnKind::Any | ColumnKind::TextOrNumber, Datum::Bytes(bytes)) if str::from_utf8(&bytes).is_err() => {
+            Cell::Bytes(bytes)
+        }
+        (ColumnKind::Any | ColumnKind::TextOrNumber, datum @ Datum::Number(_)) => {
+            number(datum, |number| number.as_sqlite())?
+        }
+        (ColumnKind::Any | ColumnKind::TextOrNumber, datum @ Datum::Bool(_)) => {
+            convert(datum, &ColumnKind::Boolean, fraction)?
+        }
+        (ColumnKind::Any, datum) => Cell::Text(text_of(datum)?),
+        (ColumnKind::TextOrNumber, datum) => Cell::Text(unlike_a_number(text_of(datum)?)?),
+        (ColumnKind::Json(_), Datum::Text(text)) => Cell::Text(serde_json::Value::from(text).to_string().into()),
+        (ColumnKind::Json(storage), datum @ Datum::Bytes(_)) => {
             let text = text_of(datum)?;
             let document = read_value(&text).ok_or_else(|| Misfit::new("22032", &text, "is not JSON"))?;
             json::fit(if document.len() == text.len() { text } else { document.to_owned().into() }, *storage)?
         }
-        (Kind::Json(storage), datum) => json::fit(text_of(datum)?, *storage)?,
-        (Kind::Text { max_chars }, datum) => Cell::Text(within(text_of(datum)?, *max_chars)?),
-        (Kind::Boolean, datum) => Cell::Bare(boolean(&text_of(datum)?)?.into()),
-        (Kind::Integer { is_unsigned }, datum) => number(datum, |number| number.as_integer(*is_unsigned))?,
-        (Kind::Decimal { scale }, datum) => number(datum, |number| number.as_decimal(*scale))?,
-        (Kind::Float { is_single }, datum) => number(datum, |number| number.as_float(*is_single))?,
-        (Kind::IntegerOrFloat, datum) => number(datum, |number| number.as_sqlite())?,
-        (Kind::Timestamp { zone, precision }, datum) => {
+        (ColumnKind::Json(storage), datum) => json::fit(text_of(datum)?, *storage)?,
+        (ColumnKind::Text { max_chars }, datum) => Cell::Text(within(text_of(datum)?, *max_chars)?),
+        (ColumnKind::Boolean, datum) => Cell::Bare(boolean(&text_of(datum)?)?.into()),
+        (ColumnKind::Integer { is_unsigned }, datum) => number(datum, |number| number.as_integer(*is_unsigned))?,
+        (ColumnKind::Decimal { scale }, datum) => number(datum, |number| number.as_decimal(*scale))?,
+        (ColumnKind::Float { is_single }, datum) => number(datum, |number| number.as_float(*is_single))?,
+        (ColumnKind::IntegerOrFloat, datum) => number(datum, |number| number.as_sqlite())?,
+        (ColumnKind::Timestamp { zone, precision }, datum) => {
             Cell::Text(time::timestamp(&text_of(datum)?, *zone, *precision, fraction)?.into())
         }
-        (Kind::Date, datum) => Cell::Text(time::date(&text_of(datum)?)?.into()),
-        (Kind::Time { precision }, datum) => Cell::Text(time::time(&text_of(datum)?, *precision, fraction)?.into()),
-        (Kind::Interval, datum) => {
+        (ColumnKind::Date, datum) => Cell::Text(time::date(&text_of(datum)?)?.into()),
+        (ColumnKind::Time { precision }, datum) => {
+            Cell::Text(time::time(&text_of(datum)?, *precision, fraction)?.into())
+        }
+        (ColumnKind::Interval, datum) => {
             let text = text_of(datum)?;
             time::refuse_bare_number(&text)?;
             Cell::Text(text)
         }
-        (Kind::Labels(labels), datum) => {
+        (ColumnKind::Labels(labels), datum) => {
             let text = text_of(datum)?;
             // MySQL would take any other number for a position in the list.
             if Decimal::parse(&text).is_some() && !labels.contains(&format!("'{text}'")) {
@@ -100,7 +108,7 @@ pub fn convert<'a>(datum: Datum<'a>, kind: &Kind, fraction: Fraction) -> Result<
             }
             Cell::Text(text)
         }
-        (Kind::Array(element), datum) => Cell::Text(array(&text_of(datum)?, element, fraction, 1)?.into()),
+        (ColumnKind::Array(element), datum) => Cell::Text(array(&text_of(datum)?, element, fraction, 1)?.into()),
     })
 }
 
@@ -172,13 +180,13 @@ fn number<'a>(
 }
 
 /// A JSON array as a PostgreSQL array literal.
-fn array(text: &str, kind: &Kind, fraction: Fraction, dimension: usize) -> Result<String, Misfit> {
+fn array(text: &str, kind: &ColumnKind, fraction: Fraction, dimension: usize) -> Result<String, Misfit> {
     let elements = read_array(text).ok_or_else(|| Misfit::new("22018", text, "is not a JSON array"))?;
     if dimension > MAX_ARRAY_DIMENSIONS {
         return Err(Misfit::new("54000", text, format_args!("is nested more than {MAX_ARRAY_DIMENSIONS} deep")));
     }
     let literal = |element: &str| {
-        if element.starts_with('[') && !matches!(kind, Kind::Json(_)) {
+        if element.starts_with('[') && !matches!(kind, ColumnKind::Json(_)) {
             return array(element, kind, fraction, dimension + 1);
         }
         Ok(match convert(Datum::from_json(element).map_err(Misfit::of_encoding)?, kind, fraction)? {

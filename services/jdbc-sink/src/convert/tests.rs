@@ -1,7 +1,7 @@
 use super::*;
 use crate::table::Zone;
 
-fn converted(text: &str, kind: &Kind) -> Result<String, String> {
+fn converted(text: &str, kind: &ColumnKind) -> Result<String, String> {
     match convert(Datum::Text(text.into()), kind, Fraction::Refuse).map_err(|misfit| misfit.reason)? {
         Cell::Bare(text) | Cell::Text(text) => Ok(text.into()),
         other => panic!("{other:?}"),
@@ -16,7 +16,11 @@ fn every_spelling_of_a_whole_number_gives_that_number() {
         let digits = number.unsigned_abs().to_string();
         let (whole, fraction) = digits.split_at(random.usize(..=digits.len()));
         let text = format!("{}{whole}.{fraction}00E{}", if number < 0 { "-" } else { "" }, fraction.len());
-        for kind in [Kind::Integer { is_unsigned: false }, Kind::Decimal { scale: Some(0) }, Kind::IntegerOrFloat] {
+        for kind in [
+            ColumnKind::Integer { is_unsigned: false },
+            ColumnKind::Decimal { scale: Some(0) },
+            ColumnKind::IntegerOrFloat,
+        ] {
             assert_eq!(converted(&text, &kind), Ok(number.to_string()), "{text}");
         }
     }
@@ -28,12 +32,12 @@ fn every_float_fits_as_any_program_prints_it() {
     for _ in 0..1000 {
         let (double, single) = (f64::from_bits(random.u64(..)), f32::from_bits(random.u32(..)));
         for text in [format!("{double}"), format!("{double:e}"), format!("{double:.16e}")] {
-            let sent = converted(&text, &Kind::Float { is_single: false });
+            let sent = converted(&text, &ColumnKind::Float { is_single: false });
             assert_eq!(sent.ok().map(|sent| sent.parse().unwrap()), double.is_finite().then_some(double), "{text}");
         }
-        assert_eq!(converted(&single.to_string(), &Kind::Float { is_single: true }).is_ok(), single.is_finite());
+        assert_eq!(converted(&single.to_string(), &ColumnKind::Float { is_single: true }).is_ok(), single.is_finite());
     }
-    assert!(converted("16777217", &Kind::Float { is_single: true }).is_err());
+    assert!(converted("16777217", &ColumnKind::Float { is_single: true }).is_err());
 }
 
 #[test]
@@ -41,11 +45,11 @@ fn whatever_goes_into_sql_without_quotes_is_a_number() {
     let mut random = fastrand::Rng::with_seed(3);
     let pieces = ["0", "7", "00", "-", "+", ".", "e", "E", " ", "'", "x", "é", "2147483647", "99999999999999999999"];
     let kinds = [
-        Kind::Integer { is_unsigned: true },
-        Kind::Decimal { scale: None },
-        Kind::Decimal { scale: Some(-1) },
-        Kind::Float { is_single: true },
-        Kind::IntegerOrFloat,
+        ColumnKind::Integer { is_unsigned: true },
+        ColumnKind::Decimal { scale: None },
+        ColumnKind::Decimal { scale: Some(-1) },
+        ColumnKind::Float { is_single: true },
+        ColumnKind::IntegerOrFloat,
     ];
     for _ in 0..10_000 {
         let text: String = (0..random.usize(..6)).map(|_| random.choice(pieces).unwrap()).collect();
@@ -58,7 +62,7 @@ fn whatever_goes_into_sql_without_quotes_is_a_number() {
 
 #[test]
 fn the_usual_spellings_of_an_instant_agree() {
-    let kind = Kind::Timestamp { zone: Zone::Written, precision: 6 };
+    let kind = ColumnKind::Timestamp { zone: Zone::Written, precision: 6 };
     for text in [
         "2025-06-01T10:00:00Z",
         "2025-06-01t10:00z",
@@ -84,19 +88,19 @@ fn a_date_is_read_in_any_spelling_that_has_one_meaning() {
     for text in
         ["3 Jun 2025", "03-JUN-2025", "June 3rd, 2025", "Tue, 3. June 2025", "jun 3 2025", "2025.6.3", "2025-Jun-03"]
     {
-        assert_eq!(converted(text, &Kind::Date).as_deref(), Ok("2025-06-03"), "{text}");
+        assert_eq!(converted(text, &ColumnKind::Date).as_deref(), Ok("2025-06-03"), "{text}");
     }
     for text in
         ["3/6/2025", "03.06.2025", "3 Jun 25", "31 Jun 2025", "Mon 3 Jun 2025", "3 Ju 2025", "2025-6-3-04", "é é é"]
     {
-        assert!(converted(text, &Kind::Date).is_err(), "{text}");
+        assert!(converted(text, &ColumnKind::Date).is_err(), "{text}");
     }
 }
 
 #[test]
 fn a_deeply_nested_array_is_refused() {
     let nested = |depth| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
-    let kind = Kind::Array(Box::new(Kind::Integer { is_unsigned: false }));
+    let kind = ColumnKind::Array(Box::new(ColumnKind::Integer { is_unsigned: false }));
     assert_eq!(converted(&nested(6), &kind).as_deref(), Ok("{{{{{{1}}}}}}"));
     assert!(converted(&nested(100_000), &kind).unwrap_err().contains("more than 6 deep"));
 }

@@ -17,7 +17,7 @@ use bytes::Bytes;
 
 pub use self::error::{Blame, DatabaseError, Refusal};
 use crate::address::{Address, Product};
-use crate::table::{Kind, Table, TableName};
+use crate::table::{ColumnKind, Table, TableName};
 
 /// How long a statement waits for a lock before the batch is tried again.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -160,7 +160,7 @@ pub trait Dialect: Sync {
         None
     }
 
-    fn kind(&self, declared_type: &str) -> Kind;
+    fn kind(&self, declared_type: &str) -> ColumnKind;
 
     fn type_name(&self, new_type: NewType) -> &'static str;
 

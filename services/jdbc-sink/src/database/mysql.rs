@@ -10,7 +10,7 @@ use super::{
     NewType, Refusal, push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
-use crate::table::{JsonStorage, Kind, Table, TableName, Zone, split_type};
+use crate::table::{ColumnKind, JsonStorage, Table, TableName, Zone, split_type};
 
 const ER_NO_SUCH_THREAD: u16 = 1094;
 const ER_SUBQUERY_NO_1_ROW: &str = "error 1242,";
@@ -122,28 +122,28 @@ impl Dialect for MySql {
         ))
     }
 
-    fn kind(&self, declared_type: &str) -> Kind {
+    fn kind(&self, declared_type: &str) -> ColumnKind {
         let (words, numbers) = split_type(declared_type);
         let precision = numbers.first().map_or(0, |&digits| digits as u32);
         match (words.split(' ').next().unwrap_or_default(), &numbers[..]) {
-            ("tinyint" | "bit", [1]) => Kind::Boolean,
+            ("tinyint" | "bit", [1]) => ColumnKind::Boolean,
             ("tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" | "bit", _) => {
-                Kind::Integer { is_unsigned: words.contains("unsigned") }
+                ColumnKind::Integer { is_unsigned: words.contains("unsigned") }
             }
-            ("decimal" | "float" | "double", &[_, scale]) => Kind::Decimal { scale: Some(scale) },
-            ("float", _) => Kind::Float { is_single: true },
-            ("double", _) => Kind::Float { is_single: false },
-            ("char" | "varchar", &[max]) => Kind::Text { max_chars: Some(max as usize) },
-            ("json", _) if words == "json" => Kind::Json(JsonStorage::ParsedWithDoubles),
-            ("json", _) => Kind::Json(JsonStorage::Text),
-            ("binary", &[length]) => Kind::Binary { length: Some(length as usize) },
-            ("varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob", _) => Kind::Binary { length: None },
-            ("timestamp", _) => Kind::Timestamp { zone: Zone::Session, precision },
-            ("datetime", _) => Kind::Timestamp { zone: Zone::None, precision },
-            ("date", _) => Kind::Date,
-            ("time", _) => Kind::Time { precision },
-            ("enum" | "set", _) => Kind::Labels(declared_type.into()),
-            _ => Kind::Text { max_chars: None },
+            ("decimal" | "float" | "double", &[_, scale]) => ColumnKind::Decimal { scale: Some(scale) },
+            ("float", _) => ColumnKind::Float { is_single: true },
+            ("double", _) => ColumnKind::Float { is_single: false },
+            ("char" | "varchar", &[max]) => ColumnKind::Text { max_chars: Some(max as usize) },
+            ("json", _) if words == "json" => ColumnKind::Json(JsonStorage::ParsedWithDoubles),
+            ("json", _) => ColumnKind::Json(JsonStorage::Text),
+            ("binary", &[length]) => ColumnKind::Binary { length: Some(length as usize) },
+            ("varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob", _) => ColumnKind::Binary { length: None },
+            ("timestamp", _) => ColumnKind::Timestamp { zone: Zone::Session, precision },
+            ("datetime", _) => ColumnKind::Timestamp { zone: Zone::None, precision },
+            ("date", _) => ColumnKind::Date,
+            ("time", _) => ColumnKind::Time { precision },
+            ("enum" | "set", _) => ColumnKind::Labels(declared_type.into()),
+            _ => ColumnKind::Text { max_chars: None },
         }
     }
 

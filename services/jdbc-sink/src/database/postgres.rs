@@ -17,7 +17,7 @@ use super::{
     Refusal, push_quoted, tls,
 };
 use crate::address::{Address, TlsMode};
-use crate::table::{JsonStorage, Kind, Name, Table, TableName, Zone, split_type};
+use crate::table::{ColumnKind, JsonStorage, Name, Table, TableName, Zone, split_type};
 
 pub struct Postgres;
 
@@ -127,29 +127,31 @@ impl Dialect for Postgres {
         ))
     }
 
-    fn kind(&self, declared_type: &str) -> Kind {
+    fn kind(&self, declared_type: &str) -> ColumnKind {
         if let Some(element) = declared_type.strip_suffix("[]") {
-            return Kind::Array(Box::new(self.kind(element)));
+            return ColumnKind::Array(Box::new(self.kind(element)));
         }
         let (words, numbers) = split_type(declared_type);
         let precision = numbers.first().map_or(6, |&digits| digits as u32);
         match words.as_str() {
-            "boolean" => Kind::Boolean,
-            "smallint" | "integer" | "bigint" => Kind::Integer { is_unsigned: false },
-            "numeric" => Kind::Decimal { scale: numbers.get(1).copied() },
-            "money" => Kind::Decimal { scale: Some(2) },
-            "real" => Kind::Float { is_single: true },
-            "double precision" => Kind::Float { is_single: false },
-            "character" | "character varying" => Kind::Text { max_chars: numbers.first().map(|&max| max as usize) },
-            "json" => Kind::Json(JsonStorage::Text),
-            "jsonb" => Kind::Json(JsonStorage::Parsed),
-            "bytea" => Kind::Binary { length: None },
-            "timestamp with time zone" => Kind::Timestamp { zone: Zone::Written, precision },
-            "timestamp without time zone" => Kind::Timestamp { zone: Zone::None, precision },
-            "date" => Kind::Date,
-            "time without time zone" => Kind::Time { precision },
-            other if other.starts_with("interval") || other == "time with time zone" => Kind::Interval,
-            _ => Kind::Text { max_chars: None },
+            "boolean" => ColumnKind::Boolean,
+            "smallint" | "integer" | "bigint" => ColumnKind::Integer { is_unsigned: false },
+            "numeric" => ColumnKind::Decimal { scale: numbers.get(1).copied() },
+            "money" => ColumnKind::Decimal { scale: Some(2) },
+            "real" => ColumnKind::Float { is_single: true },
+            "double precision" => ColumnKind::Float { is_single: false },
+            "character" | "character varying" => {
+                ColumnKind::Text { max_chars: numbers.first().map(|&max| max as usize) }
+            }
+            "json" => ColumnKind::Json(JsonStorage::Text),
+            "jsonb" => ColumnKind::Json(JsonStorage::Parsed),
+            "bytea" => ColumnKind::Binary { length: None },
+            "timestamp with time zone" => ColumnKind::Timestamp { zone: Zone::Written, precision },
+            "timestamp without time zone" => ColumnKind::Timestamp { zone: Zone::None, precision },
+            "date" => ColumnKind::Date,
+            "time without time zone" => ColumnKind::Time { precision },
+            other if other.starts_with("interval") || other == "time with time zone" => ColumnKind::Interval,
+            _ => ColumnKind::Text { max_chars: None },
         }
     }
 

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::{Answer, Blame, Connection, DatabaseError, Dialect, LOCK_WAIT, NewType, Refusal, push_quoted};
 use crate::address::Address;
-use crate::table::{JsonStorage, Kind, Table, TableName, Zone, split_type};
+use crate::table::{ColumnKind, JsonStorage, Table, TableName, Zone, split_type};
 
 pub struct Sqlite;
 
@@ -95,23 +95,23 @@ impl Dialect for Sqlite {
     }
 
     /// SQLite takes any words as a type, and looks for these parts in them, in this order.
-    fn kind(&self, declared_type: &str) -> Kind {
+    fn kind(&self, declared_type: &str) -> ColumnKind {
         let (words, _) = split_type(declared_type);
         let has = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
         match words.as_str() {
-            _ if has(&["int"]) => Kind::Integer { is_unsigned: false },
-            _ if has(&["json"]) && has(&["char", "clob", "text"]) => Kind::Json(JsonStorage::Text),
-            _ if has(&["json"]) => Kind::Json(JsonStorage::TextOrNumber),
-            _ if has(&["char", "clob", "text"]) => Kind::Text { max_chars: None },
-            _ if has(&["blob"]) => Kind::Binary { length: None },
-            _ if has(&["real", "floa", "doub"]) => Kind::Float { is_single: false },
-            _ if has(&["bool"]) => Kind::Boolean,
-            _ if has(&["timestamp", "datetime"]) => Kind::Timestamp { zone: Zone::None, precision: 9 },
-            _ if has(&["num", "dec"]) && !has(&["enum"]) => Kind::IntegerOrFloat,
-            "date" => Kind::Date,
-            "time" => Kind::Time { precision: 9 },
-            "" => Kind::Any,
-            _ => Kind::TextOrNumber,
+            _ if has(&["int"]) => ColumnKind::Integer { is_unsigned: false },
+            _ if has(&["json"]) && has(&["char", "clob", "text"]) => ColumnKind::Json(JsonStorage::Text),
+            _ if has(&["json"]) => ColumnKind::Json(JsonStorage::TextOrNumber),
+            _ if has(&["char", "clob", "text"]) => ColumnKind::Text { max_chars: None },
+            _ if has(&["blob"]) => ColumnKind::Binary { length: None },
+            _ if has(&["real", "floa", "doub"]) => ColumnKind::Float { is_single: false },
+            _ if has(&["bool"]) => ColumnKind::Boolean,
+            _ if has(&["timestamp", "datetime"]) => ColumnKind::Timestamp { zone: Zone::None, precision: 9 },
+            _ if has(&["num", "dec"]) && !has(&["enum"]) => ColumnKind::IntegerOrFloat,
+            "date" => ColumnKind::Date,
+            "time" => ColumnKind::Time { precision: 9 },
+            "" => ColumnKind::Any,
+            _ => ColumnKind::TextOrNumber,
         }
     }
 

@@ -12,7 +12,7 @@ mod upserts;
 
 use std::time::{Duration, Instant};
 
-use leat_conformance::{assert_has, assert_rejected, batch_at, env, keyed, partition, retry_reason, standing};
+use leat_conformance::{assert_has, assert_rejected, batch_at, env, keyed, partition, retry_reason, stored_offset};
 use leat_core::app::{Batch, Claim, Sink, SinkError, StoredOffset};
 use leat_core::options::{FromOption, Options};
 use leat_core::{Message, Record};
@@ -129,7 +129,7 @@ impl Db {
     /// A sink that stores offsets, and has claimed partition 0.
     async fn owner(&self, options: &str) -> Box<dyn Sink> {
         let mut sink = self.open(options, true).await.unwrap();
-        standing(&mut sink).await;
+        stored_offset(&mut sink).await;
         sink
     }
 

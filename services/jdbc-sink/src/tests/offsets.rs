@@ -15,7 +15,7 @@ async fn format_1_opens_and_a_later_one_stops_the_app() {
              VALUES (1, 's.sink', 's.http', 0, 'first', 41), (1, 'S.SINK', 's.http', 0, 'first', 0)",
         )
         .await;
-        assert_eq!(standing(&mut sink).await.next_offset, 41);
+        assert_eq!(stored_offset(&mut sink).await.next_offset, 41);
         db.sql("UPDATE leat_offsets SET format = 3").await;
         assert_eq!(sink.write(&batch_at(41, numbered(0..1))).await.err(), Some(SinkError::Fenced));
         let outcome = sink.claim(&[Claim { partition: partition(0), start: 0, overwrite: None }]).await;

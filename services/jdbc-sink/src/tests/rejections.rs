@@ -13,7 +13,7 @@ async fn one_row_that_breaks_a_check_is_one_dead_letter_and_can_be_replayed() {
         assert_rejected(write(&mut sink, batch_at(0, numbered(0..500))).await, &[(250, "not_250")]);
         assert_eq!(db.sql("SELECT count(*), count(DISTINCT id) FROM t").await, ["499|499"]);
 
-        let StoredOffset { next_offset: 500, dead_letters, .. } = standing(&mut sink).await else { panic!() };
+        let StoredOffset { next_offset: 500, dead_letters, .. } = stored_offset(&mut sink).await else { panic!() };
         let [DeadLetter { origin, record, reason }] = &dead_letters[..] else { panic!("{dead_letters:?}") };
         assert_eq!((origin.offset, record), (250, &Record::of(r#"{"id":250}"#)));
         assert_has(reason, "not_250");
@@ -77,7 +77,7 @@ async fn a_deferred_constraint_rejects_its_row_and_not_the_batch() {
         let mut sink = db.owner("").await;
         assert_rejected(write(&mut sink, batch_at(0, numbered(0..4))).await, &[(2, "23503")]);
         assert_eq!(db.sql("SELECT id FROM t ORDER BY id").await, ["0", "1", "3"]);
-        assert_eq!(standing(&mut sink).await.dead_letters.len(), 1);
+        assert_eq!(stored_offset(&mut sink).await.dead_letters.len(), 1);
     }
 }
 

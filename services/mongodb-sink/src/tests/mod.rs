@@ -9,7 +9,7 @@ mod rejections;
 
 use futures_util::TryStreamExt;
 use leat_conformance::{
-    Feeder, IntoEntry, assert_has, assert_rejected, batch_at, env, keyed, partition, retry_reason, standing,
+    Feeder, IntoEntry, assert_has, assert_rejected, batch_at, env, keyed, partition, retry_reason, stored_offset,
 };
 use leat_core::app::{Batch, Claim, Entry, Sink, SinkError, Span, StoredOffset};
 use leat_core::{Position, Record};
@@ -76,7 +76,7 @@ impl Db {
     /// On the replica set it stores offsets, and has claimed partition 0.
     async fn sink(&self, options: &str) -> Feeder {
         let mut sink = self.open(options, self.is_replica_set).await.unwrap();
-        let next_offset = if self.is_replica_set { Some(standing(&mut sink).await.next_offset) } else { None };
+        let next_offset = if self.is_replica_set { Some(stored_offset(&mut sink).await.next_offset) } else { None };
         Feeder { sink, next_offset }
     }
 

@@ -77,7 +77,7 @@ async fn a_batch_that_is_cut_off_anywhere_goes_on_from_its_stored_offsets() {
         let next = [0, 1].map(|number| claimed[number].next_offset);
         seen.push(next);
         if next == [30, 30] {
-            assert_eq!(claimed.iter().map(|standing| standing.dead_letters.len()).sum::<usize>(), 9);
+            assert_eq!(claimed.iter().map(|stored_offset| stored_offset.dead_letters.len()).sum::<usize>(), 9);
             break;
         }
         let entry = |n: i64| Entry {

@@ -45,7 +45,7 @@ async fn a_commit_of_unknown_outcome_is_a_retry_and_the_repeat_is_fenced() {
     retry_reason(sink.write(&batch).await);
     recover(&db).await;
     assert_eq!(sink.write(&batch).await.err(), Some(SinkError::Fenced));
-    assert_eq!((standing(&mut sink).await.next_offset, db.count("c").await), (3, 3));
+    assert_eq!((stored_offset(&mut sink).await.next_offset, db.count("c").await), (3, 3));
 }
 
 #[tokio::test]

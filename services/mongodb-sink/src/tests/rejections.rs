@@ -21,13 +21,13 @@ async fn one_document_that_fails_validation_is_one_dead_letter_until_it_is_forgo
     assert_rejected(feeder.feed(records.clone()).await, &[(250, "error 121: Document failed validation")]);
     assert_eq!(db.count("c").await, 499);
 
-    let StoredOffset { next_offset: 500, dead_letters, .. } = standing(&mut feeder.sink).await else { panic!() };
+    let StoredOffset { next_offset: 500, dead_letters, .. } = stored_offset(&mut feeder.sink).await else { panic!() };
     let [letter] = &dead_letters[..] else { panic!("{dead_letters:?}") };
     assert_eq!((letter.origin.offset, &letter.record), (250, &records[250]));
     assert_has(&letter.reason, "$gte");
     for (to, left) in [(250, 1), (251, 0)] {
         feeder.sink.forget_dead_letters(&[Span { partition: partition(0), from: 0, to }]).await.unwrap();
-        assert_eq!(standing(&mut feeder.sink).await.dead_letters.len(), left);
+        assert_eq!(stored_offset(&mut feeder.sink).await.dead_letters.len(), left);
     }
 }
 

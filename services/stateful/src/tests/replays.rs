@@ -15,7 +15,7 @@ fn tumbling(retention: i64) -> String {
 }
 
 /// The last result of each window that has not been withdrawn.
-fn standing(rig: &Rig) -> BTreeMap<String, String> {
+fn latest(rig: &Rig) -> BTreeMap<String, String> {
     let lines = rig.written.iter().map(|output| line(&output.record));
     let mut all: BTreeMap<_, _> =
         lines.map(|line| line.split_once(' ').map(|(a, b)| (a.into(), b.into())).unwrap()).collect();
@@ -53,7 +53,7 @@ fn replays_leave_every_kind_of_window_as_if_they_had_come_in_time() {
             corrected.restart();
             corrected.replay(&line);
         }
-        assert_eq!(standing(&corrected), standing(&timely), "seed {seed}: {options}");
+        assert_eq!(latest(&corrected), latest(&timely), "seed {seed}: {options}");
         [&mut timely, &mut corrected].into_iter().for_each(|rig| _ = rig.main("z end 9000"));
         assert_eq!((corrected.entries(), corrected.dead.len()), (timely.entries(), 0), "seed {seed}: {options}");
     }

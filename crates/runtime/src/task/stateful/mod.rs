@@ -38,13 +38,6 @@ impl From<InputKind> for InputPartition {
     }
 }
 
-pub(crate) struct StatefulStage {
-    pub declared: Stateful,
-    pub label: String,
-    pub group: String,
-    pub has_output: bool,
-}
-
 impl Stage {
     /// What the app declares, if it has state.
     pub fn stateful(&self) -> Option<&Stateful> {
@@ -145,7 +138,7 @@ impl Task {
         self.stateful.as_mut().map(|stateful| std::mem::take(&mut stateful.notes.set_aside)).unwrap_or_default()
     }
 
-    pub(crate) fn process_with_state(
+    pub(super) fn process_with_state(
         &mut self,
         from: &mut InputPartition,
         mut original: Message,

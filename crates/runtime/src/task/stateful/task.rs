@@ -10,9 +10,9 @@ use leat_core::app::{
 use leat_core::{Message, RecordError, Rejection, id};
 use prometheus::IntCounter;
 
-use super::StatefulStage;
 use super::headers::{self, Upstream};
 use crate::codec::Codec;
+use crate::stage::StatefulStage;
 use crate::{Outgoing, Placement, RecordCollector, metrics};
 
 pub(crate) struct StatefulTask {
