@@ -5,7 +5,7 @@ use std::process::Command;
 use leat_harness::{Process, binary, free_port, http, leat, until};
 use serde_json::json;
 
-use crate::support::{Wiring, assert_each_once, folder_with, json_lines, numbered, table};
+use crate::support::{Wiring, assert_each_once, folder_with, json_lines, numbered, sorted, table};
 
 fn faulty(wiring: &Wiring, app: &str, options: &[&str]) -> Command {
     let mut command = binary("faulty-apps");
@@ -30,6 +30,37 @@ fn a_panic_in_a_processor_or_a_sink_costs_one_record() {
         assert!(reason.starts_with("the app panicked at") && reason.contains("cannot take panic-private"), "{reason}");
         assert!(process.log().contains("the app panicked at") && !process.log().contains("private"));
     }
+}
+
+/// Each record is followed by a transaction marker, as in the output of a processor.
+fn write_in_transactions(wiring: &Wiring, records: &[(&str, i64)]) {
+    let transactions = wiring.kafka.transactions();
+    for (value, timestamp) in records {
+        transactions.write([(wiring.input.clone(), "k".to_owned(), *timestamp, Some((*value).to_owned()))]);
+    }
+}
+
+#[test]
+fn a_record_that_only_the_broker_refuses_is_found_among_transaction_markers() {
+    let (wiring, now) = (Wiring::new(2), leat_core::now_ms());
+    wiring.kafka.set(&wiring.input, "message.timestamp.after.max.ms", &i64::MAX.to_string());
+    write_in_transactions(&wiring, &[("a", now), ("tomorrow", now + 86_400_000), ("b", now)]);
+    let _bridge = Process::ready(&mut wiring.processor("bridge", &[]));
+    wiring.until_caught_up();
+    assert_eq!(
+        (sorted(wiring.outputs()), wiring.dead_letters()),
+        (vec!["a".into(), "b".into()], vec!["tomorrow".into()])
+    );
+}
+
+#[test]
+fn a_sink_that_stores_no_offsets_gets_no_batch_for_a_transaction_marker() {
+    let wiring = Wiring::new(1);
+    let mut sink = Process::ready(&mut faulty(&wiring, "sink", &[]));
+    write_in_transactions(&wiring, &[("a", leat_core::now_ms())]);
+    wiring.until_caught_up();
+    sink.stop();
+    assert_eq!(sink.stdout(), "a\n");
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub enum Failure {
     Pause(String),
     /// Kafka refuses the connection itself. That stops an app that is starting, and pauses one that has run.
     #[error("{0}")]
-    Refused(String),
+    ConnectionRefused(String),
     /// The group or a topic has changed under the app, which is normal. It starts again from what is committed.
     #[error("{0}")]
     Superseded(String),

@@ -105,6 +105,12 @@ impl Instance {
             // A slip in an app's code, which its first test then shows. The chart would give it no volume.
             reader.errors.push(OptionError::new("state-dir", "the app's `is_stateful` does not match what it builds"));
         }
+        // The runner and the app would both read the value, as the name of a group and as a number of digits, say.
+        for own in spec.options.iter().filter(|own| ALL.iter().any(|common| common.name == own.name)) {
+            reader
+                .errors
+                .push(own.error(format!("every app has this option, so `{}` must name its own otherwise", spec.name)));
+        }
         let other_format = stateful.as_ref().and_then(|declared| declared.other.as_ref()?.format.as_deref());
         let (input_format, input_type) = (reader.format(&INPUT_FORMAT), reader.get(&INPUT_TYPE));
         let id = reader.get(&ID_EXPRESSION);
@@ -366,6 +372,15 @@ pub(crate) mod tests {
         ];
         let errors = instance(&leat_steps::FILTER, &options).err().unwrap();
         assert!(errors.iter().map(|error| &*error.option).eq(options.map(|(name, _)| name)), "{errors:?}");
+    }
+
+    #[test]
+    fn an_app_cannot_declare_an_option_that_every_app_has() {
+        let errors = instance(&AppSpec { options: &[GROUP], ..leat_steps::BRIDGE }, &[]).err().unwrap();
+        assert_eq!(
+            errors[0].to_string(),
+            "--group: every app has this option, so `bridge` must name its own otherwise"
+        );
     }
 
     #[test]

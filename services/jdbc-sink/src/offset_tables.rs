@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use leat_core::DeadLetter;
-use leat_core::app::{Claim, Overwrite, Partition, Span, StoredOffset};
+use leat_core::app::{Claim, OffsetOverwrite, Partition, Span, StoredOffset};
 
 use crate::database::{Answer, Database, DatabaseError, Dialect, NewType};
 use crate::table::Table;
@@ -143,7 +143,7 @@ impl OffsetTables {
              FROM (SELECT 1) AS one WHERE NOT EXISTS (SELECT 1 FROM {offsets} WHERE {is_it})",
             self.values(partition)
         )];
-        if let Some(Overwrite { expected, version }) = overwrite {
+        if let Some(OffsetOverwrite { expected, version }) = overwrite {
             let is_expected = self.is_at(&expected.topic_id, expected.version, expected.next_offset);
             let new_id = dialect.literal(&format!("{}#{version}", partition.topic_id));
             statements.extend([

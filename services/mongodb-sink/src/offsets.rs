@@ -4,7 +4,7 @@
 //! transaction to end.
 
 use leat_core::DeadLetter;
-use leat_core::app::{Claim, Overwrite, Partition, Span, StoredOffset};
+use leat_core::app::{Claim, OffsetOverwrite, Partition, Span, StoredOffset};
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, RawDocumentBuf, doc};
 
@@ -55,7 +55,7 @@ pub async fn stored(server: &mut Server, partition: &Partition) -> Result<Option
 pub async fn claim(server: &mut Server, claim: &Claim) -> Result<StoredOffset, ServerError> {
     let Claim { partition, start, overwrite } = claim;
     let mut stored = read_offset(&take_over(server, claim).await?)?;
-    if let Some(Overwrite { expected, version }) = overwrite {
+    if let Some(OffsetOverwrite { expected, version }) = overwrite {
         // This session owns the offset now, so no other can change it between this comparison and the update.
         if (&stored.topic_id, stored.next_offset, stored.version)
             != (&expected.topic_id, expected.next_offset, expected.version)

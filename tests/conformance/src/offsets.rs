@@ -1,6 +1,6 @@
 //! Stored offsets: each record once, whoever else thinks that it owns the partition.
 
-use leat_core::app::{Batch, Claim, Overwrite, Partition, SinkError, Span, StoredOffset};
+use leat_core::app::{Batch, Claim, OffsetOverwrite, Partition, SinkError, Span, StoredOffset};
 use leat_core::{Record, Rejection};
 
 use crate::{IntoEntry, Store, assert_rejected, batch_at, owner, partition, row, rows, stored_offset};
@@ -47,7 +47,7 @@ pub async fn the_stored_offset_rules_until_it_is_reset(store: &mut impl Store) {
     let mut claim = async |topic_id: &str, start, is_reset| {
         let partition = Partition { topic_id: topic_id.into(), ..partition(0) };
         let expected = sink.stored(std::slice::from_ref(&partition)).await.unwrap().remove(0).unwrap();
-        let overwrite = Some(Overwrite { expected, version: start + 1 }).filter(|_| is_reset);
+        let overwrite = Some(OffsetOverwrite { expected, version: start + 1 }).filter(|_| is_reset);
         let stored_offset = sink.claim(&[Claim { partition, start, overwrite }]).await.unwrap().unwrap().remove(0);
         (stored_offset.topic_id, stored_offset.next_offset, stored_offset.dead_letters.len())
     };
@@ -60,7 +60,11 @@ pub async fn the_stored_offset_rules_until_it_is_reset(store: &mut impl Store) {
 pub async fn an_overwrite_applies_once_and_shuts_out_former_owners(store: &mut impl Store) {
     let (mut former, mut successor) = (owner(store, "mode=insert").await.sink, owner(store, "mode=insert").await.sink);
     let claim = |start, expected: &StoredOffset, version| {
-        [Claim { partition: partition(0), start, overwrite: Some(Overwrite { expected: expected.clone(), version }) }]
+        [Claim {
+            partition: partition(0),
+            start,
+            overwrite: Some(OffsetOverwrite { expected: expected.clone(), version }),
+        }]
     };
     successor.write(&only_offsets(0, 9)).await.unwrap();
     let before = stored_offset(&mut former).await;

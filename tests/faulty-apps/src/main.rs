@@ -45,6 +45,7 @@ impl Processor for Faulty {
 impl Sink for Faulty {
     /// As a database would, it takes a batch whole or not at all.
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
+        assert!(!batch.entries.is_empty(), "a sink that stores no offsets has no use for an empty batch");
         let lines: Vec<_> = batch.entries.iter().flat_map(|entry| entry.to_write()).map(text_of).collect();
         lines.iter().for_each(|line| println!("{line}"));
         Ok(Written::default())

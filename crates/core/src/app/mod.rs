@@ -17,8 +17,8 @@ use std::sync::Arc;
 pub use overwrites::{FallbackKey, Overwrites, Unchanged};
 pub use processor::{Context, Notes, Processor, StatefulContext};
 pub use sink::{
-    Batch, Claim, Destination, Entry, Messages, Overwrite, Partition, Sink, SinkError, Span, StoredOffset, Unfinished,
-    Written,
+    Batch, Claim, Destination, Entry, Messages, OffsetOverwrite, Partition, Sink, SinkError, Span, StoredOffset,
+    Unfinished, Written,
 };
 pub use source::{DeliveryOutcome, Outlet, Source, Submission};
 pub use stateful::{

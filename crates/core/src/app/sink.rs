@@ -49,11 +49,12 @@ pub trait Sink: Send {
     ///
     /// If the batch has spans, one transaction must write the rows, store a dead letter for each entry that was
     /// rejected, here or earlier, and move each span's offset. If a stored offset or topic id is not the span's,
-    /// or was [overwritten](Overwrite) since this sink's claim, it must write nothing and return
+    /// or was [overwritten](OffsetOverwrite) since this sink's claim, it must write nothing and return
     /// [`SinkError::Fenced`]. A sink may cut the batch into several such transactions, in order. If only some commit,
     /// the next offer of the batch is fenced.
     ///
     /// After a panic the runner offers the records again in smaller batches, and rejects the one that panics alone.
+    /// The sink is not replaced, so a panic must leave it fit for the next call.
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError>;
 
     /// Checks that it could write. It is called every few seconds while no records come, so that an idle sink whose
@@ -99,7 +100,8 @@ pub enum SinkError {
 
 #[derive(Debug, Default)]
 pub struct Batch {
-    /// In offset order within each partition. Empty when only offsets move, past transaction markers.
+    /// In offset order within each partition. It is empty only for a sink that stores offsets, when those move
+    /// past transaction markers.
     pub entries: Vec<Entry>,
     /// Ordered by topic and partition. Empty unless the sink stores offsets.
     pub spans: Vec<Span>,
@@ -175,14 +177,14 @@ pub struct Claim {
     /// The offset to store, with the topic id, if the sink has none for this partition.
     pub start: i64,
     /// Stores `start` and the topic id over what is there.
-    pub overwrite: Option<Overwrite>,
+    pub overwrite: Option<OffsetOverwrite>,
 }
 
 /// A compare-and-set of a stored offset. The claim fails with [`SinkError::Fenced`] unless `expected` is still stored.
 ///
 /// The offset alone would not do: a former owner may wake after its successor has gone back and come as far again.
 #[derive(Clone, Debug)]
-pub struct Overwrite {
+pub struct OffsetOverwrite {
     pub expected: StoredOffset,
     /// The new [`StoredOffset::version`]. It is random, and never 0.
     pub version: i64,
@@ -193,7 +195,7 @@ pub struct Overwrite {
 pub struct StoredOffset {
     pub topic_id: String,
     pub next_offset: i64,
-    /// That of the last [`Overwrite`], or 0.
+    /// That of the last [`OffsetOverwrite`], or 0.
     pub version: i64,
     /// Those not yet forgotten, in offset order.
     pub dead_letters: Vec<DeadLetter>,

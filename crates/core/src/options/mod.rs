@@ -29,7 +29,7 @@ pub struct OptionSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Text,
-    /// `true` or `false`. On a command line, the name alone means `true`.
+    /// `true` or `false`. On an app's own command line, though not in a stream, the name alone means `true`.
     Flag,
     Number,
     Duration,

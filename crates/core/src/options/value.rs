@@ -42,7 +42,7 @@ macro_rules! whole_numbers {
         }
     )*};
 }
-whole_numbers!(u16, u32, u64, i64);
+whole_numbers!(u16, u32, u64, usize, i64);
 
 impl FromOption for NonZeroUsize {
     fn from_option(text: &str) -> Result<Self, String> {

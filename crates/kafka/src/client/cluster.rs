@@ -257,7 +257,7 @@ impl Cluster {
                 None => self.check_not_stopping(began)?,
             }
             if let Some(refusal) = self.poll_events() {
-                return Err(Failure::Refused(refusal));
+                return Err(Failure::ConnectionRefused(refusal));
             }
         }
     }

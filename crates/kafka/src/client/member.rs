@@ -2,7 +2,7 @@
 //!
 //! The rebalance callback runs inside `poll`, where the runner may be in the middle of a transaction. So the callback
 //! only notes what has happened, and leaves the rebalance unanswered. The runner's own loop then makes its last commit
-//! and releases the partitions. The group waits for that, up to `max.poll.interval.ms`.
+//! and gives the partitions up. The group waits for that, up to `max.poll.interval.ms`.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -90,12 +90,12 @@ impl Member {
         self.rebalances().assigned.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    /// The group waits for [`release`](Self::release), so there is time for a last commit.
+    /// The group waits for [`unassign`](Self::unassign), so there is time for a last commit.
     pub fn is_revoked(&self) -> bool {
         self.rebalances().is_revoked.load(Ordering::Relaxed)
     }
 
-    pub fn release(&self) {
+    pub fn unassign(&self) {
         self.rebalances().is_revoked.store(false, Ordering::Relaxed);
         let _ = self.consumer.unassign();
     }
@@ -150,7 +150,7 @@ impl Member {
         deadline::within(deadline::CLOSING, move || {
             self.rebalances().is_leaving.store(true, Ordering::Relaxed);
             if self.is_revoked() {
-                self.release();
+                self.unassign();
             }
             // A static member (KIP-345) does not leave its group on closing, but does on unsubscribing.
             self.consumer.unsubscribe();

@@ -8,11 +8,12 @@
 //!    That does not stop a transaction whose offsets were accepted before the rebalance. So the new owner waits for
 //!    stable offsets before it reads, and goes on from whichever way that transaction ends.
 //! 2. **The producer's epoch.** That wait could last as long as `transaction.timeout.ms`, and every reader of the
-//!    output would wait too. So the new owner takes the transactional ids of the former owners, which aborts their
-//!    open transactions at once.
+//!    output would wait too. So the zombie's transactional id is taken from it, which aborts its open
+//!    transaction at once.
 //!
-//! A transactional id is made from its owner's first partition. Any instance can then work it out, and the offset
-//! metadata of that partition says whether it is in use.
+//! A transactional id is made from its owner's first partition, and the offset metadata of that partition says that it
+//! is in use. Whichever member gets that partition takes the id. Those that get the zombie's other partitions only wait
+//! for stable offsets, which they have as soon as it has.
 //!
 //! A zombie that wakes just before it takes its own id fences the rightful owner. That costs the owner one aborted
 //! transaction and a new tenure, and no record, since the zombie's first commit fails the first check.

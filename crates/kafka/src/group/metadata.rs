@@ -29,7 +29,8 @@ pub struct OffsetMetadata {
     /// Only a stateful app has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateMetadata>,
-    /// Its owner's transactional id is made from this partition. The next owner must fence that id.
+    /// Its owner's transactional id is made from this partition. The next owner must fence that id. Here and
+    /// above, the stored name is that of version 1 of the format.
     #[serde(rename = "leads", default, skip_serializing_if = "std::ops::Not::not")]
     pub names_transactional_id: bool,
     /// What `leat offsets reset` asks of a sink that stores offsets. It stays until the sink has acted on it.

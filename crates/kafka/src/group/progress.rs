@@ -38,8 +38,9 @@ impl PartitionProgress {
 /// The partitions of one assignment, ordered by topic and number. Within a tenure each is known by its index here.
 pub struct OwnedPartitions {
     all: Vec<PartitionProgress>,
-    /// The index of the partition whose record was last [marked](Self::mark_done).
-    last_done: usize,
+    /// The partition's index and the offset of the record that was last [marked](Self::mark_done). That is not always
+    /// the one before `done`, which a commit moves on past transaction markers.
+    last_done: (usize, i64),
 }
 
 impl Deref for OwnedPartitions {
@@ -53,7 +54,7 @@ impl Deref for OwnedPartitions {
 impl OwnedPartitions {
     pub(super) fn new(mut all: Vec<PartitionProgress>) -> Self {
         all.sort_by(|a, b| (&a.partition.topic, a.partition.number).cmp(&(&b.partition.topic, b.partition.number)));
-        Self { all, last_done: 0 }
+        Self { all, last_done: (0, 0) }
     }
 
     pub fn index_of(&self, topic: &str, number: i32) -> Result<usize, Failure> {
@@ -71,7 +72,7 @@ impl OwnedPartitions {
 
     /// Where the record that was last [marked](Self::mark_done) is.
     pub fn last_done(&self) -> Position {
-        self[self.last_done].position(self[self.last_done].offsets.done() - 1)
+        self[self.last_done.0].position(self.last_done.1)
     }
 
     pub fn metadata_mut(&mut self, index: usize) -> &mut OffsetMetadata {
@@ -95,7 +96,7 @@ impl OwnedPartitions {
     /// The next commit will cover the record at this offset. Call it before that record's output is sent, so that the
     /// record is among the suspects if the broker refuses the output.
     pub fn mark_done(&mut self, index: usize, offset: i64) -> Result<(), Failure> {
-        self.last_done = index;
+        self.last_done = (index, offset);
         self.done_until(index, offset + 1)
     }
 

@@ -1,7 +1,7 @@
 //! The runners, which alone poll, commit, write dead letters and count.
 //!
 //! An app that reads works in [tenures](tenure): it gets partitions, finds where they stand, and works until they are
-//! taken away or anything fails. A failure is never repaired in place, because after most of them nobody knows whether
+//! taken away or Kafka fails. Such a failure is never repaired in place, because after most of them nobody knows whether
 //! the last commit took effect. The tenure ends, its producer is dropped, and the next one starts from what Kafka has.
 //! So recovery is the same code as every start.
 //!
@@ -159,7 +159,7 @@ impl Worker {
         while !self.stop.is_cancelled() {
             match attempt() {
                 Ok(value) => return Ok(Some(value)),
-                Err(Failure::Stop(reason) | Failure::Refused(reason)) => return Err(Failure::Stop(reason)),
+                Err(Failure::Stop(reason) | Failure::ConnectionRefused(reason)) => return Err(Failure::Stop(reason)),
                 Err(Failure::Superseded(_)) => {}
                 Err(failure) => self.health.not_ready(Health::RUNNER, &failure.to_string()),
             }

@@ -9,7 +9,7 @@ use leat_runtime::InputPartition;
 use super::TICK;
 use super::merge::Merge;
 use super::replay_guard::ReplayGuard;
-use super::tenure::Tenure;
+use super::tenure::{Tenure, task_for};
 use crate::dead_letter::DeadLetterKind;
 use crate::failure::Failure;
 
@@ -128,8 +128,7 @@ fn process(
     overtaken: Option<Rejection>,
     now: i64,
 ) -> Result<Option<String>, Failure> {
-    let (Some(origin), record) = (message.origin.clone(), message.record.clone()) else { return Ok(None) };
-    let Some(task) = tenure.tasks.get_mut(&origin.partition) else { return Ok(None) };
+    let ((origin, task), record) = (task_for(&mut tenure.tasks, &message)?, message.record.clone());
     let owned = &tenure.partitions[index];
     let time = owned.metadata.state.as_ref().and_then(|state| state.time);
     let mut from = InputPartition { input: owned.metadata.kind, is_retry: owned.is_retry(), time };

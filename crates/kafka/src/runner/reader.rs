@@ -14,10 +14,13 @@ use crate::failure::Failure;
 /// A stalled broker can take this instance's own earlier request to join for another instance's, and answer
 /// FENCED_INSTANCE_ID once or twice. Four of those in 30 s mean that another process does have our instance id. That one
 /// joins again too, so whichever was fenced first is the first to give up.
-const MOST_FENCINGS: usize = 4;
-const FENCING_WINDOW: Duration = Duration::from_secs(30);
+const MOST_ID_CONFLICTS: usize = 4;
+const ID_CONFLICT_WINDOW: Duration = Duration::from_secs(30);
 /// A rebalance can cost a tenure or two. After this many in a row that committed nothing, the app is not ready.
 const MOST_FRUITLESS_TENURES: u32 = 3;
+/// Halving finds one record among a million in 20 tenures. A search that commits nothing for longer has gone wrong, and
+/// must not leave the app looking ready.
+const MOST_FAILED_SEARCHES: u32 = 25;
 
 /// `work` returns once its tenure [is over](Tenure::is_over), having committed what it could.
 pub fn run(
@@ -29,7 +32,7 @@ pub fn run(
     let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
     let merges = sink.is_none_or(|sink| worker.binding.output.is_some() || sink.is_upsert());
     let fetch_bytes = merges.then(|| merge::fetch_bytes(&topics));
-    let mut fencings: Vec<Instant> = Vec::new();
+    let mut id_conflicts: Vec<Instant> = Vec::new();
     let mut retry = RetryState::new(worker.binding.max_dead_letters);
     loop {
         let member = Member::join(&worker.cluster.connection, &worker.binding, &names, fetch_bytes)?;
@@ -42,9 +45,9 @@ pub fn run(
         if std::mem::take(&mut retry.needs_new_client) && outcome.is_ok() && !worker.stop.is_cancelled() {
             continue;
         }
-        fencings.retain(|when| when.elapsed() < FENCING_WINDOW);
-        fencings.push(Instant::now());
-        if !is_instance_id_fenced || fencings.len() >= MOST_FENCINGS {
+        id_conflicts.retain(|when| when.elapsed() < ID_CONFLICT_WINDOW);
+        id_conflicts.push(Instant::now());
+        if !is_instance_id_fenced || id_conflicts.len() >= MOST_ID_CONFLICTS {
             return outcome;
         }
         tracing::info!("joining the group {} again", worker.binding.group);
@@ -66,7 +69,14 @@ impl Reader<'_> {
         while !self.worker.stop.is_cancelled() && !self.retry.needs_new_client {
             self.worker.health.note_alive();
             match self.turn(work) {
-                Ok(()) | Err(Failure::RecordRefused(_) | Failure::SinkPanicked) => {}
+                Ok(()) => {}
+                Err(failure @ (Failure::RecordRefused(_) | Failure::SinkPanicked)) => {
+                    self.retry.failed_searches += 1;
+                    if self.retry.failed_searches > MOST_FAILED_SEARCHES {
+                        let until = Instant::now() + self.retry.backoff.next_wait();
+                        self.pause(&format!("it cannot find the record that is at fault: {failure}"), until);
+                    }
+                }
                 Err(stop @ Failure::Stop(_)) => return Err(stop),
                 Err(Failure::Superseded(reason)) => {
                     tracing::debug!("starting again from the last commit: {reason}");
@@ -76,7 +86,7 @@ impl Reader<'_> {
                         self.pause(&format!("it starts over and over, and commits nothing: {reason}"), self.not_before);
                     }
                 }
-                Err(Failure::Pause(reason) | Failure::Refused(reason)) => {
+                Err(Failure::Pause(reason) | Failure::ConnectionRefused(reason)) => {
                     let until = Instant::now() + self.retry.backoff.next_wait();
                     self.pause(&reason, until);
                     self.joining_since = Instant::now();
@@ -90,7 +100,7 @@ impl Reader<'_> {
         if self.member.is_revoked() {
             (self.assignment, self.joining_since) = (None, Instant::now());
             self.worker.monitor.watch_partitions(&[]);
-            self.member.release();
+            self.member.unassign();
         }
         if let Some(assignment) = self.member.take_assignment() {
             self.worker.monitor.watch_partitions(&assignment.partitions);
@@ -139,7 +149,7 @@ impl Reader<'_> {
         match outcome {
             Err(Failure::Superseded(_)) => "superseded",
             Err(Failure::RecordRefused(_) | Failure::SinkPanicked) => "record-refused",
-            Err(Failure::Pause(_) | Failure::Refused(_)) => "paused",
+            Err(Failure::Pause(_) | Failure::ConnectionRefused(_)) => "paused",
             Err(Failure::Stop(_)) => "failed",
             Ok(()) if self.worker.stop.is_cancelled() => "stopped",
             Ok(()) if self.member.is_revoked() => "rebalance",

@@ -14,6 +14,8 @@ pub struct RetryState {
     pub backoff: Backoff,
     /// How many tenures in a row were superseded before they had committed any work.
     pub fruitless_tenures: u32,
+    /// How many in a row have failed on a record before they had committed any work.
+    pub failed_searches: u32,
     /// The app has paused, and has yet to show that it works again.
     pub is_recovering: bool,
     /// The consumer seems to be stuck, and is to be replaced.
@@ -33,7 +35,7 @@ impl RetryState {
 
     pub fn note_progress(&mut self, health: &Health) {
         self.backoff.reset();
-        self.fruitless_tenures = 0;
+        (self.fruitless_tenures, self.failed_searches) = (0, 0);
         if std::mem::take(&mut self.is_recovering) {
             health.clear(Health::RUNNER);
         }

@@ -22,6 +22,8 @@ pub struct JournalContents {
     pub(super) wiring_key: String,
     /// By group, topic and partition.
     progress: BTreeMap<(String, String, i32), ProgressEntry>,
+    /// The keys of progress that have not been deleted, each with its tenure.
+    progress_keys: BTreeMap<String, i64>,
     /// The topic and the id of each instance of a source that has started, and has not stopped cleanly.
     sources: BTreeSet<(String, String)>,
     /// The ids of the topics that were deleted with an earlier stream of this name.
@@ -32,8 +34,10 @@ pub struct JournalContents {
 pub struct JournalEntry(pub(super) String, pub(super) Option<String>);
 
 impl JournalEntry {
+    /// Each tenure has a key of its own. A zombie can write after its successor has, and under one key compaction would
+    /// keep only the zombie's older offset. The next tenure [deletes](JournalContents::outdated_progress) such keys.
     pub fn progress(group: &str, topic: &str, number: i32, progress: &ProgressEntry) -> Self {
-        Self(format!("progress/{group}/{topic}/{number}"), Some(versioned(progress)))
+        Self(format!("progress/{group}/{topic}/{number}/{}", progress.tenure), Some(versioned(progress)))
     }
 
     pub fn source(topic: &str, instance: &str, is_running: bool) -> Self {
@@ -53,6 +57,16 @@ impl JournalEntry {
 impl JournalContents {
     pub fn progress(&self, group: &str, topic: &str, number: i32) -> Option<&ProgressEntry> {
         self.progress.get(&(group.to_owned(), topic.to_owned(), number))
+    }
+
+    /// Tombstones for what earlier tenures have written of a partition. Write them only after this tenure's own entry.
+    pub fn outdated_progress(&self, group: &str, topic: &str, number: i32, tenure: i64) -> Vec<JournalEntry> {
+        let prefix = format!("progress/{group}/{topic}/{number}/");
+        let of_partition = self.progress_keys.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+        of_partition
+            .filter(|(_, written_in)| **written_in < tenure)
+            .map(|(key, _)| JournalEntry(key.clone(), None))
+            .collect()
     }
 
     /// With each its topic and partition.
@@ -81,8 +95,11 @@ impl JournalContents {
                     (self.wiring, self.wiring_key) = (wiring, key.to_string());
                 }
             }
-            ("progress", [group, topic, number], Some(value)) => {
+            ("progress", _, None) => _ = self.progress_keys.remove(&*key),
+            ("progress", [group, topic, rest], Some(value)) => {
+                let number = rest.split('/').next().unwrap_or_default();
                 let (progress, number): (ProgressEntry, i32) = (parse(value)?, number.parse().map_err(|_| DAMAGED)?);
+                self.progress_keys.insert(key.to_string(), progress.tenure);
                 if self.progress(group, topic, number).is_none_or(|known| known.tenure <= progress.tenure) {
                     self.progress.insert((group.to_string(), topic.to_string(), number), progress);
                 }

@@ -296,6 +296,25 @@ fn the_first_wiring_of_an_epoch_counts_and_the_progress_of_the_latest_tenure() {
 }
 
 #[test]
+fn compaction_keeps_the_latest_tenures_progress_even_if_a_zombie_has_written_last() {
+    let entry = |tenure, offset| {
+        let stored = read([("progress/s.j/t/0", Some(PROGRESS))]).unwrap().progress("s.j", "t", 0).cloned().unwrap();
+        JournalEntry::progress("s.j", "t", 0, &ProgressEntry { tenure, offset, ..stored })
+    };
+    let compacted = |log: &[JournalEntry]| {
+        let latest: std::collections::BTreeMap<_, _> = log.iter().map(|it| (&*it.0, it.1.as_deref())).collect();
+        read(latest.into_iter().filter(|(_, value)| value.is_some())).unwrap()
+    };
+    let mut log = vec![entry(2, 3)];
+    let tombstones = compacted(&log).outdated_progress("s.j", "t", 0, 9);
+    log.extend([entry(9, 8)].into_iter().chain(tombstones));
+    assert_eq!(compacted(&log).outdated_progress("s.j", "t", 0, 20).len(), 1);
+    log.push(entry(2, 3));
+    assert_eq!(Start::of(&compacted(&log), "s.j", ("t", 0), "i", None), Start::Known(8));
+    assert_eq!(compacted(&log).outdated_progress("s.j", "t", 0, 20).len(), 2);
+}
+
+#[test]
 fn a_handover_sets_the_start_only_until_the_group_has_read_or_been_reset() {
     let start = |progress: Option<&str>, id, committed| {
         let records =

@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::runner::TICK;
 use crate::runner::merge::Merge;
 use crate::runner::replay_guard::ReplayGuard;
-use crate::runner::tenure::Tenure;
+use crate::runner::tenure::{Tenure, task_for};
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Under `--max-dead-letters` a batch is no larger than what is left of the rate, or than this.
@@ -163,8 +163,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
                 break;
             };
             let overtaken = self.replay_guard.rejection_for(self.tenure, &self.merge, index, &mut message)?;
-            let (Some(origin), original) = (message.origin.clone(), message.record.clone()) else { continue };
-            let Some(task) = self.tenure.tasks.get_mut(&origin.partition) else { continue };
+            let ((origin, task), original) = (task_for(&mut self.tenure.tasks, &message)?, message.record.clone());
             let known = overtaken.or_else(|| self.tenure.retry.bisection.rejection_for(&origin).cloned());
             let prepared = match known {
                 Some(rejection) => Err(rejection.into()),

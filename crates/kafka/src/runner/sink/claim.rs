@@ -3,14 +3,14 @@
 //! A database does not know the group's generation, so Kafka's fencing does not reach it. There a zombie is stopped by a
 //! compare-and-set: each batch moves the stored offset from where the batch begins to where it ends, in the transaction
 //! that writes its rows. If two instances write the same records, only the first succeeds. The other gets
-//! [`SinkError::Fenced`], and starts again from the stored offset. So a zombie can win a batch, but no batch is written
-//! twice.
+//! [`SinkError::Fenced`], and starts again from the stored offset. So until its successor's claim a zombie can still
+//! write a batch, but no batch is written twice.
 //!
 //! The offset alone does not do where it can return to an earlier value, as after a reset, or where the zombie's
 //! successor stores its offsets under another group. So each stored offset also has a version, which a batch compares
 //! too. A claim changes it whenever the former owner did not stop cleanly.
 
-use leat_core::app::{Claim, Overwrite, Partition, SinkError, Span, StoredOffset};
+use leat_core::app::{Claim, OffsetOverwrite, Partition, SinkError, Span, StoredOffset};
 
 use super::handle::SinkHandle;
 use super::offset_choice::{GroupOffset, OffsetChoice};
@@ -78,7 +78,7 @@ fn claim_all<'s>(
 ) -> Result<Option<Vec<StoredOffset>>, Failure> {
     let claim = |(index, owned): (usize, &PartitionProgress)| {
         let overwrite =
-            overwritten(index).map(|stored| Overwrite { expected: stored.clone(), version: fastrand::i64(1..) });
+            overwritten(index).map(|stored| OffsetOverwrite { expected: stored.clone(), version: fastrand::i64(1..) });
         Claim { partition: owned.partition.clone(), start: owned.offsets.committed(), overwrite }
     };
     Ok(sink.claim(tenure.partitions.iter().enumerate().map(claim).collect()).wait_in(tenure)??)
@@ -100,7 +100,8 @@ fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOff
             tenure.partitions.seek(index, letter.origin.offset + 1);
             tenure.partitions.mark_done(index, letter.origin.offset)?;
             tenure.write_dead_letter(index, letter, &DeadLetterKind::Record)?;
-            if tenure.is_transaction_full(0) {
+            // If Kafka refuses one of them, the search for it needs smaller transactions here too.
+            if tenure.is_transaction_full(0) || tenure.counts.read() >= tenure.retry.bisection.limit() {
                 tenure.commit()?;
             }
         }

@@ -73,6 +73,10 @@ impl SinkHandle {
     }
 
     pub fn write(&self, batch: Batch) -> SinkCall<(Batch, WriteOutcome)> {
+        // Only transaction markers have been passed, and this sink has no offsets to move.
+        if batch.entries.is_empty() && batch.spans.is_empty() {
+            return SinkCall::answered((batch, Ok(Ok(Written::default()))));
+        }
         self.call(async move |mut sink| {
             let result = panics::catch_async(sink.write(&batch)).await;
             (batch, result)

@@ -32,7 +32,8 @@ pub fn run(worker: &Worker, sink: Box<dyn Sink>) -> Result<(), Failure> {
         tenure.open(sink.destination.as_ref().filter(|_| stores_offsets))?;
         let mut batches = BatchLoop::new(tenure, &sink, stores_offsets, batch_limit);
         let outcome = batches.run();
-        if outcome.is_err() && batches.is_batch_in_doubt && stores_offsets && tenure.is_interrupted() {
+        let may_go_on = !matches!(outcome, Ok(()) | Err(Failure::Stop(_)));
+        if may_go_on && batches.is_batch_in_doubt && stores_offsets && tenure.is_interrupted() {
             // If the database can say what became of the batch, this is a clean stop after all, and the sink can be
             // moved or taken out of the stream without an operator.
             tenure.commit()?;

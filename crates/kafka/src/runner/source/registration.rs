@@ -22,7 +22,7 @@ impl Registration {
         let outcome =
             worker.journal.ensure().and_then(|_| registration.write(worker, true)).and_then(|()| join_wiring(worker));
         worker.journal.disconnect();
-        if let Err(failure @ (Failure::Pause(_) | Failure::Refused(_) | Failure::Stop(_))) = &outcome {
+        if let Err(failure @ (Failure::Pause(_) | Failure::ConnectionRefused(_) | Failure::Stop(_))) = &outcome {
             tracing::warn!("an edit of the stream will not wait for this source to stop: {failure}");
         }
         outcome.ok().map(|()| registration)

@@ -3,7 +3,10 @@
 //!
 //! The journal is outside the tenure's transactions, so only the order of writes keeps it true. A partition is marked as
 //! `Moving` before a commit moves it. Its exact offset is written only after a commit, which has shown that this member
-//! still owned it. What remains is that after a crash the journal has only a lower bound. If Kafka then forgets the
+//! owned it. Nothing fences a write here, so a zombie can still add an old offset. But each entry has the number of its
+//! tenure, and only the highest counts.
+//!
+//! What remains is that after a crash the journal has only a lower bound. If Kafka then forgets the
 //! offsets too, the app stops and an operator decides.
 
 use std::time::{Duration, Instant};
@@ -26,6 +29,8 @@ pub struct Journaling<'a> {
     tenure: i64,
     /// What the journal has for each of the tenure's partitions.
     entries: Vec<Option<ProgressEntry>>,
+    /// Deletes what former owners have written, once this tenure's own entries are there.
+    tombstones: Vec<JournalEntry>,
     next_checkpoint: Instant,
 }
 
@@ -35,7 +40,11 @@ impl<'a> Journaling<'a> {
             contents.progress(&partition.group, &partition.topic, partition.number).cloned()
         };
         let (entries, next_checkpoint) = (partitions.iter().map(entry_of).collect(), Instant::now() + FIRST_INTERVAL);
-        Self { journal, epoch: contents.wiring.epoch, tenure: contents.end, entries, next_checkpoint }
+        let outdated = |PartitionProgress { partition, .. }: &PartitionProgress| {
+            contents.outdated_progress(&partition.group, &partition.topic, partition.number, contents.end)
+        };
+        let tombstones = partitions.iter().flat_map(outdated).collect();
+        Self { journal, epoch: contents.wiring.epoch, tenure: contents.end, entries, tombstones, next_checkpoint }
     }
 
     /// Until the tenure is open, this is what the partition's former owner has written.
@@ -67,6 +76,7 @@ impl<'a> Journaling<'a> {
             });
         }
         self.write(partitions, Activity::Moving, |_, _| true)?;
+        self.journal.write(std::mem::take(&mut self.tombstones))?;
         elsewhere.iter().for_each(|line| tracing::warn!("{line}"));
         Ok(())
     }

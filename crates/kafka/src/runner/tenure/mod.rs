@@ -1,5 +1,5 @@
-//! A tenure is one unbroken stretch of work on one assignment, with one producer. It ends at a rebalance, a stop, or any
-//! failure.
+//! A tenure is one unbroken stretch of work on one assignment, with one producer. It ends at a rebalance, a stop, or a
+//! [`Failure`].
 //!
 //! | Module | Job |
 //! |---|---|
@@ -23,8 +23,8 @@ mod watchdog;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use leat_core::DeadLetter;
 use leat_core::app::Destination;
+use leat_core::{DeadLetter, Message, Position};
 use leat_runtime::metrics::PendingCounts;
 use leat_runtime::{Guarantee, Health, Task};
 
@@ -166,4 +166,14 @@ impl<'a> Tenure<'a> {
         self.retry.dead_letters.iter_mut().for_each(|limiter| limiter.spend(1, Instant::now()));
         Ok(())
     }
+}
+
+/// Where a fetched record is from, and the task that it is for. Every fetched record has both. If one did not, passing
+/// over it would lose it.
+pub fn task_for<'t>(
+    tasks: &'t mut BTreeMap<i32, Task>,
+    message: &Message,
+) -> Result<(Position, &'t mut Task), Failure> {
+    let found = message.origin.as_ref().and_then(|origin| Some((origin.clone(), tasks.get_mut(&origin.partition)?)));
+    found.ok_or_else(|| Failure::Stop("a record was read that has no task; this is a fault in Leat".to_owned()))
 }
