@@ -7,6 +7,7 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=Cargo.toml");
+    println!("cargo::rerun-if-changed=services");
     let (manifest, mut crates) = (fs::read_to_string("Cargo.toml")?, Vec::new());
     for entry in fs::read_dir("services")? {
         let folder = entry?.file_name().to_string_lossy().into_owned();

@@ -19,11 +19,11 @@ FROM ${BUILDER} AS build
 WORKDIR /leat
 # The dependencies get a layer of their own, which a change of code leaves in the cache.
 COPY --from=skeleton /leat .
-RUN cargo build --locked --release --workspace --exclude leat-harness
+RUN cargo build --locked --release --workspace --exclude leat-harness --exclude leat-faulty-apps
 COPY . .
 # Cargo goes by the time of each file, and the skeleton's are newer.
 RUN find build.rs src crates services -name '*.rs' -exec touch {} + \
-    && cargo build --locked --release --workspace --exclude leat-harness \
+    && cargo build --locked --release --workspace --exclude leat-harness --exclude leat-faulty-apps \
     && mkdir /empty
 
 FROM ${BASE} AS base

@@ -33,8 +33,8 @@ pub fn set_random(record: &mut Record) {
     set_uuid(record, Uuid::new_v4());
 }
 
-/// For the `number`th line of a batch that has no id. It is a UUID too, since a column for ids may have that type, but of
-/// version 8, whose layout is free: the last eight digits are the number.
+/// For the `number`th line of a batch that has no id. It is a UUID too, since a column for ids may have that type, but
+/// of version 8, whose layout is free: the last eight digits are the number.
 pub fn set_random_part(record: &mut Record, number: u32) {
     let bits = Uuid::new_v4().as_u128() >> 32 << 32 | u128::from(number);
     set_uuid(record, uuid::Builder::from_custom_bytes(bits.to_be_bytes()).into_uuid());

@@ -36,7 +36,8 @@ pub fn processes(plan: &Plan) -> Vec<Process> {
             if let Some(port) = app.spec.port() {
                 spread(&mut options, port.name, port.default, &mut ports);
             }
-            // It is kept over restarts, so that a replacement takes over without waiting for the group to miss the dead one.
+            // It is kept over restarts, so that a replacement takes over without waiting for the group to miss the dead
+            // one.
             options
                 .entry(INSTANCE_ID.name.to_owned())
                 .or_insert_with(|| format!("{:016x}", fastrand::u64(..)))

@@ -13,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 use crate::child::Child;
 use crate::{Process, RestartSchedule};
 
-/// If a process exits before it has ever been ready, its options are wrong or something that it needs is missing, and all are stopped. No
-/// app reads a record before all have proved that they can work. One that does not stop within `deadline` is killed.
+/// If a process exits before it has ever been ready, its options are wrong or something that it needs is missing, and
+/// all are stopped. No app reads a record before all have proved that they can work. One that does not stop within
+/// `deadline` is killed.
 pub async fn supervise(program: PathBuf, processes: Vec<Process>, deadline: Duration) -> Result<(), String> {
     let (request, all_proved) = (lifecycle::stop_request()?, Arc::new(Barrier::new(processes.len())));
     // Apps stop from the sources on, so that each can finish what those before it wrote. A backlog that is left

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use leat_topology::{AppNode, Arguments, Catalog, Translation, parse, properties};
 
-use crate::release::StreamConfig;
+use crate::release::Recipe;
 
 /// A property, as one app takes it.
 struct Override<'a> {
@@ -18,7 +18,7 @@ struct Override<'a> {
 
 /// A recipe that plans the same, and says nothing that is not in effect. A property that overrides an option of the
 /// definition is written into the definition, so that whoever edits that edits what runs.
-pub fn in_effect(catalog: &Catalog, recipe: &StreamConfig) -> StreamConfig {
+pub fn in_effect(catalog: &Catalog, recipe: &Recipe) -> Recipe {
     let Ok(typed) = parse(&recipe.definition) else { return recipe.clone() };
     let (mut stream, mut folded) = (typed.clone(), recipe.clone());
     for (node, typed) in stream.apps.iter_mut().zip(&typed.apps) {
@@ -54,13 +54,13 @@ pub fn in_effect(catalog: &Catalog, recipe: &StreamConfig) -> StreamConfig {
 }
 
 /// Whether the two differ in nothing but spaces, quotes, order, and what is not in effect.
-pub fn is_same(catalog: &Catalog, a: &StreamConfig, b: &StreamConfig) -> bool {
+pub fn is_same(catalog: &Catalog, a: &Recipe, b: &Recipe) -> bool {
     let [a, b] = [a, b].map(|recipe| in_effect(catalog, recipe));
     (parse(&a.definition), &a.properties, &a.functions) == (parse(&b.definition), &b.properties, &b.functions)
 }
 
 /// The options that a user has given each app, by its label and their declared names.
-pub fn given(catalog: &Catalog, recipe: &StreamConfig) -> BTreeMap<String, Arguments> {
+pub fn given(catalog: &Catalog, recipe: &Recipe) -> BTreeMap<String, Arguments> {
     let of_app = |node: &AppNode| {
         let written = node.options.iter().filter_map(|(name, value)| declared(catalog, node, name, value));
         let overrides = overrides(catalog, node, recipe);
@@ -71,7 +71,7 @@ pub fn given(catalog: &Catalog, recipe: &StreamConfig) -> BTreeMap<String, Argum
 }
 
 /// A warning for each option that is edited in the definition, under a property that overrides it as before.
-pub fn edits_without_effect(catalog: &Catalog, old: &StreamConfig, new: &StreamConfig) -> Vec<String> {
+pub fn edits_without_effect(catalog: &Catalog, old: &Recipe, new: &Recipe) -> Vec<String> {
     let (before, mut warnings) = (parse(&old.definition).unwrap_or_default(), Vec::new());
     for node in &parse(&new.definition).unwrap_or_default().apps {
         let (overrides, before) =
@@ -104,7 +104,7 @@ pub fn declared(catalog: &Catalog, node: &AppNode, name: &str, value: &str) -> O
 }
 
 /// In the order in which they are applied.
-fn overrides<'a>(catalog: &Catalog, node: &AppNode, recipe: &'a StreamConfig) -> Vec<Override<'a>> {
+fn overrides<'a>(catalog: &Catalog, node: &AppNode, recipe: &'a Recipe) -> Vec<Override<'a>> {
     let of_property = |(property, value): (&'a String, &'a String)| {
         let (label, option) = properties::option_of(property)?;
         let declared = (label == "*" || label == node.label).then(|| declared(catalog, node, &option, value))??.0;
@@ -123,11 +123,11 @@ pub mod tests {
 
     pub static CATALOG: Catalog = Catalog { apps: &[&leat_steps::BRIDGE], translate: options::translate };
 
-    pub fn recipe(definition: &str, properties: &str) -> StreamConfig {
-        StreamConfig {
+    pub fn recipe(definition: &str, properties: &str) -> Recipe {
+        Recipe {
             definition: definition.into(),
             properties: properties::split(properties).unwrap(),
-            ..StreamConfig::default()
+            ..Recipe::default()
         }
     }
 

@@ -1,6 +1,7 @@
 //! What the server measures of running apps, in the background, so that no request waits for an app or for Kafka.
 //!
-//! Health and rates come from the apps. Lag and dead letters come from Kafka, since they matter most when an app is down.
+//! Health and rates come from the apps. Lag and dead letters come from Kafka, since they matter most when an app is
+//! down.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};

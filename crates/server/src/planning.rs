@@ -11,7 +11,7 @@ use leat_topology::{Plan, PlannedApp, Problem, Report, Topology, parse};
 
 use crate::Server;
 use crate::error::{Error, Result};
-use crate::release::{ReleasedApp, StreamConfig};
+use crate::release::{Recipe, ReleasedApp};
 
 /// Of `stream.label`, which files are named after.
 const MAX_NAME: usize = 150;
@@ -23,7 +23,7 @@ const OUTSIDE_STOP_SECONDS: u64 = 35;
 
 pub struct Planned {
     /// With the version of each outside app filled in, so that a later default changes no release.
-    pub recipe: StreamConfig,
+    pub recipe: Recipe,
     pub apps: Vec<ReleasedApp>,
     pub warnings: Vec<String>,
     /// What deployment properties could still fix, such as a required option that is missing.
@@ -54,7 +54,7 @@ impl Planned {
 impl Server {
     /// Streams agree on the topics that they share, and can make a loop together. So a stream is planned among those
     /// that are deployed, and those that come `along` with it.
-    pub fn plan(&self, name: &str, mut recipe: StreamConfig, along: &[(String, StreamConfig)]) -> Result<Planned> {
+    pub fn plan(&self, name: &str, mut recipe: Recipe, along: &[(String, Recipe)]) -> Result<Planned> {
         let deployed = self.store.all_deployed()?.into_iter().map(|release| (release.stream, release.recipe));
         let deployed = deployed.filter(|(other, _)| along.iter().all(|(coming, _)| coming != other));
         let others = deployed.chain(along.iter().cloned()).filter(|(other, _)| other != name);
@@ -136,7 +136,7 @@ impl Server {
 }
 
 /// As in Data Flow, a name inside the definition gives way to the stream's.
-pub fn stream(name: &str, recipe: &StreamConfig) -> Result<leat_topology::Stream> {
+pub fn stream(name: &str, recipe: &Recipe) -> Result<leat_topology::Stream> {
     let parsed = parse(&recipe.definition).map_err(Error::invalid)?;
     Ok(leat_topology::Stream { name: Some(name.to_owned()), properties: recipe.properties.clone(), ..parsed })
 }

@@ -32,7 +32,8 @@ impl Server {
         }
     }
 
-    /// One of Leat's own readers is ready once it has begun to work on its partitions, or its group has none left for it.
+    /// One of Leat's own readers is ready once it has begun to work on its partitions, or its group has none left for
+    /// it.
     pub fn until_ready(&self, instance: &AppInstance) -> Result<()> {
         let (app, began) = (&instance.app, Instant::now());
         let group_admin =

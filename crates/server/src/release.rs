@@ -19,7 +19,7 @@ pub struct Stream {
     pub name: String,
     pub description: String,
     /// As it was created, or as it last came to run.
-    pub recipe: StreamConfig,
+    pub recipe: Recipe,
     /// It is new whenever the recipe is, or the stream is deployed or undeployed. A change that names the revision it
     /// was based on cannot undo one that its author has not seen.
     #[serde(default = "first_revision")]
@@ -40,7 +40,7 @@ impl Stream {
     /// It is not yet stored, and has [`NO_REVISION`].
     pub fn new(name: &str, description: &str) -> Self {
         let (name, description, revision) = (name.to_owned(), description.to_owned(), NO_REVISION.to_owned());
-        Self { name, description, recipe: StreamConfig::default(), revision, undeployed_at: 0 }
+        Self { name, description, recipe: Recipe::default(), revision, undeployed_at: 0 }
     }
 
     pub fn is_new(&self) -> bool {
@@ -48,14 +48,14 @@ impl Stream {
     }
 
     /// The revision is random, so that a stream that is destroyed and created again repeats none.
-    pub fn revised(&self, recipe: StreamConfig) -> Self {
+    pub fn revised(&self, recipe: Recipe) -> Self {
         Self { recipe, revision: format!("{:016x}", fastrand::u64(..)), ..self.clone() }
     }
 }
 
 /// All that a user has said of a stream.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-pub struct StreamConfig {
+pub struct Recipe {
     pub definition: String,
     pub properties: Arguments,
     pub functions: Arguments,
@@ -72,7 +72,7 @@ pub struct Release {
     pub created: i64,
     /// Why it failed.
     pub reason: Option<String>,
-    pub recipe: StreamConfig,
+    pub recipe: Recipe,
     /// Its plan, upstream first.
     pub apps: Vec<ReleasedApp>,
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::error::Result;
 use crate::gauges::{Counter, InstanceFigures};
 use crate::instance::{AppInstance, Phase};
-use crate::release::{Release, ReleaseState, ReleasedApp, Stream, StreamConfig};
+use crate::release::{Recipe, Release, ReleaseState, ReleasedApp, Stream};
 use crate::{Server, effect, lock, secrets, topic_options};
 
 /// Facts about a stream or a release, with its recipe. That is no `Value`, which would sort the properties, though of
@@ -21,12 +21,12 @@ pub struct WithRecipe {
     #[serde(flatten)]
     pub facts: Value,
     #[serde(flatten)]
-    pub recipe: StreamConfig,
-    pub in_effect: StreamConfig,
+    pub recipe: Recipe,
+    pub in_effect: Recipe,
 }
 
 impl WithRecipe {
-    pub fn new(catalog: &Catalog, facts: Value, recipe: &StreamConfig) -> Self {
+    pub fn new(catalog: &Catalog, facts: Value, recipe: &Recipe) -> Self {
         let (shown, in_effect) = (secrets::shown_recipe(catalog, recipe), effect::in_effect(catalog, recipe));
         let in_effect = if in_effect == *recipe { shown.clone() } else { secrets::shown_recipe(catalog, &in_effect) };
         Self { facts, recipe: shown, in_effect }

@@ -10,7 +10,7 @@ use leat_topology::Arguments;
 
 use crate::error::{Error, Result};
 use crate::planning::{MAX_INSTANCES, Planned};
-use crate::release::{NO_REVISION, Owned, Release, ReleaseState, Stream, StreamConfig};
+use crate::release::{NO_REVISION, Owned, Recipe, Release, ReleaseState, Stream};
 use crate::releasing::{Outcome, apps_of};
 use crate::{Server, effect, lock, secrets};
 
@@ -63,20 +63,14 @@ impl Server {
     }
 
     /// Returns the warnings. What deployment properties could still fix is one too, unless it is to deploy at once.
-    pub fn create(
-        &self,
-        name: &str,
-        recipe: StreamConfig,
-        description: &str,
-        will_deploy: bool,
-    ) -> Result<Vec<String>> {
+    pub fn create(&self, name: &str, recipe: Recipe, description: &str, will_deploy: bool) -> Result<Vec<String>> {
         let _turn = self.turn(name)?;
         if self.store.stream(name)?.is_some() {
             return Err(Error::conflict(format!("there is already a stream called `{name}`")));
         } else if description.len() > MAX_DESCRIPTION {
             return Err(Error::invalid(format!("a description has at most {MAX_DESCRIPTION} bytes")));
         }
-        let recipe = secrets::restore(self.platform.catalog, recipe, &StreamConfig::default())?;
+        let recipe = secrets::restore(self.platform.catalog, recipe, &Recipe::default())?;
         let planned = self.plan(name, recipe.clone(), &[])?;
         let planned = if will_deploy { planned.without_faults()? } else { planned };
         self.store.save(Some(&Stream::new(name, description).revised(recipe)), &[])?;
@@ -88,7 +82,7 @@ impl Server {
         if self.store.deployed(name)?.is_some() {
             return Err(Error::conflict(format!("`{name}` is already deployed; change it with `leat stream update`")));
         }
-        let planned = self.plan_anew(&stream, StreamConfig { properties, ..stream.recipe.clone() })?;
+        let planned = self.plan_anew(&stream, Recipe { properties, ..stream.recipe.clone() })?;
         self.release(stream, planned, "deploy", &[])
     }
 
@@ -145,7 +139,7 @@ impl Server {
     }
 
     /// Makes each stream what its recipe says. All are validated before any is changed.
-    pub fn apply(&self, recipes: Vec<(Target<'_>, StreamConfig)>, aim: Aim, is_dry_run: bool) -> Result<Vec<Outcome>> {
+    pub fn apply(&self, recipes: Vec<(Target<'_>, Recipe)>, aim: Aim, is_dry_run: bool) -> Result<Vec<Outcome>> {
         let turns = recipes.iter().filter(|_| !is_dry_run).map(|(target, _)| self.turn(target.name));
         let _turns = turns.collect::<Result<Vec<_>>>()?;
         let (catalog, mut streams) = (self.platform.catalog, Vec::new());
@@ -158,7 +152,7 @@ impl Server {
             streams.push((secrets::restore(catalog, recipe, &stream.recipe)?, stream));
         }
         let along: Vec<_> = streams.iter().map(|(recipe, stream)| (stream.name.clone(), recipe.clone())).collect();
-        let plan = |(recipe, stream): (StreamConfig, Stream)| {
+        let plan = |(recipe, stream): (Recipe, Stream)| {
             let mut planned = self.plan(&stream.name, recipe.clone(), &along)?;
             planned.warnings.extend(effect::edits_without_effect(catalog, &stream.recipe, &recipe));
             match aim {
@@ -265,7 +259,7 @@ impl Server {
         target.check(&stream).map(|()| (turn, stream))
     }
 
-    fn plan_anew(&self, stream: &Stream, recipe: StreamConfig) -> Result<Planned> {
+    fn plan_anew(&self, stream: &Stream, recipe: Recipe) -> Result<Planned> {
         let recipe = secrets::restore(self.platform.catalog, recipe, &stream.recipe)?;
         self.with_topics_checked(stream, self.plan(&stream.name, recipe, &[])?.without_faults()?)
     }
@@ -294,7 +288,7 @@ impl Server {
     }
 
     /// The next revision of a stream that is meant not to run.
-    fn at_rest(&self, stream: &Stream, recipe: StreamConfig) -> Result<Stream> {
+    fn at_rest(&self, stream: &Stream, recipe: Recipe) -> Result<Stream> {
         let undeployed_at = self.store.latest(&stream.name)?.map_or(0, |latest| latest.version);
         Ok(Stream { undeployed_at, ..stream.revised(recipe) })
     }

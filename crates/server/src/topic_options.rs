@@ -5,15 +5,15 @@ use leat_kafka::tools::group_admin::Existing;
 use leat_runtime::options::common::{INPUT_PARTITIONS, MAX_RECORD_SIZE, PARTITIONS, REPLICATION_FACTOR, TOPIC};
 use leat_topology::Arguments;
 
-use crate::release::{ReleasedApp, StreamConfig};
+use crate::release::{Recipe, ReleasedApp};
 use crate::{Server, effect};
 
 impl Server {
     /// For each such option that `new` changes, why it will not take effect. If Kafka does not answer, nothing is known.
     pub fn topic_options_without_effect(
         &self,
-        old: Option<&StreamConfig>,
-        new: &StreamConfig,
+        old: Option<&Recipe>,
+        new: &Recipe,
         apps: &[ReleasedApp],
     ) -> Vec<String> {
         let catalog = self.platform.catalog;

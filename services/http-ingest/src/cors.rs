@@ -10,7 +10,8 @@ use wildmatch::WildMatch;
 use crate::options;
 use crate::refusal::Refusal;
 
-/// Which pages may send requests. Others are refused outright: a browser would send a simple POST and only hide the answer.
+/// Which pages may send requests. Others are refused outright: a browser would send a simple POST and only hide the
+/// answer.
 pub struct Cors {
     origins: Vec<WildMatch>,
     headers: Vec<WildMatch>,

@@ -38,7 +38,8 @@ pub fn decode(headers: &HeaderMap, sent: Vec<u8>, limit: usize) -> Result<Vec<u8
     if plain.len() > limit { Err(too_large()) } else { Ok(plain) }
 }
 
-/// The start of a failed call's body, on one line and with the `hidden` texts masked. It is empty if the body cannot be read.
+/// The start of a failed call's body, on one line and with the `hidden` texts masked. It is empty if the body cannot be
+/// read.
 pub async fn excerpt(headers: &HeaderMap, body: Incoming, hidden: &[&str]) -> String {
     let sent = read(headers, body, MAX_ERROR_BYTES).await.unwrap_or_default();
     let plain = compression(headers).and_then(|it| it.decode(sent, MAX_ERROR_BYTES)).unwrap_or_default();

@@ -2,8 +2,8 @@
 //!
 //! A batch takes one path for every database. `mapping` says what fills each column of a `table`, `rows` reads the
 //! messages, `convert` fits each value to its column, `statements` writes the SQL, and `transaction` commits it
-//! together with the `offset_tables` of offsets and dead letters. If the database refuses it, `bisection` finds the rows at
-//! fault. What differs between databases is in `database`.
+//! together with the `offset_tables` of offsets and dead letters. If the database refuses it, `bisection` finds the
+//! rows at fault. What differs between databases is in `database`.
 
 mod address;
 mod batch;

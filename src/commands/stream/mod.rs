@@ -217,7 +217,8 @@ fn manifest(client: &Client, name: &Name, version: u32, json: bool) -> Result<()
     Ok(output::line(json!(documents))?)
 }
 
-/// Each line has its app's label before it, and its instance if the app has had several. Those of one instance have none.
+/// Each line has its app's label before it, and its instance if the app has had several. Those of one instance have
+/// none.
 fn logs(client: &Client, name: &Name, app: Option<&str>, follow: bool, json: bool) -> Result<(), Error> {
     let path = format!("/leat/streams/{}/logs?app={}", name.encoded(), encoded(app.unwrap_or_default()));
     let mut after = String::new();

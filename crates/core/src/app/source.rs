@@ -26,7 +26,8 @@ pub trait Source: Send {
         0
     }
 
-    /// How long it waits to learn whether a record is accepted. While Kafka is silent for longer, the runner takes no more.
+    /// How long it waits to learn whether a record is accepted. While Kafka is silent for longer, the runner takes no
+    /// more.
     fn delivery_timeout(&self) -> std::time::Duration {
         std::time::Duration::from_secs(8)
     }

@@ -37,8 +37,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// `group` is the one whose [committed offsets](Self::committed_offsets) it gives, or is empty. Calls give up early once `stop` is
-    /// cancelled.
+    /// `group` is the one whose [committed offsets](Self::committed_offsets) it gives, or is empty. Calls give up early
+    /// once `stop` is cancelled.
     pub fn new(connection: Connection, group: &str, stop: CancellationToken) -> Result<Self, Failure> {
         // So that the end of a partition is its true end, and not the start of an open transaction.
         let mut fixed = vec![("isolation.level", "read_uncommitted"), ("enable.auto.commit", "false")];

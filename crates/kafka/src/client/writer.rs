@@ -71,8 +71,8 @@ impl Writer {
         let computed = producer_defaults(topics, BATCH_BYTES);
         let timeout = TIMEOUT.as_millis().to_string();
         let mut defaults: Vec<_> = computed.iter().map(|(name, value)| (*name, value.as_str())).collect();
-        // Workaround (librdkafka 2.16, issue 5511): going back to the bootstrap servers drops the known brokers, which is
-        // what most often hangs `send_offsets`. The next writer starts from the bootstrap servers anyway.
+        // Workaround (librdkafka 2.16, issue 5511): going back to the bootstrap servers drops the known brokers, which
+        // is what most often hangs `send_offsets`. The next writer starts from the bootstrap servers anyway.
         defaults.extend([("metadata.recovery.strategy", "none"), ("linger.ms", LINGER_MS)]);
         let mut fixed = PRODUCING.to_vec();
         fixed.push(("delivery.report.only.error", if is_tracking { "false" } else { "true" }));
@@ -336,7 +336,8 @@ struct Deliveries {
 const UNTRACKED: usize = 0;
 const TRACKED: usize = 1;
 
-/// Tells a record from others in the same transaction, also when that is made again. It serves as the record's tag in its delivery report.
+/// Tells a record from others in the same transaction, also when that is made again. It serves as the record's tag in
+/// its delivery report.
 pub fn digest(Record { key, value, timestamp, .. }: &Record) -> usize {
     (BuildHasherDefault::<DefaultHasher>::new().hash_one((key, value, timestamp)) as usize).max(TRACKED + 1)
 }

@@ -44,7 +44,8 @@ pub struct StateMetadata {
     pub changelog_id: Option<String>,
     /// Where the partition's owner answers queries.
     pub address: Option<String>,
-    /// The greatest event time before the offset, in a partition whose records reach windows through a repartition topic.
+    /// The greatest event time before the offset, in a partition whose records reach windows through a repartition
+    /// topic.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<i64>,
     /// A replay can still correct the windows of this partition's task that close after this time.

@@ -1,8 +1,9 @@
 //! Finds the one record that fails a whole transaction or batch, by halving.
 //!
-//! Records are checked before they are sent, so this is for what cannot be known beforehand: a limit that only the broker
-//! knows, or a panic in a sink. Each failure halves how many records the next try may cover, until one fails alone. That
-//! one is rejected when it is read again. A search costs about a dozen tenures, and repeats no committed work.
+//! Records are checked before they are sent, so this is for what cannot be known beforehand: a limit that only the
+//! broker knows, or a panic in a sink. Each failure halves how many records the next try may cover, until one fails
+//! alone. That one is rejected when it is read again. A search costs about a dozen tenures, and repeats no committed
+//! work.
 
 use leat_core::{Position, Rejection};
 

@@ -41,7 +41,8 @@ const MAX_AHEAD_MS: i64 = 3_600_000;
 /// Polling does not return for a transaction marker, which may be all that a partition still has to give.
 const MARKER_WAIT: Duration = Duration::from_millis(5);
 
-/// A table that is read outside the group. A record waits until it has all the rows that were there when the record came.
+/// A table that is read outside the group. A record waits until it has all the rows that were there when the record
+/// came.
 pub trait LookupTable {
     fn ask_for_ends(&mut self, cluster: &Cluster) -> Result<(), Failure>;
 
@@ -93,8 +94,8 @@ struct Queue {
     end_seen: i64,
     /// The records before this had been written when the ends of all partitions were last asked for.
     ordered_until: i64,
-    /// The records before this had been committed when the ends of the joined partitions were last asked for. Written is not
-    /// enough: an open transaction may yet add the row that its record is to be joined with.
+    /// The records before this had been committed when the ends of the joined partitions were last asked for. Written
+    /// is not enough: an open transaction may yet add the row that its record is to be joined with.
     joined_until: i64,
 }
 

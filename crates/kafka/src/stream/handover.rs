@@ -243,7 +243,8 @@ impl Handover {
         for (app, topic) in edit.all_closing() {
             let unfinished = UnfinishedWork::of(&journal.cluster, contents, &app.group)?;
             let position = unfinished.position(topic)?;
-            // Records that may pass neither the old apps nor the new have been given up, so the next reader must not take them.
+            // Records that may pass neither the old apps nor the new have been given up, so the next reader must not
+            // take them.
             let is_skipped =
                 unfinished.is_discarded(app) && edit.next_reader(topic).is_some() && edit.must_drain(topic);
             let end = if is_skipped { position.end_offsets() } else { position.offsets() };

@@ -1,7 +1,8 @@
 //! What a stream remembers of itself in Kafka, and the handover from its old apps to its new ones.
 //!
 //! A consumer group knows only its own offsets, and Kafka forgets those a week after the app stops. So every stream has
-//! a compacted topic, its [`Journal`]. It holds the stream's [`Wiring`], and each app's [`ProgressEntry`] in each partition.
+//! a compacted topic, its [`Journal`]. It holds the stream's [`Wiring`], and each app's [`ProgressEntry`] in each
+//! partition.
 //!
 //! An app that starts compares itself with the wiring. If it differs, the stream has been edited, and the app does not
 //! join its group before a [`Handover`] has made its place: the old apps have stopped and left nothing behind, and each

@@ -126,8 +126,8 @@ impl Topic {
         self.limit.saturating_sub(FRAMING)
     }
 
-    /// Rejects a record that the broker would refuse. There it would fail the whole transaction, and finding it among the
-    /// others would take several more.
+    /// Rejects a record that the broker would refuse. There it would fail the whole transaction, and finding it among
+    /// the others would take several more.
     pub fn admit(&self, record: &Record) -> Result<(), Rejection> {
         let (name, size) = (&self.name, record.size() + FRAMING);
         if size > self.limit {

@@ -197,7 +197,8 @@ impl LocalRunner {
         }
     }
 
-    /// Lets time pass in the processors. What they emit carries `ticket`, and waits for [`run_until_idle`](Self::run_until_idle).
+    /// Lets time pass in the processors. What they emit carries `ticket`, and waits for
+    /// [`run_until_idle`](Self::run_until_idle).
     pub fn tick(&mut self, ticket: usize, now_ms: i64, observe: Observer<'_>) {
         (0..self.nodes.len()).for_each(|index| self.tick_node(index, ticket, now_ms, observe));
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::call::{ApiCall, Properties, answer, ok};
 use crate::error::{Error, Result};
-use crate::release::{Release, ReleaseState, Stream, StreamConfig};
+use crate::release::{Recipe, Release, ReleaseState, Stream};
 use crate::releasing::Outcome;
 use crate::status::WithRecipe;
 use crate::streams::{Aim, Target};
@@ -43,7 +43,7 @@ pub fn related(server: &Server, call: &ApiCall) -> Result<Response> {
 
 pub fn create(server: &Server, call: &ApiCall) -> Result<Response> {
     let (name, will_deploy) = (call.text("name")?.trim(), call.flag("deploy")?);
-    let recipe = StreamConfig { definition: call.text("definition")?.trim().to_owned(), ..StreamConfig::default() };
+    let recipe = Recipe { definition: call.text("definition")?.trim().to_owned(), ..Recipe::default() };
     let warnings = server.create(name, recipe, call.given("description").unwrap_or_default(), will_deploy)?;
     if will_deploy {
         server.deploy(Target { name, revision: None }, Arguments::new())?;
@@ -127,9 +127,9 @@ pub struct Submitted {
 }
 
 impl Submitted {
-    pub fn into_recipe(self) -> StreamConfig {
+    pub fn into_recipe(self) -> Recipe {
         let Self { definition, properties, functions, .. } = self;
-        StreamConfig { definition: definition.trim().to_owned(), properties: properties.into(), functions }
+        Recipe { definition: definition.trim().to_owned(), properties: properties.into(), functions }
     }
 }
 

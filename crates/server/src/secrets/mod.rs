@@ -8,7 +8,7 @@ use leat_runtime::options::{Environment, Placeholders};
 use leat_topology::{Arguments, Catalog, parse};
 pub use restore::restore;
 
-use crate::release::{ReleasedApp, StreamConfig};
+use crate::release::{Recipe, ReleasedApp};
 
 /// Masking a shorter value in a log would give it away by what is left.
 const SHORTEST: usize = 4;
@@ -22,7 +22,7 @@ pub fn shown_options(catalog: &Catalog, options: &Arguments) -> Arguments {
 }
 
 /// A definition with no secret stays as it was typed.
-pub fn shown_recipe(catalog: &Catalog, recipe: &StreamConfig) -> StreamConfig {
+pub fn shown_recipe(catalog: &Catalog, recipe: &Recipe) -> Recipe {
     let definition = parse(&recipe.definition).map(|typed| {
         let mut masked = typed.clone();
         masked.apps.iter_mut().for_each(|app| app.options = shown_options(catalog, &app.options));
@@ -32,7 +32,7 @@ pub fn shown_recipe(catalog: &Catalog, recipe: &StreamConfig) -> StreamConfig {
     });
     let properties =
         recipe.properties.iter().map(|(name, value)| (name.clone(), shown(catalog, option_of(name), value)));
-    StreamConfig {
+    Recipe {
         definition: definition.unwrap_or_else(|_| MASK.to_owned()),
         properties: properties.collect(),
         functions: recipe.functions.iter().map(|(name, steps)| (name.clone(), mask_urls(steps))).collect(),
@@ -94,7 +94,7 @@ mod tests {
         assert_eq!(shown.properties["app.b.e"], "payload.token=='t'");
         assert!(restore(&CATALOG, shown.clone(), &stored).unwrap() == stored);
 
-        let edited = StreamConfig { definition: format!("{} --n=2", shown.definition), ..shown };
+        let edited = Recipe { definition: format!("{} --n=2", shown.definition), ..shown };
         assert!(restore(&CATALOG, edited, &stored).unwrap().definition.contains("--password='hunter 3'"));
         let moved = restore(&CATALOG, recipe("c --password=******", ""), &stored);
         assert_eq!(moved.err().unwrap().message, "--password is masked; give its real value");

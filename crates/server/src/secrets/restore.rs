@@ -11,7 +11,7 @@ use leat_topology::{Arguments, Catalog, parse, properties};
 use super::shown;
 use crate::effect;
 use crate::error::{Error, Result};
-use crate::release::StreamConfig;
+use crate::release::Recipe;
 
 /// With these, a URL leads to another server than the one before its path.
 const HOST_PARAMETERS: [&str; 6] = ["host", "hostaddr", "port", "socket", "proxyhost", "proxyport"];
@@ -25,7 +25,7 @@ struct Kept {
 }
 
 /// A mask stands for the stored secret, for as long as that would go to the same hosts. Any other mask is refused.
-pub fn restore(catalog: &Catalog, mut recipe: StreamConfig, stored: &StreamConfig) -> Result<StreamConfig> {
+pub fn restore(catalog: &Catalog, mut recipe: Recipe, stored: &Recipe) -> Result<Recipe> {
     let (typed, known) = (parse(&recipe.definition).map_err(Error::invalid)?, parse(&stored.definition));
     let (mut restored, known) = (typed.clone(), known.unwrap_or_default());
     let (given_before, mut kept) = (effect::given(catalog, stored), Vec::new());
@@ -65,8 +65,8 @@ pub fn restore(catalog: &Catalog, mut recipe: StreamConfig, stored: &StreamConfi
 /// The stored steps that a function was edited from. Names can be swapped or used again, so the masked text goes first.
 fn former_function<'s>(
     name: &str,
-    StreamConfig { functions: typed, .. }: &StreamConfig,
-    StreamConfig { functions: stored, .. }: &'s StreamConfig,
+    Recipe { functions: typed, .. }: &Recipe,
+    Recipe { functions: stored, .. }: &'s Recipe,
 ) -> Result<Option<&'s String>> {
     let steps = &typed[name];
     let alike = || stored.iter().filter(|(_, stored)| mask_urls(stored) == *steps);
@@ -207,10 +207,8 @@ mod tests {
 
     #[test]
     fn a_function_is_masked_and_keeps_its_secret_through_an_edit() {
-        let with = |steps: &str| StreamConfig {
-            functions: [("token".to_owned(), steps.to_owned())].into(),
-            ..recipe("a", "")
-        };
+        let with =
+            |steps: &str| Recipe { functions: [("token".to_owned(), steps.to_owned())].into(), ..recipe("a", "") };
         let steps = r#"transform --expression="'https://me:hunter2@h/a?token=hunter3'""#;
         let shown = shown_recipe(&CATALOG, &with(steps)).functions["token"].clone();
         assert_eq!(shown, steps.replace("hunter2", MASK).replace("hunter3", MASK));
@@ -224,7 +222,7 @@ mod tests {
         let with = |functions: &[(&str, &str)]| {
             let steps = |token| format!(r#"transform --expression="'https://h/a?token={token}'""#);
             let functions = functions.iter().map(|(name, token)| (name.to_string(), steps(token))).collect();
-            StreamConfig { functions, ..recipe("a", "") }
+            Recipe { functions, ..recipe("a", "") }
         };
         let rename = |stored| restore(&CATALOG, with(&[("new", MASK)]), &with(stored)).map(|it| it.functions);
         assert_eq!(rename(&[("a", "hunter2")]).unwrap(), with(&[("new", "hunter2")]).functions);

@@ -114,7 +114,8 @@ pub trait Dialect: Sync {
     /// A text value, in a form that is compared byte for byte whatever its collation.
     fn exactly(&self, text: &str) -> String;
 
-    /// An expression that fails the statement if it is evaluated. It may depend on `column`, so that it is not too early.
+    /// An expression that fails the statement if it is evaluated. It may depend on `column`, so that it is not too
+    /// early.
     fn failing(&self, column: &str) -> String;
 
     /// What stands between the columns of an `INSERT` and its rows, if it gives values to an identity column.

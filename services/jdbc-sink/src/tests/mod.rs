@@ -1,4 +1,5 @@
-//! The sink, driven through its trait against real databases. `tests/rig up postgres mariadb mysql pgbouncer` starts them.
+//! The sink, driven through its trait against real databases. `tests/rig up postgres mariadb mysql pgbouncer` starts
+//! them.
 
 mod changes;
 mod conformance;

@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// Writes each JSON value into a column of the type. The expectation is what is read back, or `!` and part of the reason.
+/// Writes each JSON value into a column of the type. The expectation is what is read back, or `!` and part of the
+/// reason.
 async fn check(db: &mut Db, column_type: &str, cases: &[(&str, &str)]) {
     check_with(db, "", column_type, cases).await;
 }

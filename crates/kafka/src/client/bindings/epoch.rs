@@ -5,9 +5,9 @@
 //! OUT_OF_ORDER_SEQUENCE_NUMBER or UNKNOWN_PRODUCER_ID, librdkafka 2.16 starts a new epoch and numbers all waiting
 //! batches anew, so the leader appends them a second time (confluentinc/librdkafka#4953).
 //!
-//! Workaround: no setting turns that off, and the only notice is a line of `debug=eos` just before it. So the log is read on the
-//! thread that writes it, and that line raises a fatal error, after which the client sends no new request. The names of
-//! these lines are not part of librdkafka's interface: the test below fails if an upgrade changes them.
+//! Workaround: no setting turns that off, and the only notice is a line of `debug=eos` just before it. So the log is
+//! read on the thread that writes it, and that line raises a fatal error, after which the client sends no new request.
+//! The names of these lines are not part of librdkafka's interface: the test below fails if an upgrade changes them.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;

@@ -254,6 +254,10 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
 
     /// Puts a batch back before the next one, and gathers further records while it waits.
     fn take_back(&mut self, batch: Batch, reason: &str) -> Result<(), Failure> {
+        // No further record comes behind a deferred one, and only a new tenure tries that again.
+        if let Some(Deferred { reason, .. }) = self.deferred.take() {
+            return self.commit_if_needed().and(Err(Failure::Pause(reason)));
+        }
         self.tenure.worker.health.not_ready(PART, reason);
         self.next_bytes += batch.entries.iter().map(size_of_entry).sum::<usize>();
         self.next.entries.splice(..0, batch.entries);

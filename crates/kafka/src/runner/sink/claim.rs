@@ -1,4 +1,5 @@
-//! Takes a sink's partitions over in its database, and brings the group into step with the offsets that are stored there.
+//! Takes a sink's partitions over in its database, and brings the group into step with the offsets that are stored
+//! there.
 //!
 //! A database does not know the group's generation, so Kafka's fencing does not reach it. There a zombie is stopped by a
 //! compare-and-set: each batch moves the stored offset from where the batch begins to where it ends, in the transaction

@@ -125,7 +125,8 @@ impl<T> SinkCall<T> {
         Err(interrupted())
     }
 
-    /// For a call during a tenure. The member keeps polling meanwhile, so a sink that waits for a lock stays in its group.
+    /// For a call during a tenure. The member keeps polling meanwhile, so a sink that waits for a lock stays in its
+    /// group.
     pub fn wait_in(self, tenure: &mut Tenure<'_>) -> Result<T, Failure> {
         if let Some(answer) = self.answer_within(PROMPT)? {
             return Ok(answer);

@@ -29,7 +29,8 @@ pub struct PendingSubmission {
     failure: OnceLock<DeliveryOutcome>,
     /// How many of its records have failed, and are surely not written.
     unwritten: AtomicUsize,
-    /// The first that the broker has refused for what it is, with its topic. The others were purged along with a refusal.
+    /// The first that the broker has refused for what it is, with its topic. The others were purged along with a
+    /// refusal.
     refusal: OnceLock<(String, Code)>,
     /// Where a submission goes of which nothing was written.
     tries_again: mpsc::UnboundedSender<Refused>,

@@ -16,7 +16,8 @@ use crate::topics::Topic;
 
 /// So that a flood of rows does not keep the runner from its group.
 const READS_AT_ONCE: usize = 16;
-/// Holds the id of the app's changelog. A reset makes a new one, and its old records need the table's whole history again.
+/// Holds the id of the app's changelog. A reset makes a new one, and its old records need the table's whole history
+/// again.
 const CHANGELOG_KEY: &[u8] = b"\0changelog";
 
 pub struct GlobalTable {

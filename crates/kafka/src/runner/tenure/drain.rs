@@ -71,7 +71,8 @@ impl Drain {
 }
 
 /// Helm deletes all the apps that an edit removes at the same moment, so one could stop before the last records of the
-/// one before it have come. Each therefore waits by its place in the stream. `leat run` and the server stop them in order.
+/// one before it have come. Each therefore waits by its place in the stream. `leat run` and the server stop them in
+/// order.
 fn delay(worker: &Worker) -> Duration {
     let listed =
         worker.binding.stream_apps.iter().flat_map(|listed| &listed.apps).filter(|_| !lifecycle::is_supervised());

@@ -1,7 +1,8 @@
 //! Notices a consumer that has silently stopped fetching.
 //!
-//! Workaround (librdkafka 2.16): the client retries by itself, and reports nothing while it does. If it stays stuck, the app would look ready and idle
-//! while its lag grows. So when no record comes for long, a second client is asked whether there are any to fetch.
+//! Workaround (librdkafka 2.16): the client retries by itself, and reports nothing while it does. If it stays stuck,
+//! the app would look ready and idle while its lag grows. So when no record comes for long, a second client is asked
+//! whether there are any to fetch.
 
 use std::time::{Duration, Instant};
 
