@@ -1,5 +1,5 @@
-use leat_core::app::App;
-use leat_core::options::Options;
+use leat_core::app::{App, Listener};
+use leat_core::options::{Kind, OptionSpec, Options};
 
 use super::*;
 use crate::FileKind;
@@ -10,7 +10,14 @@ fn never_built(_: &Options) -> Result<App, OptionError> {
 
 pub(crate) static CATALOG: Catalog = Catalog {
     apps: &[
-        &AppSpec::new("http", Role::Source, "", never_built),
+        &AppSpec {
+            listener: Some(Listener {
+                port: &OptionSpec::new("port", Kind::Number, ""),
+                max_body: Some(&OptionSpec::new("max-body", Kind::Size, "")),
+                handover_dir: None,
+            }),
+            ..AppSpec::new("http", Role::Source, "", never_built)
+        },
         &AppSpec::new("filter", Role::Processor, "", never_built),
         &AppSpec::new("bridge", Role::Processor, "", never_built),
         &AppSpec {
