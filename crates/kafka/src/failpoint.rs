@@ -47,8 +47,8 @@ const POINTS: [(&str, Point); 12] = [
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
-    "{VARIABLE}={0:?} is not ACTION:POINT:COUNT, with the action KILL, STOP or PANIC, a count from 1, and one of the \
-     points {points}. It is only for Leat's own tests; unset it",
+    "{VARIABLE}={0:?} is not ACTION:POINT:COUNT, with the action KILL, STOP, PANIC or (at before-decode) RETRY, a \
+     count from 1, and one of the points {points}. It is only for Leat's own tests; unset it",
     points = POINTS.map(|(name, _)| name).join(", ")
 )]
 pub struct InvalidFailpoint(String);
