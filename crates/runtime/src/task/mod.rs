@@ -78,8 +78,7 @@ impl Task {
 
     /// What decoding and the app's functions make of a record that is on its way to a sink.
     pub fn prepare_for_sink(&mut self, message: Message, now_ms: i64) -> Result<Messages, RecordError> {
-        let outcome = self.all_or_nothing(&mut Vec::new(), |task, _| task.decode_and_run(message, now_ms));
-        outcome.map(|()| self.messages.drain(..).collect())
+        self.all_or_nothing(&mut Vec::new(), |task, _| task.decode_and_take(message, now_ms))
     }
 
     /// Collects what the processors emit as time passes.
@@ -104,15 +103,15 @@ impl Task {
         self.stateful.iter_mut().for_each(|stateful| stateful.committed());
     }
 
-    fn all_or_nothing(
+    fn all_or_nothing<T>(
         &mut self,
         collector: &mut dyn RecordCollector,
-        work: impl FnOnce(&mut Self, &mut dyn RecordCollector) -> Result<(), RecordError>,
-    ) -> Result<(), RecordError> {
+        work: impl FnOnce(&mut Self, &mut dyn RecordCollector) -> Result<T, RecordError>,
+    ) -> Result<T, RecordError> {
         let before = collector.count();
         self.stateful.iter_mut().for_each(|stateful| stateful.begin());
         let caught = panics::catch(|| work(self, collector));
-        if !matches!(caught, Ok(Ok(()))) {
+        if !matches!(caught, Ok(Ok(_))) {
             collector.discard_from(before);
             self.stateful.iter_mut().for_each(|stateful| stateful.undo());
         }
