@@ -1,7 +1,7 @@
 //! Offsets that Kafka has forgotten. Deleting a group does to them what `offsets.retention.minutes` does, and
 //! `tests/crash` waits for that itself.
 
-use leat_harness::{Bookmarked, Process, Signal, until};
+use leat_harness::{CommittedOffset, Process, Signal, until};
 
 use crate::support::{Wiring, assert_each_once, json_lines, numbered, sorted, table};
 
@@ -117,9 +117,10 @@ fn offset_metadata_that_is_damaged_stops_the_app_until_it_is_reset() {
     let wiring = Wiring::new(1);
     wiring.write(numbered(0..5));
     let metadata = r#"{"leat":1,"input":7}"#.to_owned();
-    wiring
-        .kafka
-        .restore_group(&wiring.group, &[Bookmarked { topic: wiring.input.clone(), partition: 0, offset: 3, metadata }]);
+    wiring.kafka.restore_group(
+        &wiring.group,
+        &[CommittedOffset { topic: wiring.input.clone(), partition: 0, offset: 3, metadata }],
+    );
     Process::finish(&mut wiring.processor("bridge", &[]), 1).assert_logged("is damaged");
     wiring.tool("offsets reset", &["--to-current"], 0);
     let _again = Process::ready(&mut wiring.processor("bridge", &[]));

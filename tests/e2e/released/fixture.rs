@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use leat_harness::{Bookmarked, Contents, Database, Kafka, Process, Seen, unique};
+use leat_harness::{CommittedOffset, Contents, Database, Kafka, Process, Seen, unique};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -87,7 +87,7 @@ impl Restored {
         let topics: Vec<_> = topics.into_iter().map(Topic::contents).collect();
         kafka.restore_records(&topics);
         for offsets in offsets.chunk_by(|a, b| a.group == b.group) {
-            kafka.restore_group(&offsets[0].group, &offsets.iter().map(Offset::bookmarked).collect::<Vec<_>>());
+            kafka.restore_group(&offsets[0].group, &offsets.iter().map(Offset::committed).collect::<Vec<_>>());
         }
         let readers = offsets.into_iter().filter(|it| it.partition == 0).map(|it| (it.group, it.topic)).collect();
         let (folder, fixture) = (TempDir::new().unwrap(), fixture.to_owned());
@@ -169,9 +169,9 @@ impl Topic {
 }
 
 impl Offset {
-    fn bookmarked(&self) -> Bookmarked {
+    fn committed(&self) -> CommittedOffset {
         let Self { topic, partition, offset, metadata, .. } = self;
-        Bookmarked { topic: topic.clone(), partition: *partition, offset: *offset, metadata: metadata.clone() }
+        CommittedOffset { topic: topic.clone(), partition: *partition, offset: *offset, metadata: metadata.clone() }
     }
 }
 

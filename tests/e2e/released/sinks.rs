@@ -86,7 +86,7 @@ fn a_waiting_dead_letter_is_listed_and_replayed_once_and_settled_ones_are_not() 
     assert_eq!((&listed[0]["topic"], &listed[0]["offset"]), (&input.as_str().into(), &3.into()));
     assert_eq!(listed[0]["reason"], reason);
 
-    // The first replay comes before this build has committed an offset, so it goes by the release's bookmarks.
+    // The first replay comes before this build has committed an offset, so it goes by the release's offset metadata.
     Process::finish(&mut restored.leat(&["dlq", "replay", &restored.topic("jdbc")]), 0);
     let _process = go_on(&restored, "LEAT_URL", &database.url);
     replay(&restored, "jdbc");

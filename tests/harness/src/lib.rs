@@ -17,7 +17,7 @@ pub use database::{Database, documents, mariadb_rows};
 pub use kafka::{Kafka, Seen, Transactions};
 pub use process::{Process, Signal, binary, leat};
 pub use relay::Relay;
-pub use restore::{Bookmarked, Contents, restore_documents};
+pub use restore::{CommittedOffset, Contents, restore_documents};
 pub use rig::Rig;
 
 /// Generous, since it only matters when a test is about to fail.

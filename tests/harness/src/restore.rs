@@ -23,8 +23,7 @@ pub struct Contents {
     pub records: Vec<Seen>,
 }
 
-/// A committed offset.
-pub struct Bookmarked {
+pub struct CommittedOffset {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
@@ -82,11 +81,11 @@ impl Kafka {
     }
 
     /// Joins the group, commits and leaves, so that Kafka knows it as a group of consumers that have all stopped.
-    pub fn restore_group(&self, group: &str, offsets: &[Bookmarked]) {
+    pub fn restore_group(&self, group: &str, offsets: &[CommittedOffset]) {
         let member: BaseConsumer =
             self.config().set("group.id", group).set("fetch.wait.max.ms", "20").create().unwrap();
         let mut list = TopicPartitionList::new();
-        for Bookmarked { topic, partition, offset, metadata } in offsets {
+        for CommittedOffset { topic, partition, offset, metadata } in offsets {
             let mut entry = list.add_partition(topic, *partition);
             entry.set_offset(Offset::Offset(*offset)).unwrap();
             entry.set_metadata(metadata);
