@@ -25,14 +25,13 @@ impl Placeholder<'_> {
 /// The value in order. A `${` that is never closed is text.
 pub fn parts(mut rest: &str) -> Vec<Part<'_>> {
     let mut parts = Vec::new();
-    while let Some((before, from_brace)) = rest.find("${").map(|start| rest.split_at(start))
-        && let Some(end) = from_brace.find('}')
-    {
+    while let Some((before, from_brace)) = rest.find("${").map(|start| rest.split_at(start)) {
+        let end = if before.ends_with('\\') { None } else { from_brace.find('}') };
         let written;
-        (written, rest) = from_brace.split_at(end + 1);
-        parts.extend(match before.strip_suffix('\\') {
-            Some(before) => [Part::Text(before), Part::Text(written)],
-            None => {
+        (written, rest) = from_brace.split_at(end.map_or("${".len(), |end| end + 1));
+        parts.extend(match end {
+            None => [Part::Text(before.strip_suffix('\\').unwrap_or(before)), Part::Text(written)],
+            Some(end) => {
                 let inside = &written[2..end];
                 let (name, default) = inside.split_once(':').map_or((inside, None), |(name, rest)| (name, Some(rest)));
                 [Part::Text(before), Part::Placeholder(Placeholder { written, name, default })]
@@ -42,6 +41,16 @@ pub fn parts(mut rest: &str) -> Vec<Part<'_>> {
     parts.push(Part::Text(rest));
     parts.retain(|part| *part != Part::Text(""));
     parts
+}
+
+/// The text as a value in which nothing is a placeholder.
+pub fn escape(text: &str) -> String {
+    text.replace("${", "\\${")
+}
+
+/// The same, for a text of which some or all may be escaped already.
+pub fn escape_the_rest(text: &str) -> String {
+    escape(&text.replace("\\${", "${"))
 }
 
 pub fn all(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
@@ -75,8 +84,10 @@ mod tests {
                 Part::Text("a"),
                 placeholder("${b.c}", "b.c", None),
                 placeholder("${D:http://e}", "D", Some("http://e")),
-                Part::Text("${f}"),
-                Part::Text("${g"),
+                Part::Text("${"),
+                Part::Text("f}"),
+                Part::Text("${"),
+                Part::Text("g"),
             ]
         );
         assert_eq!(
@@ -91,11 +102,17 @@ mod tests {
         for _ in 0..5000 {
             let pieces = std::iter::repeat_with(|| random.choice(["$", "{", "${", "}", ":", "é", "a"]).unwrap());
             let text: String = pieces.take(9).collect();
-            let spelled = parts(&text).into_iter().map(|part| match part {
-                Part::Text(text) => text,
-                Part::Placeholder(placeholder) => placeholder.written,
-            });
-            assert_eq!(spelled.collect::<String>(), text);
+            let spell = |text: &str| {
+                let spelled = parts(text).into_iter().map(|part| match part {
+                    Part::Text(text) => text,
+                    Part::Placeholder(placeholder) => placeholder.written,
+                });
+                spelled.collect::<String>()
+            };
+            assert_eq!(spell(&text), text);
+            let text = text.replace('a', "\\");
+            assert!(!is_in(&escape(&text)) && spell(&escape(&text)) == text, "{text}");
+            assert_eq!(escape_the_rest(&escape(&text)), escape(&text));
         }
     }
 }

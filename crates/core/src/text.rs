@@ -10,6 +10,13 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
     }
 }
 
+/// The text of the file at `path`, with `\n` at the end of each line but the last. The error names the file.
+pub fn read(path: &std::path::Path) -> Result<String, String> {
+    let text = std::fs::read(path).map_err(|error| error.to_string()).and_then(|bytes| decode(&bytes));
+    let text = text.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    Ok(lines(&text).collect::<Vec<_>>().join("\n"))
+}
+
 /// As [`str::lines`], but a carriage return alone ends a line too, and a byte order mark is left out.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     crate::without_bom(text).lines().flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))

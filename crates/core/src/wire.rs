@@ -97,6 +97,19 @@ pub fn set(headers: &mut Headers, values: &[(&str, HeaderValue<'_>)]) {
     *headers = Headers::pack(all, &mut BytesMut::with_capacity(headers.packed().len() + 3 * listing.len()));
 }
 
+/// Removes the headers with these names, and keeps the list of types true.
+pub fn remove(headers: &mut Headers, is_removed: impl Fn(&str) -> bool) {
+    let is_gone =
+        |header: &Header<'_>| header.name != TYPES.as_bytes() && is_removed(&String::from_utf8_lossy(header.name));
+    if headers.iter().any(|header| is_gone(&header)) {
+        let (former, mut listing) = (types(headers), Vec::new());
+        let kept = former.iter().map(|(name, class)| (&*name.0, &*class.0)).filter(|(name, _)| !is_removed(name));
+        let _ = serde_json::Serializer::new(&mut listing).collect_map(kept);
+        let others = headers.iter().filter(|header| header.name != TYPES.as_bytes() && !is_gone(header));
+        *headers = others.chain((listing != b"{}").then(|| Header::new(TYPES, &listing))).collect();
+    }
+}
+
 /// The record's content type, in any of the spellings that Spring has used, if it has one.
 pub fn content_type(headers: &Headers) -> Option<Cow<'_, str>> {
     let mut found = None;

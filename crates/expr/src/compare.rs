@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 use std::collections::HashMap;
 
-use crate::Value;
 use crate::error::{Result, fail};
 use crate::number::Number;
 use crate::object::Object;
 use crate::time::Unit;
 use crate::value::deeper;
+use crate::{Value, decimal};
 
 impl Value<'_> {
     /// Java's `hashCode`, but of their content for bytes.
@@ -56,8 +56,8 @@ fn hash_text(text: &str) -> i32 {
 
 /// The operator `==`, for which numbers of different types can be equal, and so can a `StringBuilder` and a string.
 pub fn are_equal(left: &Value, right: &Value) -> Result<bool> {
-    if let (Some(left), Some(right)) = (Number::of(left), Number::of(right)) {
-        return Ok(left.compare(right) == Some(Ordering::Equal));
+    if Number::of(left).is_some() && Number::of(right).is_some() {
+        return Ok(order(left, right)? == Some(Ordering::Equal));
     }
     match (characters(left), characters(right)) {
         (Some(left), Some(right)) => Ok(left == right),
@@ -84,6 +84,10 @@ fn equals_at(left: &Value, right: &Value, depth: usize) -> Result<bool> {
         return Ok(left == right);
     } else if left.type_name() != right.type_name() {
         return Ok(false);
+    } else if let (Some(left), Some(right)) = (left.as_decimal(), right.as_decimal()) {
+        return Ok(left.scale() == right.scale() && left.compare(right).is_eq());
+    } else if let (Some(Object::Date(left)), Some(Object::Date(right))) = (left.as_object(), right.as_object()) {
+        return Ok(left.nanos() == right.nanos());
     } else if let (Some(left), Some(right)) = (Number::of(left), Number::of(right)) {
         return Ok(total_order(left, right).is_eq());
     } else if let (Some(left), Some(right)) = (left.items()?, right.items()?) {
@@ -120,13 +124,16 @@ pub fn total_order(left: Number, right: Number) -> Ordering {
 
 /// The order for `<` and its kin, in which null is the least of all. `None` if either is NaN.
 pub fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
-    if let (Some(left), Some(right)) = (Number::of(left), Number::of(right)) {
+    if let Some((left, right)) = decimal::operands(left, right)? {
+        return Ok(Some(left.compare(&right)));
+    } else if let (Some(left), Some(right)) = (Number::of(left), Number::of(right)) {
         return Ok(left.compare(right));
     } else if let (Some(left), Some(right)) = (characters(left), characters(right)) {
         return Ok(Some(left.encode_utf16().cmp(right.encode_utf16())));
     }
     match (left.as_object(), right.as_object()) {
-        (Some(Object::Moment(left)), Some(Object::Moment(right))) => {
+        (Some(Object::Moment(left)), Some(Object::Moment(right)))
+        | (Some(Object::Date(left)), Some(Object::Date(right))) => {
             return Ok(Some(0.cmp(&left.until(right, Unit::Nanos(1))?)));
         }
         (Some(Object::Duration(left)), Some(Object::Duration(right))) => return Ok(Some(left.cmp(right))),
@@ -143,7 +150,7 @@ pub fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
 pub fn conversion_hint(left: &Value, right: &Value) -> &'static str {
     let is_slip = |text: &Value, number: &Value| matches!(text, Value::Text(_)) && Number::of(number).is_some();
     if is_slip(left, right) || is_slip(right, left) {
-        "; make the text a number with T(Long).parseLong(…) or T(Double).parseDouble(…)"
+        "; make the text a number with #decimal(…), T(Long).parseLong(…) or T(Double).parseDouble(…)"
     } else {
         ""
     }

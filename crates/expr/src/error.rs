@@ -14,6 +14,8 @@ struct Failure {
     reason: String,
     /// The innermost part of the expression that failed.
     span: Option<Range<usize>>,
+    /// The expression itself has asked for it, so the reason needs no part of the expression before it.
+    is_deliberate: bool,
 }
 
 /// An `Err` with a formatted reason.
@@ -25,7 +27,12 @@ pub(crate) use fail;
 impl EvalError {
     #[cold]
     pub(crate) fn new(reason: impl fmt::Display) -> Self {
-        Self(Box::new(Failure { reason: reason.to_string(), span: None }))
+        Self(Box::new(Failure { reason: reason.to_string(), span: None, is_deliberate: false }))
+    }
+
+    /// For `#reject`. The reason may show a part of the record, which its quotes keep out of the log.
+    pub(crate) fn deliberate(reason: &str) -> Self {
+        Self(Box::new(Failure { reason: format!("rejected: {reason:?}"), span: None, is_deliberate: true }))
     }
 
     #[cold]
@@ -42,7 +49,9 @@ impl EvalError {
             let overlapping = overlapping.filter(|range| range.start < span.end && span.start < range.end);
             overlapping.fold(span.clone(), |all, range| all.start.min(range.start)..all.end.max(range.end))
         };
-        if let Some(part) = self.0.span.take().and_then(|span| source.get(widen(span))) {
+        if let Some(part) =
+            self.0.span.take().filter(|_| !self.0.is_deliberate).and_then(|span| source.get(widen(span)))
+        {
             self.0.reason = format!("{}: {}", secret::excerpt(part, 120), self.0.reason);
         }
         self

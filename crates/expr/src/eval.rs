@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
+use leat_core::json::Field;
 use leat_core::{Decimal, Message, change, did_you_mean};
 use smallvec::SmallVec;
 
@@ -14,7 +15,7 @@ use crate::number::{Arithmetic, Number};
 use crate::pattern::Pattern;
 use crate::syntax::{Action, Infix, Kind, Node, Prefix, Selection, Step};
 use crate::value::check_size;
-use crate::{Value, access, json, limits, message};
+use crate::{Value, access, decimal, json, limits, message};
 
 /// One evaluation: the record, what has been learnt about it so far, and the work that is left.
 pub struct Scope<'a> {
@@ -22,7 +23,7 @@ pub struct Scope<'a> {
     root: Value<'a>,
     payload: OnceCell<Result<Value<'a>>>,
     /// The names and values at the top of a JSON payload, so that it is scanned once however many are read.
-    members: OnceCell<Vec<(Cow<'a, str>, &'a str)>>,
+    members: OnceCell<Vec<Field<'a>>>,
     work_left: Cell<usize>,
     pub has_missed_a_field: Cell<bool>,
     pub slots: Vec<Value<'a>>,
@@ -79,23 +80,23 @@ impl<'a> Scope<'a> {
             Cow::Borrowed(text) if self.is_payload(text) => *text,
             _ => return self.spend(document.len()).and_then(|()| json::field(document, name)),
         };
-        let members = match self.members.get() {
-            Some(members) => members,
-            None => {
-                let mut members = Vec::with_capacity(16);
-                json::scan(text, |name, raw| members.push((name, raw)))?;
-                self.members.get_or_init(|| members)
-            }
-        };
+        let members = self.members(text)?;
         let found = members.iter().rfind(|(key, _)| key == name).map(|(_, raw)| *raw);
         self.spend(members.len() + found.map_or(0, str::len))?;
         if found.is_none() && change::unavailable(&self.message.record).iter().any(|field| field == name) {
-            return fail!(
-                "the change event leaves out the unchanged value of `{name}`. Set REPLICA IDENTITY FULL on the source \
-                 table, and have the row sent again"
-            );
+            return Err(unavailable(name));
         }
         found.map(|raw| json::decode(document, raw)).transpose()
+    }
+
+    /// Those of the JSON object that is the payload.
+    pub fn members(&self, payload: &'a str) -> Result<&[Field<'a>]> {
+        if let Some(members) = self.members.get() {
+            return Ok(members);
+        }
+        let mut members = Vec::with_capacity(16);
+        json::scan(payload, |name, raw| members.push((name, raw)))?;
+        Ok(self.members.get_or_init(|| members))
     }
 
     pub fn spend(&self, bytes: usize) -> Result<()> {
@@ -115,7 +116,7 @@ impl<'a> Scope<'a> {
         check_size(*size).and_then(|()| self.spend(weight))
     }
 
-    fn eval(&self, node: &'a Node, this: &Value<'a>) -> Result<Value<'a>> {
+    pub fn eval(&self, node: &'a Node, this: &Value<'a>) -> Result<Value<'a>> {
         let result = self.spend(limits::ELEMENT_BYTES).and_then(|()| match &node.kind {
             Kind::Literal(Value::Text(text)) => Ok(Value::Text(Cow::Borrowed(text))),
             Kind::Literal(value) => Ok(value.clone()),
@@ -312,6 +313,13 @@ impl<'a> Scope<'a> {
     }
 }
 
+pub fn unavailable(field: &str) -> EvalError {
+    EvalError::new(format!(
+        "the change event leaves out the unchanged value of `{field}`. Set REPLICA IDENTITY FULL on the source table, \
+         and have the row sent again"
+    ))
+}
+
 /// Senders often put a number in quotes. Spring then repeats it for `*` and joins it for `+`, so that `"120.50" * 2` is
 /// `120.50120.50`. Each operand comes with its node, except for a left one that is the result so far.
 fn refuse_text_as_number(left: (&Value, Option<&Node>), operator: Infix, right: (&Value, &Node)) -> Result<()> {
@@ -344,6 +352,7 @@ fn refuse_text_as_number(left: (&Value, Option<&Node>), operator: Infix, right: 
 fn prefix(operator: Prefix, operand: Value<'_>) -> Result<Value<'_>> {
     match (operator, Number::of(&operand)) {
         (Prefix::Not, _) => Ok(Value::Bool(!operand.to_bool()?)),
+        (Prefix::Minus, _) if let Some(decimal) = operand.as_decimal() => Ok(decimal.negate().into()),
         (Prefix::Minus, Some(number)) => number.negate().map(Value::from),
         (Prefix::Plus, Some(_)) => Ok(operand),
         (_, None) => fail!("expected a number, found {}", operand.describe()),
@@ -351,7 +360,9 @@ fn prefix(operator: Prefix, operand: Value<'_>) -> Result<Value<'_>> {
 }
 
 fn arithmetic<'a>(left: Value<'a>, operator: Arithmetic, right: &Value) -> Result<Value<'a>> {
-    if let (Some(left), Some(right)) = (Number::of(&left), Number::of(right)) {
+    if let Some((left, right)) = decimal::operands(&left, right)? {
+        return left.apply(operator, &right).map(Value::from);
+    } else if let (Some(left), Some(right)) = (Number::of(&left), Number::of(right)) {
         return left.apply(operator, right).map(Value::from);
     }
     let join = |left: Cow<str>, right: &str| {

@@ -6,6 +6,8 @@
 mod access;
 mod aggregate;
 mod compare;
+mod decimal;
+mod edit;
 mod error;
 mod eval;
 mod json;
@@ -30,6 +32,7 @@ use leat_core::options::FromOption;
 use leat_core::{Diagnostic, Message, secret};
 
 pub use aggregate::{Accumulators, Aggregation};
+pub use edit::Edit;
 pub use error::EvalError;
 use eval::Scope;
 use syntax::{Reads, Root, Tree};

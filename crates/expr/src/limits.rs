@@ -21,3 +21,5 @@ pub const REGEX_WORK: usize = 1 << 20;
 /// Filters and parentheses inside one another in a JSON path.
 pub const PATH_DEPTH: usize = 16;
 pub const DATE_PATTERN_LENGTH: usize = 200;
+/// The digits of a decimal, and its scale.
+pub const DECIMAL_DIGITS: usize = 1000;

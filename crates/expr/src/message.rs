@@ -103,6 +103,7 @@ impl Value<'_> {
             Self::Double(_) => "java.lang.Double",
             // Spring does not decode `java.math`, and as a `Double` the digits of a large whole number would be lost.
             Self::Digits(_) => "java.lang.Number",
+            Self::Object(_) if self.as_decimal().is_some() => "java.lang.Number",
             list if list.is_list() => "java.util.ArrayList",
             Self::Map(_) | Self::Json(_) | Self::Headers(_) => "java.util.LinkedHashMap",
             _ => return Ok(Some(HeaderValue::Text(self.to_text()))),
@@ -118,7 +119,8 @@ impl Value<'_> {
             Self::Message(whole) => return Ok(Some((*whole).clone())),
             Self::Int(_) => PayloadType::Int,
             Self::Long(_) => PayloadType::Long,
-            real if matches!(real.type_name(), "Double" | "Float") => PayloadType::Double,
+            Self::Object(_) if self.as_i64().is_some() && !self.to_text().contains('E') => PayloadType::Long,
+            real if matches!(real.type_name(), "Double" | "Float" | "BigDecimal") => PayloadType::Double,
             _ => PayloadType::ByContentType,
         };
         let bytes = match self {

@@ -33,6 +33,7 @@ impl Number {
             Value::Float(number) => Self::Float(*number),
             Value::Double(number) => Self::Double(*number),
             Value::Digits(digits) => digits.parse().map(Self::Big).or(digits.parse().map(Self::Double)).ok()?,
+            Value::Object(_) => value.as_decimal()?.to_number(),
             _ => return None,
         })
     }

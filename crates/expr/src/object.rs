@@ -3,11 +3,12 @@ use std::fmt;
 use jiff::SignedDuration;
 use uuid::Uuid;
 
+use crate::decimal::Decimal;
 use crate::json_path::JsonPath;
 use crate::pattern::Pattern;
-use crate::time::{Formatter, Moment, Zone};
+use crate::time::{Formatter, Moment, Zone, iso};
 
-/// The Java objects that are neither numbers, text nor collections.
+/// The Java objects that are neither plain numbers, text nor collections.
 #[derive(Clone, Debug)]
 pub enum Object {
     Builder(String),
@@ -16,7 +17,10 @@ pub enum Object {
     /// One of a fixed few, such as a charset or a day of the week: its type and its name.
     Constant(&'static str, &'static str),
     Uuid(Uuid),
+    Decimal(Decimal),
     Moment(Moment),
+    /// `java.util.Date`.
+    Date(Moment),
     Duration(SignedDuration),
     Zone(Zone),
     Formatter(Formatter),
@@ -32,8 +36,11 @@ impl Object {
             Self::Constant(type_name, _) => type_name,
             Self::Uuid(_) => "UUID",
             Self::Moment(moment) => moment.kind.name(),
+            Self::Decimal(_) => "BigDecimal",
+            Self::Date(_) => "Date",
             Self::Duration(_) => "Duration",
             Self::Zone(_) => "ZoneId",
+            Self::Formatter(formatter) if formatter.is_simple => "SimpleDateFormat",
             Self::Formatter(_) => "DateTimeFormatter",
             Self::Pattern(_) => "Pattern",
             Self::JsonPath(_) => "JsonPath",
@@ -41,7 +48,12 @@ impl Object {
     }
 
     pub(crate) fn extent(&self) -> usize {
-        if let Self::Builder(text) = self { text.len() } else { size_of::<Self>() }
+        match self {
+            Self::Builder(text) => text.len(),
+            // Each digit of a long decimal takes far more work than a byte of text.
+            Self::Decimal(decimal) => size_of::<Self>() + 64 * decimal.length(),
+            _ => size_of::<Self>(),
+        }
     }
 }
 
@@ -53,7 +65,9 @@ impl fmt::Display for Object {
             Self::Constant("DayOfWeek" | "Month", name) => f.write_str(&name.to_uppercase()),
             Self::Constant(_, name) => f.write_str(name),
             Self::Uuid(uuid) => uuid.fmt(f),
+            Self::Decimal(decimal) => decimal.fmt(f),
             Self::Moment(moment) => moment.fmt(f),
+            Self::Date(date) => f.write_str(&Formatter::standard(iso::DATE_AS_TEXT).format(date).unwrap_or_default()),
             // Java puts a minus before each number, where ISO 8601 puts one before the whole.
             Self::Duration(duration) if duration.is_negative() => {
                 let parts = duration.to_string();

@@ -8,6 +8,8 @@ use bytes::Bytes;
 
 use crate::error::{Result, fail};
 use crate::number::Number;
+use crate::object::Object;
+use crate::time::{Formatter, Zone, iso};
 use crate::{Value, json, message};
 
 impl Value<'_> {
@@ -91,7 +93,7 @@ impl Value<'_> {
         }
     }
 
-    fn write_json(&self, out: &mut String) -> Result<()> {
+    pub(crate) fn write_json(&self, out: &mut String) -> Result<()> {
         let write_member = |(key, value): &(Value, Value), out: &mut String| {
             if key.is_null() {
                 return fail!("a map with a null key cannot be written as JSON");
@@ -104,6 +106,10 @@ impl Value<'_> {
         match self {
             Self::Float(_) | Self::Double(_) if Number::of(self).is_some_and(|real| !real.to_f64().is_finite()) => {
                 json::quote(&self.to_text(), out);
+            }
+            Self::Object(_) if self.as_decimal().is_some() => self.write_text(out),
+            Self::Object(object) if let Object::Date(date) = &**object => {
+                json::quote(&Formatter::standard(iso::DATE_AS_JSON).with_zone(Zone::UTC).format(date)?, out);
             }
             Self::Text(_) | Self::Object(_) => json::quote(&self.to_text(), out),
             Self::Bytes(bytes) => json::quote(&BASE64_STANDARD.encode(bytes), out),

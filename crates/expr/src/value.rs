@@ -85,7 +85,7 @@ impl<'a> Value<'a> {
 
     /// The milliseconds since the epoch of a date and time that has a zone or an offset.
     pub fn as_epoch_millis(&self) -> Option<i64> {
-        let Object::Moment(moment) = self.as_object()? else { return None };
+        let (Object::Moment(moment) | Object::Date(moment)) = self.as_object()? else { return None };
         moment.kind.is_instant().then(|| moment.nanos().div_euclid(crate::time::MILLI) as i64)
     }
 

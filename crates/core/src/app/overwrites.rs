@@ -66,18 +66,26 @@ pub struct Unchanged {
     /// The top-level JSON fields that stay in a payload which changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
+    /// If there are any, then all top-level fields but these stay. `fields` is then empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<String>,
 }
 
 impl Unchanged {
-    pub const ALL: Self = Self { key: true, payload: true, fields: Vec::new() };
-    pub const KEY: Self = Self { key: true, payload: false, fields: Vec::new() };
-    pub const PAYLOAD: Self = Self { key: false, payload: true, fields: Vec::new() };
+    pub const ALL: Self = Self { key: true, payload: true, fields: Vec::new(), changed: Vec::new() };
+    pub const KEY: Self = Self { key: true, payload: false, fields: Vec::new(), changed: Vec::new() };
+    pub const PAYLOAD: Self = Self { key: false, payload: true, fields: Vec::new(), changed: Vec::new() };
 
     /// What is left of a record that passes this step, and then the next.
     pub fn then(&self, next: &Self) -> Self {
-        let kept = self.fields.iter().filter(|field| next.has_field(field));
-        let fields = if self.payload { next.fields.clone() } else { kept.cloned().collect() };
-        Self { key: self.key && next.key, payload: self.payload && next.payload, fields }
+        let (listed, other) = if self.fields.is_empty() { (next, self) } else { (self, next) };
+        let keep_the_rest = [self, next].iter().all(|step| step.payload || !step.changed.is_empty());
+        Self {
+            key: self.key && next.key,
+            payload: self.payload && next.payload,
+            fields: listed.fields.iter().filter(|field| other.has_field(field)).cloned().collect(),
+            changed: self.changed.iter().chain(&next.changed).filter(|_| keep_the_rest).cloned().collect(),
+        }
     }
 
     pub fn is_nothing(&self) -> bool {
@@ -85,7 +93,8 @@ impl Unchanged {
     }
 
     fn has_field(&self, name: &str) -> bool {
-        self.payload || self.fields.iter().any(|field| json::loose(field) == json::loose(name))
+        let lists = |fields: &[String]| fields.iter().any(|field| json::loose(field) == json::loose(name));
+        self.payload || lists(&self.fields) || !self.changed.is_empty() && !lists(&self.changed)
     }
 }
 
@@ -100,9 +109,10 @@ mod tests {
             names.into_iter().filter(|_| random.bool()).map(str::to_owned).collect()
         };
         for _ in 0..500 {
-            let [first, second] = [["user_id", "day"], ["userId", "Day"]].map(|names| match random.bool() {
-                true => Unchanged { key: random.bool(), ..Unchanged::PAYLOAD },
-                false => Unchanged { key: random.bool(), payload: false, fields: some_fields(&mut random, names) },
+            let [first, second] = [["user_id", "day"], ["userId", "Day"]].map(|names| match random.u8(..3) {
+                0 => Unchanged { key: random.bool(), ..Unchanged::PAYLOAD },
+                1 => Unchanged { key: random.bool(), fields: some_fields(&mut random, names), ..Unchanged::KEY },
+                _ => Unchanged { key: random.bool(), changed: some_fields(&mut random, names), ..Unchanged::KEY },
             });
             let sink = Overwrites { fields: some_fields(&mut random, ["USER_ID", "day"]), ..Overwrites::default() };
             assert_eq!(sink.before(&first.then(&second)), sink.before(&second).before(&first), "{first:?} {second:?}");

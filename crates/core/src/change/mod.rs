@@ -26,6 +26,13 @@ pub fn unavailable(record: &Record) -> Vec<String> {
     record.headers.get(UNAVAILABLE).and_then(|list| serde_json::from_slice(list).ok()).unwrap_or_default()
 }
 
+pub fn set_unavailable(record: &mut Record, fields: &[&str]) {
+    match fields {
+        [] => record.headers.remove(&[UNAVAILABLE]),
+        _ => record.headers.set(UNAVAILABLE, serde_json::json!(fields).to_string().as_bytes()),
+    }
+}
+
 pub fn key_change(record: &Record) -> Option<&[u8]> {
     record.headers.get(KEY_CHANGE)
 }

@@ -35,6 +35,8 @@ pub enum Kind {
     Duration,
     Size,
     Expression,
+    /// A program's text. `${` in it is the language's own, and no placeholder.
+    Code,
     /// Separated by commas.
     List,
     Path,
@@ -88,6 +90,7 @@ impl fmt::Display for Kind {
             Self::Duration => "DURATION",
             Self::Size => "SIZE",
             Self::Expression => "EXPR",
+            Self::Code => "CODE",
             Self::List => "LIST",
             Self::Path => "PATH",
             Self::Choice(words) => return f.write_str(&words.join("|")),
@@ -157,6 +160,14 @@ impl Options {
 
     pub fn set(&mut self, name: impl Into<String>, value: impl Into<String>) {
         self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.family("")
     }
 }
 

@@ -27,7 +27,7 @@ impl Exact {
         let no_number = || EvalError::new(format!("expected a number, found {}", value.describe()));
         if let Some(whole) = value.as_i64() {
             return Ok(Self::Whole(whole));
-        } else if !matches!(value, Value::Text(_) | Value::Digits(_) | Value::Double(_) | Value::Float(_)) {
+        } else if !matches!(value, Value::Text(_)) && Number::of(value).is_none() {
             return Err(no_number());
         }
         let text = value.to_text();

@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use crate::decimal::Decimal;
 use crate::error::Result;
 use crate::object::Object;
 use crate::time::{Kind, Moment, Zone};
@@ -27,6 +28,10 @@ pub enum Kept {
     /// An index into [`KINDS`], nanoseconds since the epoch, and the zone.
     Moment(usize, i128, String),
     Duration(i64, i32),
+    /// Its text, and whether it divides exactly.
+    Decimal(String, bool),
+    /// Nanoseconds since the epoch.
+    Date(i128),
 }
 
 /// Their order is stored.
@@ -34,7 +39,7 @@ const KINDS: [Kind; 6] =
     [Kind::Instant, Kind::LocalDate, Kind::LocalTime, Kind::LocalDateTime, Kind::OffsetDateTime, Kind::ZonedDateTime];
 
 impl Kept {
-    /// Objects other than dates, times and durations are kept as their text.
+    /// Objects other than decimals, dates, times and durations are kept as their text.
     pub fn of(value: &Value) -> Result<Self> {
         Self::at_depth(value, 0)
     }
@@ -62,6 +67,8 @@ impl Kept {
                     Self::Moment(kind, moment.nanos(), moment.zone.to_string())
                 }
                 Object::Duration(duration) => Self::Duration(duration.as_secs(), duration.subsec_nanos()),
+                Object::Decimal(decimal) => Self::Decimal(decimal.to_string(), decimal.divides_exactly),
+                Object::Date(date) => Self::Date(date.nanos()),
                 other => Self::Text(other.to_string()),
             },
         })
@@ -89,6 +96,12 @@ impl Kept {
                 Object::Moment(Moment::at(kind, *nanos, Zone::named(zone)?)?).into()
             }
             Self::Duration(seconds, nanos) => Object::Duration(SignedDuration::new(*seconds, *nanos)).into(),
+            Self::Decimal(text, divides_exactly) => {
+                let mut decimal = Decimal::of(&text.as_str().into())?;
+                decimal.divides_exactly = *divides_exactly;
+                decimal.into()
+            }
+            Self::Date(nanos) => Object::Date(Moment::at(Kind::ZonedDateTime, *nanos, Zone::system())?).into(),
         })
     }
 }

@@ -1,11 +1,13 @@
-//! Bytes, and the ways between them and text: charsets, Base64 and UUIDs.
+//! Bytes, and the ways between them and text: charsets, Base64, UUIDs, digests and URLs.
 
 use std::borrow::Cow;
 
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use hmac::{Hmac, KeyInit, Mac};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode, utf8_percent_encode};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{Call, Class, Receiver, def};
@@ -34,6 +36,7 @@ pub const CLASSES: &[Class] = &[
             def("getUrlDecoder()", |_| Ok(Object::Constant(DECODER, "url").into())),
         ],
     },
+    Class { name: "java.net.URLEncoder", statics: &[def("encode(text, charset?)", form_encode)] },
     Class {
         name: "java.util.UUID",
         statics: &[
@@ -111,15 +114,38 @@ pub fn url_encode<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
     Ok(utf8_percent_encode(&call.text(0)?, RESERVED).to_string().into())
 }
 
+/// `URLEncoder.encode`, which is for the fields of a form: a space becomes `+`.
+fn form_encode<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'*').remove(b' ');
+    let text = call.text(0)?;
+    let bytes = last_character(call, 1)?.map_or(Cow::Borrowed(text.as_bytes()), |last| narrowed(&text, last).into());
+    Ok(percent_encode(&bytes, ESCAPED).to_string().replace(' ', "+").into())
+}
+
+/// `#sha256`, of the bytes that the value would be as a key.
+pub fn sha256<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
+    Ok(call.arguments[0].to_key()?.map_or(Value::Null, |bytes| hex::encode(Sha256::digest(bytes)).into()))
+}
+
+pub fn hmac_sha256<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
+    // With no key anyone could work the result out, and it would look no different.
+    let key = call.arguments[0].to_key()?.filter(|key| !key.is_empty());
+    let Some(Ok(mac)) = key.map(|key| Hmac::<Sha256>::new_from_slice(&key)) else { return fail!("the key is empty") };
+    let sign = |bytes| hex::encode(mac.chain_update(bytes).finalize().into_bytes()).into();
+    Ok(call.arguments[1].to_key()?.map_or(Value::Null, sign))
+}
+
+/// In a charset that has a byte for each character, with `?` for those that it lacks.
+fn narrowed(text: &str, last: u8) -> Vec<u8> {
+    text.chars().map(|character| u8::try_from(character).ok().filter(|byte| *byte <= last).unwrap_or(b'?')).collect()
+}
+
 /// `getBytes`.
 pub fn encode<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {
     Ok(match (last_character(call, 0)?, call.string()) {
         (None, Cow::Borrowed(text)) => Value::Bytes(text.as_bytes().into()),
         (None, Cow::Owned(text)) => text.clone().into_bytes().into(),
-        (Some(last), text) => {
-            let byte = |character| u8::try_from(character).ok().filter(|byte| *byte <= last).unwrap_or(b'?');
-            text.chars().map(byte).collect::<Vec<_>>().into()
-        }
+        (Some(last), text) => narrowed(text, last).into(),
     })
 }
 

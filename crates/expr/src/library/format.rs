@@ -77,8 +77,11 @@ impl Specifier<'_> {
             }
             ("f", Some(number)) => {
                 let real = number.to_f64();
-                let digits =
-                    number.whole().map_or_else(|| real.abs().to_string(), |all| all.unsigned_abs().to_string());
+                let digits = match (value.as_decimal(), number.whole()) {
+                    (Some(decimal), _) => decimal.to_plain().replace('-', ""),
+                    (_, Some(whole)) => whole.unsigned_abs().to_string(),
+                    _ => real.abs().to_string(),
+                };
                 self.signed(real.is_sign_negative(), &round_half_up(&digits, self.precision.unwrap_or(6)))
             }
             _ => return None,

@@ -4,6 +4,7 @@ mod builder;
 mod bytes;
 mod call;
 mod collections;
+mod decimals;
 mod format;
 mod numbers;
 mod text;
@@ -19,15 +20,15 @@ use crate::number::Number;
 use crate::object::Object;
 use crate::pattern::Pattern;
 use crate::time::{Formatter, MILLI, SECOND, Zone};
-use crate::{Value, message};
+use crate::{EvalError, Value, access, message};
 
 pub type Run = for<'a, 'c> fn(&Call<'a, 'c>) -> Result<Value<'a>>;
 
 /// A method, function, variable or constant.
 pub struct Function {
     /// As the reference shows it: `substring(from, to?)`. `?` marks an optional parameter and `…` any number.
-    /// A literal for a `regex`, `path`, `pattern` or `zone` is compiled with the expression, and one for a `charset`
-    /// or `template` is checked then.
+    /// A literal for a `regex`, `path`, `pattern`, `simplePattern` or `zone` is compiled with the expression, and one
+    /// for a `charset` or `template` is checked then.
     pub signature: &'static str,
     pub run: Run,
 }
@@ -86,16 +87,44 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     def("epochMillis(n)", |call| time::since_epoch(call, MILLI)),
     def("epochSeconds(n)", |call| time::since_epoch(call, SECOND)),
+    def("now()", |call| time::now(call, crate::time::Kind::Instant)),
+    def("decimal(value)", decimals::exact),
+    def("sha256(value)", bytes::sha256),
+    def("hmacSha256(key, value)", bytes::hmac_sha256),
+    def("toJson(value)", |call| match &call.arguments[0] {
+        // The payload is text, which would otherwise be quoted as a string is.
+        Value::Text(text)
+            if call.scope.is_payload(text)
+                && let Ok(json) = access::parse(call.scope, text) =>
+        {
+            json.to_json().map(Value::from)
+        }
+        other => other.to_json().map(Value::from),
+    }),
+    def("fromJson(text)", |call| match &call.arguments[0] {
+        text @ (Value::Text(_) | Value::Bytes(_)) => access::parse(call.scope, &access::document(text)?),
+        other => Ok(other.clone()),
+    }),
     def("urlEncode(value)", bytes::url_encode),
+    def("reject(reason)", |call| Err(EvalError::deliberate(&call.arguments[0].to_text()))),
 ];
 
-pub const CLASSES: &[&[Class]] =
-    &[text::CLASSES, builder::CLASSES, numbers::CLASSES, collections::CLASSES, bytes::CLASSES, time::CLASSES];
+pub const CLASSES: &[&[Class]] = &[
+    text::CLASSES,
+    builder::CLASSES,
+    numbers::CLASSES,
+    decimals::CLASSES,
+    collections::CLASSES,
+    bytes::CLASSES,
+    time::CLASSES,
+    time::dates::CLASSES,
+];
 
 /// The first that accepts a value and has the method is the one that runs.
 pub const RECEIVERS: &[Receiver] = &[
     text::STRING,
     builder::STRING_BUILDER,
+    decimals::BIG_DECIMAL,
     numbers::NUMBER,
     collections::LIST,
     collections::MAP,
@@ -113,6 +142,8 @@ pub const RECEIVERS: &[Receiver] = &[
     time::methods::FORMATTER,
     time::methods::CHRONO_UNIT,
     time::methods::CALENDAR_NAME,
+    time::dates::DATE,
+    time::dates::SIMPLE_DATE_FORMAT,
     Receiver {
         name: "Class",
         accepts: |value| matches!(value.as_object(), Some(Object::Class(_))),
@@ -125,8 +156,14 @@ pub const RECEIVERS: &[Receiver] = &[
         name: "Message",
         accepts: |value| matches!(value, Value::Message(_)),
         methods: &[
-            def("getPayload()", |call| call.scope.payload()),
-            def("getHeaders()", |call| Ok(Value::Headers(call.scope.message))),
+            def("getPayload()", |call| match call.target {
+                Value::Message(other) if !std::ptr::eq(other, call.scope.message) => message::payload(other),
+                _ => call.scope.payload(),
+            }),
+            def("getHeaders()", |call| match call.target {
+                Value::Message(message) => Ok(Value::Headers(message)),
+                _ => Ok(Value::Null),
+            }),
         ],
     },
     Receiver {
@@ -134,7 +171,7 @@ pub const RECEIVERS: &[Receiver] = &[
         accepts: |value| !value.is_null(),
         methods: &[
             def("toString()", |call| match &call.target {
-                Value::Text(_) | Value::Bytes(_) => crate::access::document(&call.target).map(Value::Text),
+                Value::Text(_) | Value::Bytes(_) => access::document(&call.target).map(Value::Text),
                 other => Ok(other.to_text().into_owned().into()),
             }),
             def("equals(other)", |call| equals(&call.target, &call.arguments[0]).map(Value::Bool)),
@@ -198,6 +235,7 @@ pub fn compile(parameter: &str, text: &str) -> Option<Result<Object>> {
     match parameter.trim_end_matches('?') {
         "regex" => Some(Pattern::new(text).map(Object::Pattern)),
         "pattern" => Some(Formatter::new(text).map(Object::Formatter)),
+        "simplePattern" => Some(Formatter::simple(text).map(Object::Formatter)),
         "zone" => Some(Zone::named(text).map(Object::Zone)),
         "path" => Some(JsonPath::new(text).map(Object::JsonPath)),
         "charset" => bytes::last_character_of(text).err().map(Err),

@@ -80,7 +80,7 @@ pub enum Kind {
     Literal(Value<'static>),
     Payload,
     Root,
-    /// The element in a selection or projection, and the root elsewhere.
+    /// The element in a selection, a projection or an [`Edit`](crate::Edit) of each element, and the root elsewhere.
     This,
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),

@@ -86,7 +86,8 @@ impl Parser<'_> {
             _ => self.reads = Reads::ALL,
         }
         match name.text {
-            "this" | "root" => Ok(Kind::Root),
+            "this" => Ok(Kind::This),
+            "root" => Ok(Kind::Root),
             "payload" | "headers" => {
                 Err(self.fault(format!("unknown variable #{}", name.text), span, "leave out the #"))
             }

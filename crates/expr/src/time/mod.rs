@@ -232,7 +232,7 @@ impl Zone {
     }
 
     pub fn system() -> Self {
-        let rules = TimeZone::system();
+        let rules = TimeZone::try_system().unwrap_or(TimeZone::UTC);
         Self { region: rules.iana_name().map(Arc::from), rules }
     }
 }

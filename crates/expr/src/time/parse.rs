@@ -10,6 +10,8 @@ use crate::error::{Result, excerpt, fail};
 #[derive(Clone, Default)]
 struct Reading<'t> {
     rest: &'t str,
+    /// As `SimpleDateFormat` does, it takes numbers without their zeros, and names short or in full.
+    is_lenient: bool,
     year: Option<i32>,
     month: Option<i32>,
     day: Option<i32>,
@@ -27,11 +29,19 @@ struct Reading<'t> {
 
 impl Formatter {
     pub fn parse(&self, kind: Kind, text: &str) -> Result<Moment> {
-        let start = Reading { rest: leat_core::without_bom(text).trim(), ..Reading::default() };
-        let Some(reading) = self.run(start, Reading::read).filter(|reading| reading.rest.is_empty()) else {
+        let rest = leat_core::without_bom(text).trim();
+        let start = Reading { rest, is_lenient: self.is_simple, ..Reading::default() };
+        // A `SimpleDateFormat` stops where its pattern does, though not inside a number.
+        let is_done = |reading: &Reading| {
+            reading.rest.is_empty() || self.is_simple && !reading.rest.starts_with(|next: char| next.is_ascii_digit())
+        };
+        let Some(mut reading) = self.run(start, Reading::read).filter(is_done) else {
             let shown = self.pattern.replace("##", "#").replace('#', "[.S]").replace('{', "");
             return fail!("{} does not fit the pattern {shown}", excerpt(text));
         };
+        if self.is_simple {
+            reading.fill_from_epoch();
+        }
         let wrong = |cause: EvalError| EvalError::new(format!("{} is no {}: {cause}", excerpt(text), kind.name()));
         reading.resolve(kind, self.zone.clone()).map_err(wrong)
     }
@@ -44,7 +54,10 @@ impl Reading<'_> {
             Piece::Literal(character) => return self.rest.strip_prefix(character).map(|rest| self.rest = rest),
             Piece::Open | Piece::Close => return None,
         };
+        let count =
+            if self.is_lenient && "MdDHhms".contains(letter) && (letter != 'M' || count < 3) { 1 } else { count };
         match letter {
+            'y' if count <= 2 && self.is_lenient => self.year = Some(self.short_year()?),
             'y' | 'u' if count == 2 => self.year = Some(2000 + self.digits(2, 2)?),
             'y' | 'u' => self.year = Some(self.digits(count, 4)?),
             'M' if count > 2 => self.month = Some(1 + self.name(&MONTHS, count)?),
@@ -73,6 +86,21 @@ impl Reading<'_> {
         digits.parse().ok().filter(|_| digits.len() >= least)
     }
 
+    /// Two digits stand for a year from 80 years ago to 20 years on.
+    fn short_year(&mut self) -> Option<i32> {
+        let is_in_full = self.rest.bytes().take_while(u8::is_ascii_digit).count() == 4;
+        let first = i32::from(jiff::Zoned::now().year()) - 80;
+        if is_in_full { self.digits(4, 4) } else { Some(first + (self.digits(2, 2)? - first).rem_euclid(100)) }
+    }
+
+    fn fill_from_epoch(&mut self) {
+        self.year.get_or_insert(1970);
+        if self.day_of_year.is_none() {
+            (self.month, self.day) = (self.month.or(Some(1)), self.day.or(Some(1)));
+        }
+        (self.clock_hour, self.half_of_day) = (self.clock_hour.or(Some(0)), self.half_of_day.or(Some(0)));
+    }
+
     fn fraction(&mut self, least: usize, most: usize) -> Option<()> {
         let before = self.rest.len();
         self.nano = self.digits(least, most)? * 10_i32.pow((9 + self.rest.len() - before) as u32);
@@ -81,7 +109,9 @@ impl Reading<'_> {
 
     /// Which of `names` comes next: in full for four letters, and otherwise its first three.
     fn name(&mut self, names: &[&str], count: usize) -> Option<i32> {
-        let mut spellings = names.iter().map(|name| if count == 4 { *name } else { &name[..3] }).zip(0..);
+        let full = names.iter().copied().zip(0..).filter(|_| count == 4 || self.is_lenient);
+        let short = names.iter().filter_map(|name| name.get(..3)).zip(0..).filter(|_| count != 4 || self.is_lenient);
+        let mut spellings = full.chain(short);
         let is_next = |name: &str| self.rest.get(..name.len()).is_some_and(|next| next.eq_ignore_ascii_case(name));
         let (name, index) = spellings.find(|(name, _)| is_next(name))?;
         self.rest = &self.rest[name.len()..];

@@ -37,6 +37,9 @@ pub mod iso {
     pub const DATE_TIME: &str = "uuuu-MM-dd'T'HH:mm[:ss#][XXXXX{]";
     pub const INSTANT: &str = "uuuu-MM-dd'T'HH:mm:ss##XXXXX";
     pub const BASIC_DATE: &str = "uuuuMMdd[XXXX]";
+    pub const DATE_AS_TEXT: &str = "EEE MMM dd HH:mm:ss z y";
+    /// As Spring Boot has Jackson write a `Date`, in UTC.
+    pub const DATE_AS_JSON: &str = "uuuu-MM-dd'T'HH:mm:ss.SSSxxx";
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +47,8 @@ pub struct Formatter {
     pub(super) pattern: Cow<'static, str>,
     /// Instants are written in this zone, and text without a zone is read in it.
     pub(super) zone: Option<Zone>,
+    /// It is a `SimpleDateFormat`, which reads more kinds of text.
+    pub is_simple: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -78,11 +83,48 @@ impl Formatter {
         if open > 0 || pattern.matches('\'').count() % 2 == 1 {
             return fail!("the date pattern leaves a quote or [ open");
         }
-        Ok(Self { pattern: pattern.to_owned().into(), zone: None })
+        Ok(Self { pattern: pattern.to_owned().into(), zone: None, is_simple: false })
+    }
+
+    /// From the pattern of a `SimpleDateFormat`, in which a few letters mean something else and brackets are plain text.
+    pub fn simple(pattern: &str) -> Result<Self> {
+        let (mut translated, mut plain) = (String::new(), String::new());
+        let flush = |translated: &mut String, plain: &mut String| {
+            let quote = if plain.chars().all(|character| "'-:./, ".contains(character)) { "" } else { "'" };
+            translated.extend([quote, &std::mem::take(plain).replace('\'', "''"), quote]);
+        };
+        for piece in pieces(pattern) {
+            match piece {
+                Piece::Literal(character) => plain.push(character),
+                Piece::Open => plain.push('['),
+                Piece::Close => plain.push(']'),
+                Piece::Field(sign @ ('#' | '{' | '}'), count) => plain.extend(std::iter::repeat_n(sign, count)),
+                Piece::Field('S', count) if count != 3 => return fail!("S counts milliseconds here, so write SSS"),
+                Piece::Field(letter @ ('u' | 'x' | 'V'), _) => {
+                    return fail!("{letter} is not supported in the pattern of a SimpleDateFormat");
+                }
+                Piece::Field(letter, count) => {
+                    flush(&mut translated, &mut plain);
+                    let most = if "aZ".contains(letter) {
+                        1
+                    } else if "ME".contains(letter) {
+                        4
+                    } else {
+                        count
+                    };
+                    translated.extend(std::iter::repeat_n(letter, count.min(most)));
+                }
+            }
+        }
+        if pattern.matches('\'').count() % 2 == 1 {
+            return fail!("the date pattern leaves a quote open");
+        }
+        flush(&mut translated, &mut plain);
+        Ok(Self { zone: Some(Zone::system()), is_simple: true, ..Self::new(&translated)? })
     }
 
     pub fn standard(pattern: &'static str) -> Self {
-        Self { pattern: pattern.into(), zone: (pattern == iso::INSTANT).then_some(Zone::UTC) }
+        Self { pattern: pattern.into(), zone: (pattern == iso::INSTANT).then_some(Zone::UTC), is_simple: false }
     }
 
     /// What `parse` uses when it is given no formatter.
@@ -98,7 +140,7 @@ impl Formatter {
     }
 
     pub fn with_zone(&self, zone: Zone) -> Self {
-        Self { pattern: self.pattern.clone(), zone: Some(if self.pattern == iso::INSTANT { Zone::UTC } else { zone }) }
+        Self { zone: Some(if self.pattern == iso::INSTANT { Zone::UTC } else { zone }), ..self.clone() }
     }
 
     /// Takes `state` through each piece. A step that fails undoes its optional section or, outside one, the whole.

@@ -144,7 +144,7 @@ fn standard<'a>(pattern: &'static str) -> Result<Value<'a>> {
 }
 
 /// To the microsecond, as in Java and in databases.
-fn now<'a>(call: &Call, kind: Kind) -> Result<Value<'a>> {
+pub fn now<'a>(call: &Call, kind: Kind) -> Result<Value<'a>> {
     let zone = if call.has(0) {
         zone(call, 0)?
     } else if kind == Instant {

@@ -136,7 +136,7 @@ pub const DURATION: Receiver = Receiver {
 
 pub const FORMATTER: Receiver = Receiver {
     name: "DateTimeFormatter",
-    accepts: |value| matches!(value.as_object(), Some(Object::Formatter(_))),
+    accepts: |value| value.type_name() == "DateTimeFormatter",
     methods: &[
         def("format(time)", |call| formatter(&call.target)?.format(moment(&call.arguments[0])?).map(Value::from)),
         def("withZone(zone)", |call| Ok(Object::Formatter(formatter(&call.target)?.with_zone(zone(call, 0)?)).into())),

@@ -1,9 +1,10 @@
 //! `java.time`, and the arguments that its methods take.
 
 mod classes;
+pub mod dates;
 pub mod methods;
 
-pub use classes::CLASSES;
+pub use classes::{CLASSES, now};
 
 use super::Call;
 use crate::Value;
