@@ -31,6 +31,7 @@ impl Arguments {
         require_no_errors(&loaded.report)?;
         let mut report = Report::default();
         helm::connection::carry_over(&mut loaded.plan, &mut report);
+        helm::files::inline(&mut loaded.plan, &mut report);
         let values = helm::values::text(&loaded.plan, &self.secret, &mut report)?;
         require_no_errors(&report)?;
         Ok(output::write(values.as_bytes())?)

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod connection;
+pub mod files;
 mod secrets;
 pub mod values;
 

@@ -123,7 +123,7 @@ impl Writer<'_> {
             || app.spec.options.iter().chain(common::ALL).any(|known| known.name == option && known.kind == Kind::Path);
         if let Some(objection) = objection {
             self.report.warn(&app.name(), format!("--{option} is left out: {objection}"));
-        } else if is_file {
+        } else if is_file && !super::files::is_inline(value) {
             self.report.warn(&app.name(), format!("--{option} names a file; put it in the pod with `mounts`"));
         }
         objection.is_none()

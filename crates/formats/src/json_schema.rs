@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 
-use jsonschema::{Draft, Retrieve, Uri, Validator};
+use jsonschema::{Draft, Retrieve, Uri, ValidationError, Validator};
 use leat_core::{Type, json};
 use serde_json::Value;
 
@@ -62,15 +62,18 @@ impl JsonSchema {
             Check::Validator(validator) => validator,
         };
         let value = serde_json::from_str(json).map_err(|error| Misfit::new(error.to_string()))?;
-        let Err(error) = validator.validate(&value) else { return Ok(json.as_bytes().to_vec()) };
-        // The log leaves out what is in double quotes, which here are names and not values.
-        let misfit = Misfit::new(format!("{:.300}", error.masked_with("it").to_string().replace('"', "`")));
-        let steps = error.instance_path().as_str().rsplit('/').filter(|step| !step.is_empty());
-        Err(steps.fold(misfit, |misfit, step| match step.parse() {
-            Ok(index) => misfit.in_element(index),
-            Err(_) => misfit.in_field(&step.replace("~1", "/").replace("~0", "~")),
-        }))
+        validator.validate(&value).map(|()| json.as_bytes().to_vec()).map_err(|error| misfit_of(&error))
     }
+}
+
+pub fn misfit_of(error: &ValidationError<'_>) -> Misfit {
+    // The log leaves out what is in double quotes, which here are names and not values.
+    let misfit = Misfit::new(format!("{:.300}", error.masked_with("it").to_string().replace('"', "`")));
+    let steps = error.instance_path().as_str().rsplit('/').filter(|step| !step.is_empty());
+    steps.fold(misfit, |misfit, step| match step.parse() {
+        Ok(index) => misfit.in_element(index),
+        Err(_) => misfit.in_field(&step.replace("~1", "/").replace("~0", "~")),
+    })
 }
 
 /// The other documents that a schema's `$ref`s name.
@@ -87,7 +90,7 @@ pub fn referenced_documents(text: &str) -> Result<Vec<String>, String> {
     Ok(names)
 }
 
-fn to_value(text: &str) -> Result<Value, String> {
+pub fn to_value(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
 }
 

@@ -8,7 +8,8 @@
 //! | `schema`, `logical` | Avro's model of types, into which JSON Schema and Connect's schemas are read too |
 //! | [`debezium`], `source_tables` | Change events, once they are JSON |
 //!
-//! [`Decoder`] and [`Encoder`] put those together for an app, and [`Viewer`] for the commands that show records.
+//! [`Decoder`] and [`Encoder`] put those together for an app, [`Viewer`] for the commands that show records, and
+//! [`Validator`] for the `validate` step.
 //!
 //! [`Type`]: leat_core::Type
 
@@ -28,6 +29,7 @@ mod schema;
 mod source_tables;
 #[cfg(test)]
 mod tests;
+mod validator;
 mod viewer;
 
 use std::fmt;
@@ -38,6 +40,7 @@ pub use framing::{Framing, Side};
 pub use leat_tls::Store;
 pub use registry::{Registry, RegistrySettings};
 pub use source_tables::SourceTables;
+pub use validator::Validator;
 pub use viewer::{Viewed, Viewer, likely_format};
 
 /// Records and schemas that are nested deeper are refused. MongoDB and MySQL's JSON have the same limit.

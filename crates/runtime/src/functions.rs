@@ -9,11 +9,12 @@ use crate::options::common::{FUNCTION, FUNCTION_DEFINITION};
 use crate::options::{translate, variable_for};
 
 /// The functions that Data Flow's apps have built in.
-pub(crate) static BUILT_IN: [(&str, &AppSpec); 4] = [
+pub(crate) static BUILT_IN: [(&str, &AppSpec); 5] = [
     ("filterFunction", &leat_steps::FILTER),
     ("spelFunction", &leat_steps::TRANSFORM),
     ("splitterFunction", &leat_steps::SPLITTER),
     ("headerEnricherFunction", &leat_steps::HEADER_ENRICHER),
+    ("headerFilterFunction", &leat_steps::HEADER_FILTER),
 ];
 
 /// The steps that `--function-definition` names, then the app's own processor, unless the definition places it.
@@ -61,7 +62,14 @@ pub(crate) fn chain(
 fn names_the_app(function: &str) -> bool {
     function.ends_with("Supplier")
         || function.ends_with("Consumer")
-        || ["byteArrayTextToString", "httpRequestFunction", "bridgeFunction"].contains(&function)
+        || [
+            "byteArrayTextToString",
+            "httpRequestFunction",
+            "bridgeFunction",
+            "aggregatorFunction",
+            "scriptProcessorFunction",
+        ]
+        .contains(&function)
 }
 
 fn undefined(name: &str, options: &Options) -> OptionError {
@@ -90,9 +98,8 @@ fn defined_step(app: &AppSpec, node: &AppNode) -> Result<Option<NewProcessor>, S
     let mut options = Options::default();
     for (name, value) in &node.options {
         match translate(step, name, value).map_err(|error| error.to_string())? {
-            Translation::Set(name, value) if step.options.iter().any(|own| own.name == name) => {
-                options.set(name, value)
-            }
+            // The placeholders of the whole definition are filled in by now, so nothing needs to be escaped.
+            Translation::Set(name, _) if step.options.iter().any(|own| own.name == name) => options.set(name, value),
             _ => return Err(format!("--{name} belongs on the app, not on a step of its function")),
         }
     }

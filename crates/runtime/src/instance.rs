@@ -107,7 +107,14 @@ impl Instance {
             reader.errors.push(OptionError::new("state-dir", "the app's `is_stateful` does not match what it builds"));
         }
         // The runner and the app would both read the value, as the name of a group and as a number of digits, say.
-        for own in spec.options.iter().filter(|own| ALL.iter().any(|common| common.name == own.name)) {
+        // Only `--schema` is an app's to take over, after which it writes with the latest schema of its subject.
+        let is_common = |own: &&OptionSpec| ALL.iter().any(|common| common.name == own.name);
+        let mut for_formats = options.clone();
+        for own in spec.options.iter().filter(is_common) {
+            if own.name == SCHEMA.name {
+                for_formats.remove(own.name);
+                continue;
+            }
             reader
                 .errors
                 .push(own.error(format!("every app has this option, so `{}` must name its own otherwise", spec.name)));
@@ -149,7 +156,7 @@ impl Instance {
             unchanged: unchanged_by_chain.then(&unchanged_by_app),
             other: stateful.as_ref().and_then(|declared| declared.other.as_ref()),
         };
-        let formats = reader.note(Formats::new(&traits, options));
+        let formats = reader.note(Formats::new(&traits, &for_formats));
         let unchanged = traits.unchanged;
         let Some(formats) = formats.filter(|_| reader.errors.is_empty()) else { return Err(reader.errors) };
         let codec = Codec {

@@ -24,6 +24,13 @@ impl FromOption for Rate {
     }
 }
 
+impl Rate {
+    /// It is rounded down, so that the whole count fits into a period.
+    pub fn interval(self) -> Duration {
+        self.period / self.count
+    }
+}
+
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.count, humantime::format_duration(self.period))
@@ -44,12 +51,12 @@ impl RateLimiter {
 
     /// For what has already happened, so it may overdraw the rate.
     pub fn spend(&mut self, count: u32, now: Instant) {
-        self.full_at = self.full_at.max(now) + self.interval() * count;
+        self.full_at = self.full_at.max(now) + self.rate.interval() * count;
     }
 
     /// Spends one if the rate allows it. The error is how long that will take.
     pub fn try_spend(&mut self, now: Instant) -> Result<(), Duration> {
-        match (self.full_at.max(now) + self.interval()).saturating_duration_since(now + self.rate.period) {
+        match (self.full_at.max(now) + self.rate.interval()).saturating_duration_since(now + self.rate.period) {
             Duration::ZERO => {
                 self.spend(1, now);
                 Ok(())
@@ -67,11 +74,6 @@ impl RateLimiter {
     /// If the rate has been passed, the time at which it is whole again.
     pub fn overdrawn_until(&self, now: Instant) -> Option<Instant> {
         (self.full_at.saturating_duration_since(now) > self.rate.period).then_some(self.full_at)
-    }
-
-    /// It is rounded down, so that the whole count fits into a period.
-    fn interval(&self) -> Duration {
-        self.rate.period / self.rate.count
     }
 }
 

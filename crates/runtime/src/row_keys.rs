@@ -38,12 +38,16 @@ impl Stage {
         let Formats { key, value, .. } = &self.codec.formats;
         let is_decoded = self.codec.formats.input.changes_values();
         let payload = value.keeps_bytes() || matches!(value, Writing::Plain) && !is_decoded;
-        let by_codec = Unchanged { key: key.keeps_bytes() && !self.sets_keys(), payload, fields: Vec::new() };
+        let by_codec = Unchanged { key: key.keeps_bytes() && !self.sets_keys(), payload, ..Unchanged::KEY };
         let (mut unchanged, mut bytes) = (self.unchanged.then(&by_codec), 0);
-        unchanged.fields.retain(|field| {
+        let mut fits = |field: &String| {
             bytes += field.escape_default().count() + r#""","#.len();
             bytes <= MAX_FIELD_BYTES
-        });
+        };
+        unchanged.fields.retain(&mut fits);
+        if !unchanged.changed.iter().all(fits) {
+            unchanged.changed.clear();
+        }
         unchanged
     }
 

@@ -62,10 +62,11 @@ impl Stage {
 
     /// Takes from a message that has passed the chain the types of all that the chain may have changed.
     pub(crate) fn narrow_types(&self, message: &mut Message) {
-        let (Unchanged { key, payload, fields }, types) = (&self.unchanged_by_chain, &mut message.types);
+        let (Unchanged { key, payload, fields, changed }, types) = (&self.unchanged_by_chain, &mut message.types);
         types.key = types.key.take().filter(|_| *key);
-        if !payload && let Some(whole) = types.payload.take().filter(|_| !fields.is_empty()) {
-            let kept = whole.fields().iter().filter(|(name, _)| fields.contains(name));
+        if !payload && let Some(whole) = types.payload.take().filter(|_| fields.len() + changed.len() > 0) {
+            let is_kept = |name| if changed.is_empty() { fields.contains(name) } else { !changed.contains(name) };
+            let kept = whole.fields().iter().filter(|(name, _)| is_kept(name));
             types.payload = Some(Type::Record(kept.cloned().collect()).into());
         }
     }

@@ -3,20 +3,27 @@
 mod bridge;
 mod filter;
 mod header_enricher;
+mod header_filter;
 pub mod properties;
 mod router;
+pub mod script;
 mod splitter;
 mod transform;
+pub mod validate;
 
 pub use bridge::BRIDGE;
 pub use filter::FILTER;
 pub use header_enricher::HEADER_ENRICHER;
+pub use header_filter::HEADER_FILTER;
 use leat_core::app::AppSpec;
 pub use router::ROUTER;
+pub use script::SCRIPT;
 pub use splitter::SPLITTER;
 pub use transform::TRANSFORM;
+pub use validate::VALIDATE;
 
-pub static ALL: [&AppSpec; 6] = [&FILTER, &TRANSFORM, &SPLITTER, &ROUTER, &HEADER_ENRICHER, &BRIDGE];
+pub static ALL: [&AppSpec; 9] =
+    [&FILTER, &TRANSFORM, &SCRIPT, &VALIDATE, &SPLITTER, &ROUTER, &HEADER_ENRICHER, &HEADER_FILTER, &BRIDGE];
 
 #[cfg(test)]
 mod tests;

@@ -25,8 +25,7 @@ impl SchemaFile {
         if depth > MAX_DEPTH {
             return Err(failed("it refers to itself through other files".to_owned()));
         }
-        let bytes = std::fs::read(path).map_err(|error| failed(error.to_string()))?;
-        let text = text::lines(&text::decode(&bytes).map_err(failed)?).collect::<Vec<_>>().join("\n");
+        let text = text::read(path)?;
         let find = |name: String| {
             let short = name.rsplit('.').next().unwrap_or_default();
             let files = if format == Format::Avro {

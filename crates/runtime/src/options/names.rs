@@ -1,8 +1,8 @@
 //! Finds the declared option behind any spelling of its name.
 
 use leat_core::app::AppSpec;
-use leat_core::options::{OptionError, OptionSpec};
-use leat_core::{did_you_mean, secret};
+use leat_core::options::{Kind, OptionError, OptionSpec};
+use leat_core::{did_you_mean, placeholder, secret};
 use leat_topology::Translation;
 
 use super::{common, spring};
@@ -13,10 +13,13 @@ pub fn translate(app: &AppSpec, name: &str, value: &str) -> Result<Translation, 
     let set = |declared: &str| Ok(Translation::Set(declared.to_owned(), value.to_owned()));
     let own_name = without_prefix(app, name);
     if let Some(option) = find(app.options, own_name).or_else(|| find(app.options, name)) {
-        return set(option.name);
+        let value = if option.kind == Kind::Code { placeholder::escape_the_rest(value) } else { value.to_owned() };
+        return Ok(Translation::Set(option.name.to_owned(), value));
     } else if let Some(option) = find(common::ALL, name) {
         return set(option.name);
-    } else if name.starts_with(common::FUNCTION) || name.starts_with(common::TOPIC) {
+    } else if name.starts_with(common::FUNCTION) {
+        return Ok(Translation::Set(name.to_owned(), with_code_escaped(value)));
+    } else if name.starts_with(common::TOPIC) {
         return set(name);
     } else if let Some((_, fix)) = app.refused.iter().find(|(pattern, _)| matches(pattern, own_name)) {
         return Err(OptionError::new(name, fix));
@@ -35,6 +38,22 @@ pub fn translate(app: &AppSpec, name: &str, value: &str) -> Result<Translation, 
         }
     }
     Err(OptionError::new(name, unknown(app, own_name)))
+}
+
+/// A function's steps, in whose scripts nothing is taken for a placeholder.
+fn with_code_escaped(definition: &str) -> String {
+    let parsed = placeholder::is_in(definition).then(|| leat_topology::parse(definition).ok()).flatten();
+    let Some(mut steps) = parsed else { return definition.to_owned() };
+    let written = steps.clone();
+    for node in &mut steps.apps {
+        let Some(step) = leat_steps::ALL.iter().find(|step| step.name == node.app) else { continue };
+        for (name, value) in &mut node.options {
+            if find(step.options, without_prefix(step, name)).is_some_and(|option| option.kind == Kind::Code) {
+                *value = placeholder::escape_the_rest(value);
+            }
+        }
+    }
+    if steps == written { definition.to_owned() } else { steps.definition() }
 }
 
 /// Whether the value of an option, by its declared name, has to stay out of all output. Where nothing is declared, as
