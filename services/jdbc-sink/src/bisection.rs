@@ -57,14 +57,19 @@ impl<'s, 't> Bisection<'s, 't> {
                         let tables = attempted.chunk_by(|one, next| one.table == next.table).map(|run| run[0].table);
                         bisection.passed.extend(tables.map(|table| (table, bisection.transaction.last_operation)));
                     }
+                    bisection.passed.append(&mut bisection.transaction.done_to_children);
                     (next, stride) = (end, 2 * (end - next));
                 }
                 Err(DatabaseError::Refused(refusal)) => {
-                    let operation = bisection.transaction.last_operation;
+                    let child = bisection.transaction.last_child.filter(|_| is_alone);
+                    let (row, operation) = match child.map(|(parent, child)| &attempted[parent].children[child]) {
+                        Some(child) => (child, child.operation_of_child()),
+                        None => (&attempted[0], bisection.transaction.last_operation),
+                    };
                     bisection.undo_attempt().await?;
                     failing_end = end;
                     if is_alone {
-                        refused.push((&attempted[0], operation, refusal));
+                        refused.push((row, operation, refusal));
                         (next, stride) = (end, 1);
                     }
                 }
@@ -77,6 +82,7 @@ impl<'s, 't> Bisection<'s, 't> {
 
     async fn attempt(&mut self, rows: &[Row<'_>], is_alone: bool) -> Result<(), DatabaseError> {
         self.transaction.push("SAVEPOINT attempt".into());
+        self.transaction.done_to_children.clear();
         self.send(rows, is_alone).await?;
         if self.count_violations().await? > self.violations {
             return Err(DatabaseError::of_row("23503", "a deferred FOREIGN KEY constraint failed"));

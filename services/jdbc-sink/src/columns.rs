@@ -7,6 +7,7 @@ use leat_expr::Expression;
 
 use crate::table::Name;
 
+#[derive(Clone)]
 pub struct Columns {
     pub named: Vec<(Name, Source)>,
     /// `*`: the columns that are not named are filled from the JSON fields of their names.
@@ -22,6 +23,8 @@ pub enum Source {
     Payload,
     Expression(Expression),
     RecordId,
+    /// In a child's table, the column of this name in the parent's.
+    Parent(String),
 }
 
 impl Source {
@@ -37,37 +40,43 @@ impl Source {
             match self {
                 Self::Field(name) => vec![name.as_str()],
                 Self::Expression(expression) => expression.as_path()?,
-                Self::Payload | Self::RecordId => return None,
+                Self::Payload | Self::RecordId | Self::Parent(_) => return None,
             },
         );
         path.into_iter().try_fold(whole, |outer, name| outer.field(name).map(|inner| &**inner))
     }
 }
 
+impl Columns {
+    /// Takes one item of the list.
+    pub fn add(&mut self, item: &str) -> Result<(), String> {
+        let item = item.trim();
+        if item.is_empty() || item == "*" {
+            self.has_star |= item == "*";
+            return Ok(());
+        } else if let Some(name) = item.strip_prefix('-') {
+            self.left_out.push(loose(&plain_name(name)?.text));
+            return Ok(());
+        }
+        let (name, expression) = item.split_once(':').map_or((item, None), |(name, rest)| (name, Some(rest.trim())));
+        let name = plain_name(name)?;
+        if self.named.iter().any(|(earlier, _)| earlier.text == name.text) {
+            return Err(format!("names {} twice", name.text));
+        }
+        let source = match expression.unwrap_or(&name.text) {
+            "payload" | "payload.toString()" => Source::Payload,
+            field if field != "headers" && (expression.is_none() || is_field(field)) => Source::Field(field.into()),
+            text => Source::Expression(Expression::parse_with_bare_fields(text).map_err(|e| e.to_string())?),
+        };
+        self.named.push((name, source));
+        Ok(())
+    }
+}
+
 impl FromOption for Columns {
     fn from_option(text: &str) -> Result<Self, String> {
         let mut columns = Self { named: Vec::new(), has_star: false, left_out: Vec::new() };
-        for item in split(text).iter().map(|item| item.trim()).filter(|item| !item.is_empty()) {
-            if item == "*" {
-                columns.has_star = true;
-                continue;
-            } else if let Some(name) = item.strip_prefix('-') {
-                columns.left_out.push(loose(&plain_name(name)?.text));
-                continue;
-            }
-            let (name, expression) =
-                item.split_once(':').map_or((item, None), |(name, rest)| (name, Some(rest.trim())));
-            let name = plain_name(name)?;
-            if columns.named.iter().any(|(earlier, _)| earlier.text == name.text) {
-                return Err(format!("names {} twice", name.text));
-            }
-            let source = match expression.unwrap_or(&name.text) {
-                "payload" | "payload.toString()" => Source::Payload,
-                field if field != "headers" && (expression.is_none() || is_field(field)) => Source::Field(field.into()),
-                text => Source::Expression(Expression::parse_with_bare_fields(text).map_err(|e| e.to_string())?),
-            };
-            columns.named.push((name, source));
-        }
+        split(text, ',').iter().try_for_each(|item| columns.add(item))?;
         if !columns.left_out.is_empty() && !columns.has_star {
             return Err("-NAME leaves a field out of *, so the list needs that too: *,-NAME".into());
         } else if columns.named.is_empty() && !columns.has_star {
@@ -97,19 +106,19 @@ fn is_field(text: &str) -> bool {
 }
 
 /// Data Flow wants a backslash before each comma or colon of an expression. Here quotes and brackets do as well.
-fn split(text: &str) -> Vec<String> {
+pub fn split(text: &str, separator: char) -> Vec<String> {
     let (mut items, mut item) = (Vec::new(), String::new());
     let (mut depth, mut quote) = (0_usize, None);
     let mut characters = text.chars().peekable();
     while let Some(mut character) = characters.next() {
         match (character, quote) {
-            ('\\', _) => character = characters.next_if(|next| matches!(next, ',' | ':')).unwrap_or(character),
+            ('\\', _) => character = characters.next_if(|next| [separator, ':'].contains(next)).unwrap_or(character),
             (_, Some(open)) if open == character => quote = None,
             (_, Some(_)) => {}
             ('\'' | '"', _) => quote = Some(character),
             ('(' | '[' | '{', _) => depth += 1,
             (')' | ']' | '}', _) => depth = depth.saturating_sub(1),
-            (',', _) if depth == 0 => {
+            _ if character == separator && depth == 0 => {
                 items.push(std::mem::take(&mut item));
                 continue;
             }
@@ -128,8 +137,8 @@ mod tests {
     #[test]
     fn commas_and_colons_of_an_expression_may_be_escaped_or_not() {
         let expected = ["a", " b:x.substring(1,2)", "c:y ?: 'p,q'", r"d:z.split('\d')"];
-        assert_eq!(split(r"a, b:x.substring(1,2),c:y ?: 'p,q',d:z.split('\d')"), expected);
-        assert_eq!(split(r"a, b:x.substring(1\,2),c:y ?\: 'p\,q',d:z.split('\d')"), expected);
+        assert_eq!(split(r"a, b:x.substring(1,2),c:y ?: 'p,q',d:z.split('\d')", ','), expected);
+        assert_eq!(split(r"a, b:x.substring(1\,2),c:y ?\: 'p\,q',d:z.split('\d')", ','), expected);
     }
 
     #[test]

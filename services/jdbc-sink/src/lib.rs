@@ -1,24 +1,29 @@
 //! The `jdbc` app: records become rows in PostgreSQL, MySQL, MariaDB or SQLite.
 //!
 //! A batch takes one path for every database. `tables` has those that it writes, `mapping` says what fills each column
-//! of a `table`, `rows` reads the
-//! messages, `convert` fits each value to its column, `statements` writes the SQL, and `transaction` commits it
-//! together with the `offset_tables` of offsets and dead letters. If the database refuses it, `bisection` finds the
-//! rows at fault. What differs between databases is in `database`.
+//! of a `table`, `rows` reads the messages, `convert` fits each value to its column, `statements` writes the SQL, and
+//! `transaction` commits it together with the `offset_tables` of offsets and dead letters. Rows that have `children` or
+//! `record_ids` go through `dependents`. If the database refuses a batch, `bisection` finds the rows at fault. What
+//! differs between databases is in `database`.
 
 mod address;
 mod batch;
 mod bisection;
+mod children;
 mod columns;
 mod convert;
 mod database;
 mod datum;
+mod dependents;
 mod key_change;
 mod mapping;
 mod metrics;
 mod new_type;
 mod offset_tables;
 mod options;
+mod own_tables;
+mod pgcopy;
+mod record_ids;
 mod rows;
 mod schema;
 mod sink;
@@ -31,7 +36,7 @@ mod transaction;
 
 use leat_core::app::{App, AppSpec, Image, Role};
 
-pub static APPS: &[&AppSpec] = &[&SPEC];
+pub static APPS: &[&AppSpec] = &[&SPEC, &pgcopy::SPEC];
 
 pub static SPEC: AppSpec = AppSpec {
     prefixes: &["jdbc.", "jdbc.consumer."],

@@ -22,9 +22,13 @@ pub struct Mapping {
     /// What identifies a row: the key of an upsert, or the id column. Empty for a plain insert.
     pub key: Vec<usize>,
     pub version: Option<usize>,
-    /// The columns of the key that the sink compares byte for byte, since the database would not.
+    /// The columns of the key, or of a child's link, that the sink compares byte for byte, since the database would not.
     pub exact_key: Vec<usize>,
+    /// For each child, the columns that its links take their values from, in their order.
+    pub linked: Vec<Vec<usize>>,
     left_out: Vec<String>,
+    /// The fields whose elements are children. They need no column of their own.
+    of_children: Vec<String>,
     exact: HashMap<String, FieldSource>,
     alike: HashMap<String, FieldSource>,
 }
@@ -60,6 +64,7 @@ impl ByName {
             Some(_) => Self::No,
             None if settings.reads_rows => Self::Yes,
             None if settings.evolves && !payload.is_some_and(|column| column.is_not_null) => Self::OrPayload,
+            None if payload.is_none() && !settings.children.is_empty() => Self::Yes,
             None if payload.is_some() || !table.exists() => Self::No,
             None => Self::Yes,
         }
@@ -69,21 +74,24 @@ impl ByName {
 impl Mapping {
     pub fn new(settings: &JdbcOptions, dialect: &dyn Dialect, table: Table) -> Result<Self, DatabaseError> {
         let by_name = ByName::of(settings, &table);
-        let (named, key, version, exact_key, exact, alike) = Default::default();
+        let (named, key, version, exact_key, linked, exact, alike) = Default::default();
         let left_out = settings.columns.as_ref().map(|columns| columns.left_out.clone()).unwrap_or_default();
-        let mut mapping = Self { table, named, by_name, key, version, exact_key, left_out, exact, alike };
+        let of_children = settings.children.iter().filter_map(|child| child.elements.as_field()).map(loose).collect();
+        let mut mapping =
+            Self { table, named, by_name, key, version, exact_key, linked, left_out, of_children, exact, alike };
         if mapping.table.exists() {
             mapping.check_transactions()?;
             mapping.resolve_named(settings, dialect)?;
             mapping.place_fields();
             mapping.resolve_key(settings, dialect)?;
+            mapping.resolve_links(settings, dialect)?;
         }
         Ok(mapping)
     }
 
     pub fn place(&self, field: &str) -> &FieldSource {
-        let unplaced =
-            || if self.left_out.contains(&loose(field)) { &FieldSource::Unwanted } else { &FieldSource::Unknown };
+        let is_unwanted = || [&self.left_out, &self.of_children].iter().any(|all| all.contains(&loose(field)));
+        let unplaced = || if is_unwanted() { &FieldSource::Unwanted } else { &FieldSource::Unknown };
         self.exact.get(field).or_else(|| self.alike.get(&loose(field))).unwrap_or_else(unplaced)
     }
 
@@ -159,9 +167,11 @@ impl Mapping {
     }
 
     fn resolve_named(&mut self, settings: &JdbcOptions, dialect: &dyn Dialect) -> Result<(), DatabaseError> {
-        let mut wanted: Vec<_> = (settings.columns.iter().flat_map(|columns| &columns.named))
-            .map(|(name, source)| ("--columns", name.resolved(dialect), source.clone(), NewType::Text))
-            .collect();
+        let named = || settings.columns.iter().flat_map(|columns| &columns.named);
+        let option =
+            if named().any(|(_, source)| matches!(source, Source::Parent(_))) { "--child" } else { "--columns" };
+        let mut wanted: Vec<_> =
+            named().map(|(name, source)| (option, name.resolved(dialect), source.clone(), NewType::Text)).collect();
         if settings.columns.is_none() && self.by_name == ByName::No {
             wanted.push(("--columns", PAYLOAD.into(), Source::Payload, NewType::Text));
         }
@@ -208,7 +218,7 @@ impl Mapping {
 
     fn resolve_key(&mut self, settings: &JdbcOptions, dialect: &dyn Dialect) -> Result<(), DatabaseError> {
         let option = if settings.upserts { "--key-columns" } else { "--id-column" };
-        let names = settings.key_columns.iter().chain(&settings.id_column);
+        let names = settings.key_columns.iter().chain(settings.unique_id_column());
         self.key = names.map(|name| self.column(dialect, option, name, NewType::Key)).collect::<Result<_, _>>()?;
         let table = &self.table;
         if settings.upserts && self.key.is_empty() {
@@ -226,7 +236,7 @@ impl Mapping {
             )));
         }
         let is_loose = |column: &usize| settings.compares_keys_exactly && table.columns[*column].is_loosely_compared;
-        self.exact_key = self.key.iter().copied().filter(is_loose).collect();
+        self.exact_key = self.key.iter().copied().chain(self.links()).filter(is_loose).collect();
         if let Some(name) = &settings.version_column {
             let version = self.column(dialect, "--version-column", name, NewType::Number)?;
             if self.by_name == ByName::No && self.named.iter().all(|(column, _)| *column != version) {
@@ -237,6 +247,29 @@ impl Mapping {
             self.version = Some(version);
         }
         Ok(())
+    }
+
+    fn resolve_links(&mut self, settings: &JdbcOptions, dialect: &dyn Dialect) -> Result<(), DatabaseError> {
+        for child in &settings.children {
+            let linked = child.links().map(|(_, name)| self.column(dialect, "--child", name, NewType::Key));
+            let linked = linked.collect::<Result<Vec<_>, _>>()?;
+            // A part of the key would find the children of other rows too, and a tombstone has nothing but the key.
+            let is_key = linked.iter().all(|it| self.key.contains(it)) && self.key.iter().all(|it| linked.contains(it));
+            if settings.upserts && !is_key {
+                return Err(DatabaseError::Setup(format!(
+                    "an upsert finds a row's children by its key, so --child must link {} to {} and to nothing else",
+                    child.options.table.table.text,
+                    self.table.list(dialect, &self.key)
+                )));
+            }
+            self.linked.push(linked);
+        }
+        Ok(())
+    }
+
+    /// In a child's table, the columns that link it to its parent, in the order of the option.
+    pub fn links(&self) -> impl Iterator<Item = usize> {
+        self.named.iter().filter(|(_, source)| matches!(source, Source::Parent(_))).map(|(column, _)| *column)
     }
 
     /// The column that an option names.

@@ -7,6 +7,7 @@ use leat_core::app::{Claim, OffsetOverwrite, Partition, Span, StoredOffset};
 
 use crate::database::{Answer, Database, DatabaseError, Dialect};
 use crate::new_type::NewType;
+use crate::own_tables;
 use crate::table::Table;
 
 /// Stored in every row. It covers the columns of both tables and how [`OffsetTables::lock_key`] is made.
@@ -33,23 +34,8 @@ impl OffsetTables {
         let name = |name| beside.neighbour(dialect, name);
         let [offsets, dead_letters] = NAMES.map(name);
         let offset_tables = Self { dialect, offsets, dead_letters, versions: HashMap::new() };
-        match database.run_alone(offset_tables.probes()).await {
-            Err(DatabaseError::Setup(_)) => {}
-            outcome => return outcome.map(|_| offset_tables),
-        }
-        // Losing a race to create a table is an error too, so it is the second probe that decides.
-        let mut refusal = None;
-        for definition in offset_tables.definitions() {
-            match database.run_alone(vec![definition]).await {
-                Err(failure @ DatabaseError::Outage(_)) => return Err(failure),
-                outcome => refusal = refusal.or(outcome.err()),
-            }
-        }
-        match database.run_alone(offset_tables.probes()).await {
-            Ok(_) => Ok(offset_tables),
-            Err(failure @ DatabaseError::Outage(_)) => Err(failure),
-            Err(failure) => Err(refusal.unwrap_or(failure).with_advice(&offset_tables.advice())),
-        }
+        let (definitions, advice) = (offset_tables.definitions(), offset_tables.advice());
+        own_tables::ensure(database, &definitions, offset_tables.probes(), &advice).await.map(|()| offset_tables)
     }
 
     fn definitions(&self) -> [String; 2] {
@@ -72,7 +58,6 @@ impl OffsetTables {
         ]
     }
 
-    /// Statements that need every right and touch no row.
     fn probes(&self) -> Vec<String> {
         let Self { offsets, dead_letters, .. } = self;
         vec![

@@ -1,14 +1,17 @@
 use std::num::NonZeroUsize;
 
+use leat_core::Message;
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
-use leat_expr::Expression;
+use leat_expr::{Expression, Value};
 
 use crate::address::Address;
+use crate::children::Child;
 use crate::columns::Columns;
 use crate::convert::Fraction;
+use crate::pgcopy::LineFormat;
 use crate::table::TableName;
 
-const URL: OptionSpec = OptionSpec::new(
+pub const URL: OptionSpec = OptionSpec::new(
     "url",
     Kind::Text,
     "The database: jdbc:postgresql://HOST/DB, jdbc:mysql://HOST/DB, jdbc:mariadb://HOST/DB or jdbc:sqlite:FILE.",
@@ -16,24 +19,25 @@ const URL: OptionSpec = OptionSpec::new(
 .aliases(&["spring.datasource.url"])
 .required()
 .secret();
-const USERNAME: OptionSpec = OptionSpec::new("username", Kind::Text, "The database user, in place of one in the URL.")
-    .aliases(&["spring.datasource.username"]);
-const PASSWORD: OptionSpec =
+pub const USERNAME: OptionSpec =
+    OptionSpec::new("username", Kind::Text, "The database user, in place of one in the URL.")
+        .aliases(&["spring.datasource.username"]);
+pub const PASSWORD: OptionSpec =
     OptionSpec::new("password", Kind::Text, "That user's password.").aliases(&["spring.datasource.password"]).secret();
-const TABLE_NAME: OptionSpec =
+pub const TABLE_NAME: OptionSpec =
     OptionSpec::new("table-name", Kind::Text, "The table to write, as TABLE or SCHEMA.TABLE.").default("messages");
 const TABLE_EXPRESSION: OptionSpec = OptionSpec::new(
     "table-expression",
     Kind::Expression,
     "Names each record's table, in place of --table-name. It is in the schema that the URL selects.",
 );
-const COLUMNS: OptionSpec = OptionSpec::new(
+pub const COLUMNS: OptionSpec = OptionSpec::new(
     "columns",
     Kind::List,
     "What fills the columns: NAME for a JSON field, NAME:EXPR for an expression, * for every field by name, \
      and -NAME to leave a field out of those. Without it, a table with a payload column gets the whole payload, and any other is filled by name.",
 );
-const INITIALIZE: OptionSpec = OptionSpec::new(
+pub const INITIALIZE: OptionSpec = OptionSpec::new(
     "initialize",
     Kind::Flag,
     "Creates the table if it is missing, with the types of the record's schema if it has one. It never drops one.",
@@ -72,9 +76,19 @@ const VERSION_COLUMN: OptionSpec = OptionSpec::new(
 const ID_COLUMN: OptionSpec = OptionSpec::new(
     "id-column",
     Kind::Text,
-    "A unique column that stores each record's id. A later record with the same id adds no row.",
+    "A column that stores each record's id. A later record with the same id changes nothing.",
 );
-
+const DELETE_WHEN: OptionSpec = OptionSpec::new(
+    "delete-when",
+    Kind::Expression,
+    "In an upsert, a record for which this is true deletes its row, as a tombstone does.",
+);
+const CHILD: OptionSpec = OptionSpec::new(
+    "child",
+    Kind::Text,
+    "A further table with a row for each element of a list, as in `order_items:payload.line_items,order_id=id`. \
+     Several have `;` between them.",
+);
 const COMPARE_KEYS: OptionSpec = OptionSpec::new(
     "compare-keys",
     Kind::Choice(&["exactly", "by-collation"]),
@@ -104,6 +118,8 @@ pub const ALL: &[OptionSpec] = &[
     KEY_COLUMNS,
     VERSION_COLUMN,
     ID_COLUMN,
+    DELETE_WHEN,
+    CHILD,
     COMPARE_KEYS,
     ROUND_TIMES,
 ];
@@ -125,6 +141,10 @@ pub struct JdbcOptions {
     pub key_columns: Vec<String>,
     pub version_column: Option<String>,
     pub id_column: Option<String>,
+    pub delete_when: Option<Expression>,
+    pub children: Vec<Child>,
+    /// How to read a payload that is no JSON object.
+    pub lines: Option<LineFormat>,
     pub compares_keys_exactly: bool,
     pub fraction: Fraction,
 }
@@ -149,7 +169,7 @@ impl JdbcOptions {
         if options.given(TABLE_EXPRESSION.name).and(options.given(TABLE_NAME.name)).is_some() {
             return Err(TABLE_EXPRESSION.error("give either this or --table-name"));
         }
-        let settings = Self {
+        let mut settings = Self {
             address,
             table: options.require(&TABLE_NAME)?,
             table_expression: options.get(&TABLE_EXPRESSION)?,
@@ -164,16 +184,63 @@ impl JdbcOptions {
             key_columns: options.get(&KEY_COLUMNS)?.unwrap_or_default(),
             version_column: name(&VERSION_COLUMN)?,
             id_column: name(&ID_COLUMN)?,
+            delete_when: options.get(&DELETE_WHEN)?,
+            children: Vec::new(),
+            lines: None,
             compares_keys_exactly: options.require::<String>(&COMPARE_KEYS)? == "exactly",
             fraction: if options.require(&ROUND_TIMES)? { Fraction::Round } else { Fraction::Refuse },
         };
+        let children = Child::parse_all(options.given(CHILD.name).unwrap_or_default(), &settings);
+        settings.children = children.map_err(|error| CHILD.error(error))?;
         settings.check_mode()?;
         Ok(settings)
     }
 
+    /// The rows of a child are only ever inserted, after the former ones have been deleted.
+    pub fn of_child(&self, table: TableName, columns: Columns) -> Self {
+        Self {
+            address: self.address.clone(),
+            table,
+            table_expression: None,
+            columns: Some(columns),
+            upserts: false,
+            key_columns: Vec::new(),
+            version_column: None,
+            id_column: None,
+            delete_when: None,
+            children: Vec::new(),
+            lines: None,
+            ..*self
+        }
+    }
+
+    /// The id column of an insert, which is the table's key. That of an upsert has only the id of a row's last record.
+    pub fn unique_id_column(&self) -> Option<&String> {
+        self.id_column.as_ref().filter(|_| !self.upserts)
+    }
+
+    pub fn keeps_record_ids(&self) -> bool {
+        self.upserts && self.id_column.is_some()
+    }
+
+    /// Whether the record deletes its row.
+    pub fn deletes(&self, message: &Message) -> Result<bool, String> {
+        let Some(condition) = self.delete_when.as_ref().filter(|_| !message.is_tombstone()) else {
+            return Ok(message.is_tombstone());
+        };
+        match condition.evaluate(message).map_err(|error| format!("--delete-when: {error}"))? {
+            Value::Bool(deletes) => Ok(deletes),
+            // Such as `payload.deleted`, in a record that lacks the field.
+            Value::Null => Ok(false),
+            other => Err(format!("--delete-when gave {}, not true or false", other.type_name())),
+        }
+    }
+
     fn check_mode(&self) -> Result<(), OptionError> {
-        if self.upserts && self.id_column.is_some() {
-            Err(ID_COLUMN.error("an upsert keeps no row for each id; use --version-column to hold off late repeats"))
+        if !self.upserts && self.delete_when.is_some() {
+            Err(DELETE_WHEN.error("only an upsert deletes rows; add --mode=upsert"))
+        } else if !self.children.is_empty() && self.table_expression.is_some() {
+            Err(CHILD.error("a child has one parent table, so give --table-name in place of --table-expression"))
         } else if !self.upserts && !self.key_columns.is_empty() {
             Err(KEY_COLUMNS.error("only an upsert has keys; add --mode=upsert"))
         } else if !self.upserts && self.version_column.is_some() {

@@ -14,12 +14,14 @@ use crate::database::Dialect;
 use crate::datum::Datum;
 use crate::mapping::{ByName, FieldSource, Mapping, PAYLOAD};
 use crate::options::JdbcOptions;
+use crate::pgcopy::{self, LineFormat};
 use crate::table::ColumnKind;
-use crate::tables::Routes;
+use crate::tables::{self, Elements, Routes};
 
 /// How many names of fields without a column are kept, to warn of.
 pub const MAX_UNKNOWN_FIELDS: usize = 100;
 
+#[derive(Clone)]
 pub struct Row<'a> {
     /// An index into the batch's entries.
     pub entry: usize,
@@ -35,6 +37,12 @@ pub struct Row<'a> {
     pub unavailable: Vec<usize>,
     /// See [`change::KEY_CHANGE`].
     pub key_change: Option<&'a [u8]>,
+    /// Its record's, if an upsert keeps those.
+    pub id: Option<&'a str>,
+    /// A delete by `--delete-when` may have one.
+    pub version_of_delete: Option<Cell<'a>>,
+    /// In the order to write them in. One that is a delete has only the link, and removes all the former ones.
+    pub children: Vec<Row<'a>>,
 }
 
 impl<'a> Row<'a> {
@@ -47,6 +55,9 @@ impl<'a> Row<'a> {
             ignored_fields: 0,
             unavailable: Vec::new(),
             key_change: None,
+            id: None,
+            version_of_delete: None,
+            children: Vec::new(),
         }
     }
 
@@ -78,12 +89,12 @@ impl<'a> Rows<'a> {
         settings: &JdbcOptions,
         dialect: &dyn Dialect,
         mappings: &[&'a Mapping],
-        routes: &Routes,
+        routes: &'a Routes,
         entries: &'a [Entry],
     ) -> Self {
         let mut read = Self { rows: Vec::with_capacity(entries.len()), ..Self::default() };
         let reader = |(table, &mapping): (usize, &&'a Mapping)| Reader {
-            settings,
+            settings: tables::options_of(settings, &routes.names[table]),
             mapping,
             table,
             text_holds_nul: dialect.text_holds_nul(),
@@ -98,7 +109,13 @@ impl<'a> Rows<'a> {
         for (index, entry) in entries.iter().enumerate() {
             let start = read.rows.len();
             let outcome = entry.to_write().iter().enumerate().try_for_each(|(part, message)| {
-                read.rows.extend(readers[routes.table_of(index, part)?].row(index, message)?);
+                let Some(mut row) = readers[routes.table_of(index, part)?].row(index, message)? else { return Ok(()) };
+                for (child, reader) in readers.iter_mut().skip(1).take(settings.children.len()).enumerate() {
+                    let linked = (mappings[0], &mappings[0].linked[child][..]);
+                    reader.add_children(&mut row, linked, routes.elements(child, index, part), settings.upserts)?;
+                }
+                row.children.sort_by_key(Row::place_among_children);
+                read.rows.push(row);
                 Ok::<_, String>(())
             });
             if let Err(reason) = outcome {
@@ -131,9 +148,10 @@ struct Reader<'a, 's> {
 }
 
 impl<'a> Reader<'a, '_> {
-    /// `None` for a tombstone while its table is yet to be created.
+    /// `None` for a delete while its table is yet to be created.
     fn row(&mut self, entry: usize, message: &'a Message) -> Result<Option<Row<'a>>, String> {
-        let payload = message.record.value.as_deref();
+        let deletes = self.settings.deletes(message)?;
+        let payload = message.record.value.as_deref().filter(|_| !deletes);
         let mut row = Row { cells: Vec::with_capacity(self.width), ..Row::new(entry, self.table, payload.is_none()) };
         match payload {
             None if !self.settings.upserts => {
@@ -143,7 +161,8 @@ impl<'a> Reader<'a, '_> {
                 return Err(format!("there is no table {}; create it, or add --initialize", self.mapping.table));
             }
             None if !self.mapping.table.exists() => return Ok(None),
-            None => self.fill_tombstone(&mut row, message)?,
+            None if message.is_tombstone() => self.fill_tombstone(&mut row, message)?,
+            None => self.fill_delete(&mut row, message)?,
             Some(_) if !self.mapping.table.exists() => {
                 let lacks_key =
                     self.settings.upserts && self.settings.key_columns.is_empty() && message.record.key.is_none();
@@ -163,6 +182,7 @@ impl<'a> Reader<'a, '_> {
         if self.settings.upserts {
             self.complete_key(&mut row, message)?;
             row.key_change = change::key_change(&message.record);
+            row.id = self.settings.id_column.as_ref().and_then(|_| leat_core::id::of(&message.record));
         }
         row.cells.sort_unstable_by_key(|(column, _)| *column);
         if let Some([(column, _), _]) = row.cells.array_windows().find(|[(left, _), (right, _)]| left == right) {
@@ -218,13 +238,14 @@ impl<'a> Reader<'a, '_> {
                     let column = self.mapping.table.find(PAYLOAD).ok_or_else(|| self.cannot_add(PAYLOAD))?;
                     self.put(row, column, Datum::Bytes(payload.into()), None)?;
                 }
+                Err(_) if let Some(format) = &self.settings.lines => self.fill_from_line(row, format, payload)?,
                 Err(cause) => return Err(format!("the payload is not a JSON object: {cause}")),
             }
         }
         let mut is_empty = row.cells.is_empty();
         for (column, source) in &self.mapping.named {
             let datum = match source {
-                Source::Field(_) => continue,
+                Source::Field(_) | Source::Parent(_) => continue,
                 Source::Payload => Datum::Bytes(payload.into()),
                 _ if unavailable.iter().any(|field| source.is_within(field)) => continue,
                 Source::Expression(expression) => match self.evaluate(*column, expression, message)? {
@@ -299,6 +320,16 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
+    fn fill_from_line(&self, row: &mut Row<'a>, format: &LineFormat, payload: &[u8]) -> Result<(), String> {
+        let (values, columns) = (format.split(payload)?, &self.mapping.named);
+        if values.len() != columns.len() || !columns.iter().all(|(_, source)| matches!(source, Source::Field(_))) {
+            return Err(format!("the line has {} values, and --columns must be as many plain names", values.len()));
+        }
+        columns.iter().zip(values).try_for_each(|((column, _), value)| {
+            self.put(row, *column, pgcopy::datum(value, &self.mapping.table.columns[*column].kind), None)
+        })
+    }
+
     fn note_unknown(&mut self, field: Cow<'a, str>) {
         if self.unknown_fields.len() < MAX_UNKNOWN_FIELDS {
             self.unknown_fields.insert(field);
@@ -316,6 +347,64 @@ impl<'a> Reader<'a, '_> {
                 datum => self.put(row, *column, datum?, None)?,
             }
         }
+        Ok(())
+    }
+
+    /// Only the key and the version are read, so that nothing else in the record can keep its row from being deleted.
+    fn fill_delete(&mut self, row: &mut Row<'a>, message: &'a Message) -> Result<(), String> {
+        let (mapping, payload) = (self.mapping, message.record.value.as_deref().unwrap_or_default());
+        let is_needed = |column: &usize| mapping.key.contains(column) || mapping.version == Some(*column);
+        if self.reads_fields && message.types.read_object(payload, &mut self.fields).is_ok() {
+            self.fields.retain(
+                |(name, _)| matches!(mapping.place(name), FieldSource::Columns(all) if all.iter().any(is_needed)),
+            );
+            self.fill_from_fields(row, message.types.payload.as_deref())?;
+        }
+        for (column, source) in mapping.named.iter().filter(|(column, _)| is_needed(column)) {
+            let datum = match source {
+                Source::Expression(expression) => self.evaluate(*column, expression, message)?,
+                Source::Payload => Datum::Bytes(payload.into()),
+                _ => continue,
+            };
+            self.put(row, *column, datum, source.type_in(message.types.payload.as_deref()))?;
+        }
+        row.cells.retain(|(_, cell)| *cell != Cell::Null);
+        row.version_of_delete = mapping.version.and_then(|column| row.get(column)).cloned();
+        row.cells.retain(|(column, _)| mapping.key.contains(column));
+        Ok(())
+    }
+
+    /// In the reader of a child's table. `linked` is the parent's table, and the columns of it that the links copy.
+    fn add_children(
+        &mut self,
+        parent: &mut Row<'a>,
+        (of_parent, linked): (&Mapping, &[usize]),
+        elements: &'a Elements,
+        replaces: bool,
+    ) -> Result<(), String> {
+        let Some(elements) = elements.as_ref()? else { return Ok(()) };
+        let mut link = Row::new(parent.entry, self.table, true);
+        for (own, &linked) in self.mapping.links().zip(linked).filter(|_| replaces || !elements.is_empty()) {
+            let column = &of_parent.table.columns[linked];
+            let lacking =
+                || format!("the record has no value for {}, which links the row to its children", column.name);
+            match parent.get(linked).filter(|cell| **cell != Cell::Null).ok_or_else(lacking)?.clone() {
+                cell if column.kind == self.mapping.table.columns[own].kind => link.cells.push((own, cell)),
+                Cell::Bare(text) => self.put(&mut link, own, Datum::Number(text), None)?,
+                Cell::Text(text) => self.put(&mut link, own, Datum::Text(text), None)?,
+                cell => link.cells.push((own, cell)),
+            }
+        }
+        link.cells.sort_unstable_by_key(|(column, _)| *column);
+        for (element, number) in elements.iter().zip(1..) {
+            let table = &self.settings.table.table.text;
+            let located = |cause| format!("row {number} of {table}: {cause}");
+            let Some(mut row) = self.row(parent.entry, element).map_err(located)? else { continue };
+            row.cells.extend(link.cells.iter().cloned());
+            row.cells.sort_unstable_by_key(|(column, _)| *column);
+            parent.children.push(row);
+        }
+        parent.children.extend((replaces && self.mapping.table.exists()).then_some(link));
         Ok(())
     }
 

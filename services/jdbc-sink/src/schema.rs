@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 use leat_core::json::{self, loose};
 use leat_core::{Message, Type};
 
+use crate::columns::Source;
 use crate::database::{Database, DatabaseError, Dialect};
 use crate::mapping::{ByName, FieldSource, Mapping, PAYLOAD};
 use crate::new_type::NewType;
 use crate::options::JdbcOptions;
-use crate::table::{Name, Table, TableName};
+use crate::table::{ColumnKind, Name, Table, TableName};
 
 /// Names that PostgreSQL or InnoDB keeps for itself.
 const RESERVED: [&str; 10] =
@@ -20,6 +21,8 @@ pub struct NewColumns {
     columns: IndexMap<String, (String, NewType)>,
     /// The key of a table that is to be created, as its records have it.
     key: Vec<String>,
+    /// The columns that link a child which is to be created, each with its type in SQL.
+    links: Vec<(String, String)>,
 }
 
 /// Describes the table, after making whatever the options call for and allow.
@@ -31,8 +34,7 @@ pub async fn prepare(
     let mut table = Table::describe(database, name).await?;
     if !table.exists() && !settings.initializes {
         let missing = format!(
-            "the table {table} does not exist, or this user may not see it. Create it, fix --table-name, \
-             or add --initialize"
+            "the table {table} does not exist, or this user may not see it. Create it, fix its name, or add --initialize"
         );
         // A record that names a table which is missing is rejected, and those of other tables go on.
         return if settings.table_expression.is_some() { Ok(table) } else { Err(DatabaseError::Setup(missing)) };
@@ -68,15 +70,17 @@ impl NewColumns {
         if if table.exists() { !settings.evolves || mapping.by_name == ByName::No } else { !settings.initializes } {
             return wanted;
         }
-        for message in messages.filter(|message| !message.is_tombstone()) {
+        for message in messages.filter(|message| settings.deletes(message) == Ok(false)) {
             let (mut named, mut needed) = (Self::default(), Self::of_message(mapping, message));
             named.add_named(settings, dialect, table, message.types.payload.as_deref());
-            // A table that was made without its key or its version column could take no record at all.
-            let has_version =
-                |name: &String| [&needed, &named].iter().any(|new| new.columns.contains_key(&loose(name)));
+            // A table that was made without its key, its version or what its children link to could take no record.
+            let has = |name: &str| [&needed, &named].iter().any(|new| new.columns.contains_key(&loose(name)));
+            let linked = settings.children.iter().flat_map(|child| child.links()).map(|(_, name)| name);
+            let mut required =
+                settings.version_column.as_deref().into_iter().chain(linked.filter(|_| !settings.upserts));
             let key = if table.exists() { Vec::new() } else { key_of(settings, message) };
-            if !table.exists()
-                && (!settings.version_column.iter().all(has_version) || settings.upserts && key.is_empty())
+            let is_id = |name: &str| settings.id_column.as_deref() == Some(name);
+            if !table.exists() && (!required.all(|name| has(name) || is_id(name)) || settings.upserts && key.is_empty())
             {
                 continue;
             }
@@ -119,6 +123,19 @@ impl NewColumns {
         needed
     }
 
+    /// Gives the links of a child that is to be created the types of its parent's columns, so that they can be joined.
+    pub fn link_to(&mut self, parent: &Table, settings: &JdbcOptions, dialect: &dyn Dialect) {
+        for (name, source) in settings.columns.iter().flat_map(|columns| &columns.named) {
+            let Source::Parent(linked) = source else { continue };
+            let Some(linked) = parent.find(linked).map(|index| &parent.columns[index]) else {
+                return self.columns.clear();
+            };
+            let is_text = matches!(linked.kind, ColumnKind::Text { .. }) && linked.declared_type != "uuid";
+            let its_type = if is_text { dialect.type_name(NewType::Key) } else { linked.declared_type.clone() };
+            self.links.push((name.resolved(dialect), its_type));
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.columns.is_empty()
     }
@@ -133,7 +150,7 @@ impl NewColumns {
     ) -> Result<Table, DatabaseError> {
         let dialect = database.dialect;
         let statements =
-            if table.exists() { self.alter(dialect, table) } else { vec![self.create(settings, dialect, table)] };
+            if table.exists() { self.alter(dialect, table) } else { self.create(settings, dialect, table) };
         let script = statements.join("; ");
         let outcome = database.run_alone(statements).await;
         if let Err(failure @ DatabaseError::Outage(_)) = outcome {
@@ -157,7 +174,14 @@ impl NewColumns {
     /// The columns that the options name. They are text like Data Flow's, unless a schema has the field that fills one.
     fn add_named(&mut self, settings: &JdbcOptions, dialect: &dyn Dialect, table: &Table, payload_type: Option<&Type>) {
         let named = settings.columns.iter().flat_map(|columns| &columns.named);
-        let named = named.map(|(name, source)| (name.resolved(dialect), source.type_in(payload_type)));
+        // In a table that is there, a link that is missing is a slip, and to add it would leave its rows with no parent.
+        let named = named.filter(|(_, source)| !table.exists() || !matches!(source, Source::Parent(_)));
+        let id = settings
+            .id_column
+            .iter()
+            .filter(|_| settings.upserts)
+            .map(|name| (Name::unquoted(name).resolved(dialect), None));
+        let named = named.map(|(name, source)| (name.resolved(dialect), source.type_in(payload_type))).chain(id);
         let payload =
             (settings.columns.is_none() && ByName::of(settings, table) == ByName::No).then(|| (PAYLOAD.into(), None));
         for (name, its_type) in named.chain(payload).filter(|(name, _)| table.find(name).is_none()) {
@@ -173,13 +197,13 @@ impl NewColumns {
         }
     }
 
-    fn create(mut self, settings: &JdbcOptions, dialect: &dyn Dialect, table: &Table) -> String {
+    fn create(mut self, settings: &JdbcOptions, dialect: &dyn Dialect, table: &Table) -> Vec<String> {
         let mut key = Vec::new();
         let of_records = self.key.iter().filter(|_| settings.key_columns.is_empty());
-        for name in settings.key_columns.iter().chain(&settings.id_column).chain(of_records) {
+        for name in settings.key_columns.iter().chain(settings.unique_id_column()).chain(of_records) {
             let new_column = (Name::unquoted(name).resolved(dialect), NewType::Key);
             let (name, new_type) = self.columns.entry(loose(name)).or_insert(new_column);
-            *new_type = if settings.id_column.is_some() { NewType::Key } else { new_type.as_key() };
+            *new_type = if settings.unique_id_column().is_some() { NewType::Key } else { new_type.as_key() };
             key.push(dialect.quote(name));
         }
         let define = |(name, new_type): &(String, NewType)| {
@@ -191,11 +215,20 @@ impl NewColumns {
                 dialect.type_name(if is_instant { NewType::Instant } else { *new_type })
             )
         };
-        let mut parts: Vec<_> = self.columns.values().map(define).collect();
+        self.columns.retain(|name, _| self.links.iter().all(|(link, _)| loose(link) != *name));
+        let links = self.links.iter().map(|(name, its_type)| format!("{} {its_type} NOT NULL", dialect.quote(name)));
+        let mut parts: Vec<_> = links.chain(self.columns.values().map(define)).collect();
         if !key.is_empty() {
             parts.push(format!("{} ({})", if settings.upserts { "PRIMARY KEY" } else { "UNIQUE" }, key.join(", ")));
         }
-        format!("CREATE TABLE {} ({}){}", table.sql_name, parts.join(", "), dialect.table_options())
+        let mut statements =
+            vec![format!("CREATE TABLE {} ({}){}", table.sql_name, parts.join(", "), dialect.table_options())];
+        if !self.links.is_empty() {
+            let links: Vec<_> = self.links.iter().map(|(name, _)| dialect.quote(name)).collect();
+            let index = dialect.quote(&format!("{:.56}_parent", table.name));
+            statements.push(format!("CREATE INDEX {index} ON {} ({})", dialect.indexed_name(table), links.join(", ")));
+        }
+        statements
     }
 
     fn alter(self, dialect: &dyn Dialect, table: &Table) -> Vec<String> {

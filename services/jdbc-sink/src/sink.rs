@@ -8,11 +8,12 @@ use prometheus::IntCounter;
 use crate::database::{Database, DatabaseError};
 use crate::offset_tables::{self, OffsetTables};
 use crate::options::JdbcOptions;
+use crate::record_ids::RecordIds;
 use crate::rows::{Row, Rows};
 use crate::schema::{self, NewColumns};
 use crate::statements::Statements;
 use crate::table::{Name, Table, TableName};
-use crate::tables::{FIXED, Routes, Tables};
+use crate::tables::{self, FIXED, Routes, Tables};
 use crate::transaction::Transaction;
 use crate::{key_change, metrics};
 
@@ -26,6 +27,7 @@ pub struct JdbcSink {
     /// closes it, and no transaction is ever continued.
     database: Option<Database>,
     offset_tables: Option<OffsetTables>,
+    record_ids: Option<RecordIds>,
     destination: Option<Destination>,
     tables: Tables,
     ignored_fields: Option<IntCounter>,
@@ -69,7 +71,9 @@ impl Sink for JdbcSink {
     }
 
     fn overwrites(&self) -> Option<Overwrites> {
-        let (settings, has_version) = (&self.settings, self.settings.version_column.is_some());
+        // A delete leaves no version behind, and only a tombstone is known for one without running the sink.
+        let has_version = self.settings.version_column.is_some() && self.settings.delete_when.is_none();
+        let settings = &self.settings;
         if !settings.upserts || settings.table_expression.is_some() {
             let is_own_key =
                 settings.compares_keys_exactly && settings.columns.is_none() && settings.key_columns.is_empty();
@@ -101,6 +105,7 @@ impl JdbcSink {
             settings,
             database: None,
             offset_tables: None,
+            record_ids: None,
             destination: None,
             tables: Tables::default(),
             ignored_fields: None,
@@ -119,11 +124,20 @@ impl JdbcSink {
                 .await?
             }
             None => {
-                let table = schema::prepare(&self.settings, &mut database, &self.settings.table).await?;
-                self.tables.set(&self.settings, &database, FIXED, table.clone())?;
-                table.check_rights(&mut database).await.map(|()| table)?
+                let mut described = Vec::new();
+                for name in tables::fixed_names(&self.settings) {
+                    let options = tables::options_of(&self.settings, &name);
+                    let table = schema::prepare(options, &mut database, &options.table).await?;
+                    self.tables.set(&self.settings, &database, &name, table.clone())?;
+                    table.check_rights(&mut database).await?;
+                    described.push(table);
+                }
+                described.swap_remove(0)
             }
         };
+        if self.settings.keeps_record_ids() {
+            self.record_ids = Some(RecordIds::open(&mut database, &table).await?);
+        }
         if stores_offsets {
             self.offset_tables = Some(OffsetTables::open(&mut database, &table).await?);
         }
@@ -238,12 +252,12 @@ impl JdbcSink {
                 return Ok(Attempt::Describe { is_known_to_differ: false });
             }
             for (index, (target, name)) in targets.iter().zip(&routes.names).enumerate() {
-                let wanted = NewColumns::for_fields(
-                    settings,
-                    dialect,
-                    &target.mapping,
-                    routes.messages_for(index, &batch.entries),
-                );
+                let (settings, messages) =
+                    (tables::options_of(settings, name), routes.messages_for(index, &batch.entries));
+                let mut wanted = NewColumns::for_fields(settings, dialect, &target.mapping, messages);
+                if !target.mapping.table.exists() {
+                    wanted.link_to(&mappings[0].table, settings, dialect);
+                }
                 if !wanted.is_empty() {
                     let table = wanted.make(settings, database, &target.name, &target.mapping.table).await?;
                     return Ok(Attempt::Made(name, table.into()));
@@ -251,23 +265,26 @@ impl JdbcSink {
             }
         }
 
-        let upserts = settings.upserts;
-        let tables = targets.iter().map(|it| Statements {
-            dialect,
-            mapping: &it.mapping,
-            upserts,
-            updates_first: it.updates_first,
+        let tables = targets.iter().zip(&routes.names).map(|(target, name)| {
+            Statements::new(tables::options_of(settings, name), dialect, &target.mapping, target.updates_first)
         });
         let tables: Vec<_> = tables.collect();
         key_change::complete(database, &tables, &mut read.rows).await?;
-        let mut transaction = Transaction::new(database, tables, self.offset_tables.as_ref(), batch);
+        let mut transaction =
+            Transaction::new(database, tables, self.offset_tables.as_ref(), self.record_ids.as_ref(), batch);
         let outcome = transaction.write(&read.rows, read.rejected).await;
         if outcome == Err(DatabaseError::TableChanged) {
             return transaction.roll_back().await.map(|()| Attempt::Describe { is_known_to_differ: true });
         }
         let rejected = outcome?;
         let is_written = |row: &&Row<'_>| rejected.binary_search_by_key(&row.entry, |(entry, _)| *entry).is_err();
-        let ignored = read.rows.iter().filter(is_written).map(|row| row.ignored_fields).sum();
+        let ignored = read
+            .rows
+            .iter()
+            .filter(is_written)
+            .flat_map(|row| row.children.iter().chain([row]))
+            .map(|row| row.ignored_fields)
+            .sum();
         self.ignored_fields.iter().for_each(|counter| counter.inc_by(ignored));
 
         let updates_first: Vec<_> = transaction.tables.iter().map(|table| table.updates_first).collect();

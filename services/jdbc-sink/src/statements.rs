@@ -7,6 +7,7 @@ use bytes::Bytes;
 use crate::convert::Cell;
 use crate::database::{Answer, Checked, Conflict, Dialect};
 use crate::mapping::Mapping;
+use crate::options::JdbcOptions;
 use crate::rows::Row;
 use crate::table::{Column, ColumnKind};
 
@@ -32,13 +33,28 @@ pub struct Statements<'m> {
     pub upserts: bool,
     /// Whether an [incomplete](Self::is_incomplete) row is taken to be there already, as the last one was.
     pub updates_first: bool,
+    /// Its rows go through [`dependents`](crate::dependents).
+    pub has_dependents: bool,
+    pub merges_keys: bool,
 }
 
-impl Statements<'_> {
+impl<'m> Statements<'m> {
+    pub fn new(
+        settings: &JdbcOptions,
+        dialect: &'static dyn Dialect,
+        mapping: &'m Mapping,
+        updates_first: bool,
+    ) -> Self {
+        let has_versioned_deletes = settings.delete_when.is_some() && mapping.version.is_some();
+        let has_dependents = !settings.children.is_empty() || settings.keeps_record_ids() || has_versioned_deletes;
+        let (upserts, merges_keys) = (settings.upserts, !settings.compares_keys_exactly);
+        Self { dialect, mapping, upserts, updates_first, has_dependents, merges_keys }
+    }
+
     /// A `COPY` statement and its data, if that does for these rows what `INSERT` would.
     pub fn copy(self, rows: &[Row<'_>]) -> Option<(String, impl Iterator<Item = Bytes> + Send)> {
         let table = &self.mapping.table;
-        if !table.takes_copy || !self.mapping.key.is_empty() || rows.len() < MIN_COPY_ROWS {
+        if !table.takes_copy || !self.mapping.key.is_empty() || rows.len() < MIN_COPY_ROWS || rows[0].is_delete {
             return None;
         }
         if !rows.iter().all(|row| self.take_same_defaults(&rows[0], row)) {
@@ -128,6 +144,26 @@ impl Statements<'_> {
         format!("SELECT '{FOUND}', {mismatch} FROM {table} WHERE {}{lock}", self.has_key_of(row))
     }
 
+    /// Answers with `columns` if a stored row has exactly this row's key, and locks it for an upsert. A further value is
+    /// 1 if its version is higher than this one.
+    pub fn lock(self, columns: &str, row: &Row<'_>, version: Option<&Cell<'_>>) -> String {
+        let mut is_newer = "0".to_owned();
+        if let Some((column, version)) = self.mapping.version.zip(version) {
+            is_newer = format!("CASE WHEN {} > ", self.name(column));
+            self.push_cell(&mut is_newer, version);
+            is_newer += " THEN 1 ELSE 0 END";
+        }
+        let exactly = |&column: &usize| format!(" AND {} = {}", self.compared(column), self.value(row, column));
+        let exactly: String = self.mapping.exact_key.iter().map(exactly).collect();
+        let (table, lock) = (&self.mapping.table.sql_name, if self.upserts { self.dialect.for_update() } else { "" });
+        format!("SELECT {columns}, {is_newer} FROM {table} WHERE {}{exactly}{lock}", self.has_key_of(row))
+    }
+
+    /// Whether an upsert of this row is sure to take effect, and to lock what it finds.
+    pub fn always_overwrites(self, row: &Row<'_>) -> bool {
+        self.mapping.version.is_none() && row.columns().any(|column| self.is_updated(column))
+    }
+
     /// `None` if the row has nothing to overwrite.
     pub fn update(self, row: &Row<'_>) -> Option<String> {
         let assignments = self.equations(row, row.columns().filter(|&column| self.is_updated(column)), ", ");
@@ -197,7 +233,8 @@ impl Statements<'_> {
     fn conflict(self, columns: &[usize]) -> Option<Conflict> {
         let Mapping { key, version, exact_key, .. } = self.mapping;
         let checked = |&column: &usize| Checked { name: self.name(column), is_text: exact_key.contains(&column) };
-        (!key.is_empty()).then(|| Conflict {
+        // A repeated id has been looked for. One that comes meanwhile must fail, or both would write their children.
+        (!key.is_empty() && (self.upserts || !self.has_dependents)).then(|| Conflict {
             key: key.iter().map(|&column| self.name(column)).collect(),
             updated: columns
                 .iter()

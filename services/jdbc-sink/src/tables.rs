@@ -9,10 +9,11 @@ use leat_core::app::Entry;
 use leat_core::secret::excerpt;
 use leat_expr::{Expression, Value};
 
+use crate::children::Child;
 use crate::database::{Database, DatabaseError};
 use crate::mapping::Mapping;
-use crate::offset_tables;
 use crate::options::JdbcOptions;
+use crate::own_tables;
 use crate::rows::MAX_UNKNOWN_FIELDS;
 use crate::schema;
 use crate::table::{Name, Table, TableName};
@@ -24,7 +25,7 @@ const MAX_TABLES: usize = 1000;
 /// What stands for the table of `--table-name`.
 pub const FIXED: &str = "";
 
-/// By the name that records give each.
+/// By the name that records give each. That of a child is its number.
 #[derive(Default)]
 pub struct Tables(HashMap<String, Target>);
 
@@ -43,7 +44,12 @@ pub struct Routes {
     pub names: IndexSet<String>,
     /// For each message of each entry: an index into `names`, or why it has none. Empty if there is only `--table-name`.
     by_entry: Vec<Vec<Result<usize, String>>>,
+    /// For each child, which follow their parent in `names`: the elements of each message of each entry.
+    children: Vec<Vec<Vec<Elements>>>,
 }
+
+/// See [`Child::messages`].
+pub type Elements = Result<Option<Vec<Message>>, String>;
 
 impl Tables {
     pub fn get(&self, name: &str) -> Option<&Target> {
@@ -54,9 +60,19 @@ impl Tables {
         self.0.get_mut(name)
     }
 
-    pub fn routes(&mut self, settings: &JdbcOptions, entries: &[Entry]) -> Routes {
+    pub fn routes<'e>(&mut self, settings: &JdbcOptions, entries: &'e [Entry]) -> Routes {
         let Some(expression) = &settings.table_expression else {
-            return Routes { names: [FIXED.to_owned()].into(), by_entry: Vec::new() };
+            let elements = |child: &Child, message| match settings.deletes(message)? {
+                true => Ok(Some(Vec::new())),
+                false => child.messages(message),
+            };
+            let of_entry = |child, entry: &'e Entry| entry.to_write().iter().map(|it| elements(child, it)).collect();
+            let children = settings.children.iter().map(|child| entries.iter().map(|it| of_entry(child, it)).collect());
+            return Routes {
+                names: fixed_names(settings).collect(),
+                by_entry: Vec::new(),
+                children: children.collect(),
+            };
         };
         self.0.retain(|_, target| target.mapping.table.exists());
         let (mut names, mut room) = (IndexSet::new(), MAX_TABLES.saturating_sub(self.0.len()));
@@ -68,7 +84,7 @@ impl Tables {
             Ok(names.insert_full(name).0)
         };
         let by_entry = entries.iter().map(|entry| entry.to_write().iter().map(&mut route).collect()).collect();
-        Routes { names, by_entry }
+        Routes { names, by_entry, children: Vec::new() }
     }
 
     pub fn doubt_all(&mut self) {
@@ -86,7 +102,7 @@ impl Tables {
         database: &mut Database,
         name: &str,
     ) -> Result<bool, DatabaseError> {
-        let table = schema::prepare(settings, database, &full_name(settings, name)).await?;
+        let table = schema::prepare(options_of(settings, name), database, &full_name(settings, name)).await?;
         self.set(settings, database, name, table)
     }
 
@@ -98,6 +114,7 @@ impl Tables {
         name: &str,
         table: Table,
     ) -> Result<bool, DatabaseError> {
+        let (name_in_sql, settings) = (full_name(settings, name), options_of(settings, name));
         let mapping = Mapping::new(settings, database.dialect, table)?;
         let (former, summary) = (self.0.remove(name), mapping.summary(settings));
         let is_worth_telling = mapping.table.exists() || settings.initializes;
@@ -106,7 +123,7 @@ impl Tables {
         }
         let has_changed = former.as_ref().is_none_or(|former| former.mapping.table != mapping.table);
         let (updates_first, warned_fields) = former.map(|it| (it.updates_first, it.warned_fields)).unwrap_or_default();
-        let (name_in_sql, described) = (full_name(settings, name), Some(Instant::now()));
+        let described = Some(Instant::now());
         self.0.insert(name.to_owned(), Target { name: name_in_sql, mapping, described, updates_first, warned_fields });
         Ok(has_changed)
     }
@@ -131,23 +148,41 @@ impl Routes {
         self.by_entry.get(entry).and_then(|parts| parts.get(part)).cloned().unwrap_or(Ok(0))
     }
 
-    pub fn messages_for<'e>(&self, table: usize, entries: &'e [Entry]) -> impl Iterator<Item = &'e Message> {
-        entries.iter().enumerate().flat_map(move |(index, entry)| {
+    pub fn elements(&self, child: usize, entry: usize, part: usize) -> &Elements {
+        &self.children[child][entry][part]
+    }
+
+    pub fn messages_for<'e>(&'e self, table: usize, entries: &'e [Entry]) -> impl Iterator<Item = &'e Message> {
+        let own = entries.iter().enumerate().flat_map(move |(index, entry)| {
             let parts = entry.to_write().iter().enumerate();
             parts.filter(move |(part, _)| self.table_of(index, *part) == Ok(table)).map(|(_, message)| message)
-        })
+        });
+        let of_child = table.checked_sub(1).and_then(|child| self.children.get(child));
+        own.chain(of_child.into_iter().flatten().flatten().flatten().flatten().flatten())
     }
+}
+
+/// The table of `--table-name`, and its children.
+pub fn fixed_names(settings: &JdbcOptions) -> impl Iterator<Item = String> {
+    [FIXED.to_owned()].into_iter().chain((0..settings.children.len()).map(|child| child.to_string()))
+}
+
+pub fn options_of<'s>(settings: &'s JdbcOptions, name: &str) -> &'s JdbcOptions {
+    name.parse().ok().and_then(|child: usize| settings.children.get(child)).map_or(settings, |child| &child.options)
 }
 
 /// A record's text is only ever the name of a table, so a dot in it does not reach another schema.
 fn full_name(settings: &JdbcOptions, name: &str) -> TableName {
-    if name == FIXED { settings.table.clone() } else { TableName { schema: None, table: Name::unquoted(name) } }
+    match settings.table_expression {
+        Some(_) => TableName { schema: None, table: Name::unquoted(name) },
+        None => options_of(settings, name).table.clone(),
+    }
 }
 
 fn table_name(expression: &Expression, message: &Message) -> Result<String, String> {
     let is_own = |name: &str| {
         let name = name.to_ascii_lowercase();
-        offset_tables::NAMES.contains(&&*name) || name.starts_with("pg_") || name.starts_with("sqlite_")
+        own_tables::is_one(&name) || name.starts_with("pg_") || name.starts_with("sqlite_")
     };
     match expression.evaluate(message).map_err(|error| error.to_string())? {
         Value::Text(name) if is_own(&name) => {

@@ -7,6 +7,7 @@ use leat_core::{Rejection, change};
 
 use crate::database::{Answer, Blame, Database, DatabaseError, Dialect, Refusal};
 use crate::offset_tables::{self, OffsetTables};
+use crate::record_ids::RecordIds;
 use crate::rows::Row;
 use crate::statements::{FOUND, KEPT, REQUEST_BYTES, Statements};
 use crate::table::SHAPE;
@@ -16,7 +17,8 @@ pub struct Transaction<'t> {
     /// For each of the batch's tables.
     pub tables: Vec<Statements<'t>>,
     offset_tables: Option<&'t OffsetTables>,
-    batch: &'t Batch,
+    pub record_ids: Option<&'t RecordIds>,
+    pub batch: &'t Batch,
     /// Statements wait here to share a round trip.
     queue: Vec<String>,
     queued_bytes: usize,
@@ -26,6 +28,10 @@ pub struct Transaction<'t> {
     queued_finds: usize,
     /// What [`send_each`](Self::send_each) has last done, or tried to.
     pub last_operation: Operation,
+    /// Set while that is a child: the index of its parent among the rows, and its own.
+    pub last_child: Option<(usize, usize)>,
+    /// What has been done to the tables of children, since this was last emptied.
+    pub done_to_children: Vec<(usize, Operation)>,
 }
 
 /// Each passes triggers and policies of its own.
@@ -42,10 +48,25 @@ impl<'t> Transaction<'t> {
         database: &'t mut Database,
         tables: Vec<Statements<'t>>,
         offset_tables: Option<&'t OffsetTables>,
+        record_ids: Option<&'t RecordIds>,
         batch: &'t Batch,
     ) -> Self {
         let (queue, queued_bytes, queued_moves, queued_finds, last_operation) = Default::default();
-        Self { database, tables, offset_tables, batch, queue, queued_bytes, queued_moves, queued_finds, last_operation }
+        let (last_child, done_to_children) = Default::default();
+        Self {
+            database,
+            tables,
+            offset_tables,
+            record_ids,
+            batch,
+            queue,
+            queued_bytes,
+            queued_moves,
+            queued_finds,
+            last_operation,
+            last_child,
+            done_to_children,
+        }
     }
 
     pub fn dialect(&self) -> &'static dyn Dialect {
@@ -83,6 +104,10 @@ impl<'t> Transaction<'t> {
     /// In as few statements as can be. The last of them stay in the queue. Rows keep their order across tables too, as a
     /// foreign key may need.
     pub async fn send_rows(&mut self, rows: &[Row<'_>]) -> Result<(), DatabaseError> {
+        if self.has_dependents(rows) { self.send_with_dependents(rows).await } else { self.send_together(rows).await }
+    }
+
+    pub async fn send_together(&mut self, rows: &[Row<'_>]) -> Result<(), DatabaseError> {
         for mut rows in rows.chunk_by(|one, next| one.table == next.table) {
             let statements = self.tables[rows[0].table];
             if let Some((statement, data)) = statements.copy(rows) {
@@ -102,8 +127,21 @@ impl<'t> Transaction<'t> {
     /// Slowly, and so that a refusal is certain and has an exact reason. A row with a key is looked for first. If it is
     /// there, it is updated: an upsert would first check the record's own columns as if they were a whole new row.
     pub async fn send_each(&mut self, rows: &[Row<'_>]) -> Result<(), DatabaseError> {
+        self.last_child = None;
+        if self.has_dependents(rows) {
+            self.send_each_with_dependents(rows).await
+        } else {
+            self.send_singly(rows).await
+        }
+    }
+
+    fn has_dependents(&self, rows: &[Row<'_>]) -> bool {
+        rows.iter().any(|row| self.tables[row.table].has_dependents)
+    }
+
+    pub async fn send_singly(&mut self, rows: &[Row<'_>]) -> Result<(), DatabaseError> {
         if rows.iter().all(|row| self.tables[row.table].mapping.key.is_empty()) {
-            return self.send_rows(rows).await;
+            return self.send_together(rows).await;
         }
         for (index, row) in rows.iter().enumerate() {
             if index > 0 {
@@ -194,7 +232,7 @@ impl<'t> Transaction<'t> {
     }
 
     /// Queues a statement, and sends the queue once it is large.
-    async fn send(&mut self, statement: String) -> Result<(), DatabaseError> {
+    pub async fn send(&mut self, statement: String) -> Result<(), DatabaseError> {
         self.push(statement);
         if self.queued_bytes >= REQUEST_BYTES {
             self.flush().await?;

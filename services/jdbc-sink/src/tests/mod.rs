@@ -2,11 +2,13 @@
 //! them.
 
 mod changes;
+mod children;
 mod conformance;
 mod decoded;
 mod filling;
 mod offsets;
 mod outages;
+mod pgcopy;
 mod rejections;
 mod tables;
 mod types;
@@ -163,6 +165,12 @@ fn records(payloads: impl IntoIterator<Item = impl ToString>) -> Vec<Record> {
 
 fn numbered(ids: impl IntoIterator<Item = i64>) -> Vec<Record> {
     records(ids.into_iter().map(|id| format!(r#"{{"id":{id}}}"#)))
+}
+
+fn with_id(id: &str, payload: &str) -> Record {
+    let mut record = Record::of(payload.to_owned());
+    leat_core::id::set_chosen(&mut record, id.as_bytes());
+    record
 }
 
 fn batch(records: Vec<Record>) -> Batch {

@@ -91,12 +91,6 @@ async fn an_older_version_leaves_a_newer_row_alone() {
     }
 }
 
-fn with_id(id: &str, payload: &str) -> Record {
-    let mut record = Record::of(payload.to_owned());
-    leat_core::id::set_chosen(&mut record, id.as_bytes());
-    record
-}
-
 #[tokio::test]
 async fn the_first_record_with_an_id_wins() {
     for mut db in Db::each().await {
@@ -185,4 +179,55 @@ async fn an_identity_column_takes_the_records_value() {
     let payloads = [r#"{"id":77,"email":"e","n":1}"#, r#"{"id":79,"email":"e","n":2}"#];
     assert_rejected(post(&mut db.sink("mode=upsert key-columns=email").await, &payloads).await, &[(1, "add -id")]);
     assert_eq!(db.sql("SELECT * FROM t WHERE id < 101 ORDER BY id").await, ["1||0", "77|e|1", "78||", "100||"]);
+}
+
+#[tokio::test]
+async fn a_repeat_of_an_earlier_record_does_not_put_its_row_back() {
+    for mut db in Db::each().await {
+        let mut sink = db.owner("initialize=true columns=* mode=upsert key-columns=k id-column=event").await;
+        let long = "x".repeat(300);
+        let [paid, sent] =
+            [(&*long, "paid"), ("b", "sent")].map(|(id, v)| with_id(id, &format!(r#"{{"k":"1","v":"{v}"}}"#)));
+        let first = || batch_at(0, [paid.clone(), sent.clone(), paid.clone()]);
+        assert_eq!(write(&mut sink, first()).await, []);
+        assert_eq!(write(&mut sink, batch_at(3, [paid.clone()])).await, []);
+        assert_eq!(db.sql("SELECT v, event FROM t").await, ["sent|b"]);
+
+        // The same offsets again, as after a reset.
+        db.sql("DELETE FROM t; UPDATE leat_offsets SET next_offset = 0").await;
+        assert_eq!(write(&mut sink, first()).await, []);
+        assert_eq!(db.sql("SELECT v, event FROM t").await, ["sent|b"]);
+    }
+}
+
+#[tokio::test]
+async fn the_id_of_a_rejected_upsert_is_free_for_its_replay() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (k integer PRIMARY KEY, n integer CHECK (n > 0), event text)").await;
+        let mut sink = db.sink("mode=upsert id-column=event").await;
+        let records = vec![with_id("a", r#"{"k":1,"n":0}"#), with_id("b", r#"{"k":2,"n":2}"#)];
+        assert_rejected(write(&mut sink, batch(records)).await, &[(0, "SQLSTATE")]);
+        assert_eq!(write(&mut sink, batch(vec![with_id("a", r#"{"k":1,"n":1}"#)])).await, []);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY k").await, ["1|1|a", "2|2|b"]);
+    }
+}
+
+#[tokio::test]
+async fn a_condition_deletes_by_the_key_alone_unless_its_version_is_outdated() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (k integer PRIMARY KEY, n integer NOT NULL, v integer)").await;
+        db.sql("INSERT INTO t VALUES (1, 0, 5), (2, 0, 5), (3, 0, 5), (4, 0, 5)").await;
+        let payloads = [
+            r#"{"k":1,"gone":true,"n":"no number"}"#,
+            r#"{"k":2,"gone":true,"v":4}"#,
+            r#"{"k":3,"gone":true,"v":5}"#,
+            r#"{"k":4,"n":1,"v":6}"#,
+            r#"{"k":4,"gone":"yes"}"#,
+            r#"{"gone":true}"#,
+        ];
+        let rejected =
+            post(&mut db.sink("mode=upsert version-column=v delete-when=payload.gone").await, &payloads).await;
+        assert_rejected(rejected, &[(4, "not true or false"), (5, "key column k")]);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY k").await, ["2|0|5", "4|1|6"]);
+    }
 }
