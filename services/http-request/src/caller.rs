@@ -9,14 +9,17 @@ use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, 
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use leat_core::options::{OptionError, Options, Size};
 use leat_core::{Message, Rejection, error_chain};
+use leat_expr::{Expression, Value};
 use tokio::time::timeout;
 use url::{Origin, Position};
 
 use crate::client::Client;
 use crate::hosts::{Hosts, http_url};
 use crate::idempotency::{IDEMPOTENCY_KEY, UnansweredCalls};
+use crate::pace::Pace;
 use crate::reply::ReplyMaker;
 use crate::request::{Request, RequestMaker};
+use crate::statuses::{Statuses, Verdict};
 use crate::{body, options};
 
 const MAX_REDIRECTS: usize = 5;
@@ -50,6 +53,9 @@ impl From<Rejection> for CallError {
 pub struct Caller {
     pub client: Client,
     pub unanswered: UnansweredCalls,
+    pub pace: Option<Pace>,
+    condition: Option<Expression>,
+    statuses: Statuses,
     requests: RequestMaker,
     /// `None` at the end of a stream, where nothing would read a reply.
     replies: Option<ReplyMaker>,
@@ -77,6 +83,11 @@ impl Caller {
         let wants_replies = ["output", options::REPLY_EXPRESSION.name].iter().any(|name| given.given(name).is_some());
         Ok(Self {
             unanswered: UnansweredCalls::new(given.require(&options::CONFLICT_TIMEOUT)?),
+            pace: given
+                .get(&options::RATE_LIMIT)?
+                .map(|rate| Pace::new(given.given("group").unwrap_or_default(), rate)),
+            condition: given.get(&options::WHEN)?,
+            statuses: Statuses::from_options(given)?,
             client: Client::new(given.get(&options::TLS_CA)?),
             replies: wants_replies.then_some(replies),
             max_response: given.require::<Size>(&options::MAX_RESPONSE)?.0,
@@ -87,11 +98,15 @@ impl Caller {
     }
 
     pub async fn call(&self, message: &Message) -> Outcome {
-        if message.record.value.is_none() {
+        if message.is_tombstone() || !self.is_wanted(message)? {
             return Ok(Success { server: None, reply: Some(message.clone()) });
         }
         let mut request = self.requests.make(message)?;
         self.hosts.check(&request.url).map_err(Rejection::new)?;
+        self.replies.iter().try_for_each(|replies| replies.check(message))?;
+        if let Some(pace) = &self.pace {
+            pace.wait().await;
+        }
         let response = match timeout(self.timeout, self.follow(&mut request)).await {
             Ok(response) => response?,
             Err(_) => return Err(self.no_answer(&request, &format!("no answer within {:?} (--timeout)", self.timeout))),
@@ -99,6 +114,14 @@ impl Caller {
         let reply = self.replies.as_ref().map(|replies| self.reply(replies, message, response)).transpose();
         let reply = reply.map_err(|cause| reject(&request, &format!("the call succeeded, but {cause}")))?;
         Ok(Success { server: Some(request.url.origin()), reply: reply.flatten() })
+    }
+
+    fn is_wanted(&self, message: &Message) -> Result<bool, Rejection> {
+        match self.condition.as_ref().map(|condition| condition.evaluate(message)).transpose()? {
+            None | Some(Value::Bool(true)) => Ok(true),
+            Some(Value::Bool(false)) => Ok(false),
+            Some(other) => Err(Rejection::new(format!("--when gave {}, not true or false", other.type_name()))),
+        }
     }
 
     fn reply(
@@ -116,11 +139,14 @@ impl Caller {
     async fn follow(&self, request: &mut Request) -> Result<Response<Vec<u8>>, CallError> {
         for _ in 0..=MAX_REDIRECTS {
             let (head, incoming) = self.send(request).await?.into_parts();
-            if head.status.is_success() || head.status == StatusCode::NOT_MODIFIED {
+            let verdict = self.statuses.verdict(head.status);
+            if verdict
+                .map_or(head.status.is_success() || head.status == StatusCode::NOT_MODIFIED, |it| it == Verdict::Ok)
+            {
                 let sent = body::read(&head.headers, incoming, self.max_response).await;
                 let sent = sent.map_err(|error| self.no_answer(request, &error_chain(&error)))?;
                 return Ok(Response::from_parts(head, sent));
-            } else if head.status.is_redirection() {
+            } else if head.status.is_redirection() && verdict.is_none() {
                 let followed = self.redirect(request, head.status, &head.headers);
                 followed.map_err(|why| reject(request, &format!("{}, not followed: {why}", head.status)))?;
             } else {
@@ -172,9 +198,12 @@ impl Caller {
             if excerpt.is_empty() { status.to_string() } else { format!("{status} {:?}", excerpt.replace('"', "'")) };
         let wait =
             |what: &str| CallError::Outage { reason: describe(request, what), retry_after: retry_after(headers) };
+        let is_dead = self.statuses.verdict(status) == Some(Verdict::DeadLetter);
         match status.as_u16() {
             // The body is left out, as it may repeat the credentials.
+            401 | 403 | 407 if is_dead => reject(request, &status.to_string()),
             401 | 403 | 407 => wait(&format!("{status}; fix the credentials or their rights")),
+            _ if is_dead => reject(request, &answer),
             408 | 425 | 429 => wait(&answer),
             409 => self.conflict(request, headers, &answer),
             400..500 => reject(request, &answer),

@@ -8,14 +8,16 @@ mod client;
 mod hosts;
 mod idempotency;
 mod options;
+mod pace;
 mod reply;
 mod request;
 mod round;
+mod statuses;
 #[cfg(test)]
 mod tests;
 
 use std::num::NonZeroUsize;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
@@ -27,7 +29,7 @@ use leat_core::options::{OptionError, Options};
 use crate::caller::Caller;
 use crate::round::{History, Round};
 
-pub static APPS: &[&AppSpec] = &[&SPEC];
+pub static APPS: &[&AppSpec] = &[&SPEC, &HTTPCLIENT];
 
 pub static SPEC: AppSpec = AppSpec {
     prefixes: options::PREFIXES,
@@ -39,6 +41,16 @@ pub static SPEC: AppSpec = AppSpec {
         "Makes an HTTP call for each record, and passes the response on.",
         build,
     )
+};
+
+/// Data Flow's earlier name for it.
+static HTTPCLIENT: AppSpec = AppSpec {
+    name: "httpclient",
+    summary: "The same as `http-request`.",
+    ignored: &["retry.*"],
+    refused: &[("body", "give it as an expression, such as --body-expression=\"'text'\"")],
+    image: Image::Leat,
+    ..SPEC
 };
 
 fn build(given: &Options) -> Result<App, OptionError> {
@@ -85,6 +97,7 @@ impl Sink for HttpRequest {
 
     /// Enough to keep every connection busy, and little to repeat after a crash.
     fn batch_limit(&self) -> usize {
-        (4 * self.max_in_flight).max(256)
+        let at_its_rate = self.caller.pace.as_ref().map_or(usize::MAX, |pace| pace.calls_in(Duration::from_secs(2)));
+        (4 * self.max_in_flight).max(256).min(at_its_rate)
     }
 }

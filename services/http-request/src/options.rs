@@ -9,7 +9,12 @@ pub const ALL: &[OptionSpec] = &[
     BODY_EXPRESSION,
     HEADERS_EXPRESSION,
     REPLY_EXPRESSION,
+    INTO,
+    WHEN,
     RESPONSE_TYPE,
+    OK_ON,
+    DEAD_LETTER_ON,
+    RATE_LIMIT,
     ALLOWED_HOSTS,
     MAX_IN_FLIGHT,
     TIMEOUT,
@@ -52,6 +57,22 @@ pub const REPLY_EXPRESSION: OptionSpec = OptionSpec::new(
      Null emits nothing.",
 )
 .default("body");
+pub const INTO: OptionSpec = OptionSpec::new(
+    "into",
+    Kind::Text,
+    "Passes the record on with the reply in this field, such as `risk` or `customer.profile`.",
+);
+pub const WHEN: OptionSpec =
+    OptionSpec::new("when", Kind::Expression, "A record for which this is false is passed on with no call.");
+pub const OK_ON: OptionSpec =
+    OptionSpec::new("ok-on", Kind::List, "Further statuses that count as success, such as `404,409` or `4xx`.");
+pub const DEAD_LETTER_ON: OptionSpec =
+    OptionSpec::new("dead-letter-on", Kind::List, "Statuses that make a dead letter at once, such as `403` or `5xx`.");
+pub const RATE_LIMIT: OptionSpec = OptionSpec::new(
+    "rate-limit",
+    Kind::Text,
+    "The most calls that an instance makes, such as `10/1s` or `100/1m`. They are spread evenly.",
+);
 pub const RESPONSE_TYPE: OptionSpec = OptionSpec::new(
     "expected-response-type",
     Kind::Text,

@@ -8,11 +8,11 @@ use hyper::header::CONTENT_TYPE;
 use hyper::{HeaderMap, Response};
 use leat_core::options::{OptionError, Options};
 use leat_core::wire::{self, HeaderValue};
-use leat_core::{Message, PayloadType, Rejection};
-use leat_expr::{Expression, Value};
+use leat_core::{Message, PayloadType, Rejection, json};
+use leat_expr::{Edit, Expression, Value};
 use mime::Mime;
 
-use crate::options::{REPLY_EXPRESSION, RESPONSE_TYPE};
+use crate::options::{INTO, REPLY_EXPRESSION, RESPONSE_TYPE};
 
 /// The names that `--reply-expression` can use. `statusCodeValue` is what older Spring calls `statusCode`.
 const FIELDS: &[&str] = &["body", "headers", "statusCode", "statusCodeValue", "payload"];
@@ -23,6 +23,7 @@ pub struct ReplyMaker {
     /// Reads the record's payload, if the expression mentions it.
     payload: Option<Expression>,
     wants_bytes: bool,
+    into: Option<Edit>,
 }
 
 impl ReplyMaker {
@@ -37,7 +38,16 @@ impl ReplyMaker {
             _ => return Err(RESPONSE_TYPE.error(format!("{class:?} is not String, byte[], Map or List"))),
         };
         let wrong = |fault| REPLY_EXPRESSION.error(fault);
-        Ok(Self { expression: expression.map_err(wrong)?, payload: payload.map_err(wrong)?, wants_bytes })
+        let into = given.given(INTO.name).map(Edit::setting).transpose().map_err(|error| INTO.error(error))?;
+        Ok(Self { expression: expression.map_err(wrong)?, payload: payload.map_err(wrong)?, wants_bytes, into })
+    }
+
+    /// Finds a record that has no room for its reply before the call takes effect.
+    pub fn check(&self, input: &Message) -> Result<(), Rejection> {
+        let Some(into) = &self.into else { return Ok(()) };
+        into.apply_with(input.clone(), &Value::Bool(true))
+            .map(drop)
+            .map_err(|error| Rejection::new(format!("--into: {error}")))
     }
 
     /// `None` for null, which is also what an empty body is.
@@ -50,14 +60,27 @@ impl ReplyMaker {
                 convert_to_utf8(&mut reply, content_type, &mut body)?;
             }
         }
-        let Some(expression) = &self.expression else {
-            reply.record.value = Some(body.clone());
-            return Ok((!body.is_empty()).then_some(reply));
-        };
-        let body = match str::from_utf8(&body) {
-            _ if body.is_empty() => Value::Null,
+        // The body of a status that `--ok-on` lets through is about the failure, and must not pass for an answer.
+        if self.expression.is_none() && !head.status.is_success() {
+            body.clear();
+        }
+        let bytes = body;
+        let body = match str::from_utf8(&bytes) {
+            _ if bytes.is_empty() => Value::Null,
             Ok(text) if !self.wants_bytes => Value::Text(text.into()),
-            _ => Value::Bytes(Cow::Borrowed(&body)),
+            _ => Value::Bytes(Cow::Borrowed(&bytes)),
+        };
+        let Some(expression) = &self.expression else {
+            return match (&self.into, &body) {
+                (Some(into), Value::Text(text)) if is_json(text, &head.headers) => {
+                    Ok(Some(into.apply_with(input.clone(), &Value::from_json(text)?)?))
+                }
+                (Some(into), _) => Ok(Some(into.apply_with(input.clone(), &body)?)),
+                (None, _) => {
+                    reply.record.value = Some(bytes.clone());
+                    Ok((!bytes.is_empty()).then_some(reply))
+                }
+            };
         };
         let (headers, status) = (as_message(&head.headers), Value::Int(head.status.as_u16().into()));
         let fields = [
@@ -68,8 +91,18 @@ impl ReplyMaker {
             ("payload", self.payload.as_ref().map_or(Ok(Value::Null), |payload| payload.evaluate(input))?),
         ];
         let root = Value::map(fields.map(|(name, value)| (name.to_owned(), value)));
-        as_payload(expression.evaluate_on(root, input)?, &reply)
+        let value = expression.evaluate_on(root, input)?;
+        match &self.into {
+            Some(into) => Ok(Some(into.apply_with(input.clone(), &value)?)),
+            None => as_payload(value, &reply),
+        }
     }
+}
+
+/// Services send JSON under any content type. A bare `007` or `true` is text unless they say otherwise.
+fn is_json(body: &str, headers: &HeaderMap) -> bool {
+    let says_so = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).is_some_and(|it| it.contains("json"));
+    says_so || json::read_value(body).is_some_and(|json| json.starts_with(['{', '[']))
 }
 
 /// A copy of `message` that carries `value`. A map or list is JSON, whatever the message was.
