@@ -1,4 +1,5 @@
 use leat_kafka::tools::offsets::{self, Moved, PartitionStatus, Target};
+use leat_kafka::tools::skip::{self, Choice};
 
 use crate::error::Error;
 use crate::{moment, output, passed_on};
@@ -25,6 +26,24 @@ pub enum Command {
         #[arg(long)]
         topic: Option<String>,
         /// Print the moves, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Make a dead letter of the record that an app is trying again and again, so that it goes on with the next
+    #[command(after_help = passed_on::FOR_KAFKA)]
+    Skip {
+        /// The app's group: STREAM.LABEL
+        group: String,
+        /// The record's topic, if records of several hold the app up
+        #[arg(long)]
+        topic: Option<String>,
+        /// The record's partition, likewise
+        #[arg(long)]
+        partition: Option<i32>,
+        /// Skip this record, though the app has not said that it is waiting with it
+        #[arg(long, requires = "partition")]
+        offset: Option<i64>,
+        /// Print which record it is, and change nothing
         #[arg(long)]
         dry_run: bool,
     },
@@ -87,6 +106,13 @@ impl Command {
                     ]
                 });
                 output::table(["TOPIC", "PARTITION", "OFFSET", "END", "LAG"], rows)?;
+            }
+            Self::Skip { group, topic, partition, offset, dry_run } => {
+                output::line(match skip::skip(&connection, &group, &Choice { topic, partition, offset }, dry_run)? {
+                    (record, _) if dry_run => format!("{record} would be skipped"),
+                    (record, true) => format!("{group} has gone past {record}; `leat dlq list {group}` shows it"),
+                    (record, false) => format!("{record} will be a dead letter when {group} next starts or tries it"),
+                })?;
             }
             Self::Discard { group } => {
                 let topics = offsets::discard(&connection, &group)?.join(", ");

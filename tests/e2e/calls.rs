@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use leat_harness::{Process, Signal, http, until};
+use leat_harness::{Process, Signal, http, leat, until};
 
 use crate::support::{JSON, Stream, Wiring};
 
@@ -68,4 +68,28 @@ fn after_a_crash_a_call_in_progress_is_waited_for_and_a_later_conflict_is_not() 
     wiring.until_caught_up();
     assert_eq!((wiring.outputs().concat(), wiring.dead_letters().concat()), ("ok".to_owned(), "taken".to_owned()));
     assert_eq!(keys.lock().unwrap().len(), 5);
+}
+
+#[test]
+fn a_record_that_a_service_never_takes_is_skipped_and_can_be_replayed() {
+    let (url, _) = serve(|path, _| Some(if path == "/stuck" { 503 } else { 200 }));
+    let (wiring, url) = (Wiring::new(1), format!("--url-expression='{url}/' + payload"));
+    let app = Process::ready(&mut wiring.processor("http-request", &[&url, "--body-expression=null"]));
+    let command = |words: &[&str], status| {
+        Process::finish(leat(words).args([&wiring.group, "--brokers", &wiring.kafka.brokers]), status)
+    };
+    command(&["offsets", "skip"], 1).assert_logged("is not waiting");
+    wiring.write(["a", "stuck", "b"]);
+    until("it waits with the second", || wiring.kafka.committed(&wiring.group, &wiring.input) == [1]);
+    app.until_logged("503");
+    let skipped = command(&["offsets", "skip"], 0).stdout();
+    assert!(skipped.contains(&format!("has gone past {}[0]@1", wiring.input)), "{skipped}");
+    wiring.until_caught_up();
+    assert_eq!((wiring.outputs().concat(), wiring.dead_letters().concat()), ("okok".to_owned(), "stuck".to_owned()));
+
+    // The replay holds the app up in its turn, from the retry topic.
+    command(&["dlq", "replay"], 0);
+    until("it waits again", || app.log().matches("paused").count() > 1);
+    command(&["offsets", "skip"], 0);
+    assert_eq!(wiring.dead_letters(), ["stuck", "stuck"]);
 }

@@ -85,6 +85,42 @@ fn a_record_that_has_to_wait_pauses_its_app_after_those_before_it_are_committed(
 }
 
 #[test]
+fn a_record_is_skipped_while_its_processor_is_stopped_and_is_tried_again_after_a_reset() {
+    let (wiring, folder) = (Wiring::new(1), folder_with(&[("outage", "")]));
+    let outage = folder.path().join("outage");
+    let start = || {
+        Process::start(&mut faulty(
+            &wiring,
+            "processor",
+            &["--output", &wiring.output, "--outage", outage.to_str().unwrap()],
+        ))
+    };
+    let offsets = |words: &[&str], status| {
+        Process::finish(
+            leat(&["offsets"]).args(words).args([&wiring.group, "--brokers", &wiring.kafka.brokers]),
+            status,
+        )
+    };
+    wiring.write(["a", "wait", "b"]);
+    let mut process = start();
+    process.until_logged("paused: the registry is down");
+    process.stop();
+    offsets(&["skip", "--partition=0", "--offset=0"], 1).assert_logged("no such record still to read");
+    assert!(offsets(&["skip", "--dry-run"], 0).stdout().contains("[0]@1 would be skipped"));
+    assert!(offsets(&["skip"], 0).stdout().contains("will be a dead letter"));
+    process = start();
+    wiring.until_caught_up();
+    process.stop();
+    assert_eq!((wiring.outputs().concat(), wiring.dead_letters().concat()), ("ab".to_owned(), "wait".to_owned()));
+
+    std::fs::remove_file(&outage).unwrap();
+    offsets(&["reset", "--to-earliest"], 0);
+    let _process = start();
+    wiring.until_caught_up();
+    assert_eq!(wiring.outputs(), ["a", "b", "a", "wait", "b"]);
+}
+
+#[test]
 fn a_sink_whose_decoding_has_to_wait_skips_and_repeats_nothing() {
     let (wiring, database) = (Wiring::new(3), table("n int"));
     wiring.write(numbered(0..300));

@@ -128,11 +128,12 @@ fn process(
     overtaken: Option<Rejection>,
     now: i64,
 ) -> Result<Option<String>, Failure> {
+    let known = overtaken.or_else(|| tenure.known_rejection(message.origin.as_ref()?));
     let ((origin, task), record) = (task_for(&mut tenure.tasks, &message)?, message.record.clone());
     let owned = &tenure.partitions[index];
     let time = owned.metadata.state.as_ref().and_then(|state| state.time);
     let mut from = InputPartition { input: owned.metadata.kind, is_retry: owned.is_retry(), time };
-    let outcome = match overtaken.or_else(|| tenure.retry.bisection.rejection_for(&origin).cloned()) {
+    let outcome = match known {
         Some(rejection) => Err(rejection.into()),
         None => tenure.output.collect(&tenure.retry.refused_results, now, |collector| {
             task.process_from(&mut from, message, now, collector)
@@ -155,7 +156,10 @@ fn process(
             tenure.partitions.mark_done(index, origin.offset)?;
             write_dead_letter(tenure, index, Message { origin: Some(origin), ..record.into() }, rejection)?;
         }
-        Err(RecordError::Retry(reason)) => return Ok(Some(reason)),
+        Err(RecordError::Retry(reason)) => {
+            tenure.note_held(&origin);
+            return Ok(Some(reason));
+        }
     }
     Ok(None)
 }

@@ -6,7 +6,7 @@ use leat_core::Record;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{ProgressEntry, Wiring};
+use super::{Held, ProgressEntry, Wiring};
 
 /// The version of the format of every value.
 const VERSION: u32 = 1;
@@ -22,6 +22,8 @@ pub struct JournalContents {
     pub(super) wiring_key: String,
     /// By group, topic and partition.
     progress: BTreeMap<(String, String, i32), ProgressEntry>,
+    /// Likewise.
+    held: BTreeMap<(String, String, i32), Held>,
     /// The keys of progress that have not been deleted, each with its tenure.
     progress_keys: BTreeMap<String, i64>,
     /// The topic and the id of each instance of a source that has started, and has not stopped cleanly.
@@ -38,6 +40,10 @@ impl JournalEntry {
     /// keep only the zombie's older offset. The next tenure [deletes](JournalContents::outdated_progress) such keys.
     pub fn progress(group: &str, topic: &str, number: i32, progress: &ProgressEntry) -> Self {
         Self(format!("progress/{group}/{topic}/{number}/{}", progress.tenure), Some(versioned(progress)))
+    }
+
+    pub fn held(group: &str, topic: &str, number: i32, held: Option<&Held>) -> Self {
+        Self(format!("held/{group}/{topic}/{number}"), held.map(versioned))
     }
 
     pub fn source(topic: &str, instance: &str, is_running: bool) -> Self {
@@ -75,6 +81,14 @@ impl JournalContents {
         from.take_while(move |((of, ..), _)| of == group).map(|((_, topic, number), it)| (&**topic, *number, it))
     }
 
+    /// With each its topic and partition.
+    pub fn held_by<'a>(&'a self, group: &'a str) -> impl Iterator<Item = (&'a str, i32, &'a Held)> {
+        self.held
+            .iter()
+            .filter(move |((of, ..), _)| of == group)
+            .map(|((_, topic, number), it)| (&**topic, *number, it))
+    }
+
     /// The instances of sources that may be writing a topic.
     pub fn sources_of<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = &'a str> {
         self.sources.iter().filter(move |(written, _)| written == topic).map(|(_, instance)| &**instance)
@@ -103,6 +117,13 @@ impl JournalContents {
                 if self.progress(group, topic, number).is_none_or(|known| known.tenure <= progress.tenure) {
                     self.progress.insert((group.to_string(), topic.to_string(), number), progress);
                 }
+            }
+            ("held", [group, topic, number], value) => {
+                let partition = (group.to_string(), topic.to_string(), number.parse().map_err(|_| DAMAGED)?);
+                _ = match value {
+                    Some(value) => self.held.insert(partition, parse(value)?),
+                    None => self.held.remove(&partition),
+                };
             }
             ("source", [topic, ..], value) => {
                 let instance = (topic.to_string(), rest.get(topic.len() + 1..).unwrap_or_default().to_owned());

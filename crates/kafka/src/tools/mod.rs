@@ -11,6 +11,7 @@ mod left_out;
 pub mod offsets;
 mod overwriting;
 pub mod rewiring;
+pub mod skip;
 mod superseded;
 pub mod tap;
 

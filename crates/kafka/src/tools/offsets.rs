@@ -125,6 +125,10 @@ pub fn reset(
         // An app that has run under a release with no journal gets one at its next start.
         if group.contents.end > 0 {
             group.journal.write(moves.iter().map(|it| it.for_journal(&group, is_deleted(it), discards_state)))?;
+            // A record that was skipped gets another try if it is read again.
+            let held =
+                group.contents.held_by(name).filter(|(topic, ..)| moves.iter().any(|it| it.from.topic == *topic));
+            group.journal.write(held.map(|(topic, number, _)| JournalEntry::held(name, topic, number, None)))?;
         }
         let goes_back = matches!(target, Target::Earliest | Target::Time(_));
         if discards_state || goes_back {

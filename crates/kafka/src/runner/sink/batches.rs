@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use leat_core::app::{Batch, Entry, SinkError, Span, Unfinished, Written};
-use leat_core::{Message, RecordError, Rejection, change, now_ms};
+use leat_core::{Message, Position, RecordError, Rejection, change, now_ms};
 use leat_runtime::{Backoff, RecordCollector};
 
 use super::claim;
@@ -24,6 +24,8 @@ const KEY_CHANGE_WAIT: Duration = Duration::from_secs(1);
 const PART: &str = "sink";
 /// How long a sink stays idle before it is asked whether it could write, and how long it may take to answer.
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+/// How often a sink that is waiting reads the journal.
+const SKIP_INTERVAL: Duration = Duration::from_secs(2);
 
 type PendingWrite = SinkCall<(Batch, WriteOutcome)>;
 
@@ -58,6 +60,7 @@ pub struct BatchLoop<'t, 'a> {
     /// When the sink last wrote, or was probed.
     last_contact: Instant,
     probe: Option<SinkCall<Result<(), SinkError>>>,
+    last_look_for_skips: Instant,
 }
 
 /// A record that has to be [tried again later](RecordError::Retry). The tenure ends once those before it are written.
@@ -84,6 +87,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             undecided: Backoff::default(),
             last_contact: Instant::now(),
             probe: None,
+            last_look_for_skips: Instant::now(),
         }
     }
 
@@ -195,8 +199,8 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
     fn take_next(&mut self, wait: Duration, now: i64) -> Result<bool, Failure> {
         let Some((index, mut message)) = self.merge.next(self.tenure, None, wait)? else { return Ok(false) };
         let overtaken = self.replay_guard.rejection_for(self.tenure, &self.merge, index, &mut message)?;
+        let known = overtaken.or_else(|| self.tenure.known_rejection(message.origin.as_ref()?));
         let ((origin, task), original) = (task_for(&mut self.tenure.tasks, &message)?, message.record.clone());
-        let known = overtaken.or_else(|| self.tenure.retry.bisection.rejection_for(&origin).cloned());
         let prepared = match known {
             Some(rejection) => Err(rejection.into()),
             None => failpoint::try_to_pass(Point::BeforeDecode).and_then(|()| task.prepare_for_sink(message, now)),
@@ -205,6 +209,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             Ok(messages) => Ok(messages),
             Err(RecordError::Rejected(rejection)) => Err(rejection),
             Err(RecordError::Retry(reason)) => {
+                self.tenure.note_held(&origin);
                 self.deferred = Some(Deferred { index, offset: origin.offset, reason });
                 return Ok(false);
             }
@@ -265,6 +270,9 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             self.write_outcomes(&batch, written)?;
             self.tenure.commit()?;
             self.is_batch_in_doubt = true;
+            if retry_after != Some(Duration::ZERO) {
+                self.note_first_held(&rest);
+            }
             self.pause(&reason, backoff.next_wait().max(retry_after.unwrap_or_default()))?;
             write = self.sink.write(Batch { entries: rest, spans: batch.spans });
         }
@@ -290,6 +298,8 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             return self.commit_if_needed().and(Err(Failure::Pause(reason)));
         }
         self.tenure.worker.health.not_ready(PART, reason);
+        self.note_first_held(&batch.entries);
+        self.look_for_skips()?;
         self.next_bytes += batch.entries.iter().map(size_of_entry).sum::<usize>();
         self.next.entries.splice(..0, batch.entries);
         let (began, wait) = (Instant::now(), self.undecided.next_wait());
@@ -322,7 +332,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             let Some(origin) = &entry.origin else { continue };
             let rejection = match outcome {
                 Ok(replies) if replies.is_empty() => None,
-                Ok(replies) => self.collect_replies(&replies)?,
+                Ok(replies) => self.collect_replies(origin, &replies)?,
                 Err(rejection) => Some(rejection),
             };
             let tenure = &mut *self.tenure;
@@ -344,7 +354,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
 
     /// Returns the rejection, if the replies cannot be written. An outage is waited out here, since a new tenure would
     /// repeat the calls that these are the replies to.
-    fn collect_replies(&mut self, replies: &[Message]) -> Result<Option<Rejection>, Failure> {
+    fn collect_replies(&mut self, origin: &Position, replies: &[Message]) -> Result<Option<Rejection>, Failure> {
         let (mut backoff, mut has_paused) = (Backoff::default(), false);
         loop {
             let Tenure { worker, output, retry, .. } = &mut *self.tenure;
@@ -354,6 +364,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
                 Err(RecordError::Rejected(rejection)) => Some(rejection),
                 Err(RecordError::Retry(reason)) => {
                     self.commit_if_needed()?;
+                    self.tenure.note_held(origin);
                     self.pause(&reason, backoff.next_wait())?;
                     has_paused = true;
                     continue;
@@ -373,9 +384,24 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             if self.tenure.is_interrupted() {
                 return Err(handle::interrupted());
             }
+            self.look_for_skips()?;
             self.tenure.fetcher.idle(left.min(TICK))?;
         }
         Ok(())
+    }
+
+    fn note_first_held(&self, entries: &[Entry]) {
+        let first = entries.iter().find(|entry| !entry.to_write().is_empty());
+        first.and_then(|entry| entry.origin.as_ref()).into_iter().for_each(|origin| self.tenure.note_held(origin));
+    }
+
+    /// Ends the tenure if an operator has skipped a record, so that the next one rejects that.
+    fn look_for_skips(&mut self) -> Result<(), Failure> {
+        if self.last_look_for_skips.elapsed() < SKIP_INTERVAL {
+            return Ok(());
+        }
+        self.last_look_for_skips = Instant::now();
+        if self.tenure.has_new_skip() { Err(Failure::Superseded("a record has been skipped".into())) } else { Ok(()) }
     }
 }
 

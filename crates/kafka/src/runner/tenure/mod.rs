@@ -8,6 +8,7 @@
 //! | [`commit`] | Decides when to commit, and commits |
 //! | [`diagnosis`] | Works out what a failure means for the next tenure |
 //! | [`journaling`] | Keeps a copy of the offsets where Kafka does not expire them |
+//! | [`skipping`] | Lets an operator give up a record that has to wait |
 //! | [`drain`] | Takes what is left in the input before a stop |
 //!
 //! The offsets themselves belong to [`OwnedPartitions`].
@@ -18,6 +19,7 @@ mod drain;
 mod fetcher;
 mod journaling;
 mod output;
+mod skipping;
 mod watchdog;
 
 use std::collections::BTreeMap;
@@ -57,6 +59,7 @@ pub struct Tenure<'a> {
     pub journaling: Journaling<'a>,
     assignment: &'a Assignment,
     drain: Drain,
+    skipped: Vec<Position>,
     began: Instant,
     last_commit: Instant,
     /// Whether Kafka has accepted a commit since this tenure wrote its start to the journal.
@@ -89,6 +92,7 @@ impl<'a> Tenure<'a> {
             counts: PendingCounts::default(),
             journaling: Journaling::new(&worker.journal, &journal, &partitions),
             drain: Drain::default(),
+            skipped: skipping::skipped(&journal, &partitions),
             began: Instant::now(),
             last_commit: Instant::now(),
             is_ownership_confirmed: false,
