@@ -43,7 +43,11 @@ impl<'a> Scope<'a> {
     }
 
     pub fn with_slots(message: &'a Message, slots: Vec<Value<'a>>) -> Self {
-        Self { slots, ..Self::new(Value::Message(message), message) }
+        Self::with_root_and_slots(Value::Message(message), message, slots)
+    }
+
+    pub fn with_root_and_slots(root: Value<'a>, message: &'a Message, slots: Vec<Value<'a>>) -> Self {
+        Self { slots, ..Self::new(root, message) }
     }
 
     pub fn run(&self, node: &'a Node) -> Result<Value<'a>> {

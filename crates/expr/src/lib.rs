@@ -10,6 +10,7 @@ mod decimal;
 mod edit;
 mod error;
 mod eval;
+mod group;
 mod json;
 mod json_path;
 mod library;
@@ -35,6 +36,7 @@ pub use aggregate::{Accumulators, Aggregation};
 pub use edit::Edit;
 pub use error::EvalError;
 use eval::Scope;
+pub use group::{Group, GroupExpression};
 use syntax::{Reads, Root, Tree};
 pub use value::Value;
 

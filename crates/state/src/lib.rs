@@ -5,6 +5,7 @@
 
 mod buffered;
 mod cache;
+mod declaration;
 mod disk;
 mod memory;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use std::sync::{Mutex, PoisonError};
 use buffered::Buffered;
 use bytes::Bytes;
 use cache::Cache;
+pub use declaration::{STATE_DIR, STATE_MEMORY, declare};
 use disk::Disk;
 use leat_core::app::{Checkpoint, Storage, Store, StoreError};
 use memory::Memory;

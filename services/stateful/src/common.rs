@@ -1,11 +1,9 @@
 //! The options and the declaration that the apps share.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use leat_core::app::{NewProcessor, Processor, Queries, Query, Row, Stateful, Unchanged, View};
-use leat_core::options::{Kind, OptionError, OptionSpec, Options, Size};
-use leat_state::{MIN_MEMORY_BYTES, Stores};
+pub use leat_core::app::clones_of;
+use leat_core::app::{NewProcessor, Queries, Query, Row, Stateful, View};
+use leat_core::options::{Kind, OptionError, OptionSpec, Options};
+pub use leat_state::{STATE_DIR, STATE_MEMORY};
 
 use crate::clock::LATE_TOPIC;
 
@@ -15,12 +13,6 @@ pub const INPUT_AS: OptionSpec = OptionSpec::new(
     "In a table, a record replaces the last one with its key, and a tombstone deletes it.",
 )
 .default("stream");
-pub const STATE_DIR: OptionSpec =
-    OptionSpec::new("state-dir", Kind::Path, "On Kafka, where the local copy of the state is kept.")
-        .default("leat-state");
-pub const STATE_MEMORY: OptionSpec =
-    OptionSpec::new("state-memory", Kind::Size, "On Kafka, the cache and write buffers of all partitions together.")
-        .default("128MiB");
 pub const STATE_TOKEN: OptionSpec = OptionSpec::new(
     "state-token",
     Kind::Text,
@@ -35,29 +27,8 @@ pub const ADVERTISED_ADDRESS: OptionSpec = OptionSpec::new(
 
 /// A declaration with only its main input, and no queries.
 pub fn declare(options: &Options, processor: NewProcessor, fingerprint: String) -> Result<Stateful, OptionError> {
-    let Size(memory) = options.require(&STATE_MEMORY)?;
-    if memory < MIN_MEMORY_BYTES {
-        return Err(STATE_MEMORY.error(format!("the least is {}MiB", MIN_MEMORY_BYTES >> 20)));
-    }
-    // With these the app sees other keys and rows in the same records.
-    let decoding = ["key-format", "envelope"].into_iter().filter_map(|name| Some((name, options.given(name)?)));
-    let decoding = decoding.filter(|(_, value)| !["json", "none"].contains(value));
-    let fingerprint = decoding.fold(fingerprint, |all, (name, value)| format!("{all} --{name}={value}"));
-    let folder = options.require::<PathBuf>(&STATE_DIR)?.join(options.given("group").unwrap_or_default());
-    Ok(Stateful {
-        processor,
-        rekey: None,
-        rekey_has_state: false,
-        has_one_task: false,
-        has_windows: false,
-        accumulates: false,
-        unchanged: Unchanged::default(),
-        other: None,
-        late_topic: options.given(LATE_TOPIC.name).map(|topic| topic.trim().into()),
-        fingerprint,
-        storage: Arc::new(Stores::new(folder, memory)),
-        queries: None,
-    })
+    let late_topic = options.given(LATE_TOPIC.name).map(|topic| topic.trim().into());
+    Ok(Stateful { late_topic, ..leat_state::declare(options, processor, fingerprint)? })
 }
 
 pub fn queries(
@@ -75,10 +46,6 @@ pub fn queries(
         return Err(ADVERTISED_ADDRESS.error("give a host and a port, such as counts-0.counts:8081"));
     }
     Ok(Some(Queries { answer, is_windowed, token, address }))
-}
-
-pub fn clones_of(processor: impl Processor + Clone + Sync + 'static) -> NewProcessor {
-    Arc::new(move || Box::new(processor.clone()))
 }
 
 pub fn is_table(options: &Options) -> Result<bool, OptionError> {

@@ -44,6 +44,10 @@ pub enum Space {
     HasJavaKeys = 14,
     /// The number of `Rows` or `MainRows`. The last row there that a change of its key has deleted.
     KeyChange = 15,
+    /// Key. The open groups of `aggregator`.
+    Groups = 16,
+    /// The number of a group, and a record's place in it.
+    Members = 17,
 }
 
 #[derive(Clone)]

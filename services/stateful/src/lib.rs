@@ -1,13 +1,15 @@
-//! The apps that keep state: `aggregate`, `dedupe`, `join` and `table`. `docs/stateful.md` is the manual.
+//! The apps that keep state: `aggregate`, `aggregator`, `dedupe`, `join` and `table`. `docs/stateful.md` is the manual.
 //!
 //! All that a processor must remember, its clock included, is in the state. So a rejected record is undone with the
 //! state alone, and a task goes on after a restart or a move exactly as it would have without one.
 
 mod aggregate;
+mod aggregator;
 mod changes;
 mod clock;
 mod common;
 mod dedupe;
+mod held;
 mod java_keys;
 mod join;
 mod keys;
@@ -20,8 +22,9 @@ mod table;
 mod tests;
 
 pub use aggregate::AGGREGATE;
+pub use aggregator::AGGREGATOR;
 pub use dedupe::DEDUPE;
 pub use join::JOIN;
 pub use table::TABLE;
 
-pub static APPS: &[&leat_core::app::AppSpec] = &[&AGGREGATE, &DEDUPE, &JOIN, &TABLE];
+pub static APPS: &[&leat_core::app::AppSpec] = &[&AGGREGATE, &AGGREGATOR, &DEDUPE, &JOIN, &TABLE];

@@ -23,6 +23,8 @@ pub enum Root {
     Value,
     /// A map that has exactly these names.
     Fields(&'static [&'static str]),
+    /// A list of messages, with the bare names of Spring's `MessageGroup`.
+    Group,
 }
 
 pub struct Tree {

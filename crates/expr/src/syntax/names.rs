@@ -4,19 +4,36 @@ use std::ops::Range;
 
 use leat_core::{Diagnostic, did_you_mean};
 
-use super::lexer::Token;
+use super::lexer::{Token, TokenKind};
 use super::parser::{Parsed, Parser};
 use super::{Action, Kind, Node, Reads, Root};
+use crate::group::{self, Member};
 use crate::library::{self, CLASSES, Class, FUNCTIONS, Function, Method, VARIABLES};
 use crate::object::Object;
 
 const SEE_REFERENCE: &str = "docs/expressions.md lists what is supported";
 
 impl Parser<'_> {
+    /// Takes a bare name of a group, if that comes next. Those that are slots need none of the group's records.
+    pub fn member_of_group(&mut self) -> Parsed<Option<Kind>> {
+        if !matches!(self.root, Root::Group) || self.is_on_element || !matches!(self.peek(0).kind, TokenKind::Word) {
+            return Ok(None);
+        }
+        let name = self.peek(0).clone();
+        let comes = |tokens: &[&str]| tokens.iter().enumerate().all(|(ahead, text)| self.peek(ahead).text == *text);
+        let Some((tokens, member)) = group::MEMBERS.iter().find(|(tokens, _)| comes(tokens)) else {
+            let help = "it has size(), sequenceSize, groupId, one and messages, as in messages.![payload]";
+            return Err(self.fault(format!("a group of records has no `{}`", name.text), name.span, help));
+        };
+        tokens.iter().for_each(|_| drop(self.advance()));
+        self.reads.payload |= matches!(member, Member::Messages | Member::One);
+        Ok(Some(Kind::Slot(*member as usize)))
+    }
+
     /// What a bare name is a member of. For `payload` itself, that is the payload.
     pub fn owner_of(&mut self, name: &Token) -> Parsed<Kind> {
         if self.is_on_element {
-            if let "payload" | "headers" = name.text {
+            if matches!(name.text, "payload" | "headers") && !matches!(self.root, Root::Group) {
                 let message = format!("here `{}` is a field of each element, and not the record's", name.text);
                 let help = format!("write #root.{0} for the record's, or #this.{0} for the element's", name.text);
                 self.warnings.push(*self.fault(message, name.span.clone(), &*help));
@@ -24,7 +41,7 @@ impl Parser<'_> {
             return Ok(Kind::This);
         }
         match (self.root, name.text) {
-            (Root::Value, _) | (_, "toString") => self.reads = Reads::ALL,
+            (Root::Value | Root::Group, _) | (_, "toString") => self.reads = Reads::ALL,
             (_, "headers" | "getHeaders") => self.reads.metadata = true,
             _ => self.reads.payload = true,
         }
@@ -34,7 +51,7 @@ impl Parser<'_> {
                 let help = "use it inside an aggregate function, as in #sum(payload.amount) or #last(payload)";
                 Err(self.fault("a group of records has no one payload", name.span.clone(), help))
             }
-            (Root::Value, _) => Ok(Kind::Root),
+            (Root::Value | Root::Group, _) => Ok(Kind::Root),
             (Root::Fields(fields), text) if fields.contains(&text) && !is_call => Ok(Kind::Root),
             (Root::Fields(fields), text) => {
                 let known = format!("there are {}", fields.join(", "));

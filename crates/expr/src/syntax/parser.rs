@@ -192,6 +192,9 @@ impl<'t> Parser<'t> {
 
     fn bare(&mut self, steps: &mut Vec<Step>) -> Parsed<Node> {
         let name = self.peek(0).clone();
+        if let Some(kind) = self.member_of_group()? {
+            return Ok(self.node(name.span.start, kind));
+        }
         let kind = self.owner_of(&name)?;
         if matches!(kind, Kind::Payload) && name.text == "payload" {
             self.advance();

@@ -1,3 +1,5 @@
+mod edits;
+mod functions;
 mod generate;
 mod limits;
 mod properties;

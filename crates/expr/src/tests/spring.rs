@@ -137,7 +137,8 @@ fn in_leat(case: &Case) -> Result<Outcome, String> {
 
     let expression = Expression::parse(case.source).map_err(|diagnostic| diagnostic.message)?;
     let value = expression.evaluate(&message).map_err(|error| error.to_string())?;
-    let type_name = if let Value::Object(_) = value { "String" } else { value.type_name() };
+    let type_name =
+        if matches!(value, Value::Object(_)) && value.as_decimal().is_none() { "String" } else { value.type_name() };
     Ok(Outcome::read(&format!("{type_name} {}", value.to_json().map_err(|error| error.to_string())?)))
 }
 

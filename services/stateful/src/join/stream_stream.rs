@@ -4,8 +4,9 @@ use leat_core::app::{Context, Processor, State, View};
 use leat_core::{Message, RecordError, Rejection};
 use serde::{Deserialize, Serialize};
 
-use super::joiner::{Held, JoinType, Joiner, next_number, of_pair};
+use super::joiner::{JoinType, Joiner, of_pair};
 use crate::clock::{self, Clock, EventTime};
+use crate::held::{Held, next_number};
 use crate::keys::check_key;
 use crate::layout::{Key, Space, StoredMessage, load, load_range, save};
 use crate::retention::Retention;

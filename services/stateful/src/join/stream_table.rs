@@ -5,7 +5,8 @@ use leat_core::{Message, RecordError, Rejection};
 use leat_expr::Expression;
 
 use super::history::History;
-use super::joiner::{Held, JoinType, Joiner, next_number};
+use super::joiner::{JoinType, Joiner};
+use crate::held::{Held, next_number};
 use crate::java_keys;
 use crate::keys::{check_key, key_by, key_of};
 use crate::layout::{Key, Space, load, load_range, save};

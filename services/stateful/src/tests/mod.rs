@@ -1,4 +1,5 @@
 mod aggregates;
+mod aggregator;
 mod backlogs;
 mod days;
 mod dedupe;
