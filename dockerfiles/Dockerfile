@@ -74,7 +74,7 @@ COPY --from=build /leat/target/release/leat-http-request /usr/local/bin/
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["leat-http-request", "--health-check"]
 ENTRYPOINT ["leat-http-request"]
 
-# The first argument names the app. `table` has no option that it needs, so its health check suits all three.
+# The first argument names the app. `table` has no option that it needs, so its health check suits them all.
 FROM base AS leat-stateful
 COPY --from=build /leat/target/release/leat-stateful /usr/local/bin/
 # A new volume takes its owner from here.

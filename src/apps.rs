@@ -1,11 +1,11 @@
-//! The catalog of apps: the steps, and those in `services/`, which `build.rs` lists.
+//! The catalog of Leat's own apps: the steps, and those in `services/`, which `build.rs` lists.
 
 use std::sync::LazyLock;
 
 use leat_core::app::Role;
 use leat_topology::Catalog;
 
-pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+pub static BUILT_IN: LazyLock<Catalog> = LazyLock::new(|| {
     let services = include!(concat!(env!("OUT_DIR"), "/services.rs"));
     let mut apps = [&leat_steps::ALL[..], &services.concat()].concat();
     apps.sort_by_key(|app| (app.role != Role::Source, app.role == Role::Sink));

@@ -9,8 +9,8 @@ use leat_runtime::Configured;
 use leat_runtime::options::{self, common};
 use leat_topology::{Arguments, FileKind, Plan, PlannedApp, Report, Topology, properties};
 
-use crate::apps::CATALOG;
 use crate::error::{Error, require_no_errors};
+use crate::programs::Programs;
 
 #[derive(clap::Args)]
 pub struct Definition {
@@ -29,6 +29,8 @@ pub struct Definition {
     /// A file of them: Java properties or YAML
     #[arg(long, alias = "propertiesFile")]
     properties_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub programs: Programs,
 }
 
 impl Definition {
@@ -65,7 +67,7 @@ impl Definition {
     pub fn load(&self, for_all_apps: Arguments) -> Result<Loaded, Error> {
         let mut report = Report::default();
         let topology = self.read(for_all_apps, &mut report)?;
-        let plan = Plan::new(&topology, &CATALOG, &mut report);
+        let plan = Plan::new(&topology, self.programs.catalog()?, &mut report);
         let apps: Vec<_> = plan.apps.iter().map(|app| configure(app, &app.arguments, &mut report)).collect();
         check_ports(&plan, &apps, &mut report);
         Ok(Loaded { topology, plan, apps, report })

@@ -9,6 +9,7 @@ mod helm;
 mod moment;
 mod output;
 mod passed_on;
+mod programs;
 mod trial;
 
 use std::process::ExitCode;

@@ -34,6 +34,7 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
     });
     let lines = lines.collect::<Result<Vec<_>, String>>().map_err(wrong)?;
 
+    let mut failure = None;
     let mut observe = |app: usize, traced: &TracedRecord, event: Event<'_>| {
         let (topic, record) = (traced.topic().unwrap_or_default().to_owned(), traced.record.clone());
         visit(match event {
@@ -43,7 +44,10 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
                 let edge = Edge::Write { app, topic: dead_letter_topic(plan, app, &topic) };
                 Passage { edge, record, reason: Some(rejection.reason.clone()) }
             }
-            Event::Failed(_) => return,
+            Event::Failed(error) => {
+                failure.get_or_insert_with(|| format!("{}: {error}", plan.apps[app].name()));
+                return;
+            }
         });
     };
     let runtime = tokio::runtime::Builder::new_current_thread().build().map_err(|error| error.to_string())?;
@@ -60,7 +64,7 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
     if runs_out {
         runtime.block_on(runner.run_out(0, now, &mut observe));
     }
-    Ok(())
+    failure.map_or(Ok(()), |failure| Err(leat_core::secret::conceal_in_message(&failure).to_string().into()))
 }
 
 /// Nothing connects or listens, so a secret that is not set can be left out.

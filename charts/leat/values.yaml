@@ -20,6 +20,9 @@ streams: {}
 #        secrets: {url: {name: database, key: url}}
 #        autoscaling: {maxReplicas: 6}
 
+# The apps of your own programs, each with its `image`. `leat helm-values --app PROGRAM` writes the rest.
+catalog: {}
+
 # An app runs the image <registry>/<name>:<tag>. It can have a `tag` of its own.
 image:
   registry: ""

@@ -1,10 +1,11 @@
 use leat_runtime::options::help;
 
 use super::registered;
-use crate::apps::CATALOG;
+use crate::apps::BUILT_IN;
 use crate::client::Client;
 use crate::error::Error;
 use crate::output;
+use crate::programs::Programs;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,11 +18,15 @@ pub enum Command {
         #[arg(long, conflicts_with = "markdown")]
         outside: bool,
         #[command(flatten)]
+        programs: Programs,
+        #[command(flatten)]
         client: Client,
     },
     /// Show an app's options or, for an outside app on a server that is named, its versions
     Info {
         name: String,
+        #[command(flatten)]
+        programs: Programs,
         #[command(flatten)]
         client: Client,
     },
@@ -39,19 +44,24 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<(), Error> {
-        let find = |name: &str| CATALOG.find(name).map_err(Error::Usage);
         match self {
-            Self::List { markdown: true, .. } => output::write(help::markdown(CATALOG.apps).as_bytes())?,
+            Self::List { markdown: true, programs, .. } => {
+                output::write(help::markdown(programs.catalog()?.apps).as_bytes())?
+            }
             Self::List { outside: true, client, .. } => registered::table(&registered::list(&client, None)?)?,
-            Self::List { client, .. } => {
-                let rows = CATALOG.apps.iter().map(|app| [app.name.into(), app.role.to_string(), app.summary.into()]);
+            Self::List { client, programs, .. } => {
+                let rows = programs
+                    .catalog()?
+                    .apps
+                    .iter()
+                    .map(|app| [app.name.into(), app.role.to_string(), app.summary.into()]);
                 output::table(["APP", "ROLE", "WHAT IT DOES"], rows)?;
                 if client.server.is_some() {
                     output::line("")?;
                     registered::table(&registered::list(&client, None)?)?;
                 }
             }
-            Self::Info { name, client } => match find(&name) {
+            Self::Info { name, client, programs } => match programs.catalog()?.find(&name).map_err(Error::Usage) {
                 Ok(app) => output::write(help::text(app).as_bytes())?,
                 Err(unknown) if client.server.is_none() => return Err(unknown),
                 Err(unknown) => {
@@ -60,7 +70,9 @@ impl Command {
                 }
             },
             Self::Outside(command) => command.run()?,
-            Self::Run { name, options } => return Err(Error::Exit(leat_kafka::run(find(&name)?, options))),
+            Self::Run { name, options } => {
+                return Err(Error::Exit(leat_kafka::run(BUILT_IN.find(&name).map_err(Error::Usage)?, options)));
+            }
         }
         Ok(())
     }

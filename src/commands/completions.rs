@@ -2,7 +2,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
 
-use crate::apps::CATALOG;
+use crate::apps::BUILT_IN;
 use crate::error::Error;
 use crate::{output, passed_on};
 
@@ -34,6 +34,6 @@ fn with_passed_on(command: Command) -> Command {
 }
 
 fn with_app_names(command: Command) -> Command {
-    let names = || PossibleValuesParser::new(CATALOG.apps.iter().map(|app| app.name));
+    let names = || PossibleValuesParser::new(BUILT_IN.apps.iter().map(|app| app.name));
     command.mut_args(|argument| if argument.get_id() == "name" { argument.value_parser(names()) } else { argument })
 }

@@ -1,6 +1,6 @@
 use leat_topology::Report;
 
-use crate::apps::CATALOG;
+use crate::apps::BUILT_IN;
 use crate::definition::Definition;
 use crate::error::{Error, require_no_errors};
 use crate::{helm, output, passed_on};
@@ -24,7 +24,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, options: leat_topology::Arguments) -> Result<(), Error> {
         if self.catalog {
-            return Ok(output::write(helm::catalog::text(CATALOG.apps)?.as_bytes())?);
+            return Ok(output::write(helm::catalog::text(BUILT_IN.apps)?.as_bytes())?);
         }
         let mut loaded = self.definition.load(options)?;
         loaded.report_unnamed();

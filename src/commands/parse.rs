@@ -1,9 +1,8 @@
 use leat_core::secret::replace_ranges;
 use leat_runtime::options::common::FUNCTION;
 use leat_runtime::options::secrets::{option_of, secret_parts};
-use leat_topology::{Report, Topology};
+use leat_topology::{Catalog, Report, Topology};
 
-use crate::apps::CATALOG;
 use crate::definition::Definition;
 use crate::error::{Error, require_no_errors};
 use crate::output;
@@ -22,7 +21,7 @@ impl Arguments {
         let mut report = Report::default();
         let mut topology = self.definition.read(Default::default(), &mut report)?;
         if !self.show_secrets {
-            replace_secrets(&mut topology, &mut report);
+            replace_secrets(self.definition.programs.catalog()?, &mut topology, &mut report);
         }
         require_no_errors(&report)?;
         Ok(output::line(serde_json::to_string_pretty(&topology).map_err(|error| error.to_string())?)?)
@@ -31,10 +30,10 @@ impl Arguments {
 
 /// What is printed may be saved and run. A mask would then be taken for the password, while a variable that is not set
 /// stops the app.
-fn replace_secrets(topology: &mut Topology, report: &mut Report) {
+fn replace_secrets(catalog: &Catalog, topology: &mut Topology, report: &mut Report) {
     let mut count = 0;
     let mut replace = |place: &str, option: &str, value: &mut String| {
-        let variables = secret_parts(&CATALOG, option, value).into_iter().map(|secret| {
+        let variables = secret_parts(catalog, option, value).into_iter().map(|secret| {
             count += 1;
             let part = if secret.len() == value.len() { "the value of" } else { "the secret in" };
             report.warn(place, format!("set SECRET_{count} to {part} --{option}, or give --show-secrets"));

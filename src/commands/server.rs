@@ -7,9 +7,9 @@ use leat_runtime::{lifecycle, logging};
 use leat_server::{Access, ServerSettings, TOKEN_VARIABLE};
 use leat_topology::Report;
 
-use crate::apps::CATALOG;
 use crate::error::Error;
 use crate::passed_on;
+use crate::programs::Programs;
 
 #[derive(clap::Args)]
 #[command(after_help = format!(
@@ -33,11 +33,13 @@ pub struct Arguments {
     /// How long a new instance may take to become ready, before its release has failed
     #[arg(long, default_value = "60s", value_parser = humantime::parse_duration, value_name = "DURATION")]
     ready_timeout: Duration,
+    #[command(flatten)]
+    programs: Programs,
 }
 
 impl Arguments {
     pub fn run(self, given: leat_topology::Arguments) -> Result<(), Error> {
-        let Self { port, host, allowed_hosts, data_dir, ready_timeout } = self;
+        let Self { port, host, allowed_hosts, data_dir, ready_timeout, programs } = self;
         let access = Access::new(host, std::env::var(TOKEN_VARIABLE).ok(), allowed_hosts).map_err(Error::Usage)?;
         passed_on::connection(&given)?;
         // Under their declared names, and with the file read, since that is where each app's own may go.
@@ -45,7 +47,7 @@ impl Arguments {
             options::gather(&leat_steps::BRIDGE, &given, &options::environment(), "", &mut Report::default());
         defaults.retain(|name, _| name != common::CONFIG.name && name != common::KAFKA_CONFIG.name);
         let program = std::env::current_exe().map_err(|error| format!("cannot find the leat program: {error}"))?;
-        let (address, catalog) = (SocketAddr::new(host, port), &CATALOG);
+        let (address, catalog) = (SocketAddr::new(host, port), programs.catalog()?);
 
         let is_json = defaults.get(common::LOG_FORMAT.name).is_some_and(|format| format.eq_ignore_ascii_case("json"));
         logging::init(&logging::LogSettings { is_json, level: "info".to_owned() }, "server");

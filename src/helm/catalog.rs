@@ -26,7 +26,10 @@ struct ChartCatalog {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct ChartApp {
+pub struct ChartApp {
+    /// Only for the app of another program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<&'static str>,
     role: String,
     command: Vec<&'static str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -56,24 +59,26 @@ struct Port {
     default: &'static str,
 }
 
+pub fn describe(app: &'static AppSpec) -> ChartApp {
+    let names = |keep: fn(&&OptionSpec) -> bool| app.options.iter().filter(keep).map(|one| one.name).collect();
+    ChartApp {
+        image: app.program.and(app.command().first().copied()),
+        role: app.role.to_string(),
+        command: app.command(),
+        stateful: app.is_stateful,
+        passes_records_on: app.passes_records_on,
+        port: app.port().map(|port| Port { option: port.name, default: port.default.unwrap_or_default() }),
+        options: names(|_| true),
+        required: names(|option| option.is_required),
+        secrets: names(|option| option.is_secret),
+        also_reads: app.also_reads,
+        tables: app.tables,
+        max_body: app.listener.and_then(|listener| listener.max_body).map(|option| option.name),
+        input_kind: app.input_kind,
+    }
+}
+
 pub fn text(apps: &[&'static AppSpec]) -> Result<String, String> {
-    let describe = |app: &'static AppSpec| {
-        let names = |keep: fn(&&OptionSpec) -> bool| app.options.iter().filter(keep).map(|one| one.name).collect();
-        ChartApp {
-            role: app.role.to_string(),
-            command: app.command(),
-            stateful: app.is_stateful,
-            passes_records_on: app.passes_records_on,
-            port: app.port().map(|port| Port { option: port.name, default: port.default.unwrap_or_default() }),
-            options: names(|_| true),
-            required: names(|option| option.is_required),
-            secrets: names(|option| option.is_secret),
-            also_reads: app.also_reads,
-            tables: app.tables,
-            max_body: app.listener.and_then(|listener| listener.max_body).map(|option| option.name),
-            input_kind: app.input_kind,
-        }
-    };
     let catalog = ChartCatalog {
         secret_words: secret::SECRET_WORDS,
         public_endings: secret::PUBLIC_ENDINGS,

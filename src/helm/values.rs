@@ -11,12 +11,15 @@ use leat_runtime::options::common::{self, *};
 use leat_topology::{Arguments, Plan, PlannedApp, Report};
 use serde::Serialize;
 
+use super::catalog::{ChartApp, describe};
 use super::secrets::{References, Secret};
 
 #[derive(Serialize)]
 struct Values<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     brokers: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    catalog: BTreeMap<&'a str, ChartApp>,
     streams: BTreeMap<&'a str, StreamValues<'a>>,
 }
 
@@ -48,9 +51,14 @@ struct AppValues<'a> {
 pub fn text(plan: &Plan, secret: &str, report: &mut Report) -> Result<String, String> {
     let brokers = plan.apps.first().and_then(|app| app.argument(BROKERS.name));
     let brokers = brokers.filter(|_| plan.apps.iter().all(|app| app.argument(BROKERS.name) == brokers));
+    let of_programs = plan.apps.iter().filter(|app| app.spec.program.is_some());
+    let catalog: BTreeMap<_, _> = of_programs.map(|app| (app.spec.name, describe(app.spec))).collect();
+    for (name, program) in catalog.iter().filter_map(|(name, app)| Some((name, app.image?))) {
+        report.warn("", format!("set catalog.{name}.image to your image that has `{program}` on its PATH"));
+    }
     let mut writer = Writer { brokers, secret: Secret { name: secret, keys: BTreeMap::new() }, report };
     let streams = plan.apps.chunk_by(|a, b| a.stream == b.stream).map(|apps| (&*apps[0].stream, writer.stream(apps)));
-    let yaml = super::yaml(&Values { brokers, streams: streams.collect() })?;
+    let yaml = super::yaml(&Values { brokers, catalog, streams: streams.collect() })?;
 
     let keys: String = writer.secret.keys.iter().map(|(key, holds)| format!("#   {key}: {holds}\n")).collect();
     Ok(if keys.is_empty() { yaml } else { format!("# The Secret `{secret}` needs these keys:\n{keys}{yaml}") })

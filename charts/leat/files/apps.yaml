@@ -98,12 +98,17 @@ everyApp:
   - config
   - filter.function.expression
   - spel.function.expression
+  - spel.function.set
+  - spel.function.remove
+  - spel.function.rename
   - splitter.expression
   - splitter.delimiters
   - splitter.format
   - splitter.apply-sequence
   - header.enricher.headers
   - header.enricher.overwrite
+  - header.filter.remove
+  - header.filter.delete-all
 apps:
   aggregate:
     role: processor or sink
@@ -131,6 +136,20 @@ apps:
     secrets:
       - state-token
     inputKind: input-as
+  aggregator:
+    role: processor
+    command:
+      - leat-stateful
+      - aggregator
+    stateful: true
+    options:
+      - correlation
+      - release
+      - aggregation
+      - group-timeout
+      - max-wait
+      - state-dir
+      - state-memory
   bridge:
     role: processor
     command:
@@ -175,6 +194,17 @@ apps:
       - overwrite
     required:
       - headers
+  header-filter:
+    role: processor
+    command:
+      - leat
+      - app
+      - run
+      - header-filter
+    passesRecordsOn: true
+    options:
+      - remove
+      - delete-all
   http:
     role: source
     command:
@@ -279,7 +309,42 @@ apps:
       - body-expression
       - headers-expression
       - reply-expression
+      - into
+      - when
       - expected-response-type
+      - ok-on
+      - dead-letter-on
+      - rate-limit
+      - allowed-hosts
+      - max-in-flight
+      - timeout
+      - error-patience
+      - conflict-timeout
+      - max-response
+      - tls-ca
+    secrets:
+      - url
+      - headers-expression
+  httpclient:
+    role: processor or sink
+    command:
+      - leat
+      - app
+      - run
+      - httpclient
+    options:
+      - url-expression
+      - url
+      - http-method-expression
+      - body-expression
+      - headers-expression
+      - reply-expression
+      - into
+      - when
+      - expected-response-type
+      - ok-on
+      - dead-letter-on
+      - rate-limit
       - allowed-hosts
       - max-in-flight
       - timeout
@@ -309,6 +374,8 @@ apps:
       - key-columns
       - version-column
       - id-column
+      - delete-when
+      - child
       - compare-keys
       - round-times
     required:
@@ -386,6 +453,29 @@ apps:
     secrets:
       - uri
       - password
+  pgcopy:
+    role: sink
+    command:
+      - leat
+      - app
+      - run
+      - pgcopy
+    options:
+      - url
+      - username
+      - password
+      - table-name
+      - columns
+      - initialize
+      - format
+      - delimiter
+      - null-string
+      - quote
+    required:
+      - url
+    secrets:
+      - url
+      - password
   router:
     role: sink
     command:
@@ -401,6 +491,20 @@ apps:
       - default-output-binding
       - default-output-channel
       - max-topics
+  script:
+    role: processor
+    command:
+      - leat
+      - app
+      - run
+      - script
+    options:
+      - language
+      - script
+      - script-file
+      - variables
+      - timeout
+      - max-memory
   splitter:
     role: processor
     command:
@@ -428,6 +532,15 @@ apps:
       - state-token
     tables:
       - input
+  throughput:
+    role: sink
+    command:
+      - leat
+      - app
+      - run
+      - throughput
+    options:
+      - report-every-ms
   time:
     role: source
     command:
@@ -451,3 +564,18 @@ apps:
       - leat-transform
     options:
       - expression
+      - set
+      - remove
+      - rename
+  validate:
+    role: processor
+    command:
+      - leat
+      - app
+      - run
+      - validate
+    passesRecordsOn: true
+    options:
+      - schema
+    required:
+      - schema

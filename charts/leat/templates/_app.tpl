@@ -19,7 +19,7 @@
 
   {{- $layers := list $values.defaults (get $values $kind | default dict) $given }}
   {{- range $layers }}{{ $_ := mergeOverwrite $app (deepCopy .) }}{{ end }}
-  {{- $_ := merge $app (dict "id" $id "stream" .stream "label" $label "kind" $kind "role" $spec.role "command" $spec.command "passesRecordsOn" $spec.passesRecordsOn) }}
+  {{- $_ := merge $app (dict "id" $id "stream" .stream "label" $label "kind" $kind "role" $spec.role "command" $spec.command "imageOfProgram" $spec.image "passesRecordsOn" $spec.passesRecordsOn) }}
   {{- $_ := set $app "name" ($given.name | default (include "leat.name" (list .root.Release.Name .stream $label))) }}
   {{- range $field, $key := dict "env" "name" "mounts" "path" }}
     {{- /* Entries keep their order, since a variable can refer only to those before it. */}}

@@ -5,14 +5,14 @@
 
 {{- define "leat.stateVolume" }}/var/lib/leat{{ end }}
 
-{{- /* What the container of a built-in app runs. It takes the root and the app. */}}
+{{- /* What the container of an app of the catalog runs. It takes the root and the app. */}}
 {{- define "leat.container" }}
 {{- $root := first . }}
 {{- $app := last . }}
 {{- $image := $root.Values.image }}
 {{- $repository := list ($image.registry | default "" | trimSuffix "/") (first $app.command) | compact | join "/" }}
 {{- $sharedOptions := include "leat.sharedOptions" $app | fromJson -}}
-image: {{ printf "%s:%s" $repository ($app.tag | default $image.tag | default $root.Chart.AppVersion) | quote }}
+image: {{ $app.imageOfProgram | default (printf "%s:%s" $repository ($app.tag | default $image.tag | default $root.Chart.AppVersion)) | quote }}
 command: {{ toJson $app.command }}
 args:
   {{- range $option, $value := $app.options }}

@@ -10,6 +10,10 @@ An app is its values merged over the defaults, with `options` as text and comple
 */}}
 {{- define "leat.plan" }}
   {{- $catalog := .Files.Get "files/apps.yaml" | fromYaml }}
+  {{- range $name, $spec := .Values.catalog }}
+    {{- if hasKey $catalog.apps $name }}{{ fail (printf "catalog.%s: Leat has an app of this name" $name) }}{{ end }}
+    {{- $_ := set $catalog.apps $name $spec }}
+  {{- end }}
   {{- $apps := list }}
   {{- range $name, $stream := .Values.streams }}
     {{- $ofStream := list }}

@@ -1,17 +1,18 @@
 use bytes::{Buf, BufMut, Bytes};
+use serde::{Deserialize, Serialize};
 
 use crate::headers::{put_field, take_field};
 use crate::{Headers, Position, Record, secret};
 
 /// Why an app cannot take a record. Trying again would fail the same way, so an outage is never a rejection.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Deserialize, Serialize)]
 #[error("{reason}")]
 pub struct Rejection {
     pub kind: RejectionKind,
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum RejectionKind {
     Invalid,
     /// It does not fit its topic.

@@ -1,13 +1,14 @@
 use std::fmt;
 
 use bytes::{BufMut, Bytes, BytesMut};
+use serde::{Deserialize, Serialize};
 
 /// A record's headers, in order. As in Kafka, names may repeat and need not be UTF-8, and values may be null.
 ///
 /// They are packed into one buffer, since most records pass through an app with their headers unread.
 /// Each name and value is a big-endian `i32` length, -1 for null, and that many bytes. Stored dead letters
 /// hold this layout, so it cannot change without a new version of [`crate::DeadLetter`].
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Headers(Bytes);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::{Headers, Types};
 
 /// A record as it stands in a topic. Cloning one copies no bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Record {
     /// An empty key is a key: it is hashed, while `None` is spread over the partitions.
     pub key: Option<Bytes>,
@@ -32,7 +33,7 @@ impl Record {
 }
 
 /// Where a record was read.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Position {
     pub topic: Arc<str>,
     pub partition: i32,
@@ -46,10 +47,11 @@ impl fmt::Display for Position {
 }
 
 /// A record inside an app, between decoding and encoding.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Message {
     pub record: Record,
     pub payload_type: PayloadType,
+    #[serde(skip)]
     pub types: Types,
     /// `None` in a source, and without a broker.
     pub origin: Option<Position>,
@@ -72,7 +74,7 @@ impl From<Record> for Message {
 /// What an expression sees as `payload`.
 ///
 /// Inside an app a number is held as its decimal text, so code that only needs bytes can ignore this.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub enum PayloadType {
     /// Text or bytes, as [`crate::wire::is_text`] decides.
     #[default]

@@ -21,10 +21,10 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn start(program: &Path, process: &Process, is_held: bool) -> io::Result<Self> {
+    pub fn start(leat: &Path, process: &Process, is_held: bool) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let process = Command::new(program)
+        let process = Command::new(process.program.as_deref().unwrap_or(leat))
             .args(&process.arguments)
             .envs(process.environment.iter().cloned())
             .env(SUPERVISED, "1")

@@ -1,6 +1,7 @@
 //! From a plan to command lines.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use leat_core::app::Role;
 use leat_runtime::options::common::{ADMIN_PORT, INSTANCE_ID, STREAM_APPS};
@@ -13,7 +14,8 @@ pub struct Process {
     pub is_source: bool,
     /// How many apps a record may pass before it comes to this one.
     pub depth: usize,
-    /// For the `leat` command.
+    /// `None` for the `leat` command.
+    pub program: Option<PathBuf>,
     pub arguments: Vec<String>,
     /// Secrets go here, since any user can read a command line.
     pub environment: Vec<(String, String)>,
@@ -72,18 +74,21 @@ fn spread(options: &mut Arguments, option: &str, default: Option<&str>, taken: &
     }
 }
 
-/// The command line of one of Leat's own apps, with these options in place of the planned ones.
+/// The command line of an app of the catalog, with these options in place of the planned ones.
 pub fn process(app: &PlannedApp, name: String, options: Arguments, stream_apps: Option<&StreamApps>) -> Process {
     let (mut hidden, plain): (Vec<_>, Vec<_>) =
         options.into_iter().partition(|(option, value)| holds_secret(app.spec, option, value));
     // It is no secret, but would make the command line hard to read.
     hidden.extend(stream_apps.map(|listed| (STREAM_APPS.name.to_owned(), listed.to_json())));
     let flags = plain.into_iter().map(|(option, value)| format!("--{option}={value}"));
+    let program = app.spec.program.map(|program| program.path().to_owned());
+    let words = ["app", "run"].into_iter().filter(|_| program.is_none()).chain([app.spec.name]);
     Process {
         name,
         is_source: app.spec.role == Role::Source,
         depth: 0,
-        arguments: ["app", "run", app.spec.name].map(String::from).into_iter().chain(flags).collect(),
+        arguments: words.map(String::from).chain(flags).collect(),
+        program,
         environment: hidden.into_iter().map(|(option, value)| (variable_for(&option), value)).collect(),
     }
 }

@@ -92,7 +92,7 @@ impl Instance {
     pub fn build(spec: &AppSpec, options: &Options) -> Result<Self, Vec<OptionError>> {
         let mut reader = OptionReader { options, errors: Vec::new() };
         let mut stateful = None;
-        let (driver, own) = match reader.note((spec.build)(options)) {
+        let (driver, own) = match reader.note(spec.app(options)) {
             Some(App::Source(source)) => (Driver::Source(source), None),
             Some(App::Sink(sink)) => (Driver::Sink(sink), None),
             Some(App::Processor(new)) => (Driver::Processor, Some(new)),
@@ -105,6 +105,9 @@ impl Instance {
         if reader.errors.is_empty() && stateful.is_some() != spec.is_stateful {
             // A slip in an app's code, which its first test then shows. The chart would give it no volume.
             reader.errors.push(OptionError::new("state-dir", "the app's `is_stateful` does not match what it builds"));
+        }
+        if spec.is_stateful && !spec.options.iter().any(|option| option.name == "state-dir") {
+            reader.errors.push(OptionError::new("state-dir", "an app with state must have it among its `options`"));
         }
         // The runner and the app would both read the value, as the name of a group and as a number of digits, say.
         // Only `--schema` is an app's to take over, after which it writes with the latest schema of its subject.

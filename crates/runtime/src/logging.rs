@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use leat_core::options::Options;
 use leat_core::secret::conceal_in_message;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
@@ -12,10 +13,20 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::options::common::{LOG_FORMAT, LOG_LEVEL};
+
 #[derive(Clone, Debug, Default)]
 pub struct LogSettings {
     pub is_json: bool,
     pub level: String,
+}
+
+impl LogSettings {
+    /// For options that have been checked already.
+    pub fn of(options: &Options) -> Self {
+        let read = |option| options.get::<String>(option).ok().flatten().unwrap_or_default();
+        Self { is_json: read(&LOG_FORMAT) == "json", level: read(&LOG_LEVEL) }
+    }
 }
 
 /// Lines that name no `app` of their own get `label`.

@@ -79,6 +79,15 @@ pub async fn serve(settings: ServerSettings) -> Result<()> {
     let (folder, lock) = data_dir::claim(&data_dir)?;
 
     let store = Arc::new(Store::open(&folder.join(data_dir::DATABASE))?);
+    for release in store.all_deployed()? {
+        // It could not start such an app again when it dies.
+        if let Some(app) = release.apps.iter().find(|app| app.planned(catalog).is_err()) {
+            let (stream, name) = (&release.stream, &app.app);
+            return Err(
+                format!("the deployed stream {stream} has the app `{name}`; name its program with --app").into()
+            );
+        }
+    }
     let listener = tokio::net::TcpListener::bind(address).await;
     let listener = listener.map_err(|error| format!("cannot listen on {address}: {error}; choose another --port"))?;
     let address = listener.local_addr().map_err(|error| error.to_string())?;

@@ -164,7 +164,7 @@ impl Platform {
             options.insert(handover_dir.name.to_owned(), text(sockets));
         }
         let mut process = leat_launch::process(planned, app.name(), options, listed);
-        process.arguments.insert(0, text(self.program.clone()));
+        process.arguments.insert(0, text(process.program.take().unwrap_or_else(|| self.program.clone())));
         process.environment.push((READY_FILE.to_owned(), text(self.ready_file(app, id))));
         CommandLine { words: process.arguments, environment: process.environment }
     }

@@ -122,3 +122,50 @@ fn an_enricher_sets_typed_headers_and_overwrites_only_when_told() {
     let overwritten = step(&HEADER_ENRICHER, &[("headers", headers), ("overwrite", "true")])(record).unwrap();
     assert_eq!(overwritten[0].record.headers.get("kept"), Some(&b"new"[..]));
 }
+
+#[test]
+fn a_transform_edits_fields_or_replaces_the_payload_but_not_both() {
+    let options = [("set", "{'to.zip': payload.n + 1}"), ("remove", "token"), ("rename", "n:count")];
+    let edited = step(&TRANSFORM, &options)(Record::of(r#"{"n":1,"token":"t","to":{"fee":1.50}}"#));
+    assert_eq!(values(edited), [r#"{"count":1,"to":{"fee":1.50,"zip":2}}"#]);
+    let both = (TRANSFORM.build)(&[("remove", "a"), ("expression", "payload")].into_iter().collect());
+    assert_eq!(both.err().unwrap().option, "expression");
+}
+
+#[test]
+fn validate_names_the_field_and_fetches_nothing() {
+    let schema = r#"{"required":["id"],"properties":{"lines":{"items":{"properties":{"count":{"minimum":1}}}}}}"#;
+    let mut validate = step(&VALIDATE, &[("schema", schema)]);
+    assert_eq!(values(validate(Record::of(r#"{ "id": 1.50 }"#))), [r#"{ "id": 1.50 }"#]);
+    assert_eq!(validate(Record::default()), Ok(vec![Record::default().into()]));
+    let reason = validate(Record::of(r#"{"lines":[{"count":1},{"count":0}]}"#)).unwrap_err().to_string();
+    assert!(reason.contains("id") && reason.contains("lines[1].count"), "{reason}");
+    assert!(validate(Record::of("{")).is_err());
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let remote = format!(r#"{{"$ref":"http://{}/s.json"}}"#, listener.local_addr().unwrap());
+    assert!((VALIDATE.build)(&[("schema", remote)].into_iter().collect()).is_err());
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+}
+
+#[test]
+fn a_header_filter_spares_the_id_and_the_content_type() {
+    let mut record = Record::of("{}");
+    let names = ["X-One", "x-two", "Referer", "contentType", "leat_id"];
+    wire::set(&mut record.headers, &names.map(|name| (name, HeaderValue::text("1"))));
+    for (option, expected) in [(("remove", "X-*"), &names[2..]), (("delete-all", "true"), &names[3..])] {
+        let left = step(&HEADER_FILTER, &[option])(record.clone()).unwrap().remove(0).record.headers;
+        assert_eq!(Vec::from_iter(wire::all(&left).into_keys()), expected);
+    }
+}
+
+#[test]
+fn a_script_is_read_as_data_flow_wrote_it() {
+    for script in [r#"payload + "!" + n"#, r#""payload + ""!"" + n""#, r#"const mark = "!";\npayload + mark + n"#] {
+        let options = [("script", script), ("language", "JavaScript"), ("variables", r"m=1\nn=2")];
+        assert_eq!(values(step(&SCRIPT, &options)(Record::of("hi"))), ["hi!2"], "{script}");
+    }
+    let groovy = (SCRIPT.build)(&[("script", "payload"), ("language", "groovy")].into_iter().collect());
+    assert_eq!(groovy.err().unwrap().option, "language");
+}

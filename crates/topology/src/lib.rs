@@ -4,6 +4,7 @@ mod disorder;
 mod file;
 pub mod graph;
 mod loops;
+mod missing_apps;
 pub mod outside;
 mod parser;
 mod plan;

@@ -3,11 +3,10 @@
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
 
-use async_trait::async_trait;
-use leat_core::Rejection;
-use leat_core::app::{App, AppSpec, Batch, Entry, Image, Role, Sink, SinkError, Written};
-use leat_core::options::{Kind, OptionError, OptionSpec, Options};
-use leat_expr::Expression;
+use leat_sdk::{
+    App, AppSpec, Batch, Entry, Expression, Image, Kind, OptionError, OptionSpec, Options, Rejection, Role, Sink,
+    SinkError, Written, async_trait, tokio,
+};
 
 const EXPRESSION: OptionSpec = OptionSpec::new("expression", Kind::Expression, "What to print.").default("payload");
 const NAME: OptionSpec = OptionSpec::new("name", Kind::Text, "The name before each value.").default("log-sink");
@@ -25,7 +24,7 @@ pub static SPEC: AppSpec = AppSpec {
     options: &[EXPRESSION, NAME, LEVEL],
     image: Image::Own("leat-log-sink"),
     ..AppSpec::new("log", Role::Sink, "Prints a line for each record on standard output.", |options| {
-        Ok(App::Sink(Box::new(LogSink::new(options)?)))
+        Ok(App::sink(LogSink::new(options)?))
     })
 };
 
@@ -88,7 +87,7 @@ impl Sink for LogSink {
 
 #[cfg(test)]
 mod tests {
-    use leat_core::{Message, Record};
+    use leat_sdk::{Message, Record};
 
     use super::*;
 

@@ -1,6 +1,1 @@
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
-fn main() -> std::process::ExitCode {
-    leat_kafka::main(&leat_log_sink::SPEC)
-}
+leat_sdk::main!(leat_log_sink::SPEC);

@@ -5,12 +5,10 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use async_trait::async_trait;
-use leat_core::app::{App, AppSpec, DeliveryOutcome, Outlet, Role, Source};
-use leat_core::options::{FromOption, OptionError, Options};
-use leat_core::{Message, Record};
-use leat_expr::Expression;
-use tokio_util::sync::CancellationToken;
+use leat_sdk::{
+    App, AppSpec, CancellationToken, DeliveryOutcome, Expression, FromOption, Message, OptionError, Options, Outlet,
+    Record, Role, Source, async_trait, tracing,
+};
 
 use crate::schedule::Schedule;
 
@@ -29,11 +27,11 @@ fn build(given: &Options) -> Result<App, OptionError> {
         count @ 1..=MAX_RECORDS_PER_POLL => count as usize,
         _ => return Err(options::MAX_MESSAGES.error(format!("must be from 1 to {MAX_RECORDS_PER_POLL}"))),
     };
-    Ok(App::Source(Box::new(Time {
+    Ok(App::source(Time {
         clock: given.require(&options::DATE_FORMAT)?,
         schedule: Schedule::from_options(given)?,
         records_per_poll,
-    })))
+    }))
 }
 
 struct Time {

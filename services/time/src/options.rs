@@ -1,4 +1,4 @@
-use leat_core::options::{Kind, OptionSpec};
+use leat_sdk::{Kind, OptionSpec};
 
 pub const PREFIXES: &[&str] = &["time.", "trigger."];
 

@@ -7,8 +7,8 @@ use croner::Cron;
 use croner::parser::CronParser;
 use humantime::format_duration;
 use jiff::{SignedDuration, Timestamp, Zoned};
-use leat_core::options::{FromOption, OptionError, OptionSpec, Options};
-use tokio::time::{Instant, sleep, sleep_until};
+use leat_sdk::tokio::time::{Instant, sleep, sleep_until};
+use leat_sdk::{FromOption, OptionError, OptionSpec, Options};
 
 use crate::options::{
     CRON, FIXED_DELAY, FIXED_RATE, INITIAL_DELAY, POLLER_FIXED_DELAY, POLLER_INITIAL_DELAY, TIME_UNIT,

@@ -2,8 +2,7 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use jiff::{Timestamp, Zoned};
-use leat_core::Rejection;
-use leat_core::app::Submission;
+use leat_sdk::{Rejection, Submission};
 use tokio::sync::mpsc::Receiver;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};

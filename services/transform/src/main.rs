@@ -1,6 +1,1 @@
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
-fn main() -> std::process::ExitCode {
-    leat_kafka::main(&leat_steps::TRANSFORM)
-}
+leat_sdk::main!(leat_steps::TRANSFORM);

@@ -132,3 +132,34 @@ fn helm_values_reads_as_if_written_by_hand_and_has_no_secret() {
     assert_eq!(parsed, json!({"brokers": "kafka:9092", "streams": {"s": {"apps": apps}}}));
     Process::finish(&mut leat(&["helm-values", "http | log"]), 2).assert_logged("--name");
 }
+
+#[test]
+fn a_script_and_a_schema_go_from_their_files_into_the_pods() {
+    let script = "// It's \"$(HOME)\".\n`${payload.id}\\n`\n";
+    let folder = crate::support::folder_with(&[("s.js", script), ("s.json", r#"{"required": ["id"]}"#)]);
+    let definition = "http | validate --schema=s.json | script --script-file=s.js | log";
+    let mut command = leat(&["helm-values", "--name=s", "--brokers=k:1", definition]);
+    let objects = render(&Process::finish(command.current_dir(&folder), 0).stdout(), &[]);
+    let arguments = objects.workloads().flat_map(|workload| super::items(&super::helm::container(workload)["args"]));
+    // Kubernetes takes a doubled dollar sign for a single one.
+    let arguments: Vec<_> = arguments.map(|argument| super::text(argument).replace("$$", "$")).collect();
+    let given = |option: &str| {
+        arguments.iter().find_map(|it| it.strip_prefix(option)).unwrap_or_else(|| panic!("{arguments:?}"))
+    };
+
+    let topology = json!({"streams": {"s": {"apps": [
+        {"app": "http"},
+        {"app": "validate", "options": {"schema": given("--schema=")}},
+        {"app": "script", "options": {"script": given("--script=")}},
+        {"app": "log"},
+    ]}}});
+    let folder = crate::support::folder_with(&[
+        ("t.json", &topology.to_string()),
+        ("in", "{\"value\":{\"id\":7}}\n{\"value\":{}}"),
+    ]);
+    let tried = Process::finish(leat(&["test", "-f", "t.json", "--input=in"]).current_dir(&folder), 0).stdout();
+    assert!(
+        tried.contains(r#""topic":"s.script""#) && tried.contains(r#""value":"7\n""#) && tried.contains("error.s.http"),
+        "{tried}"
+    );
+}

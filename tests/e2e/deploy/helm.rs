@@ -31,7 +31,7 @@ pub fn examples() -> Vec<(String, String)> {
     let read = |folder: std::path::PathBuf| {
         (folder.display().to_string(), std::fs::read_to_string(folder.join("topology.yaml")).unwrap())
     };
-    let examples: Vec<_> = folders.filter(|path| path.is_dir()).map(read).collect();
+    let examples: Vec<_> = folders.filter(|path| path.join("topology.yaml").exists()).map(read).collect();
     assert!(examples.len() >= 7);
     examples
 }

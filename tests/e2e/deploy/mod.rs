@@ -3,7 +3,7 @@
 mod chart;
 mod cluster;
 mod compose;
-mod helm;
+pub mod helm;
 mod kubelet;
 mod monitoring;
 mod pods;

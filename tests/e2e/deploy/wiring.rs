@@ -21,7 +21,7 @@ use crate::support::project;
 fn assert_as_planned(objects: &Objects, topology: &str) {
     let mut report = Report::default();
     let topology = Topology::read(topology, FileKind::of("topology.yaml".as_ref(), topology), &mut report);
-    let plan = Plan::new(&topology, &apps::CATALOG, &mut report);
+    let plan = Plan::new(&topology, &apps::BUILT_IN, &mut report);
     assert!(report.errors.is_empty(), "{report}");
     let launch = |workload| (Launch::of(objects, workload, "pod", &|key| format!("the secret {key}")), workload);
     let launches: Vec<_> = objects.workloads().map(launch).collect();
@@ -63,7 +63,7 @@ fn each_example_is_wired_as_leat_run_wires_it() {
 }
 
 fn draw(random: &mut fastrand::Rng, roles: &[Role]) -> &'static AppSpec {
-    random.choice(Vec::from_iter(apps::CATALOG.apps.iter().filter(|spec| roles.contains(&spec.role)))).unwrap()
+    random.choice(Vec::from_iter(apps::BUILT_IN.apps.iter().filter(|spec| roles.contains(&spec.role)))).unwrap()
 }
 
 /// Those that an app requires, as variables that only its pod would know, and some of those that change its wiring.
@@ -81,7 +81,7 @@ fn needed_options(spec: &AppSpec, random: &mut fastrand::Rng) -> Map<String, Val
 #[test]
 fn each_apps_image_is_built() {
     let dockerfile = std::fs::read_to_string(project("dockerfiles/Dockerfile")).unwrap();
-    for image in apps::CATALOG.apps.iter().map(|spec| spec.command()[0]) {
+    for image in apps::BUILT_IN.apps.iter().map(|spec| spec.command()[0]) {
         assert!(
             dockerfile.contains(&format!("FROM base AS {image}\n")),
             "dockerfiles/Dockerfile has no target {image}"
@@ -137,7 +137,7 @@ fn random_streams(random: &mut fastrand::Rng) -> Map<String, Value> {
 
 #[test]
 fn so_are_random_topologies_of_every_app_also_with_values_written_by_hand() {
-    let mut undrawn: BTreeSet<_> = apps::CATALOG.apps.iter().map(|spec| spec.name).collect();
+    let mut undrawn: BTreeSet<_> = apps::BUILT_IN.apps.iter().map(|spec| spec.name).collect();
     for seed in 0.. {
         if seed >= 3 && undrawn.is_empty() {
             break;
@@ -202,7 +202,7 @@ fn an_outside_image_gets_the_properties_that_the_server_gives_a_jar() {
     });
     let (topology, mut report) = (topology.to_string(), Report::default());
     let topology = Topology::read(&topology, FileKind::of("topology.json".as_ref(), &topology), &mut report);
-    let plan = Plan::with_outside(&topology, &apps::CATALOG, &registered, &mut report);
+    let plan = Plan::with_outside(&topology, &apps::BUILT_IN, &registered, &mut report);
     assert!(report.errors.is_empty() && plan.apps.len() == 6, "{report}");
 
     for stream in streams.as_object_mut().unwrap().values_mut() {

@@ -1,14 +1,24 @@
-//! Apps that fail as no shipped app does. Both panic on a record whose value starts with `panic`.
+//! Apps that fail as no shipped app does. They panic on a record whose value starts with `panic`, and end the
+//! process on the value `abort`.
 
 use std::path::PathBuf;
 
-use async_trait::async_trait;
-use leat_core::app::{App, AppSpec, Batch, Context, Processor, Role, Sink, SinkError, Written};
-use leat_core::options::{Kind, OptionSpec};
-use leat_core::{Message, RecordError};
+use leat_sdk::{
+    App, AppSpec, Batch, CancellationToken, Context, Kind, Message, OptionSpec, Outlet, Processor, Record, RecordError,
+    Role, Sink, SinkError, Source, Written, async_trait,
+};
 
 const OUTAGE: OptionSpec =
     OptionSpec::new("outage", Kind::Path, "While this file exists, a record with the value `wait` is retried.");
+
+const VALUES: OptionSpec = OptionSpec::new("values", Kind::List, "What to submit.").required();
+
+static SOURCE: AppSpec = AppSpec {
+    options: &[VALUES],
+    ..AppSpec::new("source", Role::Source, "Submits values, and prints what became of each.", |options| {
+        Ok(App::source(Values(options.require(&VALUES)?)))
+    })
+};
 
 static PROCESSOR: AppSpec = AppSpec {
     options: &[OUTAGE],
@@ -18,7 +28,7 @@ static PROCESSOR: AppSpec = AppSpec {
 };
 
 static SINK: AppSpec =
-    AppSpec::new("sink", Role::Sink, "Prints each value.", |_| Ok(App::Sink(Box::new(Faulty { outage: None }))));
+    AppSpec::new("sink", Role::Sink, "Prints each value.", |_| Ok(App::sink(Faulty { outage: None })));
 
 #[derive(Clone)]
 struct Faulty {
@@ -28,6 +38,9 @@ struct Faulty {
 fn text_of(message: &Message) -> String {
     let text = String::from_utf8_lossy(message.record.value.as_deref().unwrap_or_default());
     assert!(!text.starts_with("panic"), "cannot take {text}");
+    if text == "abort" {
+        std::process::exit(3);
+    }
     text.into_owned()
 }
 
@@ -52,6 +65,18 @@ impl Sink for Faulty {
     }
 }
 
-fn main() -> std::process::ExitCode {
-    leat_kafka::main_of_several(&[&PROCESSOR, &SINK])
+struct Values(Vec<String>);
+
+#[async_trait]
+impl Source for Values {
+    async fn run(self: Box<Self>, outlet: Outlet, stop: CancellationToken) -> Result<(), String> {
+        for value in self.0 {
+            println!("{value}: {:?}", outlet.submit(vec![Record::of(value.clone())]).await);
+        }
+        stop.cancelled().await;
+        println!("the source has stopped");
+        Ok(())
+    }
 }
+
+leat_sdk::main!(SOURCE, PROCESSOR, SINK);

@@ -12,6 +12,7 @@ mod store;
 
 use std::fmt;
 use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 pub use overwrites::{FallbackKey, Overwrites, Unchanged};
@@ -25,6 +26,8 @@ pub use stateful::{
     CaughtUp, InputKind, MAX_KEY_BYTES, OtherInput, Queries, Query, Row, Stateful, changelog_topic, repartition_topic,
 };
 pub use store::{Change, Checkpoint, SharedView, State, Storage, Store, StoreError, View};
+
+use serde::{Deserialize, Serialize};
 
 use crate::options::{OptionError, OptionSpec, Options};
 
@@ -63,6 +66,15 @@ pub struct AppSpec {
     pub image: Image,
     /// Validates the options and builds the app. It does no I/O, so checking a stream needs no server.
     pub build: fn(&Options) -> Result<App, OptionError>,
+    /// Set by the `leat` command, for an app that another program has described.
+    pub program: Option<&'static dyn Program>,
+}
+
+/// A program with apps of its own, which builds them in place of [`AppSpec::build`].
+pub trait Program: Sync {
+    fn path(&self) -> &Path;
+
+    fn build(&self, app: &str, options: &Options) -> Result<App, OptionError>;
 }
 
 impl AppSpec {
@@ -92,7 +104,12 @@ impl AppSpec {
             listener: None,
             image: Image::Leat,
             build,
+            program: None,
         }
+    }
+
+    pub fn app(&self, options: &Options) -> Result<App, OptionError> {
+        self.program.map_or_else(|| (self.build)(options), |program| program.build(self.name, options))
     }
 
     /// The words that start the app in its image. The first is the image's name.
@@ -141,7 +158,7 @@ pub enum Image {
 }
 
 /// Where an app can stand in a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Role {
     Source,
     Processor,
@@ -163,6 +180,11 @@ impl fmt::Display for Role {
 /// Makes the processor of one task.
 pub type NewProcessor = Arc<dyn Fn() -> Box<dyn Processor> + Send + Sync>;
 
+/// Gives each task a clone of `processor`.
+pub fn clones_of(processor: impl Processor + Clone + Sync + 'static) -> NewProcessor {
+    Arc::new(move || Box::new(processor.clone()))
+}
+
 pub enum App {
     Source(Box<dyn Source>),
     Processor(NewProcessor),
@@ -173,12 +195,20 @@ pub enum App {
 impl App {
     /// An app whose tasks each get a clone of `processor`.
     pub fn processor(processor: impl Processor + Clone + Sync + 'static) -> Self {
-        Self::Processor(Arc::new(move || Box::new(processor.clone())))
+        Self::Processor(clones_of(processor))
+    }
+
+    pub fn source(source: impl Source + 'static) -> Self {
+        Self::Source(Box::new(source))
+    }
+
+    pub fn sink(sink: impl Sink + 'static) -> Self {
+        Self::Sink(Box::new(sink))
     }
 }
 
 /// What a runner tells a source or sink when it opens it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct OpenContext {
     /// The value of the `app` label on metrics.
     pub label: String,

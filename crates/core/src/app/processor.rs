@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use super::{CaughtUp, InputKind, State, Unchanged, View};
 use crate::{Message, RecordError, Rejection};
 
@@ -66,7 +68,7 @@ pub struct StatefulContext<'a> {
 }
 
 /// What a stateful processor tells the runner beside its output.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Notes {
     /// The record in hand is rejected, or set aside, because it is late.
     pub is_late: bool,

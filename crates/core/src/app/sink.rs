@@ -81,7 +81,7 @@ pub trait Sink: Send {
 }
 
 /// What the runner should do about a failed call. The text names the cause and the fix, and holds no secret.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Deserialize, Serialize)]
 pub enum SinkError {
     /// An outage, or something that an operator can fix on the other side: pause, and call again.
     #[error("{0}")]
@@ -108,7 +108,7 @@ pub struct Batch {
 }
 
 /// One input record. Its messages are written all or none, so that replaying a dead letter repeats nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Entry {
     /// `None` without a broker.
     pub origin: Option<Position>,
@@ -140,7 +140,7 @@ impl From<Message> for Entry {
 }
 
 /// The outcome of a write. Indexes are into [`Batch::entries`].
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Written {
     /// Entries that the sink itself rejected. Those that came rejected are not repeated here.
     pub rejected: Vec<(usize, Rejection)>,
@@ -153,7 +153,7 @@ pub struct Written {
 }
 
 /// The runner commits the entries before `from`, pauses, and offers the rest again.
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Unfinished {
     pub from: usize,
     pub reason: String,

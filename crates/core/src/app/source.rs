@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -34,7 +35,7 @@ pub trait Source: Send {
 }
 
 /// What became of the records of one submission.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum DeliveryOutcome {
     /// Kafka has acknowledged them all or, without a broker, they have gone as far as they can.
     Accepted,

@@ -7,6 +7,8 @@ use std::fmt;
 
 pub use value::{FromOption, Size};
 
+use serde::{Deserialize, Serialize};
+
 use crate::secret::Secret;
 
 /// One option of an app.
@@ -35,6 +37,8 @@ pub enum Kind {
     Duration,
     Size,
     Expression,
+    /// An expression whose root is a group of records.
+    GroupExpression,
     /// A program's text. `${` in it is the language's own, and no placeholder.
     Code,
     /// Separated by commas.
@@ -89,7 +93,7 @@ impl fmt::Display for Kind {
             Self::Number => "N",
             Self::Duration => "DURATION",
             Self::Size => "SIZE",
-            Self::Expression => "EXPR",
+            Self::Expression | Self::GroupExpression => "EXPR",
             Self::Code => "CODE",
             Self::List => "LIST",
             Self::Path => "PATH",
@@ -98,7 +102,7 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Deserialize, Serialize)]
 #[error("--{option}: {message}")]
 pub struct OptionError {
     pub option: String,
@@ -112,7 +116,7 @@ impl OptionError {
 }
 
 /// The values given to one app, under their declared names. It has no `Debug`, as it holds secrets.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Options(BTreeMap<String, String>);
 
 impl Options {

@@ -48,7 +48,7 @@ impl Placeholders {
             let names_a_topic = app.also_reads.iter().chain(app.also_writes).any(|topic| topic == option);
             let is_common = common::ALL.iter().any(|common| common.name == option);
             let is_public = match declared(app, option).map(|spec| spec.kind) {
-                Some(Kind::Expression) => false,
+                Some(Kind::Expression | Kind::GroupExpression) => false,
                 Some(Kind::Text | Kind::List) => is_common && !holds_secret(app, option, value) || names_a_topic,
                 Some(_) => true,
                 None => {
@@ -96,6 +96,6 @@ fn is_short_password(app: &AppSpec, options: &Options, option: &str, value: &str
     let is_password = option.rsplit('.').next() == Some("password")
         || secret::url_secrets(text).into_iter().any(|secret| text[secret] == *value);
     let is_expression = option.starts_with(common::FUNCTION)
-        || declared(app, option).is_some_and(|spec| matches!(spec.kind, Kind::Expression));
+        || declared(app, option).is_some_and(|spec| matches!(spec.kind, Kind::Expression | Kind::GroupExpression));
     is_password && !is_expression && value.len() <= LONGEST_NAME
 }

@@ -44,6 +44,9 @@ pub fn trial(server: &Server, call: &ApiCall) -> Result<Response> {
         let mut outputs = [tempfile::tempfile_in(&folder)?, tempfile::tempfile_in(&folder)?];
         let mut command = Command::new(&platform.program);
         command.args(["test", "--file"]).arg(folder.path().join("draft.json")).args(["--input", "-"]);
+        let mut programs: Vec<_> = platform.catalog.apps.iter().filter_map(|app| Some(app.program?.path())).collect();
+        programs.dedup();
+        command.args(programs.into_iter().flat_map(|path| ["--app".as_ref(), path]));
         command.envs(&platform.environment).env_remove(TOKEN_VARIABLE);
         command.stdin(Stdio::from(std::fs::File::open(folder.path().join("records"))?));
         let (mut child, began) =

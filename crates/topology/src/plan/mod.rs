@@ -13,7 +13,7 @@ use leat_core::{did_you_mean, topic};
 use crate::outside::{self, AppType, OutsideApp};
 use crate::properties::Deployment;
 use crate::syntax::{STREAM_NAME_RULE, is_stream_name};
-use crate::{AppNode, Arguments, Report, Stream, Topology, disorder, loops};
+use crate::{AppNode, Arguments, Report, Stream, Topology, disorder, loops, missing_apps};
 
 pub const TOPIC_PREFIX: &str = "topic-prefix";
 
@@ -52,9 +52,10 @@ pub struct PlannedApp {
 impl Catalog {
     pub fn find(&self, name: &str) -> Result<&'static AppSpec, String> {
         self.apps.iter().copied().find(|app| app.name == name).ok_or_else(|| {
-            match did_you_mean(name, self.apps.iter().map(|app| app.name)) {
-                Some(known) => format!("there is no app called `{name}`; did you mean `{known}`?"),
-                None => format!("there is no app called `{name}`; `leat app list` shows them"),
+            match (missing_apps::refusal(name), did_you_mean(name, self.apps.iter().map(|app| app.name))) {
+                (Some(refusal), _) => refusal,
+                (_, Some(known)) => format!("there is no app called `{name}`; did you mean `{known}`?"),
+                _ => format!("there is no app called `{name}`; `leat app list` shows them, and --app adds your own"),
             }
         })
     }

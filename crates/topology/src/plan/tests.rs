@@ -120,3 +120,11 @@ error: d.filter: records would go round in a loop: :x > c.bridge > :y > d.filter
 "
     );
 }
+
+#[test]
+fn an_app_of_data_flows_that_is_missing_is_refused_with_what_to_use() {
+    for (app, instead) in [("groovy-transform", "`script`"), ("kafka", "`:orders > log`"), ("redis", "leat-sdk")] {
+        let refusal = CATALOG.find(app).err().unwrap();
+        assert!(refusal.contains("one of Data Flow's apps") && refusal.contains(instead), "{refusal}");
+    }
+}
