@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use leat_harness::binary;
 
-use crate::purchases::{FILTER, TRANSFORM};
+use crate::purchases::{FILTER, REMOVE, SET, TRANSFORM};
 use crate::servers::Bench;
 
 /// The serial collector spends the least CPU.
@@ -36,6 +36,9 @@ pub enum Job {
     Ingest,
     Filter,
     Transform,
+    Set,
+    SetAndRemove,
+    Script,
     Log,
     Rows,
     SumByMinute,
@@ -66,6 +69,9 @@ impl Job {
             Self::Ingest => "Ingest",
             Self::Filter => "Filter",
             Self::Transform => "Transform",
+            Self::Set => "`--set`",
+            Self::SetAndRemove => "`--set --remove`",
+            Self::Script => "`script`",
             Self::Log => "Log sink",
             Self::Rows => "Rows into PostgreSQL",
             Self::SumByMinute => "Windowed sum",
@@ -80,7 +86,7 @@ impl Job {
             Self::Filter | Self::Transform => &[Stack::Leat, Stack::Spring, Stack::Streams, Stack::Floor],
             Self::Log => &[Stack::Leat, Stack::Floor],
             Self::SumByMinute => &[Stack::Leat, Stack::Streams],
-            Self::Sum => &[Stack::Leat],
+            Self::Sum | Self::Set | Self::SetAndRemove | Self::Script => &[Stack::Leat],
         };
         let is_wanted = |peer| !bench.settings.no_peers && bench.settings.peer.is_none_or(|only| only == peer);
         let stacks = stacks.iter().copied().filter(move |&stack| !stack.is_peer() || is_wanted(stack));
@@ -120,6 +126,9 @@ fn leat(bench: &Bench, binary: impl Fn(&str) -> Command, job: Job, input: &str, 
         Job::Ingest => ("leat-http-ingest", &["--port=0"]),
         Job::Filter => ("leat-filter", &["--expression", FILTER]),
         Job::Transform => ("leat-transform", &["--expression", TRANSFORM]),
+        Job::Set => ("leat-transform", &["--set", SET]),
+        Job::SetAndRemove => ("leat-transform", &["--set", SET, "--remove", REMOVE]),
+        Job::Script => ("leat", &["app", "run", "script", "--script", TRANSFORM]),
         Job::Log => ("leat-log-sink", &[]),
         Job::Rows => ("leat-jdbc-sink", &["--url", &bench.database.url, "--table-name", output]),
         Job::SumByMinute => ("leat-stateful", &[&sum[..], &["--window=tumbling:1m", "--grace=10s"]].concat()),
@@ -165,7 +174,7 @@ fn peer_name(job: Job) -> &'static str {
         Job::Transform => "transform",
         Job::Rows => "jdbc",
         Job::SumByMinute => "sum",
-        Job::Log | Job::Sum => unreachable!("it has no peer"),
+        Job::Log | Job::Sum | Job::Set | Job::SetAndRemove | Job::Script => unreachable!("it has no peer"),
     }
 }
 

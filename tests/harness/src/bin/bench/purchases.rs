@@ -13,6 +13,9 @@ pub const SCATTER: usize = 2_654_435_761;
 /// It keeps 99 records in 100.
 pub const FILTER: &str = "payload.amount >= 10";
 pub const TRANSFORM: &str = "{id: payload.id, buyer: payload.buyer.toUpperCase(), amount: payload.amount}";
+pub const SET: &str = "{buyer: payload.buyer.toUpperCase()}";
+/// With this, [`SET`] gives what [`TRANSFORM`] does. So does that text as a script.
+pub const REMOVE: &str = "item,at,note,lines";
 
 /// Event time is made up, so that a window holds as many records for a slow program as for a fast one.
 const PER_MILLISECOND: usize = 20;
@@ -51,6 +54,10 @@ impl Purchases {
 
     pub fn transformed(&self, id: usize) -> String {
         format!(r#"{{"id":{id},"buyer":"{}","amount":{}.25}}"#, self.buyer(id).to_uppercase(), id % AMOUNTS)
+    }
+
+    pub fn with_set_buyer(&self, id: usize) -> String {
+        self.json(id).replacen("user-", "USER-", 1)
     }
 
     /// In the text format of `COPY`.

@@ -31,8 +31,12 @@ impl Output for Records<'_> {
                 return roll.mark(id);
             }
             let id = id_in(value).unwrap_or_else(|| panic!("{value} is no purchase"));
-            let transforms = job == Job::Transform && stack != Stack::Floor;
-            assert_eq!(value, if transforms { purchases.transformed(id) } else { purchases.json(id) });
+            let expected = match job {
+                Job::Transform | Job::SetAndRemove | Job::Script if stack != Stack::Floor => purchases.transformed(id),
+                Job::Set => purchases.with_set_buyer(id),
+                _ => purchases.json(id),
+            };
+            assert_eq!(value, expected);
             assert_eq!(key, purchases.buyer(id));
             assert!(!filters || passes_filter(id), "record {id} should have been dropped");
             roll.mark(id);

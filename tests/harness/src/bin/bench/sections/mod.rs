@@ -19,6 +19,8 @@ pub enum Section {
     Filter,
     /// The same
     Transform,
+    /// transform --set and a script, against transform --expression
+    Reshape,
     /// The log sink, into a file, against a bare copy loop
     Log,
     /// Rows into PostgreSQL, against Spring and psql's COPY
@@ -51,6 +53,7 @@ impl Section {
             Self::Log => return readers::side_by_side(bench, Job::Log),
             Self::Rows => return readers::side_by_side(bench, Job::Rows),
             Self::Window => return readers::side_by_side(bench, Job::SumByMinute),
+            Self::Reshape => readers::by_job(bench, [Job::Transform, Job::Set, Job::SetAndRemove, Job::Script]),
             Self::Avro => readers::by_format(bench),
             Self::Guarantee => {
                 for job in [Job::Filter, Job::Rows] {

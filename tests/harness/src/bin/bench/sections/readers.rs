@@ -44,6 +44,14 @@ pub fn by_option(bench: &Bench, job: Job, options: [&str; 2]) {
     report::comparison(&title(job, &purchases), &contest::hold(bench, &mut options.map(entrant), &purchases));
 }
 
+/// The first job against each of the others, on the same purchases.
+pub fn by_job<const N: usize>(bench: &Bench, jobs: [Job; N]) {
+    let mut entrants = jobs.map(|job| Entrant::new(job.title(), false, Reader::start(bench, Stack::Leat, job)));
+    for purchases in bench.purchases_of_each_size() {
+        report::comparison(&title(jobs[0], &purchases), &contest::hold(bench, &mut entrants, &purchases));
+    }
+}
+
 /// The same purchases into the same kind of table. Sizes are those of the JSON.
 pub fn by_format(bench: &Bench) {
     let options = ["--input-format=avro", "--schema-registry", &avro::start_registry()];
