@@ -1,6 +1,8 @@
 //! The product from outside: real binaries, on real Kafka and real databases. `tests/run` starts the servers.
 #![allow(clippy::unwrap_used)]
 
+// Tests start in the order of their names, and the long build in this one should begin first.
+mod app_programs;
 mod apps;
 mod calls;
 mod catching_up;
@@ -19,7 +21,6 @@ mod managed;
 mod outages;
 mod outcomes;
 mod pages;
-mod programs;
 mod progress;
 mod recovery;
 mod released;

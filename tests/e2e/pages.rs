@@ -64,6 +64,7 @@ fn run(page: &str) -> usize {
             Some(command) => {
                 // A record takes a moment to arrive, so a command that only looks is run until it sees that.
                 let only_looks = ["SELECT", "dlq list", "--dry-run"].iter().any(|word| command.contains(word));
+                let mut last = String::new();
                 until(command, || {
                     let output = shell(&format!("exec 2>&1; {command}")).output().unwrap();
                     let text = String::from_utf8(output.stdout).unwrap();
@@ -71,6 +72,10 @@ fn run(page: &str) -> usize {
                     let is_as_shown =
                         lines.len() == shown.len() && lines.iter().zip(shown).all(|(a, b)| is_shown_by(a, b));
                     assert!(only_looks || output.status.success() && is_as_shown, "{command} gave:\n{text}");
+                    if !is_as_shown && text != last {
+                        println!("{command} gives:\n{text}");
+                    }
+                    last = text;
                     is_as_shown
                 });
                 ran += 1;

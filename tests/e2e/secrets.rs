@@ -261,3 +261,12 @@ fn no_secret_leaves_a_command_or_an_app_that_fails() {
     let declared = catalog["apps"].as_object().unwrap().values().filter_map(|app| app["secrets"].as_array()).flatten();
     assert_eq!(declared.filter_map(Value::as_str).find(|option| !planted.contains(*option)), None);
 }
+
+#[test]
+fn what_a_placeholder_gave_to_a_schema_is_in_no_reason() {
+    let folder = crate::support::folder_with(&[("in", r#"{"value": {"t": "x"}}"#)]);
+    let definition = r#"http | validate --schema='{"properties":{"t":{"enum":["${K}"]}}}' | log"#;
+    let mut trial = leat_harness::leat(&["test", definition, "--input=in"]);
+    let printed = leat_harness::Process::finish(trial.env("K", "hunter2-of-a-schema").current_dir(&folder), 0).stdout();
+    assert!(printed.contains("${K}") && !printed.contains("hunter2"), "{printed}");
+}

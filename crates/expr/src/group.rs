@@ -7,7 +7,7 @@ use leat_core::options::FromOption;
 
 use crate::eval::Scope;
 use crate::syntax::Root;
-use crate::{EvalError, Expression, Value};
+use crate::{EvalError, Expression, Value, message};
 
 /// In the order of their slots.
 #[derive(Clone, Copy)]
@@ -43,6 +43,13 @@ pub struct Group<'a> {
     pub messages: &'a [Message],
     /// What `#key` and `#timestamp` are taken from.
     pub last: &'a Message,
+}
+
+impl<'a> Group<'a> {
+    /// The list of its payloads, each as JSON if it is that.
+    pub fn payloads(&self) -> Result<Value<'a>, EvalError> {
+        self.messages.iter().map(message::payload_as_json).collect::<Result<Vec<_>, _>>().map(Value::list)
+    }
 }
 
 /// Its root is the list of the group's messages.

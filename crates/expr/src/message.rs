@@ -41,6 +41,15 @@ pub fn payload(message: &Message) -> Result<Value<'_>> {
     value.map_or_else(|| fail!("the payload {} is not a number", excerpt(text)), Ok)
 }
 
+/// The payload as the JSON value that it is, unless its content type says that it is something else.
+pub fn payload_as_json(message: &Message) -> Result<Value<'_>> {
+    let is_json = wire::content_type(&message.record.headers).is_none_or(|name| name.contains("json"));
+    Ok(match payload(message)? {
+        Value::Text(text) if is_json => json::parse(&text).unwrap_or(Value::Text(text)),
+        other => other,
+    })
+}
+
 pub fn payload_bytes(message: &Message) -> Value<'_> {
     message.record.value.as_deref().map_or(Value::Null, |bytes| Value::Bytes(bytes.into()))
 }

@@ -130,7 +130,7 @@ impl Processor for RemoteProcessor {
         // A tick cannot return the program's panic, and only a panic has the runner undo what it did to the state. If
         // the program has ended, the next record says so.
         if let Err(RecordError::Rejected(panic)) = self.call_in(Method::Tick, context) {
-            std::panic::resume_unwind(Box::new(panic.reason));
+            std::panic::resume_unwind(Box::new(panic));
         }
     }
 }
@@ -149,7 +149,7 @@ impl Sink for RemoteSink {
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
         let answer = self.remote.ask::<Result<_, Rejection>>(SinkCall::Write(batch.entries.clone())).await;
         // The runner finds the record that causes a panic by trying each alone.
-        answer.map_err(SinkError::Stop)?.unwrap_or_else(|panic| std::panic::resume_unwind(Box::new(panic.reason)))
+        answer.map_err(SinkError::Stop)?.unwrap_or_else(|panic| std::panic::resume_unwind(Box::new(panic)))
     }
 
     fn batch_limit(&self) -> usize {

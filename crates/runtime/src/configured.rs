@@ -28,7 +28,7 @@ impl Configured {
         report: &mut Report,
     ) -> Self {
         let (mut options, placeholders) =
-            Placeholders::resolve(&gather(spec, flags, environment, place, report), environment);
+            Placeholders::resolve_for(spec, &gather(spec, flags, environment, place, report), environment);
         placeholders.conceal_values(spec, &options);
         let slips = slips(spec, &options).into_iter().filter_map(|slip| placeholders.conceal(slip));
         slips.for_each(|slip| report.warn(place, slip));

@@ -26,6 +26,10 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Rejection> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(was_catching);
     outcome.map_err(|payload| {
+        // The stand-in for another program's app passes that program's panic on in this form.
+        if let Some(rejection) = payload.downcast_ref::<Rejection>() {
+            return rejection.clone();
+        }
         let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
         // The message may quote the record. In double quotes it stays out of the log.
         Rejection::new(format!("the app panicked{}: {:?}", LOCATION.take(), message.unwrap_or_default()))

@@ -12,6 +12,13 @@ const { parse, stringify } = JSON;
 const rawJSON = Reflect.get(JSON, "rawJSON");
 
 /**
+ * The fractions in this record that have more digits than a double. A script sees the nearest double, by which they
+ * are found here, so that one which is only copied can be written as it came.
+ * @type {Map<number, { holder: unknown, name: string, digits: string }[]>}
+ */
+const longNumbers = new Map();
+
+/**
  * @typedef {object} Settings
  * @property {(payload: unknown, headers: unknown, key: unknown, emit: (value: unknown) => void) => unknown} script
  * @property {Record<string, string>} variables
@@ -23,13 +30,17 @@ const rawJSON = Reflect.get(JSON, "rawJSON");
 
 /** @param {Settings} settings */
 export function prepare({ script, variables, emits, hasReturn, endsInBranch, fitsDouble }) {
-  /** @type {(name: string, value: unknown, context?: { source?: string }) => unknown} */
-  const keepDigits = (_, value, context) => {
+  /** @type {(this: unknown, name: string, value: unknown, context?: { source?: string }) => unknown} */
+  const keepDigits = function (name, value, context) {
     const digits = context?.source;
     if (typeof value !== "number" || digits === undefined) return value;
     if (/^-?\d+$/.test(digits)) return Number.isSafeInteger(value) ? value : BigInt(digits);
-    // It calculates as the nearest double, and is written back as it came.
-    return fitsDouble(digits) ? value : define(Object(value), "toJSON", () => rawJSON(digits));
+    if (!fitsDouble(digits))
+      longNumbers
+        .set(value, longNumbers.get(value) ?? [])
+        .get(value)
+        ?.push({ holder: this, name, digits });
+    return value;
   };
 
   /** @type {(input: any, reading: number) => unknown} */
@@ -47,6 +58,7 @@ export function prepare({ script, variables, emits, hasReturn, endsInBranch, fit
    * @type {(input: unknown, reading: number, headers: string | undefined, key: unknown) => unknown[]}
    */
   const run = (input, reading, headers, key) => {
+    longNumbers.clear();
     /** @type {unknown[]} */
     const outputs = [];
     const changes = headers === undefined ? undefined : Object.create(null);
@@ -73,7 +85,14 @@ export function prepare({ script, variables, emits, hasReturn, endsInBranch, fit
   };
 
   extendJson(keepDigits);
-  for (const name of ["performance", "queueMicrotask", "WeakRef", "FinalizationRegistry", "Atomics", "SharedArrayBuffer"]) {
+  for (const name of [
+    "performance",
+    "queueMicrotask",
+    "WeakRef",
+    "FinalizationRegistry",
+    "Atomics",
+    "SharedArrayBuffer",
+  ]) {
     Reflect.deleteProperty(globalThis, name);
   }
   for (const [name, value] of Object.entries(variables)) define(globalThis, name, value);
@@ -85,7 +104,7 @@ export function prepare({ script, variables, emits, hasReturn, endsInBranch, fit
 function write(value, outputs) {
   const type = typeof value;
   if (type === "string" || type === "boolean") outputs.push(Kind.TEXT, `${value}`);
-  else if (type === "number" || type === "bigint" || value instanceof Number) outputs.push(Kind.NUMBER, toJson(value));
+  else if (type === "number" || type === "bigint") outputs.push(Kind.NUMBER, toJson(value));
   else if (value instanceof Uint8Array) outputs.push(Kind.BYTES, /** @type {any} */ (value).toBase64());
   else if (type === "object" && !(value instanceof Promise)) outputs.push(Kind.JSON, toJson(value));
   else throw new TypeError(`${value instanceof Promise ? "a promise" : type} cannot be a payload`);
@@ -93,11 +112,23 @@ function write(value, outputs) {
 
 /** @param {unknown} value */
 function toJson(value) {
+  if (longNumbers.size > 0) return stringify(value, withLongNumbers);
   const json = stringify(value);
   if (json === undefined) throw new TypeError("the value has no JSON");
   // JSON has null for NaN and for a date that is invalid, which would hide the slip that has made them.
   if (json.includes("null")) stringify(value, refuseNonFinite);
   return json;
+}
+
+/** @type {(this: any, name: string, value: any) => unknown} */
+function withLongNumbers(name, value) {
+  const alike = longNumbers.get(value) ?? [];
+  const named = alike.filter((one) => one.name === name);
+  const unmoved = named.filter((one) => one.holder === this);
+  // Under another name, a whole number is more likely to be the script's own than a copy of 1.000000000000000001.
+  const meant = [unmoved, named, Number.isInteger(value) ? [] : alike].find((some) => some.length > 0) ?? [];
+  const [digits, other] = new Set(meant.map((one) => one.digits));
+  return digits !== undefined && other === undefined ? rawJSON(digits) : refuseNonFinite.call(this, name, value);
 }
 
 /** @type {(this: any, name: string, value: unknown) => unknown} */
@@ -117,12 +148,15 @@ function watched(headers, changes) {
   /** @param {string | symbol} name */
   const known = (name) => {
     const lower = String(name).toLowerCase();
-    return Object.hasOwn(headers, name) ? name : (Object.keys(headers).find((it) => it.toLowerCase() === lower) ?? name);
+    return Object.hasOwn(headers, name)
+      ? name
+      : (Object.keys(headers).find((it) => it.toLowerCase() === lower) ?? name);
   };
   /** @type {(name: string | symbol, value: unknown) => boolean} */
   const change = (name, value) => {
     const own = String(known(name));
-    if (own.startsWith("leat_") || own === "spring_json_header_types") throw new TypeError(`Leat keeps the header ${own}`);
+    if (own.startsWith("leat_") || own === "spring_json_header_types")
+      throw new TypeError(`Leat keeps the header ${own}`);
     changes[own] = value ?? null;
     return changes[own] === null ? Reflect.deleteProperty(headers, own) : Reflect.set(headers, own, value);
   };
@@ -138,7 +172,9 @@ function watched(headers, changes) {
 function extendJson(keepDigits) {
   // A script for Data Flow gets its payload as text, and so begins by parsing it.
   JSON.parse = (/** @type {any} */ text, reviver) =>
-    typeof text === "object" && text !== null && !(text instanceof Uint8Array) ? text : parse(text, reviver ?? keepDigits);
+    typeof text === "object" && text !== null && !(text instanceof Uint8Array)
+      ? text
+      : parse(text, reviver ?? keepDigits);
   /** @type {[{ prototype: object }, (value: any) => unknown][]} */
   const spellings = [
     [BigInt, (number) => rawJSON(`${number}`)],
@@ -147,9 +183,13 @@ function extendJson(keepDigits) {
     [Uint8Array, (bytes) => bytes.toBase64()],
   ];
   for (const [type, spell] of spellings) {
-    define(type.prototype, "toJSON", /** @this {unknown} */ function () {
-      return spell(this);
-    });
+    define(
+      type.prototype,
+      "toJSON",
+      /** @this {unknown} */ function () {
+        return spell(this);
+      },
+    );
   }
 }
 
@@ -163,7 +203,12 @@ function freezeEverything() {
   const iterator = [][Symbol.iterator]();
   const iterators = [new Map().keys(), new Set().keys(), ""[Symbol.iterator](), "".matchAll(/./g), iterator];
   const { Iterator } = /** @type {any} */ (globalThis);
-  const helpers = [Iterator.from(iterator).drop(0), Iterator.from({ next() {} }), Iterator.concat?.(), Iterator.zip?.([])];
+  const helpers = [
+    Iterator.from(iterator).drop(0),
+    Iterator.from({ next() {} }),
+    Iterator.concat?.(),
+    Iterator.zip?.([]),
+  ];
   /** @type {Set<unknown>} */
   const found = new Set([globalThis, function* () {}, async () => {}, async function* () {}, ...iterators, ...helpers]);
   for (const value of found) {

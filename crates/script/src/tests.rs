@@ -145,6 +145,18 @@ fn any_number_that_is_only_copied_keeps_its_value() {
 }
 
 #[test]
+fn a_long_fraction_is_a_number_like_any_other() {
+    check(
+        r#"{"p":19.899999999999999,"q":19.899999999999999,"all":[{"n":1.000000000000000001},{"n":1.000000000000000002}]}"#,
+        &[
+            ("[typeof payload.p, payload.p === payload.q, payload.p === 19.9]", r#"["number",true,true]"#),
+            ("({price: payload.p, count: 1})", r#"{"price":19.899999999999999,"count":1}"#),
+            ("payload.all", r#"[{"n":1.000000000000000001},{"n":1.000000000000000002}]"#),
+        ],
+    );
+}
+
+#[test]
 fn nothing_passes_from_one_record_to_the_next() {
     let places = [
         "globalThis",

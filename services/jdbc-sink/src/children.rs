@@ -90,7 +90,16 @@ impl Child {
             let record = Record { value: Some(json.into()), headers: headers.clone(), ..parent.record.clone() };
             Ok(Message { record, types: types.clone(), origin: parent.origin.clone(), ..Message::default() })
         };
-        let elements = value.elements().map_err(failed)?.unwrap_or_else(|| vec![value]);
+        let elements = match value.elements().map_err(failed)? {
+            Some(elements) => elements,
+            None if value.is_null() || value.type_name() == "Map" => vec![value],
+            None => {
+                let (table, found) = (&self.options.table.table.text, value.type_name());
+                return Err(format!(
+                    "--child {table} needs a list or an object, not {found}; for JSON text use #fromJson"
+                ));
+            }
+        };
         elements.iter().filter(|element| !element.is_null()).map(message).collect::<Result<_, _>>().map(Some)
     }
 }

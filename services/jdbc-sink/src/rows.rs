@@ -322,8 +322,10 @@ impl<'a> Reader<'a, '_> {
 
     fn fill_from_line(&self, row: &mut Row<'a>, format: &LineFormat, payload: &[u8]) -> Result<(), String> {
         let (values, columns) = (format.split(payload)?, &self.mapping.named);
-        if values.len() != columns.len() || !columns.iter().all(|(_, source)| matches!(source, Source::Field(_))) {
-            return Err(format!("the line has {} values, and --columns must be as many plain names", values.len()));
+        if columns.is_empty() || !columns.iter().all(|(_, source)| matches!(source, Source::Field(_))) {
+            return Err("the payload is a line, for which --columns must be plain names".to_owned());
+        } else if values.len() != columns.len() {
+            return Err(format!("--columns names {} values, and the line has {}", columns.len(), values.len()));
         }
         columns.iter().zip(values).try_for_each(|((column, _), value)| {
             self.put(row, *column, pgcopy::datum(value, &self.mapping.table.columns[*column].kind), None)

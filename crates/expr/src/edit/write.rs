@@ -95,7 +95,11 @@ impl<'a> Writer<'a, '_> {
             _ => self.given,
         };
         // The mask of a field that the record does not have is no field.
-        if value.is_null() && !replaces && (around.is_new || self.scope.has_missed_a_field.get()) {
+        if value.is_null()
+            && action != Action::SetToGiven
+            && !replaces
+            && (around.is_new || self.scope.has_missed_a_field.get())
+        {
             return Ok(false);
         }
         value.write_json(&mut self.out)?;

@@ -157,7 +157,13 @@ pub const RECEIVERS: &[Receiver] = &[
         accepts: |value| matches!(value, Value::Message(_)),
         methods: &[
             def("getPayload()", |call| match call.target {
-                Value::Message(other) if !std::ptr::eq(other, call.scope.message) => message::payload(other),
+                // It is one of a group, and may go into the result, where an object must not become a string.
+                Value::Message(other) if !std::ptr::eq(other, call.scope.message) => {
+                    match message::payload_as_json(other)? {
+                        json @ Value::Json(_) => Ok(json),
+                        _ => message::payload(other),
+                    }
+                }
                 _ => call.scope.payload(),
             }),
             def("getHeaders()", |call| match call.target {

@@ -21,8 +21,8 @@ fn paths_reach_into_objects_and_arrays_and_the_rest_keeps_its_digits_and_order()
     let payload = r#"{"z":1.10,"to":{"a.b":1e3,"c":2},"all":[{"n":1,"x":0},{"n":2}]}"#;
     for ([set, remove, rename], expected) in [
         (
-            ["{'to.c': payload.z, 'new.deep': null}", "all", ""],
-            r#"{"z":1.10,"to":{"a.b":1e3,"c":1.10},"new":{"deep":null}}"#,
+            ["{'to.c': payload.z, 'new.deep': 0, 'absent.too': null, mask: #sha256(payload.absent)}", "all", ""],
+            r#"{"z":1.10,"to":{"a.b":1e3,"c":1.10},"new":{"deep":0}}"#,
         ),
         (["", "to['a.b'], all[*].x, absent.too", ""], r#"{"z":1.10,"to":{"c":2},"all":[{"n":1},{"n":2}]}"#),
         (["{'all[*].m': #this.n * 2}", "to,all[*].n", ""], r#"{"z":1.10,"all":[{"x":0,"m":2},{"m":4}]}"#),
@@ -77,6 +77,14 @@ fn any_edit_gives_what_the_same_changes_to_a_tree_give() {
         let text = if random.bool() { tree.to_string() } else { format!("{tree:#}") };
         let result = applied(&edit, &text).ok().map(|json| serde_json::from_str::<Value>(&json).unwrap());
 
+        // A name in a list is a slip for a name in each element.
+        let meets_a_list = |path: &[&str]| {
+            (1..path.len()).any(|end| tree.pointer(&format!("/{}", path[..end].join("/"))).is_some_and(Value::is_array))
+        };
+        if meets_a_list(&removed) && !removed.starts_with(&set) {
+            assert_eq!(result, None, "{removed:?} {text}");
+            continue;
+        }
         let (name, parent) = removed.split_last().unwrap();
         let parent = parent.iter().try_fold(&mut tree, |value, name| value.get_mut(name));
         parent.and_then(Value::as_object_mut).map(|object| object.remove(*name));

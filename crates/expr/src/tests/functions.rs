@@ -16,13 +16,14 @@ fn each_function_gives_its_known_value() {
         ("#decimal(payload.fee) + 0.2", "0.30"),
         ("#decimal(payload.price) * 3", "59.70"),
         ("#decimal(1) / 8", "0.125"),
-        ("(#decimal(2) / 3).setScale(2, 'HALF_UP')", "0.67"),
+        ("#decimal(2).divide(3, 2, 'HALF_UP')", "0.67"),
         ("#decimal(payload.price) > 19.8 and #decimal(payload.price) == 19.9", "true"),
         ("#decimal(payload.absent)", "null"),
         ("#now().isAfter(#epochSeconds(1700000000))", "true"),
     ] {
         assert_eq!(evaluate(source, &record).as_deref(), Ok(expected), "{source}");
     }
+    assert_fails("#decimal(2) / 3", &record, "say how to round it");
     assert_fails("#reject('not ' + payload.price)", &record, "not 19.90");
     assert_fails("#decimal('19,90')", &record, "19,90");
     assert_fails("#decimal('1e999999999') + 1", &record, "digits");

@@ -29,9 +29,10 @@ fn row(name: &str, members: &[Function]) -> String {
 fn the_page_lists_exactly_what_there_is() {
     let methods: Vec<_> = RECEIVERS.iter().map(|receiver| row(receiver.name, receiver.methods)).collect();
     let statics: Vec<_> = CLASSES.iter().copied().flatten().map(|class| row(class.name, class.statics)).collect();
-    for (heading, rows) in [("Methods", methods), ("Classes", statics)] {
-        assert!(table(heading) == rows, "the table under {heading} should be:\n{}", rows.join("\n"));
-    }
+    let wrong = [("Methods", methods), ("Classes", statics)].into_iter().filter(|(name, rows)| table(name) != *rows);
+    let fixes: Vec<_> =
+        wrong.map(|(name, rows)| format!("the table under {name} should be:\n{}", rows.join("\n"))).collect();
+    assert!(fixes.is_empty(), "{}", fixes.join("\n"));
     let hashed: Vec<_> =
         table("Variables and functions").into_iter().filter_map(|row| cell(row, 0).strip_prefix('#')).collect();
     let known = VARIABLES.iter().chain(FUNCTIONS).map(|known| known.signature);

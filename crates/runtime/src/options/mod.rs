@@ -7,6 +7,7 @@ mod kafka_config;
 mod layers;
 mod names;
 mod placeholders;
+mod quoting;
 mod registry;
 pub mod secrets;
 mod slips;

@@ -7,6 +7,7 @@ use leat_core::secret;
 use leat_topology::Arguments;
 
 use super::names::declared;
+use super::quoting::Quoting;
 use super::{Environment, common, holds_secret, is_secret};
 
 /// A longer password is not also the name of a user or a database.
@@ -23,9 +24,15 @@ pub struct Placeholders {
 impl Placeholders {
     /// A placeholder with no value is left as it is. `\${` stands for a literal `${`.
     pub fn resolve(arguments: &Arguments, environment: &Environment) -> (Options, Self) {
+        // The bridge has no options of its own, and so takes exactly those of every app.
+        Self::resolve_for(&leat_steps::BRIDGE, arguments, environment)
+    }
+
+    /// The same, with each value quoted as the syntax of the app's option needs.
+    pub fn resolve_for(app: &AppSpec, arguments: &Arguments, environment: &Environment) -> (Options, Self) {
         let mut placeholders = Self::default();
         let options =
-            arguments.iter().map(|(name, value)| (name, placeholders.fill(name, value, environment))).collect();
+            arguments.iter().map(|(name, value)| (name, placeholders.fill(app, name, value, environment))).collect();
         (options, placeholders)
     }
 
@@ -50,6 +57,8 @@ impl Placeholders {
             let is_public = match declared(app, option).map(|spec| spec.kind) {
                 Some(Kind::Expression | Kind::GroupExpression) => false,
                 Some(Kind::Text | Kind::List) => is_common && !holds_secret(app, option, value) || names_a_topic,
+                // Such an option may also be given the document itself.
+                Some(Kind::Path) => !options.given(option).unwrap_or_default().trim_start().starts_with('{'),
                 Some(_) => true,
                 None => {
                     [common::KAFKA, common::TOPIC].iter().any(|family| option.starts_with(family))
@@ -62,12 +71,13 @@ impl Placeholders {
         }
     }
 
-    fn fill(&mut self, option: &str, text: &str, environment: &Environment) -> String {
-        let mut filled = String::new();
+    fn fill(&mut self, app: &AppSpec, option: &str, text: &str, environment: &Environment) -> String {
+        let (mut filled, mut before) = (String::new(), String::new());
         for part in placeholder::parts(text) {
             let placeholder = match part {
                 Part::Text(text) => {
                     filled += text;
+                    before += text;
                     continue;
                 }
                 Part::Placeholder(placeholder) => placeholder,
@@ -75,8 +85,10 @@ impl Placeholders {
             let (name, variable) = (placeholder.name, placeholder.variable());
             let value = environment.get(name).or_else(|| environment.get(&variable));
             // A default may be a secret itself, so it is left out of what stands for the value.
-            self.filled.extend(value.map(|value| (option.to_owned(), format!("${{{name}}}"), value.clone())));
-            let value = value.map(String::as_str).or(placeholder.default);
+            let escaped = value.map(|value| Quoting::after(app, option, &before).escape(value));
+            let spellings = value.into_iter().chain(escaped.as_ref().filter(|escaped| Some(*escaped) != value));
+            self.filled.extend(spellings.map(|value| (option.to_owned(), format!("${{{name}}}"), value.clone())));
+            let value = escaped.as_deref().or(placeholder.default);
             if value.is_none() {
                 let message = format!(
                     "{variable} is not set; set it, give a default as ${{{name}:default}}, or write \\${{ for the text itself"

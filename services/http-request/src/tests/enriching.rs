@@ -18,7 +18,11 @@ async fn the_reply_goes_into_the_record_and_the_rest_stays() {
     let written = write(&mut mock.app(&options).await, &entries(&records)).await;
     assert_eq!(
         replies(&written),
-        [r#"{"n":1.10,"big":true,"checks":{"risk":{"score":0.50}}}"#, records[1], records[2]]
+        [
+            r#"{"n":1.10,"big":true,"checks":{"risk":{"score":0.50}}}"#,
+            records[1],
+            r#"{"big":true,"status":404,"checks":{"risk":null}}"#
+        ]
     );
     assert_rejected(&written, "--when gave null");
     assert_eq!(mock.calls().len(), 2);

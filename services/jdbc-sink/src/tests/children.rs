@@ -79,8 +79,9 @@ async fn an_insert_writes_a_row_and_its_children_all_or_none_and_once_for_an_id(
             with_id("b", &order(2, 0, &[3, 0])),
             misfit,
             with_id("d", r#"{"v":1,"lines":[{"n":1}]}"#),
+            with_id("f", r#"{"id":6,"lines":"[]"}"#),
         ];
-        let reasons = [(2, "SQLSTATE"), (3, "row 2 of items: column n"), (4, "no value for id")];
+        let reasons = [(2, "SQLSTATE"), (3, "row 2 of items: column n"), (4, "no value for id"), (5, "needs a list")];
         assert_rejected(write(&mut sink, batch(records)).await, &reasons);
         assert_eq!(write(&mut sink, batch(vec![first, with_id("e", &order(5, 0, &[7; 150]))])).await, []);
         assert_eq!(db.sql("SELECT order_id, count(*) FROM items GROUP BY 1 ORDER BY 1").await, ["1|2", "5|150"]);

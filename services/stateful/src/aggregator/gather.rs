@@ -24,7 +24,7 @@ pub struct Gather {
     /// Whether a record's key is its group.
     pub is_by_key: bool,
     pub release: Option<GroupExpression>,
-    pub aggregation: GroupExpression,
+    pub aggregation: Option<GroupExpression>,
     pub timeout: Option<Timeout>,
     pub max_wait: i64,
 }
@@ -211,7 +211,8 @@ impl Gather {
 
     fn result(&self, id: &[u8], open: &Open, messages: &[Message]) -> Result<Option<Message>, Rejection> {
         let Some(common) = in_common(messages) else { return Ok(None) };
-        let result = self.aggregation.evaluate(&open.as_group(id, messages, &common))?;
+        let group = open.as_group(id, messages, &common);
+        let result = self.aggregation.as_ref().map_or_else(|| group.payloads(), |result| result.evaluate(&group))?;
         Ok(result.into_new_payload_of(&common)?)
     }
 }
@@ -232,7 +233,8 @@ fn in_common(messages: &[Message]) -> Option<Message> {
 }
 
 pub fn correlation_id(message: &Message) -> Result<Bytes, Rejection> {
-    let id = wire::get(&message.record.headers, "correlationId").map(text_of).filter(|id| !id.is_empty());
+    // It is empty under `leat test`, where records have no ids and come one after another.
+    let id = wire::get(&message.record.headers, "correlationId").map(text_of);
     let missing = "the record has no header `correlationId`; say what groups records with --correlation";
     let id = id.ok_or_else(|| Rejection::new(missing))?;
     check_key(id.as_bytes()).map(|()| id.into())

@@ -29,9 +29,8 @@ const RELEASE: OptionSpec = OptionSpec::new(
 const AGGREGATION: OptionSpec = OptionSpec::new(
     "aggregation",
     Kind::GroupExpression,
-    "The result, over `#this`, the list of the group's messages.",
-)
-.default("#this.![payload]");
+    "The result, over `#this`, the group's messages: `#this.![payload.id]`. The default is the list of their payloads.",
+);
 const GROUP_TIMEOUT: OptionSpec = OptionSpec::new(
     "group-timeout",
     Kind::GroupExpression,
@@ -62,7 +61,7 @@ fn build(options: &Options) -> Result<App, OptionError> {
     let gather = Gather {
         is_by_key: correlation.is_some(),
         release: options.get(&RELEASE)?,
-        aggregation: options.require(&AGGREGATION)?,
+        aggregation: options.get(&AGGREGATION)?,
         timeout,
         max_wait: clock::millis(options, &MAX_WAIT)?.unwrap_or(0),
     };

@@ -96,6 +96,12 @@ fn data_flows_expressions_release_and_aggregate() {
 }
 
 #[test]
+fn an_object_stays_an_object_in_an_expressions_result() {
+    let mut rig = Rig::new(&AGGREGATOR, "--correlation=#key --release=size()==2 --aggregation={all: #this.![payload]}");
+    assert_eq!(rig.main(r#"k {"a":1.50} 1; k [2] 2"#), r#"k {"all":[{"a":1.50},[2]]} 2"#);
+}
+
+#[test]
 fn a_timeout_counts_from_the_last_record_and_a_backlog_gives_the_same_groups() {
     let (records, expected) = (["a 1 0", "a 2 4000", "a 3 8000", "a 4 20000"], "a [1,2,3] 8000; a [4] 20000");
     let mut live = Rig::new(&AGGREGATOR, "--correlation=#key --group-timeout=5s");
