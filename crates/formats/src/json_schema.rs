@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 
+use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Retrieve, Uri, ValidationError, Validator};
 use leat_core::{Type, json};
 use serde_json::Value;
@@ -68,7 +69,10 @@ impl JsonSchema {
 
 pub fn misfit_of(error: &ValidationError<'_>) -> Misfit {
     // The log leaves out what is in double quotes, which here are names and not values.
-    let misfit = Misfit::new(format!("{:.300}", error.masked_with("it").to_string().replace('"', "`")));
+    let misfit = Misfit::new(match error.kind() {
+        ValidationErrorKind::Format { format } => format!("it does not have the format `{format}`"),
+        _ => format!("{:.300}", error.masked_with("it").to_string().replace('"', "`")),
+    });
     let steps = error.instance_path().as_str().rsplit('/').filter(|step| !step.is_empty());
     steps.fold(misfit, |misfit, step| match step.parse() {
         Ok(index) => misfit.in_element(index),

@@ -21,6 +21,8 @@ const EXPRESSIONS = [
   ["payload.from?.city ?: 'unknown'", "A field that may be missing, and a default."],
   ["{id: payload.id, total: payload.n * 2}", "A new JSON object."],
   ["payload.lines.?[n > 2].![sku]", "Selects from a list, and takes a field of each element."],
+  ['transform --set="{at: #now()}" --remove=token', "Changes some fields, and keeps the rest."],
+  ['script --script="({...payload, n: payload.n + 1})"', "JavaScript, which may have several lines."],
 ];
 const PROPERTIES = [
   ["app.LABEL.OPTION=VALUE", "An option of one app. It wins over the definition."],

@@ -139,3 +139,21 @@ fn a_draft_is_checked_helped_and_saved_and_outlasts_a_reload_an_outage_and_a_new
     assert_eq!(browser.texts("#properties"), ["deployer.log.count=2"]);
     assert_no_errors(&browser);
 }
+
+#[test]
+fn a_script_of_several_lines_is_tried_deployed_and_edited() {
+    let (server, browser) = (Server::start(), Browser::start());
+    let stream = "http --port=0 | script --script=\"// Doubles it.\nconst n = payload.n * 2\n;`is ${n}`\" | log";
+    browser.open(&page(&server, "new"));
+    browser.fill("name", &server.name);
+    browser.fill("definition", stream);
+    browser.fill("samples", r#"{"n": 21}"#);
+    until("the result", || browser.texts("#trial .value").contains(&"is 42".to_owned()));
+    until("the check", || browser.is_enabled("Deploy"));
+    browser.click("Deploy");
+    browser.until_shown("Undeploy");
+    assert_eq!(server.echo(server.status()["apps"][0]["url"].as_str().unwrap(), r#"{"n": 4}"#), "is 8");
+    browser.click("Edit");
+    assert_eq!(definition(&browser), stream);
+    assert_no_errors(&browser);
+}
