@@ -5,6 +5,7 @@
 
 mod clock;
 mod engine;
+mod fields;
 mod record;
 mod source;
 #[cfg(test)]

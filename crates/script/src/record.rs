@@ -5,6 +5,7 @@ use leat_core::wire::{self, HeaderValue};
 use leat_core::{Decimal, Message, PayloadType, json, without_bom};
 use rquickjs::{Array, Ctx, Error, Exception, IntoJs, Result, TypedArray, Value};
 
+use crate::fields;
 use crate::source::Source;
 
 /// The name of the errors that are Leat's own, here and in `prelude.js`. They have no line.
@@ -30,6 +31,8 @@ pub fn arguments<'js>(
             str::from_utf8(payload).map_err(|error| refuse(ctx, &format!("the payload is not UTF-8: {error}")))?;
         let text = without_bom(text);
         let is_json = is_number || is_json(text, message);
+        let named = source.fields.as_ref().filter(|_| is_json).and_then(|names| fields::only(names, text));
+        let text = named.as_deref().unwrap_or(text);
         (text.into_js(ctx)?, u8::from(is_json) + u8::from(is_json && may_lose_digits(text)))
     } else {
         (bytes(payload)?, 0)

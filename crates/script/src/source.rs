@@ -7,6 +7,7 @@
 use rquickjs::{Context, Ctx, Runtime, Value};
 
 use crate::engine::{self, STACK_BYTES};
+use crate::fields;
 
 const MAX_BYTES: usize = 1 << 20;
 /// Places at which the last statement is looked for, from the end. Each costs a compilation.
@@ -19,6 +20,8 @@ pub struct Source {
     pub emits: bool,
     pub reads_headers: bool,
     pub reads_key: bool,
+    /// Set if these top-level fields are all that it can see of the payload.
+    pub fields: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,7 +79,7 @@ impl Compiler<'_> {
             }
         };
         let (reads_headers, reads_key) = (text.contains("headers"), text.contains("key"));
-        Ok(Source { function: function(&body), value, emits, reads_headers, reads_key })
+        Ok(Source { fields: fields::named_in(text), function: function(&body), value, emits, reads_headers, reads_key })
     }
 
     fn last_statement(&self, text: &str) -> Option<usize> {

@@ -157,6 +157,26 @@ fn a_long_fraction_is_a_number_like_any_other() {
 }
 
 #[test]
+fn a_script_that_names_its_fields_sees_what_it_would_see_of_all() {
+    assert_eq!(fields::named_in("[payload.a, payload?.b.c]"), Some(vec!["a".to_owned(), "b".to_owned()]));
+    check(
+        r#"{"a":0,"\u0061":1,"b":2,"aé":3,"payloads":4}"#,
+        &[
+            ("[payload.a, payload.absent ?? 5]", "[1,5]"),
+            ("payload.a + payload['b']", "3"),
+            ("payload.aé", "3"),
+            ("payload.payloads", "4"),
+            ("payload.hasOwnProperty('b')", "true"),
+            ("payload.valueOf().b", "2"),
+            ("eval('pay' + 'load').b", "2"),
+            (r"p\u0061yload.b", "2"),
+            ("payload.f = function () { return this.b }; payload.f()", "2"),
+        ],
+    );
+    check("[1,2]", &[("payload.length", "2")]);
+}
+
+#[test]
 fn nothing_passes_from_one_record_to_the_next() {
     let places = [
         "globalThis",
