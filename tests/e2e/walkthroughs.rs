@@ -41,8 +41,10 @@ impl Example {
 #[test]
 fn every_example_checks_and_gives_what_it_expects() {
     let mut compared = 0;
-    for folder in
-        std::fs::read_dir(project("examples")).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir())
+    for folder in std::fs::read_dir(project("examples"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.join("topology.yaml").exists())
     {
         Process::finish(leat(&["check", "-f", "topology.yaml"]).current_dir(&folder), 0);
         if folder.join("expected.jsonl").exists() {

@@ -41,13 +41,13 @@ pub fn payload(message: &Message) -> Result<Value<'_>> {
     value.map_or_else(|| fail!("the payload {} is not a number", excerpt(text)), Ok)
 }
 
-/// The payload as the JSON value that it is, unless its content type says that it is something else.
+/// The payload as the JSON value that it is, if it is one. Clients send JSON under any content type, but in plain text
+/// only an object or array is taken for that.
 pub fn payload_as_json(message: &Message) -> Result<Value<'_>> {
-    let is_json = wire::content_type(&message.record.headers).is_none_or(|name| name.contains("json"));
-    Ok(match payload(message)? {
-        Value::Text(text) if is_json => json::parse(&text).unwrap_or(Value::Text(text)),
-        other => other,
-    })
+    let payload = payload(message)?;
+    let Value::Text(text) = &payload else { return Ok(payload) };
+    let parsed = json::parse(text).ok().filter(|value| matches!(value, Value::Json(_)) || !is_plain_text(message));
+    Ok(parsed.unwrap_or(payload))
 }
 
 pub fn payload_bytes(message: &Message) -> Value<'_> {

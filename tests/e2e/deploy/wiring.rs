@@ -74,7 +74,9 @@ fn needed_options(spec: &AppSpec, random: &mut fastrand::Rng) -> Map<String, Val
     // An app that needs one of several options names the first when it is built without any.
     let missed = (spec.build)(&options.clone().into_iter().collect()).err().map(|error| error.option);
     let required = spec.options.iter().filter(|option| option.is_required || missed.as_deref() == Some(option.name));
-    options.extend(required.map(|option| (option.name, "${SOME}".into())));
+    // Code has no placeholders.
+    let value = |kind| if kind == leat_core::options::Kind::Code { "payload" } else { "${SOME}" };
+    options.extend(required.map(|option| (option.name, value(option.kind).into())));
     options.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
 }
 

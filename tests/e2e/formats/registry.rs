@@ -123,7 +123,7 @@ fn leat_test_tries_a_schema_on_plain_samples_with_no_registry() {
     let all = tried.stdout() + &tried.log();
     assert!(all.contains(r#"{"n":7}"#) && all.contains("field `m`"), "{all}");
     std::fs::remove_file(folder.path().join("n.avsc")).unwrap();
-    Process::finish(&mut command, 2).assert_logged("cannot use n.avsc");
+    Process::finish(&mut command, 2).assert_logged("cannot read n.avsc");
 }
 
 #[test]

@@ -18,7 +18,7 @@ async fn any_line_gives_the_row_that_copy_makes_of_it() {
         let statement = format!("COPY copied FROM STDIN (FORMAT {format})");
         db.admin.copy(&statement, [lines.concat().into()].into_iter()).await.unwrap();
         assert_eq!(db.sql("(TABLE t EXCEPT TABLE copied) UNION ALL (TABLE copied EXCEPT TABLE t)").await, [""; 0]);
-        assert_rejected(post(&mut sink, &["1", "1\n2"]).await, &[(0, "has 1 values"), (1, "several lines")]);
+        assert_rejected(post(&mut sink, &["1", "1\n2"]).await, &[(0, "the line has 1"), (1, "several lines")]);
     }
     assert_eq!(db.sql("SELECT count(*) FROM t").await, ["400"]);
 }

@@ -102,6 +102,16 @@ fn an_object_stays_an_object_in_an_expressions_result() {
 }
 
 #[test]
+fn json_is_gathered_as_json_under_any_content_type_but_plain_text_has_no_numbers() {
+    for (content_type, number) in [("application/x-www-form-urlencoded", "7"), ("text/plain", r#""7""#)] {
+        let (mut rig, mut parts) = (Rig::new(&AGGREGATOR, ""), parts("a", r#"k [{"a":1},7] 1"#));
+        let header = [(wire::CONTENT_TYPE, HeaderValue::text(content_type))];
+        parts.iter_mut().for_each(|part| wire::set(&mut part.headers, &header));
+        assert_eq!(feed(&mut rig, parts), format!(r#"k [{{"a":1}},{number}] 1"#));
+    }
+}
+
+#[test]
 fn a_timeout_counts_from_the_last_record_and_a_backlog_gives_the_same_groups() {
     let (records, expected) = (["a 1 0", "a 2 4000", "a 3 8000", "a 4 20000"], "a [1,2,3] 8000; a [4] 20000");
     let mut live = Rig::new(&AGGREGATOR, "--correlation=#key --group-timeout=5s");
