@@ -17,7 +17,7 @@ pub const TEXT: OptionSpec = OptionSpec::new(
      several.",
 );
 pub const FILE: OptionSpec = OptionSpec::new("script-file", Kind::Path, "A file with the script, in place of that.");
-pub const VARIABLES: OptionSpec =
+const VARIABLES: OptionSpec =
     OptionSpec::new("variables", Kind::Text, "Lines of `name=text`, which the script sees as constants.");
 const TIMEOUT: OptionSpec =
     OptionSpec::new("timeout", Kind::Duration, "The processor time that one record may take, up to 5 s.").default("1s");

@@ -12,7 +12,7 @@ use crate::functions;
 pub fn translate(app: &AppSpec, name: &str, value: &str) -> Result<Translation, OptionError> {
     let set = |declared: &str| Ok(Translation::Set(declared.to_owned(), value.to_owned()));
     let own_name = without_prefix(app, name);
-    if let Some(option) = find(app.options, own_name).or_else(|| find(app.options, name)) {
+    if let Some(option) = own_option(app, name) {
         let value = if option.kind == Kind::Code { placeholder::escape_the_rest(value) } else { value.to_owned() };
         return Ok(Translation::Set(option.name.to_owned(), value));
     } else if let Some(option) = find(common::ALL, name) {
@@ -48,7 +48,7 @@ fn with_code_escaped(definition: &str) -> String {
     for node in &mut steps.apps {
         let Some(step) = leat_steps::ALL.iter().find(|step| step.name == node.app) else { continue };
         for (name, value) in &mut node.options {
-            if find(step.options, without_prefix(step, name)).is_some_and(|option| option.kind == Kind::Code) {
+            if own_option(step, name).is_some_and(|option| option.kind == Kind::Code) {
                 *value = placeholder::escape_the_rest(value);
             }
         }
@@ -72,6 +72,11 @@ pub fn holds_secret(app: &AppSpec, name: &str, value: &str) -> bool {
 
 pub(super) fn declared<'a>(app: &'a AppSpec, name: &str) -> Option<&'a OptionSpec> {
     app.options.iter().chain(common::ALL).find(|option| option.name == name)
+}
+
+/// One of the app's own, in any of its spellings.
+pub(super) fn own_option<'a>(app: &'a AppSpec, name: &str) -> Option<&'a OptionSpec> {
+    find(app.options, without_prefix(app, name)).or_else(|| find(app.options, name))
 }
 
 fn unknown(app: &AppSpec, name: &str) -> String {

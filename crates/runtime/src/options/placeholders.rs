@@ -6,7 +6,7 @@ use leat_core::placeholder::{self, Part};
 use leat_core::secret;
 use leat_topology::Arguments;
 
-use super::names::declared;
+use super::names::{declared, own_option};
 use super::quoting::Quoting;
 use super::{Environment, common, holds_secret, is_secret};
 
@@ -31,8 +31,10 @@ impl Placeholders {
     /// The same, with each value quoted as the syntax of the app's option needs.
     pub fn resolve_for(app: &AppSpec, arguments: &Arguments, environment: &Environment) -> (Options, Self) {
         let mut placeholders = Self::default();
-        let options =
-            arguments.iter().map(|(name, value)| (name, placeholders.fill(app, name, value, environment))).collect();
+        let options = arguments
+            .iter()
+            .map(|(name, value)| (name, placeholders.fill_option(app, name, value, environment)))
+            .collect();
         (options, placeholders)
     }
 
@@ -71,7 +73,29 @@ impl Placeholders {
         }
     }
 
-    fn fill(&mut self, app: &AppSpec, option: &str, text: &str, environment: &Environment) -> String {
+    /// A function is filled in step by step, so that no value is read as a part of its definition.
+    fn fill_option(&mut self, app: &AppSpec, option: &str, text: &str, environment: &Environment) -> String {
+        let is_function = option.starts_with(common::FUNCTION) && placeholder::is_in(text);
+        let Some(mut steps) = is_function.then(|| leat_topology::parse(text).ok()).flatten() else {
+            return self.fill(option, text, |before| Quoting::after(app, option, before), environment);
+        };
+        for node in &mut steps.apps {
+            let step = leat_steps::ALL.iter().find(|step| step.name == node.app).map_or(app, |step| step);
+            for (name, value) in &mut node.options {
+                let name = own_option(step, name).map_or(&**name, |option| option.name);
+                *value = self.fill(option, value, |before| Quoting::after(step, name, before), environment);
+            }
+        }
+        steps.definition()
+    }
+
+    fn fill(
+        &mut self,
+        option: &str,
+        text: &str,
+        quoting: impl Fn(&str) -> Quoting,
+        environment: &Environment,
+    ) -> String {
         let (mut filled, mut before) = (String::new(), String::new());
         for part in placeholder::parts(text) {
             let placeholder = match part {
@@ -85,7 +109,7 @@ impl Placeholders {
             let (name, variable) = (placeholder.name, placeholder.variable());
             let value = environment.get(name).or_else(|| environment.get(&variable));
             // A default may be a secret itself, so it is left out of what stands for the value.
-            let escaped = value.map(|value| Quoting::after(app, option, &before).escape(value));
+            let escaped = value.map(|value| quoting(&before).escape(value));
             let spellings = value.into_iter().chain(escaped.as_ref().filter(|escaped| Some(*escaped) != value));
             self.filled.extend(spellings.map(|value| (option.to_owned(), format!("${{{name}}}"), value.clone())));
             let value = escaped.as_deref().or(placeholder.default);

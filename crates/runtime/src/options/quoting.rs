@@ -4,67 +4,61 @@
 
 use leat_core::app::AppSpec;
 use leat_core::options::Kind;
-use leat_steps::script::VARIABLES;
+use leat_steps::{HEADER_ENRICHER, SCRIPT};
 
-use super::common::FUNCTION;
 use super::names::declared;
+use crate::functions::BUILT_IN;
 
-pub enum Quoting {
-    None,
-    /// In a string of an expression, which this quote has opened.
-    String(char),
-    /// In the value of a line of Java properties.
-    Property,
+#[derive(Default)]
+pub struct Quoting {
+    /// The quote that has opened a string of an expression.
+    quote: Option<char>,
+    /// It is in the value of a line of Java properties.
+    is_in_property: bool,
 }
 
 impl Quoting {
-    /// That of a placeholder which follows `before` in an option's value.
+    /// That of a placeholder which follows `before` in the value of an option, given by its declared name.
     pub fn after(app: &AppSpec, option: &str, before: &str) -> Self {
-        if option.starts_with(FUNCTION) {
-            let last = before.rsplit_once(" --").and_then(|(_, last)| last.split_once('='));
-            let Some((option, before)) = last else { return Self::None };
-            let step = leat_steps::ALL.iter().find(|step| declared(step, option).is_some()).copied().unwrap_or(app);
-            // Quotes around the whole value are the definition's. Within single ones, it undoubles each quote.
-            return match (before.strip_prefix(['"', '\'']), before.starts_with('\'')) {
-                (Some(inside), false) => Self::after(step, option, inside),
-                (Some(inside), true) if option == VARIABLES.name => Self::after(step, option, inside),
-                (Some(_), true) => Self::None,
-                (None, _) => Self::after(step, option, before),
-            };
-        }
+        let of_built_in = BUILT_IN.iter().find_map(|(_, step)| Some((*step, option.strip_prefix(step.prefixes[0])?)));
+        let (app, option) = of_built_in.unwrap_or((app, option));
+        let line = before.rsplit('\n').next().and_then(|line| line.rsplit("\\n").next()).unwrap_or_default();
         match declared(app, option).map(|spec| spec.kind) {
-            Some(Kind::Expression | Kind::GroupExpression) => {
-                let open = before.chars().fold(None, |open, next| match open {
-                    None => matches!(next, '\'' | '"').then_some(next),
-                    Some(quote) => (next != quote).then_some(quote),
-                });
-                open.map_or(Self::None, Self::String)
+            Some(Kind::Expression | Kind::GroupExpression) => Self { quote: open_quote(before), is_in_property: false },
+            _ if (app.name, option) == (SCRIPT.name, "variables") => {
+                Self { quote: None, is_in_property: line.contains('=') }
             }
-            _ if app.name == leat_steps::SCRIPT.name && option == VARIABLES.name => {
-                let line = before.rsplit('\n').next().and_then(|line| line.rsplit("\\n").next());
-                if line.is_some_and(|line| line.contains('=')) { Self::Property } else { Self::None }
+            _ if (app.name, option) == (HEADER_ENRICHER.name, "headers") => {
+                let quote = open_quote(before);
+                Self { quote, is_in_property: quote.is_some() }
             }
-            _ => Self::None,
+            _ => Self::default(),
         }
     }
 
     pub fn escape(&self, value: &str) -> String {
-        let in_property = |character: char| match character {
-            plain if plain.is_alphanumeric() || !plain.is_ascii() => plain.to_string(),
-            sign => format!("\\u{:04X}", u32::from(sign)),
+        let doubled = self.quote.map_or(value.to_owned(), |quote| value.replace(quote, &String::from_iter([quote; 2])));
+        let escaped = |character: char| match character {
+            sign if self.is_in_property && sign.is_ascii() && !sign.is_alphanumeric() => {
+                format!("\\u{:04X}", u32::from(sign))
+            }
+            plain => plain.to_string(),
         };
-        match self {
-            Self::None => value.to_owned(),
-            Self::String(quote) => value.replace(*quote, &String::from_iter([quote, quote])),
-            Self::Property => value.chars().map(in_property).collect(),
-        }
+        doubled.chars().map(escaped).collect()
     }
+}
+
+fn open_quote(expression: &str) -> Option<char> {
+    expression.chars().fold(None, |open, next| match open {
+        None => matches!(next, '\'' | '"').then_some(next),
+        Some(quote) => (next != quote).then_some(quote),
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use leat_core::Record;
-    use leat_steps::{BRIDGE, SCRIPT, TRANSFORM};
+    use leat_steps::{BRIDGE, TRANSFORM};
     use leat_topology::Report;
 
     use super::*;
@@ -85,8 +79,9 @@ mod tests {
     fn any_value_reaches_a_string_or_a_variable_as_it_is() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..40 {
-            let pieces =
-                std::iter::repeat_with(|| random.choice(["'", "''", "\\n", "\n", " ", "é", "$1", "=", "|"]).unwrap());
+            let pieces = std::iter::repeat_with(|| {
+                random.choice(["'", "''", "\"", "\\n", "\n", " ", "é", "$1", "=", "|"]).unwrap()
+            });
             let value = format!("quoting-{}", pieces.take(4).collect::<String>());
             let function = |steps| [("function-definition", "f"), ("function.f", steps)];
             for (app, options) in [
@@ -95,6 +90,9 @@ mod tests {
                 (&SCRIPT, &[("script", "k"), ("variables", "a=1\\nk=${K}")]),
                 (&BRIDGE, &function("transform --expression=\"payload.substring(1) + '${K}'\"")),
                 (&BRIDGE, &function("script --script=k --variables=k=${K}")),
+                (&BRIDGE, &function("transform --expression='payload.substring(1) + ''${K}'''")),
+                (&BRIDGE, &[("function-definition", "spelFunction"), ("spel.function.expression", "'${K}'")]),
+                (&BRIDGE, &function("header-enricher --headers=h='${K}' | transform --expression=headers.h")),
             ] {
                 assert_eq!(output(app, options, &value), value, "{options:?}");
             }
