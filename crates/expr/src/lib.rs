@@ -37,6 +37,7 @@ pub use edit::Edit;
 pub use error::EvalError;
 use eval::Scope;
 pub use group::{Group, GroupExpression};
+pub use message::STRING_HEADER;
 use syntax::{Reads, Root, Tree};
 pub use value::Value;
 

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Message, PayloadType, id};
+use sha2::{Digest, Sha256};
 
 use crate::error::{Result, excerpt, fail};
 use crate::number::Number;
@@ -41,11 +42,22 @@ pub fn payload(message: &Message) -> Result<Value<'_>> {
     value.map_or_else(|| fail!("the payload {} is not a number", excerpt(text)), Ok)
 }
 
+/// It says that a payload which reads as JSON, such as `12345`, is a string. Its value is a digest of that payload, so
+/// that it says nothing once a later step has made another.
+pub const STRING_HEADER: &str = "leat_string";
+
+fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
+}
+
 /// The payload as the JSON value that it is, if it is one. Clients send JSON under any content type, but in plain text
 /// only an object or array is taken for that.
 pub fn payload_as_json(message: &Message) -> Result<Value<'_>> {
     let payload = payload(message)?;
     let Value::Text(text) = &payload else { return Ok(payload) };
+    if message.record.headers.get(STRING_HEADER).is_some_and(|noted| noted == digest(text).as_bytes()) {
+        return Ok(payload);
+    }
     let parsed = json::parse(text).ok().filter(|value| matches!(value, Value::Json(_)) || !is_plain_text(message));
     Ok(parsed.unwrap_or(payload))
 }
@@ -145,6 +157,21 @@ impl Value<'_> {
         let mut result = Message { payload_type, ..message.clone() };
         result.record.value = Some(bytes);
         Ok(Some(result))
+    }
+
+    /// As [`Self::into_payload_of`], for an element of a list that may be put together again. Text that reads as an
+    /// object or array is taken for that, as a row of CSV is, unless it is a string of a JSON array.
+    pub fn into_part_of(self, message: &Message, is_of_json_array: bool) -> Result<Option<Message>> {
+        let is_string = |parsed: Value<'_>| is_of_json_array || !matches!(parsed, Value::Json(_));
+        let noted = match &self {
+            Self::Text(text) if is_of_json_array || !text.starts_with(['{', '[']) => {
+                json::parse(text).is_ok_and(is_string).then(|| digest(text))
+            }
+            _ => None,
+        };
+        let mut part = self.into_payload_of(message)?;
+        part.iter_mut().zip(noted).for_each(|(part, noted)| part.record.headers.set(STRING_HEADER, noted.as_bytes()));
+        Ok(part)
     }
 
     /// As [`Self::into_payload_of`], for a value that is made from several records. The content type of one of them

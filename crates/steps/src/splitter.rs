@@ -71,7 +71,9 @@ enum Rule {
 }
 
 impl Rule {
-    fn split(&self, message: &Message) -> Result<Vec<Message>, Rejection> {
+    fn split(&self, message: &Message, applies_sequence: bool) -> Result<Vec<Message>, Rejection> {
+        let is_csv = matches!(self, Self::ByContent { is_csv } if *is_csv || has_csv_type(message));
+        let mut is_json_array = matches!(self, Self::ByContent { .. }) && !is_csv;
         let parts = match self {
             Self::ByContent { is_csv } => match by_content(message, *is_csv)? {
                 Some(parts) => parts,
@@ -79,6 +81,7 @@ impl Rule {
             },
             Self::Expression(expression) => {
                 let value = expression.evaluate(message)?;
+                is_json_array = matches!(value, Value::Json(_));
                 value.elements()?.unwrap_or_else(|| vec![value])
             }
             Self::Delimiters(delimiters) => {
@@ -94,11 +97,15 @@ impl Rule {
             return Err(Rejection::new(format!("the record splits into more than {most} parts; send smaller ones")));
         }
         let mut whole = Cow::Borrowed(message);
-        if matches!(self, Self::ByContent { is_csv } if *is_csv || has_csv_type(message)) {
+        if is_csv {
             let as_json = [(wire::CONTENT_TYPE, HeaderValue::text(wire::DEFAULT_CONTENT_TYPE))];
             wire::set(&mut whole.to_mut().record.headers, &as_json);
         }
-        Ok(parts.into_iter().filter_map(|part| part.into_payload_of(&whole).transpose()).collect::<Result<_, _>>()?)
+        let to_message = |part: Value<'_>| match applies_sequence {
+            true => part.into_part_of(&whole, is_json_array),
+            false => part.into_payload_of(&whole),
+        };
+        Ok(parts.into_iter().filter_map(|part| to_message(part).transpose()).collect::<Result<_, _>>()?)
     }
 }
 
@@ -136,7 +143,7 @@ impl Processor for Splitter {
             context.emit(message);
             return Ok(());
         }
-        let parts = self.rule.split(&message)?;
+        let parts = self.rule.split(&message, self.applies_sequence)?;
         let size = parts.len() as i32;
         for (mut part, number) in parts.into_iter().zip(1..) {
             if self.applies_sequence {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use leat_core::app::{CaughtUp, Context, Processor, State};
 use leat_core::wire::{self, HeaderValue};
 use leat_core::{Message, RecordError, Rejection, id};
-use leat_expr::{Group, GroupExpression, Value};
+use leat_expr::{Group, GroupExpression, STRING_HEADER, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::held::{Held, next_number, release_all};
@@ -57,9 +57,9 @@ impl Open {
         Space::Members.key().number(self.number)
     }
 
-    fn records(&self, state: &dyn State) -> Vec<Held> {
-        let members = load_range(state, self.members().between(0, i64::MAX), self.size);
-        members.into_iter().map(|(_, held)| held).collect()
+    /// The keys of its records in the state, and the records.
+    fn records(&self, state: &dyn State) -> (Vec<Bytes>, Vec<Held>) {
+        load_range(state, self.members().between(0, i64::MAX), self.size).into_iter().unzip()
     }
 
     fn as_group<'a>(&self, id: &'a [u8], messages: &'a [Message], last: &'a Message) -> Group<'a> {
@@ -153,7 +153,7 @@ impl Gather {
     ) -> Result<(bool, Option<i64>), Rejection> {
         let by_group = if let Some(Timeout::ByGroup(expression)) = &self.timeout { Some(expression) } else { None };
         let is_read = self.release.iter().chain(by_group).any(GroupExpression::reads_messages);
-        let messages = if is_read { messages_of(&open.records(state)) } else { Vec::new() };
+        let messages = if is_read { messages_of(&open.records(state).1) } else { Vec::new() };
         let group = open.as_group(id, &messages, last);
         let is_complete = match &self.release {
             None => open.size as i64 == open.sequence_size,
@@ -195,8 +195,7 @@ impl Gather {
 
     /// Takes a group's records out of the state, and emits their result or makes dead letters of them.
     fn close(&self, context: &mut Context<'_>, id: &[u8], open: &Open, is_released: bool) {
-        let members = load_range::<Held>(context.state(), open.members().between(0, i64::MAX), open.size);
-        let (places, records): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+        let (places, records) = open.records(context.state());
         places.iter().for_each(|place| context.state().delete(place));
         let result = match is_released {
             true => self.result(id, open, &messages_of(&records)),
@@ -227,7 +226,7 @@ fn in_common(messages: &[Message]) -> Option<Message> {
         common.record.key.take_if(|key| other.record.key.as_ref() != Some(key));
         common.record.timestamp = common.record.timestamp.max(other.record.timestamp);
     }
-    let is_of_a_part = |name: &str| matches!(name, "sequenceNumber" | "sequenceSize");
+    let is_of_a_part = |name: &str| matches!(name, "sequenceNumber" | "sequenceSize" | STRING_HEADER);
     wire::remove(&mut common.record.headers, |name| is_of_a_part(name) || !agreed.contains_key(name));
     Some(common)
 }

@@ -112,6 +112,14 @@ fn json_is_gathered_as_json_under_any_content_type_but_plain_text_has_no_numbers
 }
 
 #[test]
+fn a_string_that_reads_as_json_stays_a_string_until_a_step_makes_another_payload() {
+    let whole = r#"k ["12345",12345,"true","null","{\"a\":1}","\"q\""] 1"#;
+    assert_eq!(feed(&mut Rig::new(&AGGREGATOR, ""), parts("a", whole)), whole);
+    let changed = Record { value: Some("[7]".into()), ..parts("a", r#"k ["7"] 1"#).remove(0) };
+    assert_eq!(feed(&mut Rig::new(&AGGREGATOR, ""), [changed]), "k [[7]] 1");
+}
+
+#[test]
 fn a_timeout_counts_from_the_last_record_and_a_backlog_gives_the_same_groups() {
     let (records, expected) = (["a 1 0", "a 2 4000", "a 3 8000", "a 4 20000"], "a [1,2,3] 8000; a [4] 20000");
     let mut live = Rig::new(&AGGREGATOR, "--correlation=#key --group-timeout=5s");
