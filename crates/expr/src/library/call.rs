@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 use super::numbers::parse_real;
 use crate::Value;
+use crate::decimal::Decimal;
 use crate::error::{Result, fail};
 use crate::eval::Scope;
 use crate::number::Number;
@@ -54,7 +55,13 @@ impl<'a> Call<'a, '_> {
     }
 
     pub fn number(&self, index: usize) -> Result<Number> {
-        to_number(&self.arguments[index])
+        let number = to_number(&self.arguments[index])?;
+        match self.arguments[index].as_decimal() {
+            Some(decimal) if !Decimal::of(&number.into()).is_ok_and(|back| back.compare(decimal).is_eq()) => {
+                fail!("a double would lose digits of the decimal; use its own methods, or doubleValue() to allow that")
+            }
+            _ => Ok(number),
+        }
     }
 
     pub fn real(&self, index: usize) -> Result<f64> {

@@ -24,6 +24,8 @@ fn each_function_gives_its_known_value() {
         assert_eq!(evaluate(source, &record).as_deref(), Ok(expected), "{source}");
     }
     assert_fails("#decimal(2) / 3", &record, "say how to round it");
+    assert_eq!(evaluate("T(Math).abs(#decimal('-19.5'))", &record).as_deref(), Ok("19.5"));
+    assert_fails("T(Math).abs(#decimal('-1234567890123456789.11'))", &record, "would lose digits");
     assert_fails("#reject('not ' + payload.price)", &record, "not 19.90");
     assert_fails("#decimal('19,90')", &record, "19,90");
     assert_fails("#decimal('1e999999999') + 1", &record, "digits");
