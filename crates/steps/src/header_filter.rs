@@ -1,6 +1,7 @@
 use leat_core::app::{App, AppSpec, Context, Processor, Role, Unchanged};
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_core::{Message, RecordError, wire};
+use wildmatch::WildMatch;
 
 const REMOVE: OptionSpec =
     OptionSpec::new("remove", Kind::List, "The names of the headers, in any letter case. `*` stands for any text.");
@@ -28,12 +29,20 @@ fn build(options: &Options) -> Result<App, OptionError> {
     match patterns.iter().find(|pattern| pattern.starts_with("leat_")) {
         Some(own) => Err(REMOVE.error(format!("Leat itself keeps `{own}`"))),
         None if patterns.is_empty() => Err(REMOVE.error("name the headers to remove, or give --delete-all=true")),
-        None => Ok(App::processor(HeaderFilter(patterns))),
+        None => Ok(App::processor(HeaderFilter {
+            patterns: patterns.iter().map(|pattern| WildMatch::new(pattern)).collect(),
+            kept: KEPT.map(WildMatch::new),
+            names: patterns,
+        })),
     }
 }
 
 #[derive(Clone)]
-struct HeaderFilter(Vec<String>);
+struct HeaderFilter {
+    names: Vec<String>,
+    patterns: Vec<WildMatch>,
+    kept: [WildMatch; KEPT.len()],
+}
 
 impl Processor for HeaderFilter {
     fn unchanged(&self) -> Unchanged {
@@ -43,17 +52,10 @@ impl Processor for HeaderFilter {
     fn process(&mut self, mut message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {
         wire::remove(&mut message.record.headers, |name| {
             let name = name.to_ascii_lowercase();
-            let fits = |pattern: &str| matches(pattern, &name);
-            self.0.contains(&name) || self.0.iter().any(|pattern| fits(pattern)) && !KEPT.into_iter().any(fits)
+            let fits = |pattern: &WildMatch| pattern.matches(&name);
+            self.names.contains(&name) || self.patterns.iter().any(fits) && !self.kept.iter().any(fits)
         });
         context.emit(message);
         Ok(())
     }
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    between.and_then(|all| middle.split('*').try_fold(all, |left, part| Some(left.split_once(part)?.1))).is_some()
 }
