@@ -3,49 +3,31 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
+use leat_aws::{AwsLogin, Credential, hmac};
 use openssl::hash::MessageDigest;
 use openssl::sha::sha256;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqsign_aws_v4::Credential;
 
-use super::aws_credentials::{self, hmac};
 use super::{Token, TokenError};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const LIFE_SECONDS: i64 = 900;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// With none of these, AWS's usual variables and files decide.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct AwsLogin {
-    /// From the brokers' names.
-    pub region: Option<String>,
-    pub profile: Option<String>,
-    /// A role to assume, with the next three.
-    pub role: Option<String>,
-    pub session_name: Option<String>,
-    pub external_id: Option<String>,
-    pub sts_region: Option<String>,
-}
-
-impl AwsLogin {
-    pub(super) fn fetch(&self) -> Result<Token, TokenError> {
-        let of_environment =
-            || ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(|name| std::env::var(name).ok());
-        let no_region =
-            || TokenError::Refused("the brokers' names do not show MSK's region; set AWS_REGION".to_owned());
-        let region = self.region.clone().or_else(of_environment).ok_or_else(no_region)?;
-        let (credential, now) = (aws_credentials::find(self, &region).map_err(TokenError::Outage)?, Timestamp::now());
-        let url = presign(&credential, &region, now).map_err(TokenError::Refused)?;
-        // It ends with its credentials. So it is renewed more often as those near their end, until there are new ones.
-        let ends = credential.expires_in.map(|end| end.as_second()).into_iter().chain([now.as_second() + LIFE_SECONDS]);
-        Ok(Token {
-            value: BASE64_URL_SAFE_NO_PAD.encode(format!("{url}&User-Agent=leat%2F{}", env!("CARGO_PKG_VERSION"))),
-            principal: credential.access_key_id,
-            expires_at: ends.min().unwrap_or_default() * 1000,
-            extensions: Vec::new(),
-        })
-    }
+pub fn fetch(login: &AwsLogin) -> Result<Token, TokenError> {
+    let of_environment = || ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(|name| std::env::var(name).ok());
+    let no_region = || TokenError::Refused("the brokers' names do not show MSK's region; set AWS_REGION".to_owned());
+    let region = login.region.clone().or_else(of_environment).ok_or_else(no_region)?;
+    let (credential, now) = (leat_aws::find(login, &region).map_err(TokenError::Outage)?, Timestamp::now());
+    let url = presign(&credential, &region, now).map_err(TokenError::Refused)?;
+    // It ends with its credentials. So it is renewed more often as those near their end, until there are new ones.
+    let ends = credential.expires_in.map(|end| end.as_second()).into_iter().chain([now.as_second() + LIFE_SECONDS]);
+    Ok(Token {
+        value: BASE64_URL_SAFE_NO_PAD.encode(format!("{url}&User-Agent=leat%2F{}", env!("CARGO_PKG_VERSION"))),
+        principal: credential.access_key_id,
+        expires_at: ends.min().unwrap_or_default() * 1000,
+        extensions: Vec::new(),
+    })
 }
 
 fn presign(credential: &Credential, region: &str, now: Timestamp) -> Result<String, String> {

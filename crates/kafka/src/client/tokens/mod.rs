@@ -1,7 +1,6 @@
 //! OAUTHBEARER tokens. A process has one for each login, which a thread renews for all the clients that use it.
 
 mod aws;
-mod aws_credentials;
 mod oidc;
 
 use std::collections::HashMap;
@@ -10,7 +9,8 @@ use std::time::Duration;
 
 use leat_core::now_ms;
 
-pub use self::aws::AwsLogin;
+pub use leat_aws::AwsLogin;
+
 pub use self::oidc::OidcLogin;
 use super::bindings::token::{Token, TokenHolders};
 use crate::failure::Failure;
@@ -116,7 +116,7 @@ impl Login {
     fn fetch(&self) -> Result<Token, TokenError> {
         match self {
             Self::Oidc(login) => login.fetch(),
-            Self::Aws(login) => login.fetch(),
+            Self::Aws(login) => aws::fetch(login),
         }
     }
 }

@@ -8,17 +8,30 @@ use bytes::Bytes;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sha::{sha1, sha256};
-use reqsign_aws_v4::{AssumeRoleCredentialProvider, Credential, DefaultCredentialProvider, RequestSigner};
+pub use reqsign_aws_v4::Credential;
+use reqsign_aws_v4::{AssumeRoleCredentialProvider, DefaultCredentialProvider, RequestSigner};
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{Context, Error, FileRead, HttpSend, OsEnv, ProvideCredential, Signer};
 use ureq::http::{Request, Response};
-
-use super::AwsLogin;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// It is part of the principal, and Kafka ends a connection whose principal changes. So it is the same at each renewal.
 const SESSION_NAME: &str = "leat";
 
+/// With none of these, AWS's usual variables and files decide.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct AwsLogin {
+    /// For MSK it is taken from the brokers' names.
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    /// A role to assume, with the next three.
+    pub role: Option<String>,
+    pub session_name: Option<String>,
+    pub external_id: Option<String>,
+    pub sts_region: Option<String>,
+}
+
+/// It blocks.
 pub fn find(login: &AwsLogin, region: &str) -> Result<Credential, String> {
     let context = Context::new().with_env(OsEnv).with_file_read(Host).with_http_send(Host).with_crypto(Host);
     let own = match &login.profile {
@@ -37,9 +50,9 @@ pub fn find(login: &AwsLogin, region: &str) -> Result<Credential, String> {
         assuming.with_region(region.to_owned()).with_regional_sts_endpoint().provide_credential(&context).await
     };
     let runtime = tokio::runtime::Builder::new_current_thread().build().map_err(|error| error.to_string())?;
-    let found = runtime.block_on(finding).map_err(|error| format!("cannot get AWS credentials for MSK: {error}"))?;
+    let found = runtime.block_on(finding).map_err(|error| format!("cannot get AWS credentials: {error}"))?;
     found.ok_or_else(|| {
-        "there are no AWS credentials for MSK; give the pod or machine a role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID \
+        "there are no AWS credentials; give the pod or machine a role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID \
          and AWS_SECRET_ACCESS_KEY"
             .to_owned()
     })
@@ -50,7 +63,7 @@ pub fn hmac(digest: MessageDigest, key: &[u8], text: &[u8]) -> Result<Vec<u8>, S
     signed.map_err(|error| error.to_string())
 }
 
-/// Its calls block, on the thread that renews the token.
+/// Its calls block, on the thread that renews the credentials.
 #[derive(Debug)]
 struct Host;
 
