@@ -1,12 +1,13 @@
 use leat_kafka::tools::offsets::{self, Moved, PartitionStatus, Target};
 use leat_kafka::tools::skip::{self, Choice};
+use leat_kafka::tools::source_positions;
 
 use crate::error::Error;
 use crate::{moment, output, passed_on};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print an app's offset and lag in each partition
+    /// Print an app's offset and lag in each partition, or a source's position
     #[command(after_help = passed_on::FOR_KAFKA)]
     Show {
         /// The app's group: STREAM.LABEL
@@ -15,7 +16,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Move a stopped app. Offsets that it stores in a database follow, and its state is discarded unless it stays
+    /// Move a stopped app. Offsets that it stores in a database follow, and its state is discarded unless it stays. A
+    /// source starts over with --to-earliest, or takes only what is new with --to-latest
     #[command(after_help = passed_on::FOR_KAFKA)]
     Reset {
         /// The app's group: STREAM.LABEL
@@ -92,6 +94,21 @@ impl Command {
         let connection = passed_on::connection(&options)?;
         let offset = |status: &PartitionStatus| status.offset.map_or("-".to_owned(), |offset| offset.to_string());
         match self {
+            Self::Show { group, json } if let Some(positions) = source_positions::show(&connection, &group)? => {
+                let line = |(key, json)| format!(r#"{{"key":{},"position":{json}}}"#, serde_json::Value::from(key));
+                match json {
+                    true => positions.into_iter().try_for_each(|position| output::line(line(position)))?,
+                    false => output::table(["KEY", "POSITION"], positions.into_iter().map(<[_; 2]>::from))?,
+                }
+            }
+            Self::Reset { group, to, topic: None, dry_run }
+                if let Some(positions) = source_positions::reset(&connection, &group, to.target(), dry_run)? =>
+            {
+                output::table(["KEY", "WAS"], positions.into_iter().map(<[_; 2]>::from))?;
+                let what =
+                    if to.to_latest { "only what comes after its next start" } else { "all of its origin again" };
+                eprintln!("{group} {} read {what}", if dry_run { "would" } else { "will" });
+            }
             Self::Show { group, json: true } => {
                 offsets::show(&connection, &group)?.iter().try_for_each(|row| output::line(serde_json::json!(row)))?;
             }

@@ -15,6 +15,7 @@ mod record_error;
 pub mod secret;
 pub mod text;
 pub mod topic;
+mod type_names;
 mod types;
 pub mod wire;
 

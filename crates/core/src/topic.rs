@@ -84,6 +84,11 @@ pub fn journal(stream: &str) -> String {
     format!("{stream}{JOURNAL_SUFFIX}")
 }
 
+/// Where the sources of a stream keep their positions.
+pub fn positions(stream: &str) -> String {
+    format!("{stream}.leat.positions")
+}
+
 /// The stream of a group or topic that is called `<stream>.<label>`.
 pub fn stream_of(name: &str) -> Option<&str> {
     name.rsplit_once('.').map(|(stream, _)| stream).filter(|stream| !stream.is_empty())

@@ -25,12 +25,13 @@ pub(crate) enum Point {
     BeforeOverwrite,
     BeforeDecode,
     BeforeWrite,
+    BeforeFlush,
     AfterWrite,
     AfterReplayCheck,
     BeforeSettle,
 }
 
-const POINTS: [(&str, Point); 12] = [
+const POINTS: [(&str, Point); 13] = [
     ("before-send", Point::BeforeSend),
     ("before-answer", Point::BeforeAnswer),
     ("before-commit", Point::BeforeCommit),
@@ -40,6 +41,7 @@ const POINTS: [(&str, Point); 12] = [
     ("before-overwrite", Point::BeforeOverwrite),
     ("before-decode", Point::BeforeDecode),
     ("before-write", Point::BeforeWrite),
+    ("before-flush", Point::BeforeFlush),
     ("after-write", Point::AfterWrite),
     ("after-replay-check", Point::AfterReplayCheck),
     ("before-settle", Point::BeforeSettle),

@@ -1,5 +1,5 @@
 use leat_core::Rejection;
-use leat_core::app::{SinkError, StoreError};
+use leat_core::app::{SinkError, SourceError, StoreError};
 
 /// Why work on Kafka cannot go on, which is also what to do about it. Each text names the cause and the fix.
 ///
@@ -32,6 +32,15 @@ impl From<SinkError> for Failure {
             SinkError::Retry(reason) | SinkError::Undecided(reason) => Self::Pause(reason),
             SinkError::Fenced => Self::Superseded(error.to_string()),
             SinkError::Stop(reason) => Self::Stop(reason),
+        }
+    }
+}
+
+impl From<SourceError> for Failure {
+    fn from(error: SourceError) -> Self {
+        match error {
+            SourceError::Retry(reason) => Self::Pause(reason),
+            SourceError::Stop(reason) => Self::Stop(reason),
         }
     }
 }

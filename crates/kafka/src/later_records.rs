@@ -19,7 +19,18 @@ pub enum RowKey {
 
 impl RowKey {
     /// As a sink finds it: in the payload, or else in the record's key. `None` for a record that replaces no row.
-    pub fn of(record: &Record, Overwrites { fields, inexact_fields, otherwise, .. }: &Overwrites) -> Option<Self> {
+    pub fn of(
+        record: &Record,
+        Overwrites { fields, inexact_fields, otherwise, is_by_table, .. }: &Overwrites,
+    ) -> Option<Self> {
+        if change::is_truncation(record) {
+            return Some(Self::Unknown);
+        }
+        let otherwise = match otherwise {
+            FallbackKey::OfEachTable if record.headers.get(change::KEY_COLUMNS).is_some() => FallbackKey::RecordKey,
+            FallbackKey::OfEachTable => FallbackKey::Unknown,
+            other => *other,
+        };
         let goes_by_key = matches!(otherwise, FallbackKey::RecordKey | FallbackKey::RecordKeyOrUnknown);
         let (key, mut of_payload) = (record.key.as_deref().filter(|_| goes_by_key), Vec::new());
         let payload = record.value.as_deref().filter(|_| !fields.is_empty()).unwrap_or_default();
@@ -41,7 +52,9 @@ impl RowKey {
             })
         };
         let parts = fields.iter().enumerate().map(part).collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty());
-        let known = parts.map(|parts| hash(&parts)).or(key.map(|key| hash(&key))).map(Self::Known);
+        let table =
+            record.headers.get(change::TABLE).filter(|_| *is_by_table).map(|it| folded(&String::from_utf8_lossy(it)));
+        let known = parts.map(|parts| hash(&parts)).or(key.map(|key| hash(&(key, table)))).map(Self::Known);
         let may_be_any = matches!(otherwise, FallbackKey::Unknown | FallbackKey::RecordKeyOrUnknown);
         if is_unknown || known.is_none() && may_be_any { Some(Self::Unknown) } else { known }
     }
@@ -109,6 +122,17 @@ impl LaterRecords {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_key_in_two_tables_is_two_rows_only_for_a_sink_that_keeps_them_apart() {
+        let key = |table: &str, is_by_table| {
+            let mut record = Record { key: Some("2".into()), ..Record::of("{}") };
+            record.headers.set(change::TABLE, table.as_bytes());
+            RowKey::of(&record, &Overwrites { is_by_table, ..Overwrites::default() })
+        };
+        assert_ne!(key("orders", true), key("customers", true));
+        assert_eq!([key("orders", true), key("orders", false)], [key("ORDERS", true), key("customers", false)]);
+    }
 
     #[test]
     fn the_spellings_of_one_key_never_count_as_two() {

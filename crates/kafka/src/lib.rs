@@ -8,6 +8,7 @@ pub mod failpoint;
 mod failure;
 mod group;
 mod later_records;
+mod positions;
 mod replay_check;
 mod runner;
 mod scan;

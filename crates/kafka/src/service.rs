@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use leat_core::app::AppSpec;
+use leat_core::app::{AppSpec, Role};
 use leat_runtime::lifecycle::{self, WRONG_USAGE};
 use leat_runtime::options::{self, help};
 use leat_runtime::{Configured, Driver, Instance, health_check, logging};
@@ -71,7 +71,7 @@ fn configure(spec: &AppSpec, words: Vec<String>, report: &mut Report) -> Option<
     configured.placeholders.unresolved.iter().for_each(|error| report.error("", error));
     let connection = Connection::new(&configured.options).map_err(|errors| configured.report(errors, "", report));
     let instance = configured.instance?;
-    let workers = if matches!(instance.driver, Driver::Source(_)) { 1 } else { instance.settings.concurrency };
+    let workers = if spec.role == Role::Source { 1 } else { instance.settings.concurrency };
     let drivers = (1..workers).filter_map(|_| Some(Instance::build(spec, &configured.options).ok()?.driver)).collect();
     Some((instance, drivers, connection.ok()?))
 }

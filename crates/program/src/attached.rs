@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use leat_core::app::{
-    App, AppSpec, Batch, CaughtUp, Context, InputKind, NewProcessor, Notes, Outlet, Processor, Sink, Source, State,
-    StatefulContext, StoreError, Submission, View,
+    App, AppSpec, Batch, CaughtUp, Context, InputKind, NewProcessor, Notes, Outlet, PositionedSource, Processor, Sink,
+    Source, SourceError, SourceReader, State, StatefulContext, StoreError, Submission, View,
 };
 use leat_core::options::OptionError;
 use leat_core::{Message, RecordError, Rejection};
@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ATTACH;
 use crate::channel::write_line;
-use crate::protocol::{Build, Built, Method, Poll, Polled, ProcessorCall, SinkCall, Step};
+use crate::protocol::{Build, Built, Method, Poll, Polled, ProcessorCall, SinkCall, SourceCall, Step};
 
 /// How long a source may keep the command waiting, which then asks again or says to stop.
 const POLL: Duration = Duration::from_millis(100);
@@ -48,6 +48,7 @@ pub fn attach(specs: &[&AppSpec]) -> ExitCode {
         Ok(App::Stateful(declared)) => serve_processors(&command, [Some(declared.processor), declared.rekey], true),
         Ok(App::Sink(sink)) => runtime().map(|runtime| serve_sink(&command, &runtime, sink)),
         Ok(App::Source(source)) => runtime().map(|runtime| serve_source(&command, &runtime, source)),
+        Ok(App::Positioned(source)) => runtime().map(|runtime| serve_positioned(&command, &runtime, &*source)),
         Err(_) => Ok(()),
     };
     served.map_or_else(|error| fail(&format!("cannot start: {error}")), |()| ExitCode::SUCCESS)
@@ -61,6 +62,7 @@ fn fail(reason: &str) -> ExitCode {
 fn outline(app: &App) -> Built {
     match app {
         App::Source(source) => Built::Source { largest_value: source.largest_value() },
+        App::Positioned(_) => Built::Positioned,
         App::Processor(new) => Built::Processor { unchanged: new().unchanged() },
         App::Stateful(it) => Built::Stateful { has_rekey: it.rekey.is_some(), fingerprint: it.fingerprint.clone() },
         App::Sink(sink) => Built::Sink { batch_limit: sink.batch_limit() },
@@ -195,9 +197,27 @@ fn serve_sink(command: &Command, runtime: &Runtime, mut sink: Box<dyn Sink>) {
             SinkCall::Open(context) => command.send(&runtime.block_on(sink.open(&context))),
             SinkCall::Write(entries) => {
                 let batch = Batch { entries, spans: Vec::new() };
-                command.send(&runtime.block_on(panics::catch_async(sink.write(&batch))));
+                command.send(&runtime.block_on(panics::catch_async(sink.write_through(&batch))));
             }
         }
+    }
+}
+
+fn serve_positioned(command: &Command, runtime: &Runtime, source: &dyn PositionedSource) {
+    let mut reader: Option<Box<dyn SourceReader>> = None;
+    loop {
+        let answer = async |call| match (call, &mut reader) {
+            (SourceCall::Check, _) => source.check().await.map(|()| None),
+            (SourceCall::ReadFrom(start, context), reader) => {
+                *reader = None;
+                *reader = Some(source.read_from(start, &context).await?);
+                Ok(None)
+            }
+            (SourceCall::Poll(mut batch), Some(reader)) => reader.poll(&mut batch).await.map(|()| Some(batch)),
+            (SourceCall::Acknowledge, Some(reader)) => reader.acknowledge().await.map(|()| None),
+            (_, None) => Err(SourceError::Stop("the source is not open".to_owned())),
+        };
+        command.send(&runtime.block_on({ answer }(command.receive())));
     }
 }
 

@@ -11,7 +11,7 @@ use crate::channel::Channel;
 use crate::proxy::Executable;
 
 /// Of the description and of the protocol together.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Deserialize, Serialize)]
 struct Description<Apps> {
@@ -32,6 +32,11 @@ struct App {
     also_writes: Vec<String>,
     passes_records_on: bool,
     is_stateful: bool,
+    has_position: bool,
+    takes_truncations: bool,
+    folder: Option<String>,
+    uses_temporary_files: bool,
+    leaves_behind: Option<String>,
     /// These three name the options of its [`Listener`].
     port: Option<String>,
     max_body: Option<String>,
@@ -127,6 +132,11 @@ impl App {
             also_writes: words(spec.also_writes),
             passes_records_on: spec.passes_records_on,
             is_stateful: spec.is_stateful,
+            has_position: spec.has_position,
+            takes_truncations: spec.takes_truncations,
+            folder: spec.folder.map(str::to_owned),
+            uses_temporary_files: spec.uses_temporary_files,
+            leaves_behind: spec.leaves_behind.map(str::to_owned),
             port: name(spec.port()),
             max_body: name(spec.listener.and_then(|listener| listener.max_body)),
             handover_dir: name(spec.listener.and_then(|listener| listener.handover_dir)),
@@ -156,6 +166,11 @@ impl App {
             also_writes: leak_words(self.also_writes),
             passes_records_on: self.passes_records_on,
             is_stateful: self.is_stateful,
+            has_position: self.has_position,
+            takes_truncations: self.takes_truncations,
+            folder: self.folder.map(|option| &*option.leak()),
+            uses_temporary_files: self.uses_temporary_files,
+            leaves_behind: self.leaves_behind.map(|text| &*text.leak()),
             listener: named(self.port).map(|port| Listener { port, max_body, handover_dir }),
             ..AppSpec::new(self.name.leak(), self.role, self.summary.leak(), |_| {
                 Err(OptionError::new("app", "only its own program can build it"))

@@ -1,7 +1,7 @@
 //! What the command and an attached program say to each other. A change here takes a new `description::VERSION`.
 
 use bytes::Bytes;
-use leat_core::app::{DeliveryOutcome, Entry, Notes, OpenContext, Unchanged};
+use leat_core::app::{DeliveryOutcome, Entry, Notes, OpenContext, SourceBatch, Start, Unchanged};
 use leat_core::options::Options;
 use leat_core::{Message, Record, RecordError};
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,7 @@ pub struct Build {
 #[derive(Deserialize, Serialize)]
 pub enum Built {
     Source { largest_value: usize },
+    Positioned,
     Processor { unchanged: Unchanged },
     Stateful { has_rekey: bool, fingerprint: String },
     Sink { batch_limit: usize },
@@ -52,6 +53,16 @@ pub enum Step {
 pub enum SinkCall {
     Open(OpenContext),
     Write(Vec<Entry>),
+}
+
+/// For a source with a position. Each is answered with a `Result<Option<SourceBatch>, SourceError>`.
+#[derive(Deserialize, Serialize)]
+pub enum SourceCall {
+    Check,
+    /// The new reader takes the place of any former one.
+    ReadFrom(Start, OpenContext),
+    Poll(SourceBatch),
+    Acknowledge,
 }
 
 /// It follows the source's `OpenContext`, and is answered with a [`Polled`].

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use leat_core::app::{
-    App, Batch, Context, Notes, OpenContext, Outlet, Processor, Program, Sink, SinkError, Source, State, Stateful,
-    StoreError, Unchanged, Written, clones_of,
+    App, Batch, Context, Notes, OpenContext, Outlet, PositionedSource, Processor, Program, Sink, SinkError, Source,
+    SourceBatch, SourceError, SourceReader, Start, State, Stateful, StoreError, Unchanged, Written, clones_of,
 };
 use leat_core::options::{OptionError, Options};
 use leat_core::{Message, RecordError, Rejection};
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ATTACH;
 use crate::channel::Channel;
-use crate::protocol::{Build, Built, Method, Poll, Polled, ProcessorCall, SinkCall, Step};
+use crate::protocol::{Build, Built, Method, Poll, Polled, ProcessorCall, SinkCall, SourceCall, Step};
 
 pub struct Executable(pub PathBuf);
 
@@ -36,6 +36,7 @@ impl Program for Executable {
         };
         Ok(match built {
             Built::Source { largest_value } => App::source(RemoteSource { remote, largest_value }),
+            Built::Positioned => App::positioned(RemotePositioned(remote)),
             Built::Sink { batch_limit } => App::sink(RemoteSink { remote, batch_limit }),
             Built::Processor { unchanged } => App::Processor(processor(false, false, unchanged)),
             Built::Stateful { has_rekey, fingerprint } => App::Stateful(Box::new(Stateful {
@@ -154,6 +155,40 @@ impl Sink for RemoteSink {
 
     fn batch_limit(&self) -> usize {
         self.batch_limit
+    }
+}
+
+/// It stands for the source and for its one reader.
+#[derive(Clone)]
+struct RemotePositioned(Remote);
+
+impl RemotePositioned {
+    async fn call(&self, call: SourceCall) -> Result<Option<SourceBatch>, SourceError> {
+        self.0.ask(call).await.map_err(SourceError::Stop)?
+    }
+}
+
+#[async_trait]
+impl PositionedSource for RemotePositioned {
+    async fn check(&self) -> Result<(), SourceError> {
+        self.call(SourceCall::Check).await.map(drop)
+    }
+
+    async fn read_from(&self, start: Start, context: &OpenContext) -> Result<Box<dyn SourceReader>, SourceError> {
+        self.call(SourceCall::ReadFrom(start, context.clone())).await?;
+        Ok(Box::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl SourceReader for RemotePositioned {
+    async fn poll(&mut self, batch: &mut SourceBatch) -> Result<(), SourceError> {
+        *batch = self.call(SourceCall::Poll(std::mem::take(batch))).await?.unwrap_or_default();
+        Ok(())
+    }
+
+    async fn acknowledge(&mut self) -> Result<(), SourceError> {
+        self.call(SourceCall::Acknowledge).await.map(drop)
     }
 }
 

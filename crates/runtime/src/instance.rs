@@ -6,14 +6,16 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use leat_core::app::{App, AppSpec, OpenContext, Role, Sink, Source, Stateful, Unchanged, repartition_topic};
+use leat_core::app::{
+    App, AppSpec, OpenContext, PositionedSource, Role, Sink, Source, Stateful, Unchanged, repartition_topic,
+};
 use leat_core::options::{FromOption, OptionError, OptionSpec, Options, Size};
 use leat_core::topic::{self, Prefix};
 use leat_expr::Expression;
 use leat_topology::topic_settings::{self, TopicSettings};
 use leat_topology::{StreamApp, StreamApps};
 
-use crate::codec::{AppTraits, Codec, Formats, Partitioning};
+use crate::codec::{AppTraits, Codec, Formats, Outdated, Partitioning};
 use crate::logging::LogSettings;
 use crate::options::common::*;
 use crate::stage::StatefulStage;
@@ -31,6 +33,7 @@ pub struct Instance {
 /// The part of an app that does I/O. A processor has none: it is the last link of its stage.
 pub enum Driver {
     Source(Box<dyn Source>),
+    Positioned(Box<dyn PositionedSource>),
     Processor,
     Sink(Box<dyn Sink>),
 }
@@ -40,8 +43,9 @@ pub enum Driver {
 pub struct Binding {
     pub inputs: Vec<String>,
     pub output: Option<String>,
-    /// Empty for a source.
+    /// Empty for a source, unless it has a position.
     pub group: String,
+    pub has_position: bool,
     pub prefix: Prefix,
     pub take_over_from: Option<String>,
     /// Its place in its stream, and those of all the stream's apps unless it was started by hand.
@@ -94,6 +98,7 @@ impl Instance {
         let mut stateful = None;
         let (driver, own) = match reader.note(spec.app(options)) {
             Some(App::Source(source)) => (Driver::Source(source), None),
+            Some(App::Positioned(source)) => (Driver::Positioned(source), None),
             Some(App::Sink(sink)) => (Driver::Sink(sink), None),
             Some(App::Processor(new)) => (Driver::Processor, Some(new)),
             Some(App::Stateful(declared)) => {
@@ -106,15 +111,19 @@ impl Instance {
             // A slip in an app's code, which its first test then shows. The chart would give it no volume.
             reader.errors.push(OptionError::new("state-dir", "the app's `is_stateful` does not match what it builds"));
         }
+        if reader.errors.is_empty() && matches!(driver, Driver::Positioned(_)) != spec.has_position {
+            reader.errors.push(GROUP.error("the app's `has_position` does not match what it builds"));
+        }
         if spec.is_stateful && !spec.options.iter().any(|option| option.name == "state-dir") {
             reader.errors.push(OptionError::new("state-dir", "an app with state must have it among its `options`"));
         }
         // The runner and the app would both read the value, as the name of a group and as a number of digits, say.
-        // Only `--schema` is an app's to take over, after which it writes with the latest schema of its subject.
+        // Only `--schema` is an app's to take over, after which it writes with the latest schema of its subject; and
+        // `--envelope` is a source's, which reads no change events and may write them.
         let is_common = |own: &&OptionSpec| ALL.iter().any(|common| common.name == own.name);
         let mut for_formats = options.clone();
         for own in spec.options.iter().filter(is_common) {
-            if own.name == SCHEMA.name {
+            if own.name == SCHEMA.name || own.name == ENVELOPE.name && spec.role == Role::Source {
                 for_formats.remove(own.name);
                 continue;
             }
@@ -130,8 +139,8 @@ impl Instance {
         binding.accumulates = stateful.as_ref().is_some_and(|declared| declared.accumulates);
         binding.routes = matches!(driver, Driver::Processor) && stateful.is_none() && binding.output.is_none();
         binding.is_sink = matches!(driver, Driver::Sink(_));
-        if stateful.is_some() {
-            // A changelog that had taken only part of a change would be no state at all.
+        if stateful.is_some() || spec.has_position {
+            // A changelog that had taken only part of a change would be no state at all, and the same goes for positions.
             binding.guarantee = Guarantee::ExactlyOnce;
         }
         let settings = reader.settings(spec, &binding);
@@ -162,8 +171,14 @@ impl Instance {
         let formats = reader.note(Formats::new(&traits, &for_formats));
         let unchanged = traits.unchanged;
         let Some(formats) = formats.filter(|_| reader.errors.is_empty()) else { return Err(reader.errors) };
+        let outdated = Outdated {
+            key: !unchanged.key || key.is_some(),
+            payload: !unchanged.payload,
+            is_narrowed: stateful.is_none() && !binding.is_sink,
+        };
         let codec = Codec {
             formats,
+            outdated,
             input_type,
             key,
             partitioning,
@@ -178,7 +193,19 @@ impl Instance {
             let (label, group, has_output) = (settings.label.clone(), binding.group.clone(), binding.output.is_some());
             Arc::new(StatefulStage { declared, label, group, has_output })
         });
-        let stage = Stage { codec, id, chain, stateful, unchanged_by_chain, unchanged, stray_key_warning: Once::new() };
+        let (takes_truncations, stray_key_warning) = (spec.takes_truncations, Once::new());
+        let type_after_chain = chain.last().and_then(|new| new().payload_type()).map(Arc::new);
+        let stage = Stage {
+            codec,
+            id,
+            chain,
+            stateful,
+            unchanged_by_chain,
+            type_after_chain,
+            unchanged,
+            takes_truncations,
+            stray_key_warning,
+        };
         Ok(Self { driver, stage: Arc::new(stage), binding, settings })
     }
 
@@ -200,9 +227,19 @@ impl Binding {
     pub fn stream(&self) -> Option<&str> {
         match &self.stream_apps {
             Some(listed) => Some(&listed.stream),
-            None if self.inputs.is_empty() => topic::stream_of(self.output.as_deref()?),
+            None if !self.has_group() => topic::stream_of(self.output.as_deref()?),
             None => topic::stream_of(&self.group).or(Some(&self.group)),
         }
+    }
+
+    /// Whether its instances join a consumer group.
+    pub fn has_group(&self) -> bool {
+        self.has_position || !self.inputs.is_empty()
+    }
+
+    /// Set for a source with a position.
+    pub fn positions_topic(&self) -> Option<String> {
+        self.stream().filter(|_| self.has_position).map(topic::positions)
     }
 
     pub fn dead_letter_topic(&self, input: &str) -> String {
@@ -263,10 +300,14 @@ impl OptionReader<'_> {
         let mut inputs: Vec<String> = self.get(&INPUT).unwrap_or_default();
         inputs.sort();
         inputs.dedup();
+        let output: Option<String> = self.get(&OUTPUT);
+        // In a stream, a source's label is the name that its group would have.
+        let of_source = self.get(&LABEL).or(output.clone()).filter(|_| app.has_position);
         let binding = Binding {
             inputs,
-            output: self.get(&OUTPUT),
-            group: self.get(&GROUP).unwrap_or_default(),
+            output,
+            group: self.get(&GROUP).or(of_source).unwrap_or_default(),
+            has_position: app.has_position,
             prefix: self.get(&TOPIC_PREFIX).unwrap_or_default(),
             take_over_from: self.get(&TAKE_OVER_FROM),
             place: StreamApp::default(),
@@ -329,10 +370,10 @@ impl OptionReader<'_> {
         }
         // The names of its journal, changelog and transactional ids start with its group's.
         let prefix = binding.prefix.as_str();
-        if !binding.inputs.is_empty() && !binding.group.starts_with(prefix) {
+        if binding.has_group() && !binding.group.starts_with(prefix) {
             self.errors.push(GROUP.error(format!("with --topic-prefix it must start with `{prefix}` too")));
         }
-        for input in &binding.inputs {
+        for input in binding.inputs.iter().chain(&binding.positions_topic().filter(|_| !binding.group.is_empty())) {
             let derived = || topic::validate(&binding.prefix.retries(input, &binding.group));
             let in_group = |error| GROUP.error(format!("it becomes part of topic names, and {error}"));
             self.note(

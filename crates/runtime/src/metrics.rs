@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
 
 use crate::Health;
 use crate::status::{AppStatus, Status};
@@ -24,6 +24,7 @@ struct Families {
     latency: HistogramVec,
     lag: IntGaugeVec,
     assigned: IntGaugeVec,
+    buffered: IntGaugeVec,
     ready: IntGaugeVec,
 }
 
@@ -54,6 +55,11 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
         assigned: gauge(
             "leat_assigned_partitions",
             "Partitions that this instance reads. With 0 it stands by.",
+            &["app"],
+        ),
+        buffered: gauge(
+            "leat_buffered_records",
+            "Records that wait in a sink for their files to be finished.",
             &["app"],
         ),
         ready: gauge("leat_ready", "1 if the app is ready, and 0 if it is starting, paused or stopping.", &["app"]),
@@ -99,6 +105,15 @@ impl PendingCounts {
     pub fn rejected(&mut self) {
         self.read += 1;
         self.dead += 1;
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.read += other.read;
+        self.written += other.written;
+        self.filtered += other.filtered;
+        self.dead += other.dead;
+        self.repartitioned += other.repartitioned;
+        self.timestamps.extend(other.timestamps);
     }
 
     pub fn read(&self) -> usize {
@@ -167,6 +182,10 @@ impl Metrics {
         FAMILIES.assigned.with_label_values(&[&self.label]).add(change);
     }
 
+    pub fn buffered_records(&self) -> GaugeShare {
+        GaugeShare { gauge: FAMILIES.buffered.with_label_values(&[&self.label]), share: 0 }
+    }
+
     /// `None` ends the series, for a partition that has moved to another instance.
     pub fn set_lag(&self, topic: &str, partition: i32, lag: Option<i64>) {
         let labels = [&self.label, topic, &partition.to_string()];
@@ -174,6 +193,24 @@ impl Metrics {
             Some(lag) => FAMILIES.lag.with_label_values(&labels).set(lag),
             None => drop(FAMILIES.lag.remove_label_values(&labels)),
         }
+    }
+}
+
+/// One worker's part of a gauge, which is taken back when it is dropped.
+pub struct GaugeShare {
+    gauge: IntGauge,
+    share: i64,
+}
+
+impl GaugeShare {
+    pub fn set(&mut self, share: usize) {
+        self.gauge.add(share as i64 - std::mem::replace(&mut self.share, share as i64));
+    }
+}
+
+impl Drop for GaugeShare {
+    fn drop(&mut self) {
+        self.set(0);
     }
 }
 

@@ -23,8 +23,11 @@ impl Stage {
     pub fn before_steps(&self, overwrites: &Overwrites) -> Overwrites {
         let (input, mut decoded) = (&self.codec.formats.input, overwrites.before(&self.unchanged_by_chain));
         if decoded.otherwise == FallbackKey::OfEachTable {
-            let is_known = input.has_envelope() && self.unchanged_by_chain == Unchanged::ALL;
-            decoded.otherwise = if is_known { FallbackKey::RecordKey } else { FallbackKey::Unknown };
+            decoded.otherwise = match input.has_envelope() {
+                _ if self.unchanged_by_chain != Unchanged::ALL => FallbackKey::Unknown,
+                true => FallbackKey::RecordKey,
+                false => FallbackKey::OfEachTable,
+            };
         }
         // A change event's key is that of its row, however the two are encoded.
         if input.has_envelope() && decoded.otherwise == FallbackKey::RecordKey {

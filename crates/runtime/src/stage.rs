@@ -5,7 +5,7 @@ use std::sync::{Arc, Once};
 
 use leat_core::app::{Entry, NewProcessor, SinkError, Stateful, Unchanged, Written};
 use leat_core::options::OptionError;
-use leat_core::{Message, Record, RecordError, Rejection, Type, id};
+use leat_core::{Message, Record, RecordError, Rejection, Type, change, id};
 use leat_expr::Expression;
 use leat_formats::Encoder;
 
@@ -21,8 +21,12 @@ pub struct Stage {
     /// Comes after the chain.
     pub(crate) stateful: Option<Arc<StatefulStage>>,
     pub(crate) unchanged_by_chain: Unchanged,
+    /// What the last step of the chain says of its payloads.
+    pub(crate) type_after_chain: Option<Arc<Type>>,
     /// By the chain and the app together, between decoding and encoding.
     pub(crate) unchanged: Unchanged,
+    /// See [`AppSpec::takes_truncations`](leat_core::app::AppSpec::takes_truncations).
+    pub(crate) takes_truncations: bool,
     pub(crate) stray_key_warning: Once,
 }
 
@@ -64,7 +68,9 @@ impl Stage {
     pub(crate) fn narrow_types(&self, message: &mut Message) {
         let (Unchanged { key, payload, fields, changed }, types) = (&self.unchanged_by_chain, &mut message.types);
         types.key = types.key.take().filter(|_| *key);
-        if !payload && let Some(whole) = types.payload.take().filter(|_| fields.len() + changed.len() > 0) {
+        if self.type_after_chain.is_some() {
+            types.payload.clone_from(&self.type_after_chain);
+        } else if !payload && let Some(whole) = types.payload.take().filter(|_| fields.len() + changed.len() > 0) {
             let is_kept = |name| if changed.is_empty() { fields.contains(name) } else { !changed.contains(name) };
             let kept = whole.fields().iter().filter(|(name, _)| is_kept(name));
             types.payload = Some(Type::Record(kept.cloned().collect()).into());
@@ -106,7 +112,8 @@ impl Stage {
 
     /// Applies `--id-expression`. Returns false if that has no value for this record.
     pub(crate) fn choose_id(&self, message: &mut Message) -> Result<bool, Rejection> {
-        let Some(expression) = self.id.as_ref().filter(|_| !message.is_tombstone()) else { return Ok(true) };
+        let has_row = |_: &_| !message.is_tombstone() && !change::is_truncation(&message.record);
+        let Some(expression) = self.id.as_ref().filter(has_row) else { return Ok(true) };
         let chosen = expression.evaluate(message)?.to_key()?.filter(|chosen| !chosen.is_empty());
         Ok(chosen.map(|chosen| id::set_chosen(&mut message.record, &chosen)).is_some())
     }

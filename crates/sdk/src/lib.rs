@@ -26,7 +26,8 @@
 //! | Declare an app and its options | [`AppSpec`], [`OptionSpec`], [`Options`] |
 //! | Turn a record into others | [`Processor`], [`MessageExt`] |
 //! | Remember something for each key | [`stateful`], [`KeyValueStore`] |
-//! | Bring records in, or take them out | [`Source`], [`Sink`] |
+//! | Bring records in | [`PositionedSource`] if its origin can be read again from a position, or else [`Source`] |
+//! | Take them out | [`Sink`] |
 //! | Test any of them without Kafka | [`TestDriver`] |
 
 #![warn(missing_docs)]
@@ -43,8 +44,8 @@ pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use leat_core::app::{
     App, AppSpec, Batch, Claim, Context, DeliveryOutcome, Destination, Entry, Image, Listener, OffsetOverwrite,
-    OpenContext, Outlet, Overwrites, Partition, Processor, Role, Sink, SinkError, Source, Span, StoredOffset,
-    Submission, Unchanged, Unfinished, Written,
+    OpenContext, Outlet, Overwrites, Partition, PositionedSource, Processor, Role, Sink, SinkError, Source,
+    SourceBatch, SourceError, SourceReader, Span, Start, StoredOffset, Submission, Unchanged, Unfinished, Written,
 };
 pub use leat_core::options::{FromOption, Kind, OptionError, OptionSpec, Options, Size};
 pub use leat_core::secret::Secret;

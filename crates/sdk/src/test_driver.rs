@@ -2,7 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leat_core::app::{
-    AppSpec, Batch, CaughtUp, Change, Checkpoint, DeliveryOutcome, Entry, InputKind, Outlet, Role, Sink, Submission,
+    AppSpec, Batch, CaughtUp, Change, Checkpoint, DeliveryOutcome, Entry, InputKind, OpenContext, Outlet,
+    PositionedSource, Role, Sink, SourceBatch, SourceError, SourceReader, Start, Submission,
 };
 use leat_core::{Record, RecordError};
 use leat_runtime::options::{Environment, flags};
@@ -26,8 +27,40 @@ pub struct TestDriver {
     changelog: Vec<Change>,
     sink: Option<Box<dyn Sink>>,
     submissions: Option<Receiver<Submission>>,
+    positioned: Option<Positioned>,
     now_ms: i64,
     runtime: Runtime,
+}
+
+struct Positioned {
+    source: Box<dyn PositionedSource>,
+    context: OpenContext,
+    committed: Start,
+    reader: Option<Box<dyn SourceReader>>,
+}
+
+impl Positioned {
+    /// Commits and acknowledges batches until one has records. After an error the next call starts a new reader.
+    async fn poll(&mut self) -> Result<Vec<Record>, SourceError> {
+        let mut reader = match self.reader.take() {
+            Some(reader) => reader,
+            None => self.source.read_from(self.committed.clone(), &self.context).await?,
+        };
+        loop {
+            let mut batch = SourceBatch::default();
+            reader.poll(&mut batch).await?;
+            if batch.is_empty() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                continue;
+            }
+            self.committed.advance(batch.positions);
+            reader.acknowledge().await?;
+            if !batch.records.is_empty() {
+                self.reader = Some(reader);
+                return Ok(batch.records);
+            }
+        }
+    }
 }
 
 impl TestDriver {
@@ -43,10 +76,14 @@ impl TestDriver {
         let Instance { driver, stage, settings, .. } =
             instance.filter(|_| report.errors.is_empty()).ok_or_else(|| report.to_string().trim_end().to_owned())?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|e| e.to_string())?;
-        let (context, mut sink, mut submissions) = (settings.open_context(false), None, None);
+        let (context, mut sink, mut submissions, mut positioned) = (settings.open_context(false), None, None, None);
         match driver {
             Driver::Processor => {}
             Driver::Sink(it) => runtime.block_on(sink.insert(it).open(&context)).map_err(|error| error.to_string())?,
+            Driver::Positioned(source) => {
+                runtime.block_on(source.check()).map_err(|error| error.to_string())?;
+                positioned = Some(Positioned { source, context, committed: Start::default(), reader: None });
+            }
             Driver::Source(mut source) => {
                 runtime.block_on(source.open(&context))?;
                 let (outlet, receiver) = Outlet::channel();
@@ -55,7 +92,7 @@ impl TestDriver {
             }
         }
         let (task, now_ms) = (restored(&stage, &[])?, leat_core::now_ms());
-        Ok(Self { stage, task, changelog: Vec::new(), sink, submissions, now_ms, runtime })
+        Ok(Self { stage, task, changelog: Vec::new(), sink, submissions, positioned, now_ms, runtime })
     }
 
     /// Gives a processor or sink one record, and returns what it writes to its topic. On Kafka, a rejection would be a
@@ -66,7 +103,7 @@ impl TestDriver {
         if let Some(sink) = &mut self.sink {
             let messages = Ok(self.task.prepare_for_sink(record.clone().into(), self.now_ms)?);
             let batch = Batch { entries: vec![Entry { origin: None, original: record, messages }], spans: Vec::new() };
-            let mut written = self.runtime.block_on(sink.write(&batch)).map_err(retry)?;
+            let mut written = self.runtime.block_on(sink.write_through(&batch)).map_err(retry)?;
             written.unfinished.take().map_or(Ok(()), |unfinished| Err(retry(unfinished.reason)))?;
             for replies in self.stage.outcomes(&batch.entries, written) {
                 self.stage.encode_replies(&replies?, &mut outputs)?;
@@ -85,9 +122,23 @@ impl TestDriver {
 
     /// Waits for the next records of a source, and accepts them.
     pub fn poll(&mut self) -> Result<Vec<Record>, RecordError> {
+        let silent = |_| retry(format!("the source has given nothing in {POLL_TIMEOUT:?}"));
+        if let Some(positioned) = &mut self.positioned {
+            let polled = self.runtime.block_on(async { tokio::time::timeout(POLL_TIMEOUT, positioned.poll()).await });
+            let pipe = |record: Record| {
+                SourceBatch::unreadable(&record).map_or_else(|| self.pipe(record), |it| Err(it.into()))
+            };
+            return Ok(polled
+                .map_err(silent)?
+                .map_err(retry)?
+                .into_iter()
+                .map(pipe)
+                .collect::<Result<Vec<_>, _>>()?
+                .concat());
+        }
         let submissions = self.submissions.as_mut().ok_or_else(|| retry("only a source can be polled"))?;
         let next = self.runtime.block_on(async { tokio::time::timeout(POLL_TIMEOUT, submissions.recv()).await });
-        let next = next.map_err(|_| retry(format!("the source has submitted nothing in {POLL_TIMEOUT:?}")))?;
+        let next = next.map_err(silent)?;
         let Submission { records, reply } = next.ok_or_else(|| retry("the source has ended"))?;
         let outputs = records.into_iter().map(|record| self.pipe(record)).collect::<Result<Vec<_>, _>>()?;
         let _ = reply.send(DeliveryOutcome::Accepted);
@@ -102,8 +153,9 @@ impl TestDriver {
         self.commit(outputs)
     }
 
-    /// Goes on with a new processor, as after a crash. What was not in a store is gone.
+    /// Goes on with a new processor or reader, as after a crash. What was not in a store or a position is gone.
     pub fn restart(&mut self) -> Result<(), String> {
+        self.positioned.iter_mut().for_each(|positioned| positioned.reader = None);
         restored(&self.stage, &self.changelog).map(|task| self.task = task)
     }
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use leat_topology::outside::AppType;
 use leat_topology::{AppNode, Arguments, Catalog, Translation, parse, properties};
 
 use crate::release::Recipe;
@@ -96,11 +97,15 @@ pub fn edits_without_effect(catalog: &Catalog, old: &Recipe, new: &Recipe) -> Ve
 
 /// The declared name of an option, and its value. An outside app declares none, so its options stay as they are.
 pub fn declared(catalog: &Catalog, node: &AppNode, name: &str, value: &str) -> Option<(String, String)> {
-    match catalog.apps.iter().find(|spec| spec.name == node.app).map(|spec| (catalog.translate)(spec, name, value)) {
-        Some(Ok(Translation::Set(name, value))) => Some((name, value)),
-        Some(_) => None,
-        None => Some((name.to_owned(), value.to_owned())),
+    // Where a source and a sink share a name, they also share the names of the options that both have.
+    let specs = [AppType::Sink, AppType::Source].map(|place| catalog.find_at(&node.app, place).ok());
+    if specs.iter().all(Option::is_none) {
+        return Some((name.to_owned(), value.to_owned()));
     }
+    specs.into_iter().flatten().find_map(|spec| match (catalog.translate)(spec, name, value) {
+        Ok(Translation::Set(name, value)) => Some((name, value)),
+        _ => None,
+    })
 }
 
 /// In the order in which they are applied.

@@ -196,7 +196,7 @@ impl Server {
             let mut index = lock(&index);
             index.refresh(group_admin).ok().map(|()| (index.count(), index.version()))
         };
-        let dead_letters = (app.outside.is_none() && !app.is_source()).then(count).flatten();
+        let dead_letters = app.has_dead_letters().then(count).flatten();
         Ok(Backlog { measured, lag, dead_letters, topics })
     }
 }

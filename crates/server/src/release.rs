@@ -118,6 +118,9 @@ pub struct ReleasedApp {
     #[serde(default)]
     pub has_no_queries: bool,
     pub hands_over: bool,
+    /// It is a source with a group and dead letters.
+    #[serde(default)]
+    pub has_position: bool,
     /// How long it may take to stop.
     pub stop_seconds: u64,
     /// The last release that restarted it with no change.
@@ -139,6 +142,7 @@ impl ReleasedApp {
             is_stateful: planned.spec.is_stateful,
             has_no_queries: false,
             hands_over: planned.spec.listener.is_some_and(|listener| listener.handover_dir.is_some()),
+            has_position: planned.spec.has_position,
             stop_seconds: 0,
             forced_in: 0,
         }
@@ -169,7 +173,11 @@ impl ReleasedApp {
     }
 
     pub fn group(&self) -> &str {
-        self.argument("group").unwrap_or_default()
+        self.argument("group").or(self.argument("label").filter(|_| self.has_position)).unwrap_or_default()
+    }
+
+    pub fn has_dead_letters(&self) -> bool {
+        self.outside.is_none() && (self.has_position || !self.is_source())
     }
 
     pub fn is_source(&self) -> bool {
@@ -231,6 +239,12 @@ impl ReleasedApp {
 
     pub fn owned(&self) -> Owned {
         let name = self.name();
+        if self.has_position && self.group() == name {
+            let positions = leat_core::topic::positions(&format!("{}{}", self.prefix().as_str(), self.stream));
+            let mut owned = Owned::by(&self.prefix(), &name, &self.outputs, Some([&positions].into_iter()));
+            owned.topics.push(positions);
+            return owned;
+        }
         let has_own_group = self.group() == name && !self.is_source();
         Owned::by(&self.prefix(), &name, &self.outputs, has_own_group.then(|| self.all_inputs()))
     }

@@ -183,7 +183,7 @@ pub fn planned_app(catalog: &Catalog, app: &ReleasedApp) -> Value {
         "count": app.count,
         "inputs": app.all_inputs().collect::<Vec<_>>(),
         "outputs": app.outputs,
-        "group": Some(app.group()).filter(|_| !app.is_source()),
+        "group": Some(app.group()).filter(|_| !app.is_source() || app.has_position),
         "isStateful": app.is_stateful,
         "hasQueries": app.is_stateful && !app.has_no_queries,
         "options": secrets::shown_options(catalog, &app.arguments),

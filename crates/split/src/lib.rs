@@ -1,4 +1,4 @@
-//! Cuts a text that holds several events into the JSON of each, for `http --split` and `splitter`.
+//! Cuts a text that holds several events into the JSON of each, for `http --split`, `splitter` and the file sources.
 //!
 //! The parts are handed over one by one, so that a caller can stop at its limit before they fill the memory.
 
@@ -8,7 +8,7 @@ mod json;
 use std::borrow::Cow;
 use std::fmt;
 
-pub use self::csv::{Csv, is_csv_type};
+pub use self::csv::{Csv, CsvHeader, is_csv_type};
 pub use self::json::json_values;
 
 /// Where a part stands in its text, from 1.

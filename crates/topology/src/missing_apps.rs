@@ -5,12 +5,12 @@ const REGISTER: &str = "or register Data Flow's jar on a server, with `leat app 
 /// A trailing `*` matches any ending.
 const INSTEAD: &[(&[&str], &str)] = &[
     (&["groovy*", "scriptable-transform", "python-*", "jython*"], "write it in JavaScript, with `script`"),
-    (&["cdc-debezium", "debezium"], "run Debezium on Kafka Connect, and read its topic with --envelope=debezium"),
+    (&["cdc-debezium"], "use `postgres-cdc`, or read the topics of Debezium on Kafka Connect with --envelope=debezium"),
     (&["kafka"], "name the topic, as in `:orders > log` or `http > :orders`"),
     (&["counter", "analytics", "aggregate-counter", "field-value-counter"], "count with `aggregate`"),
     (&["load-generator"], "use `time --fixed-rate=1ms --max-messages-per-poll=100`"),
     (&["trigger", "triggertask"], "use `time`, with a `transform` for the payload"),
-    (&["file", "ftp", "sftp*", "s3"], "POST each file to `http`, which takes lines of JSON and CSV"),
+    (&["ftp", "sftp*"], "have the files delivered to a folder or a bucket, and use `file` or `s3`"),
     (
         &["elasticsearch", "wavefront", "twitter*", "tasklauncher*", "task-launcher*"],
         "call its API with `http-request`",

@@ -248,7 +248,7 @@ impl<'a> Parser<'a> {
         let rest = &self.text[start..];
         let end = [" | ", " --", "> :", ">:"].iter().filter_map(|next| rest.find(next)).min();
         let meant = rest[..end.unwrap_or(rest.len())].trim_end();
-        if diagnostic.span.start >= start + meant.len() {
+        if diagnostic.span.start >= start + meant.len() || diagnostic.span.start < start {
             return diagnostic;
         }
         let quoted = masked(&format!("--{option}={}", value::quote(meant)));
@@ -285,6 +285,7 @@ mod tests {
     fn two_destinations_get_a_bridge_and_double_bars_leave_apps_unwired() {
         assert_eq!(parse(":in > :out").unwrap().apps, [AppNode::bridge()]);
         assert!(parse("left || right --input=t").unwrap().unwired);
+        assert!(parse("a | a --x=1").unwrap_err().help.unwrap().contains("a label of its own"));
     }
 
     #[test]

@@ -23,6 +23,7 @@ pub static SPEC: AppSpec = AppSpec {
     prefixes: &["log.consumer.", "log."],
     options: &[EXPRESSION, NAME, LEVEL],
     image: Image::Own("leat-log-sink"),
+    takes_truncations: true,
     ..AppSpec::new("log", Role::Sink, "Prints a line for each record on standard output.", |options| {
         Ok(App::sink(LogSink::new(options)?))
     })

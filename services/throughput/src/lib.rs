@@ -19,6 +19,7 @@ pub static APPS: &[&AppSpec] = &[&SPEC];
 static SPEC: AppSpec = AppSpec {
     prefixes: &["throughput."],
     options: &[REPORT_EVERY],
+    takes_truncations: true,
     ..AppSpec::new("throughput", Role::Sink, "Discards records, and logs how many come in a second.", build)
 };
 

@@ -136,6 +136,7 @@ pub fn undeployed(answer: &Value) -> Printed {
 }
 
 pub fn destroyed(answer: &Value) -> Printed {
+    items(&answer["warnings"]).iter().for_each(|warning| eprintln!("warning: {}", cell(warning)));
     items(&answer["streams"]).iter().try_for_each(|name| line(format!("destroyed {}", cell(name))))?;
     items(&answer["deletedTopics"]).iter().try_for_each(|topic| line(format!("  deleted the topic {}", cell(topic))))
 }

@@ -1,6 +1,8 @@
 //! Apps that fail as no shipped app does. They panic on a record whose value starts with `panic`, and end the
 //! process on the value `abort`.
 
+mod counter;
+
 use std::path::PathBuf;
 
 use leat_sdk::{
@@ -79,4 +81,4 @@ impl Source for Values {
     }
 }
 
-leat_sdk::main!(SOURCE, PROCESSOR, SINK);
+leat_sdk::main!(counter::SPEC, SOURCE, PROCESSOR, SINK);

@@ -4,6 +4,7 @@
 
 mod batch;
 mod overwrites;
+mod positioned;
 mod processor;
 mod sink;
 mod source;
@@ -16,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use overwrites::{FallbackKey, Overwrites, Unchanged};
+pub use positioned::{PositionedSource, Positions, SourceBatch, SourceError, SourceReader, Start};
 pub use processor::{Context, Notes, Processor, StatefulContext};
 pub use sink::{
     Batch, Claim, Destination, Entry, Messages, OffsetOverwrite, Partition, Sink, SinkError, Span, StoredOffset,
@@ -61,6 +63,17 @@ pub struct AppSpec {
     pub passes_records_on: bool,
     /// Whether `build` gives [`App::Stateful`]. It must then take `--state-dir`, which the server and the chart set.
     pub is_stateful: bool,
+    /// Whether `build` gives [`App::Positioned`]. Such a source has a group and dead letters.
+    pub has_position: bool,
+    /// It is a sink that can take the record which says that a table was [truncated](crate::change::is_truncation). In
+    /// any other sink that is a dead letter.
+    pub takes_truncations: bool,
+    /// The option that names a folder which it reads or writes. The chart asks for a volume there.
+    pub folder: Option<&'static str>,
+    /// The chart then gives it a volume at `/tmp`, as its root file system is read-only.
+    pub uses_temporary_files: bool,
+    /// What it makes outside Kafka that the user has to remove. The server says so when its stream is destroyed.
+    pub leaves_behind: Option<&'static str>,
     /// Set if it takes requests. `leat run` and the server then give each instance a port, and the chart a Service.
     pub listener: Option<Listener>,
     pub image: Image,
@@ -101,6 +114,11 @@ impl AppSpec {
             input_kind: None,
             passes_records_on: false,
             is_stateful: false,
+            has_position: false,
+            takes_truncations: false,
+            folder: None,
+            uses_temporary_files: false,
+            leaves_behind: None,
             listener: None,
             image: Image::Leat,
             build,
@@ -187,6 +205,7 @@ pub fn clones_of(processor: impl Processor + Clone + Sync + 'static) -> NewProce
 
 pub enum App {
     Source(Box<dyn Source>),
+    Positioned(Box<dyn PositionedSource>),
     Processor(NewProcessor),
     Stateful(Box<Stateful>),
     Sink(Box<dyn Sink>),
@@ -200,6 +219,10 @@ impl App {
 
     pub fn source(source: impl Source + 'static) -> Self {
         Self::Source(Box::new(source))
+    }
+
+    pub fn positioned(source: impl PositionedSource + 'static) -> Self {
+        Self::Positioned(Box::new(source))
     }
 
     pub fn sink(sink: impl Sink + 'static) -> Self {

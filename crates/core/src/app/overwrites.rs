@@ -19,6 +19,9 @@ pub struct Overwrites {
     pub otherwise: FallbackKey,
     /// A lower version leaves the row alone. A tombstone has no version, and leaves none behind.
     pub has_version: bool,
+    /// Records whose header names another table never share a row.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_table: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -30,7 +33,7 @@ pub enum FallbackKey {
     /// so may replace any row.
     RecordKeyOrUnknown,
     /// Each of several tables has its own key, in fields of the same names. Only a change event says which those are, so
-    /// the runtime stores one of the others in place of this.
+    /// any other record may replace any row.
     OfEachTable,
     /// The record replaces no row.
     None,
@@ -47,7 +50,7 @@ impl Overwrites {
     pub fn before(&self, steps: &Unchanged) -> Self {
         match self.otherwise {
             _ if !self.fields.iter().all(|field| steps.has_field(field)) => Self::with_unknown_key(self.has_version),
-            FallbackKey::RecordKey | FallbackKey::RecordKeyOrUnknown if !steps.key => {
+            FallbackKey::RecordKey | FallbackKey::RecordKeyOrUnknown | FallbackKey::OfEachTable if !steps.key => {
                 Self { otherwise: FallbackKey::Unknown, ..self.clone() }
             }
             _ => self.clone(),

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{CaughtUp, InputKind, State, Unchanged, View};
-use crate::{Message, RecordError, Rejection};
+use crate::{Message, RecordError, Rejection, Type};
 
 /// Turns one record into any number of others. Each task, one per partition number, has a processor of its own.
 pub trait Processor: Send {
@@ -22,6 +22,17 @@ pub trait Processor: Send {
     /// What it leaves as it is. `leat dlq replay` can then tell which row of a later sink a dead letter would write.
     fn unchanged(&self) -> Unchanged {
         Unchanged::default()
+    }
+
+    /// The type of every payload that it emits, if it knows one.
+    fn payload_type(&self) -> Option<Type> {
+        None
+    }
+
+    /// Whether it wants the record which says that a table was [truncated](crate::change::is_truncation). That is no
+    /// row, so by default it goes round the processor.
+    fn takes_truncations(&self) -> bool {
+        false
     }
 
     /// Called about ten times a second, whether or not records arrive.

@@ -36,7 +36,7 @@ pub trait Sink: Send {
     }
 
     /// Called before the first write after each start and rebalance, with the end of each partition. A former owner
-    /// may have begun work on the records before these offsets.
+    /// may have begun work on the records before these offsets. What is buffered will be offered again, and must be dropped.
     fn partitions_assigned(&mut self, _ends: Vec<Position>) {}
 
     /// Takes partitions over, ending any transaction that a former owner has open, and says where each stands,
@@ -56,6 +56,12 @@ pub trait Sink: Send {
     /// After a panic the runner offers the records again in smaller batches, and rejects the one that panics alone.
     /// The sink is not replaced, so a panic must leave it fit for the next call.
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError>;
+
+    /// For a sink that [buffers](Written::flush_within): makes all that it has taken durable, as `write` otherwise does with
+    /// one batch. After [`SinkError::Retry`] it is called again.
+    async fn flush(&mut self) -> Result<(), SinkError> {
+        Ok(())
+    }
 
     /// Checks that it could write. It is called every few seconds while no records come, so that an idle sink whose
     /// database is down is not ready.
@@ -77,6 +83,18 @@ pub trait Sink: Send {
     /// The most records that it wants in one batch.
     fn batch_limit(&self) -> usize {
         5_000
+    }
+}
+
+impl dyn Sink {
+    /// Writes a batch and flushes it, for a runner that has no topic to read it from again. After an error it has buffered
+    /// nothing.
+    pub async fn write_through(&mut self, batch: &Batch) -> Result<Written, SinkError> {
+        let mut written = self.write(batch).await?;
+        if written.flush_within.take().is_some() {
+            self.flush().await.inspect_err(|_| self.partitions_assigned(Vec::new()))?;
+        }
+        Ok(written)
     }
 }
 
@@ -148,6 +166,9 @@ pub struct Written {
     pub replies: Vec<(usize, Message)>,
     /// In an upsert, an entry whose key is not that of its row, so that a tombstone with it would leave the row.
     pub stray_key: Option<usize>,
+    /// The sink has only buffered the batch, as for a file that holds many. The runner commits nothing of it until it has
+    /// called [`Sink::flush`], which it does within this time. Such a sink has no replies.
+    pub flush_within: Option<Duration>,
     /// Only a sink that stores no offsets may stop part of the way.
     pub unfinished: Option<Unfinished>,
 }

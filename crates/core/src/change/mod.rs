@@ -1,4 +1,4 @@
-//! The headers of a record that stands for a change of a database's row, as `--envelope` makes one.
+//! The headers of a record that stands for a change of a database's row, as `postgres-cdc` and `--envelope` make one.
 //!
 //! They are headers so that they still hold after the record has passed further apps and topics.
 
@@ -8,7 +8,7 @@ pub use self::earlier_values::EarlierValues;
 use crate::json::{self, Field};
 use crate::{Record, Rejection};
 
-/// `insert`, `update`, `delete`, or `read` for a row of a snapshot.
+/// `insert`, `update`, `delete`, `read` for a row of a snapshot, or [`TRUNCATE`].
 pub const OPERATION: &str = "cdc_operation";
 pub const DATABASE: &str = "cdc_database";
 pub const SCHEMA: &str = "cdc_schema";
@@ -20,7 +20,40 @@ pub const UNAVAILABLE: &str = "leat_unavailable";
 /// may have unavailable fields, which only the deleted row has.
 pub const KEY_CHANGE: &str = "leat_key_change";
 
-pub const ALL: [&str; 6] = [OPERATION, DATABASE, SCHEMA, TABLE, UNAVAILABLE, KEY_CHANGE];
+/// The columns of the row's key, as [`Type::to_header`](crate::Type::to_header) writes them. The record's key is the
+/// value of the one column, or an object of several.
+pub const KEY_COLUMNS: &str = "leat_key_columns";
+/// On an event in Debezium's form: the types of its row, as [`Type::HEADER`](crate::Type::HEADER) would have them.
+pub const ROW_TYPES: &str = "leat_row_types";
+/// A truncation has it once it is no longer sure to come between the earlier and the later changes of its table.
+pub const UNORDERED: &str = "leat_unordered";
+
+pub const ALL: [&str; 8] = [OPERATION, DATABASE, SCHEMA, TABLE, UNAVAILABLE, KEY_CHANGE, KEY_COLUMNS, UNORDERED];
+
+pub const TRUNCATE: &str = "truncate";
+/// A truncation has this value, and no key.
+pub const TRUNCATION_VALUE: &str = "{}";
+
+/// Whether the record says that all the rows of its table were deleted.
+pub fn is_truncation(record: &Record) -> bool {
+    record.value.as_deref() == Some(TRUNCATION_VALUE.as_bytes())
+        && record.headers.get(OPERATION) == Some(TRUNCATE.as_bytes())
+}
+
+/// Call it for a record that is spread over partitions, or replayed.
+pub fn note_unordered(record: &mut Record) {
+    if is_truncation(record) {
+        record.headers.set(UNORDERED, b"true");
+    }
+}
+
+/// For a truncation in an app that does not act on it.
+pub fn not_truncated() -> Rejection {
+    Rejection::new(
+        "the source table was truncated, and this app deletes no rows for that. Delete those from before this record \
+         yourself, and then discard it",
+    )
+}
 
 pub fn unavailable(record: &Record) -> Vec<String> {
     record.headers.get(UNAVAILABLE).and_then(|list| serde_json::from_slice(list).ok()).unwrap_or_default()

@@ -36,6 +36,9 @@ pub struct OffsetMetadata {
     /// The app keeps no rows itself, and has `overwrites` only since it may send a record to one that does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub routes: bool,
+    /// The output of a source with a position, whose `input` is the topic of its positions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_of: Option<String>,
     /// Only a stateful app has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateMetadata>,
@@ -115,6 +118,7 @@ impl OffsetMetadata {
             unchanged: Unchanged::default(),
             has_envelope: false,
             routes: false,
+            source_of: None,
             state: None,
             names_transactional_id: false,
             reset: None,

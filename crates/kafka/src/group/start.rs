@@ -62,6 +62,7 @@ pub fn starting_offsets(
                 let mut metadata =
                     OffsetMetadata::new(&input.name, &input.id, &dead_letters.name).under(&binding.prefix);
                 metadata.kind = *kind;
+                metadata.source_of = binding.output.clone().filter(|_| binding.has_position);
                 metadata.overwrites = stage.overwrites(binding, &input.name);
                 metadata.unchanged = unchanged.clone();
                 (metadata.has_envelope, metadata.routes) = (stage.has_envelope(), binding.routes);
@@ -118,7 +119,7 @@ fn start_new_partitions(
         Some(former) if !of_inputs.is_empty() => take_over(cluster, former, &of_inputs)?,
         _ => Offsets::new(),
     };
-    if new.len() == all.len() && inherited.is_empty() {
+    if new.len() == all.len() && inherited.is_empty() && !binding.has_position {
         check_never_ran(cluster, binding, topics, journal)?;
     }
     for &index in new {

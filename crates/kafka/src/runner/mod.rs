@@ -10,6 +10,7 @@
 mod bisection;
 mod merge;
 mod monitor;
+mod positioned;
 mod processor;
 mod reader;
 mod refused_results;
@@ -134,6 +135,7 @@ async fn work(worker: Arc<Worker>, driver: Driver, leases: Arc<StoreLeases>) -> 
     monitor::start(worker.clone());
     let outcome = match driver {
         Driver::Source(source) => source::run(worker.clone(), source).await,
+        Driver::Positioned(source) => blocking(&worker, |worker| positioned::run(worker, source)).await,
         Driver::Processor if worker.stage.stateful().is_some() => stateful::run(worker.clone(), leases).await,
         Driver::Processor => blocking(&worker, |worker| reader::run(worker, None, processor::work)).await,
         Driver::Sink(sink) => blocking(&worker, |worker| sink::run(worker, sink)).await,

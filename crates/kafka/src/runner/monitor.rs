@@ -71,7 +71,7 @@ pub fn start(worker: Arc<Worker>) {
         for round in (0..).take_while(|_| !worker.stop.is_cancelled()) {
             std::thread::sleep(INTERVAL);
             let Watched { topics, owned } = worker.monitor.watched().clone();
-            if !worker.binding.inputs.is_empty() {
+            if worker.binding.has_group() {
                 worker
                     .metrics
                     .add_assigned_partitions(count_assigned(&worker, &owned) - count_assigned(&worker, &measured));
@@ -100,10 +100,10 @@ pub fn start(worker: Arc<Worker>) {
     });
 }
 
-/// The partitions of retry topics are left out, as they are empty until a replay.
+/// The partitions of retry topics are left out, as they are empty until a replay. A source has only that one.
 fn count_assigned(worker: &Worker, owned: &[TopicPartition]) -> i64 {
     let is_for_retries = |name: &str| worker.binding.prefix.retried(name, &worker.binding.group).is_some();
-    owned.iter().filter(|(topic, _)| !is_for_retries(topic)).count() as i64
+    owned.iter().filter(|(topic, _)| worker.binding.has_position || !is_for_retries(topic)).count() as i64
 }
 
 fn are_unchanged(worker: &Worker, topics: &[Topic], with_configs: bool) -> Result<bool, Failure> {

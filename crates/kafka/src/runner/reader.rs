@@ -10,6 +10,7 @@ use super::tenure::{STALL_TIMEOUT, Tenure};
 use super::{TICK, Worker, merge, startup};
 use crate::client::member::{Assignment, Member};
 use crate::failure::Failure;
+use crate::topics::Topics;
 
 /// A stalled broker can take this instance's own earlier request to join for another instance's, and answer
 /// FENCED_INSTANCE_ID once or twice. Four of those in 30 s mean that another process does have our instance id. That one
@@ -26,12 +27,21 @@ const MOST_FAILED_SEARCHES: u32 = 25;
 pub fn run(
     worker: &Worker,
     sink: Option<&dyn SinkStartup>,
-    mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>,
+    work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let Some(topics) = startup::wait_until_admitted(worker, sink)? else { return Ok(()) };
-    let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
     let merges = sink.is_none_or(|sink| worker.binding.output.is_some() || sink.is_upsert());
-    let fetch_bytes = merges.then(|| merge::fetch_bytes(&topics));
+    join(worker, &topics, merges.then(|| merge::fetch_bytes(&topics)), work)
+}
+
+/// The same, for an app that has its place already. `fetch_bytes` is as for [`Member::join`].
+pub fn join(
+    worker: &Worker,
+    topics: &Topics,
+    fetch_bytes: Option<usize>,
+    mut work: impl FnMut(&mut Tenure<'_>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let names: Vec<_> = topics.read().map(|topic| &*topic.name).collect();
     let mut id_conflicts: Vec<Instant> = Vec::new();
     let mut retry = RetryState::new(worker.binding.max_dead_letters);
     loop {

@@ -113,10 +113,15 @@ fn preflight(
             )));
         }
     }
+    prove_transactions(worker, topics)?;
+    sink.map_or(Ok(()), |sink| sink.preflight(worker, topics, &journal))
+}
+
+pub fn prove_transactions(Worker { cluster, binding, .. }: &Worker, topics: &Topics) -> Result<(), Failure> {
     if binding.guarantee == Guarantee::ExactlyOnce {
         // An id of its own, since taking a partition's would fence the instance that has it.
-        let id = format!("{group}:proof:{:08x}", fastrand::u32(..));
+        let id = format!("{}:proof:{:08x}", binding.group, fastrand::u32(..));
         Writer::new(&cluster.connection, Some(id), &[topics.inputs[0].dead_letters.for_producer()])?;
     }
-    sink.map_or(Ok(()), |sink| sink.preflight(worker, topics, &journal))
+    Ok(())
 }

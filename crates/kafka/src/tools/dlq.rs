@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use leat_core::{DeadLetter, Position, Record};
+use leat_core::{DeadLetter, Position, Record, change};
 use leat_formats::Viewer;
 use leat_runtime::record_line::RecordLine;
 
@@ -349,6 +349,7 @@ fn for_retry_topic(waiting: &Waiting, replay: Replay, retries: &[(&str, Topic)])
         record.headers.retain(|header| header.name != DeadLetter::RESULT_HEADER.as_bytes());
     }
     check.put_on(&mut record);
+    change::note_unordered(&mut record);
     let found = retries.iter().find(|(input, retries)| **input == *origin.topic || retries.name == origin.topic);
     let (_, topic) = found.ok_or_else(|| {
         format!(

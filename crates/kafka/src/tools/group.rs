@@ -80,7 +80,14 @@ impl Group {
     }
 
     pub fn output(&self) -> Option<&str> {
-        self.contents.wiring.reader(&self.name)?.place.output.as_deref()
+        let of_reader = || self.contents.wiring.reader(&self.name)?.place.output.as_deref();
+        self.positions().map_or_else(of_reader, |metadata| metadata.source_of.as_deref())
+    }
+
+    /// Set for a source. The `input` of this is the topic of its positions.
+    pub fn positions(&self) -> Option<&OffsetMetadata> {
+        let is_reader = self.contents.wiring.reader(&self.name).is_some();
+        self.inputs.values().find(|metadata| metadata.source_of.is_some() && !is_reader)
     }
 
     /// Whether an edit of the stream has ended its reading of a topic.

@@ -12,6 +12,7 @@ pub mod offsets;
 mod overwriting;
 pub mod rewiring;
 pub mod skip;
+pub mod source_positions;
 mod superseded;
 pub mod tap;
 

@@ -103,13 +103,15 @@ pub fn reset(
         let mut metadata = OffsetMetadata::new(input, &topic.id, &former.dead_letters);
         (metadata.stream, metadata.prefix, metadata.overwrites) = (former.stream, former.prefix, former.overwrites);
         (metadata.has_envelope, metadata.routes) = (former.has_envelope, former.routes);
+        metadata.source_of = former.source_of;
         (metadata.kind, metadata.state) = (former.kind, is_stateful.then(StateMetadata::default));
         if discards_state && former.kind == InputKind::Repartition {
             metadata.input_id.clear();
         }
         // Replays are not part of the input's history, and are never repeated by moving in it.
         let for_retries = if target == Target::Stored { target } else { Target::Current };
-        for (topic, target) in [(topic, target)].into_iter().chain(retries.map(|retries| (retries, for_retries))) {
+        let of_input = metadata.source_of.is_none().then_some((topic, target));
+        for (topic, target) in of_input.into_iter().chain(retries.map(|retries| (retries, for_retries))) {
             moves.extend(moves_in(&cluster, &group, &topic, target, &metadata)?);
         }
     }
@@ -304,7 +306,7 @@ pub(super) fn commit<'a>(
     })
 }
 
-fn has_members(group: &str) -> Failure {
+pub(super) fn has_members(group: &str) -> Failure {
     Failure::Stop(format!(
         "the group {group} has members; stop every instance of the app first (a killed one counts for 6 s)"
     ))

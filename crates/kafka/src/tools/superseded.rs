@@ -76,9 +76,11 @@ impl Superseded {
             paths.extend(destinations.into_iter().map(|it| Path::new(input, false, it)));
             topics.insert(&*metadata.dead_letters);
         }
-        if let Some((output, state)) = group.output().zip(group.inputs.values().find_map(|input| input.state.as_ref()))
-        {
-            let unchanged = Unchanged { key: !state.sets_keys, ..Unchanged::ALL };
+        let state = group.inputs.values().find_map(|input| input.state.as_ref());
+        let of_results = state.map(|state| Unchanged { key: !state.sets_keys, ..Unchanged::ALL });
+        // The letters of a source have yet to pass its functions.
+        let of_source = group.positions().map(|metadata| metadata.unchanged.clone());
+        if let Some((output, unchanged)) = group.output().zip(of_results.or(of_source)) {
             let destinations = overwriting::after_output(cluster, output, unchanged)?;
             paths.extend(destinations.into_iter().map(|it| Path::new(output, true, it)));
         }

@@ -19,6 +19,20 @@ impl Creation<'_> {
         Topic::ensure(self.cluster, name, &wanted::ordinary(self.binding, name, partitions))
     }
 
+    pub fn positions(self, name: &str) -> Result<Input, Failure> {
+        let topic = Topic::ensure(self.cluster, name, &wanted::positions(self.binding))?;
+        if topic.expires {
+            let reason = format!("retention would delete the source's position in {name}");
+            return Err(Failure::Pause(format!("{reason}; set its cleanup.policy to compact")));
+        }
+        let input = self.input(topic, InputKind::Main)?;
+        // One partition of the retry topic means one owner of the source.
+        if let Some(Topic { name, .. }) = [&input.topic, &input.retries].iter().find(|topic| topic.partitions > 1) {
+            return Err(format!("the topic {name} must have one partition; create it so").into());
+        }
+        Ok(input)
+    }
+
     pub fn input(self, topic: Topic, kind: InputKind) -> Result<Input, Failure> {
         let Self { cluster, binding } = self;
         let beside = wanted::own(binding, topic.limit, Some(topic.partitions), FOR_EVER);

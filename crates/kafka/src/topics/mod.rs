@@ -12,8 +12,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leat_core::Rejection;
 use leat_core::app::InputKind;
+use leat_core::{Rejection, change};
 use leat_runtime::{Binding, Outgoing, Stage};
 
 use self::creation::Creation;
@@ -41,6 +41,8 @@ pub struct Input {
 pub struct Topics {
     pub inputs: Vec<Input>,
     pub state: Option<StateTopics>,
+    /// The one input is the topic of a source's positions. Its group reads only the retry topic, and writes this.
+    has_positions: bool,
     output: Option<Topic>,
     /// Those that records have named, each with the reason if it cannot be written.
     routed: HashMap<Arc<str>, Result<Topic, Rejection>>,
@@ -53,6 +55,7 @@ impl Topics {
         let creation = Creation { cluster, binding };
         let (inputs, state) = match stage.stateful() {
             Some(declared) => state::prepare(creation, stage, declared).map(|(inputs, state)| (inputs, Some(state)))?,
+            None if let Some(name) = binding.positions_topic() => (vec![creation.positions(&name)?], None),
             None => {
                 let partitions = count(binding.input_partitions);
                 let input = |name: &String| creation.input(creation.ordinary(name, partitions)?, InputKind::Main);
@@ -61,7 +64,7 @@ impl Topics {
         };
         let mut topics = Self { inputs, state, ..Self::prepare_output(cluster, binding)? };
         topics.routed = topics.repartition().map(|topic| (topic.name.clone(), Ok(topic.clone()))).into_iter().collect();
-        topics.read().chain(topics.global_table()).try_for_each(Topic::require_read)?;
+        topics.read().chain(topics.global_table()).chain(topics.positions()).try_for_each(Topic::require_read)?;
         topics.written().try_for_each(Topic::require_write)?;
         Ok(topics)
     }
@@ -71,7 +74,8 @@ impl Topics {
         let (creation, partitions) = (Creation { cluster, binding }, count(binding.partitions));
         let output = binding.output.as_ref().map(|name| creation.ordinary(name, partitions)).transpose()?;
         let new_output = wanted::between_apps(binding, partitions);
-        Ok(Self { inputs: Vec::new(), state: None, output, routed: HashMap::new(), new_output, rechecked: None })
+        let (inputs, state, routed, rechecked) = Default::default();
+        Ok(Self { inputs, state, has_positions: binding.has_position, output, routed, new_output, rechecked })
     }
 
     pub fn repartition(&self) -> Option<&Topic> {
@@ -84,11 +88,15 @@ impl Topics {
 
     /// Those that the group reads.
     pub fn read(&self) -> impl Iterator<Item = &Topic> {
-        self.inputs.iter().flat_map(|input| [&input.topic, &input.retries])
+        self.inputs.iter().flat_map(|input| [&input.topic, &input.retries]).skip(usize::from(self.has_positions))
+    }
+
+    fn positions(&self) -> Option<&Topic> {
+        self.inputs.first().filter(|_| self.has_positions).map(|input| &input.topic)
     }
 
     pub fn written(&self) -> impl Iterator<Item = &Topic> {
-        let own = self.state.iter().map(|state| &state.changelog).chain(self.repartition());
+        let own = self.state.iter().map(|state| &state.changelog).chain(self.repartition()).chain(self.positions());
         self.output.iter().chain(self.inputs.iter().map(|input| &input.dead_letters)).chain(own)
     }
 
@@ -131,8 +139,11 @@ impl Topics {
     }
 
     /// Checks a record against its topic, and gives it its partition. `None` if the app has nowhere to write it.
-    pub fn address(&self, output: Outgoing, now_ms: i64) -> Result<Option<ProducerRecord>, Rejection> {
+    pub fn address(&self, mut output: Outgoing, now_ms: i64) -> Result<Option<ProducerRecord>, Rejection> {
         let Some(topic) = self.target(&output)? else { return Ok(None) };
+        if topic.partitions > 1 {
+            change::note_unordered(&mut output.record);
+        }
         topic.admit(&output.record)?;
         let partition = topic.partition(output.placement)?;
         // The results of a backlog can all be too old for the topic. Left to the broker, each would cost a tenure.

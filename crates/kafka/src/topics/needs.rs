@@ -51,6 +51,10 @@ impl Needs {
             self.topic(&input.name, &input.wanted, None, READ);
             self.beside(binding, input);
         }
+        if let Some(own) = binding.positions_topic().map(|name| Model { name, wanted: wanted::positions(binding) }) {
+            self.topic(&own.name, &own.wanted, None, BOTH);
+            self.beside(binding, &own);
+        }
         if let Some((declared, first)) = stage.stateful().zip(inputs.first()) {
             let other =
                 declared.other.as_ref().map(|other| (other.kind, ordinary(&other.topic, first.wanted.partitions)));
@@ -79,7 +83,7 @@ impl Needs {
         if let Some(stream) = binding.stream() {
             self.topic(&topic::journal(stream), &wanted::journal(None), None, BOTH);
         }
-        if !inputs.is_empty() {
+        if binding.has_group() {
             self.topic(&binding.prefix.settled(group), &wanted::settled(), None, BOTH);
             self.grant("group", "literal", group, &["Read"]);
             let former = binding.take_over_from.iter().filter(|former| !former.is_empty());

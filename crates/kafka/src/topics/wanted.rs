@@ -104,6 +104,13 @@ pub fn journal(replication_factor: Option<i32>) -> WantedTopic {
     wanted
 }
 
+/// It gets a record with each commit, and a source that starts reads all of it. So its segments are compacted early.
+pub fn positions(binding: &Binding) -> WantedTopic {
+    let mut wanted = with_small_segments(own(binding, between_apps(binding, None).limit(), Some(1), COMPACTED));
+    wanted.preferred.extend(owned(&[("segment.bytes", "8388608")]));
+    wanted
+}
+
 pub fn settled() -> WantedTopic {
     WantedTopic { partitions: Some(1), required: owned(COMPACTED).collect(), ..WantedTopic::default() }
 }

@@ -4,6 +4,7 @@
 //! rejects a record that does not fit its schema, and asks for a retry while the registry is down.
 
 mod collector;
+mod declared_types;
 mod kept;
 mod number;
 mod options;
@@ -19,11 +20,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use leat_core::app::SinkError;
 use leat_core::topic::Prefix;
 use leat_core::wire::{self, HeaderValue};
-use leat_core::{Message, Record, RecordError};
+use leat_core::{Message, Record, RecordError, change};
 use leat_expr::Expression;
 use leat_formats::{Side, debezium, likely_format};
 
 pub use self::collector::{Outgoing, RecordCollector};
+pub(crate) use self::declared_types::Outdated;
 pub(crate) use self::options::{AppTraits, Formats};
 pub(crate) use self::partitioning::Partitioning;
 pub use self::partitioning::Placement;
@@ -36,6 +38,7 @@ pub(crate) struct Codec {
     pub partitioning: Partitioning,
     pub output_type: Option<String>,
     pub output: Option<Arc<str>>,
+    pub outdated: Outdated,
     /// With these, the name of a retry topic gives that of its input.
     pub group: String,
     pub prefix: Prefix,
@@ -47,6 +50,10 @@ pub(crate) struct Codec {
 impl Codec {
     /// For a record of the main input. Returns false if there is nothing in it for the app.
     pub fn decode(&self, message: &mut Message) -> Result<bool, RecordError> {
+        // A truncation has the same form in a topic of any format.
+        if change::is_truncation(&message.record) {
+            return Ok(true);
+        }
         let Formats { input, key, value, .. } = &self.formats;
         fill_content_type(&mut message.record, self.input_type.as_deref());
         kept::save(&mut message.record, key, value);
@@ -54,6 +61,9 @@ impl Codec {
     }
 
     pub fn decode_other(&self, message: &mut Message) -> Result<bool, RecordError> {
+        if change::is_truncation(&message.record) {
+            return Err(change::not_truncated().into());
+        }
         self.formats.other.decode(message, self)
     }
 
@@ -117,6 +127,13 @@ impl Codec {
     }
 
     fn to_outgoing(&self, mut message: Message) -> Result<Outgoing, RecordError> {
+        if change::is_truncation(&message.record) {
+            let (record, placement) = (message.record, Placement::ByKey);
+            let outgoing =
+                self.output.as_ref().map(|_| Outgoing { record, topic: None, placement, is_released: false });
+            return Ok(outgoing.ok_or_else(change::not_truncated)?);
+        }
+        self.outdated.correct(&mut message);
         if let Some(expression) = &self.key {
             message.record.key = partitioning::evaluate_key(expression, &message)?.to_key()?;
         }

@@ -46,7 +46,8 @@ impl Formats {
             Some(_) if app.other.is_some() => Envelope::Optional,
             Some(_) => Envelope::Required,
         };
-        let builder = Builder { options, registry, envelope, unwraps_keys: !app.is_sink };
+        let (unwraps_keys, names_key_columns) = (!app.is_sink, app.is_sink && !app.writes);
+        let builder = Builder { options, registry, envelope, unwraps_keys, names_key_columns };
         let [input, output, key, output_key] =
             [INPUT_FORMAT, OUTPUT_FORMAT, KEY_FORMAT, OUTPUT_KEY_FORMAT].map(|spec| options.get::<String>(&spec));
         let (input, output, key, output_key) = (input?, output?, key?, output_key?);
@@ -121,6 +122,7 @@ struct Builder<'a> {
     registry: Arc<Registry>,
     envelope: Envelope,
     unwraps_keys: bool,
+    names_key_columns: bool,
 }
 
 /// A format, and the option that has chosen it.
@@ -138,7 +140,9 @@ impl Builder<'_> {
             missing_key_option: None,
             envelope: self.envelope,
             unwraps_keys: self.unwraps_keys,
+            names_key_columns: self.names_key_columns,
             source_tables: Default::default(),
+            declared_types: Default::default(),
         }
     }
 

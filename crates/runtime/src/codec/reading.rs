@@ -7,6 +7,7 @@ use leat_core::{Headers, Message, PayloadType, RecordError, Rejection, Type};
 use leat_formats::{Decoded, Decoder, Side, SourceTables, debezium, likely_format};
 
 use super::Codec;
+use super::declared_types::DeclaredTypes;
 use super::number::NumberFormat;
 
 pub(crate) struct Reading {
@@ -21,7 +22,10 @@ pub(crate) struct Reading {
     pub envelope: Envelope,
     /// A sink fills columns by the names in a change event's key. Other apps compare keys, and so take the bare value.
     pub unwraps_keys: bool,
+    /// The same for the key of a row from `postgres-cdc`, which is bare in its topic. It stays so in a sink's replies.
+    pub names_key_columns: bool,
     pub source_tables: SourceTables,
+    pub declared_types: DeclaredTypes,
 }
 
 pub(crate) enum Reader {
@@ -109,6 +113,11 @@ impl Reading {
                 return Ok(false);
             }
             self.unwrap(message, codec)?;
+        } else if self.names_key_columns && self.key.is_none() {
+            self.declared_types.name_key_columns(message);
+        }
+        if self.value.is_none() && message.types.payload.is_none() {
+            message.types.payload = self.declared_types.of_payload(message, self.has_envelope());
         }
         EarlierValues::fill_in(&mut message.record)?;
         Ok(true)

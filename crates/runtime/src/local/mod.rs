@@ -1,5 +1,6 @@
 //! The runner that needs no broker: all apps in one process, with records passed in batches by function call.
 
+mod positioned;
 mod runner;
 mod serve;
 

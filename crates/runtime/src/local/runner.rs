@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use leat_core::app::{Batch, Checkpoint, Entry, InputKind, Sink, SinkError, Source, Written};
+use leat_core::app::{Batch, Checkpoint, Entry, InputKind, Sink, SinkError, Written};
 use leat_core::{Record, RecordError, Rejection};
 
 use crate::metrics::{Metrics, PendingCounts};
@@ -71,7 +71,7 @@ struct Node {
 }
 
 /// Each with its app's index.
-type Sources = Vec<(usize, Box<dyn Source>)>;
+type Sources = Vec<(usize, Driver)>;
 
 impl LocalRunner {
     /// Joins the apps. Their sources are the caller's to run.
@@ -91,7 +91,7 @@ impl LocalRunner {
             }
             let mut sink = None;
             match driver {
-                Driver::Source(source) => sources.push((index, source)),
+                Driver::Source(_) | Driver::Positioned(_) => sources.push((index, driver)),
                 Driver::Sink(driver) => sink = Some(Some(driver)),
                 Driver::Processor => {}
             }
@@ -288,7 +288,7 @@ impl Node {
             in_batch.push(traced);
         }
         let written = match self.sink.as_mut().and_then(Option::as_mut) {
-            Some(sink) => panics::catch_async(sink.write(&batch)).await,
+            Some(sink) => panics::catch_async(sink.write_through(&batch)).await,
             None => Ok(Ok(Written::default())),
         };
         let written = match (written, &in_batch[..]) {

@@ -9,9 +9,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::positioned::LocalSource;
 use super::{Event, LocalRunner, TracedRecord};
 use crate::lifecycle::{self, Addresses, GracefulStop};
-use crate::{Backoff, Health, Instance, ProcessSettings, Stage, admin, stamp};
+use crate::{Backoff, Driver, Health, Instance, ProcessSettings, Stage, admin, stamp};
 
 const TICK: Duration = Duration::from_millis(100);
 const MAX_SUBMISSIONS_AT_ONCE: usize = 1024;
@@ -20,6 +21,14 @@ const MAX_SUBMISSIONS_AT_ONCE: usize = 1024;
 pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     let settings: Vec<ProcessSettings> = instances.iter().map(|instance| instance.settings.clone()).collect();
     let stages: Vec<_> = instances.iter().map(|instance| instance.stage.clone()).collect();
+    // A source that is given another label stays the one source of its stream.
+    let own_name = |instance: &Instance| {
+        let (place, stream) = (&instance.binding.place, instance.binding.stream());
+        let is_alike = |other: &&Instance| other.binding.place.app == place.app && other.binding.stream() == stream;
+        let scope = stream.filter(|_| instances.iter().filter(is_alike).count() == 1).unwrap_or(&place.name);
+        (format!("{scope}.{}", place.app), instance.binding.starts_at_latest)
+    };
+    let starts: Vec<_> = instances.iter().map(own_name).collect();
     let (mut runner, sources) = LocalRunner::new(instances);
     let healths: Arc<[Health]> = runner.apps().map(|(health, _)| health.clone()).collect();
     let mut apps: Vec<_> = settings.iter().map(|settings| (settings.label.clone(), Addresses::default())).collect();
@@ -53,12 +62,27 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
 
     let (merged, submissions) = mpsc::channel(MAX_SUBMISSIONS_AT_ONCE);
     let mut running = JoinSet::new();
-    for (app, mut source) in sources {
+    for (app, driver) in sources {
         let label = settings[app].label.clone();
         let named = move |error| format!("{label}: {error}");
-        apps[app].1.url = source.open(&settings[app].open_context(false)).await.map_err(&named)?;
         let ((outlet, mut own), merged, stop) = (Outlet::channel(), merged.clone(), stop.clone());
-        running.spawn(async move { source.run(outlet, stop).await.map_err(named) });
+        let context = settings[app].open_context(false);
+        match driver {
+            Driver::Source(mut source) => {
+                apps[app].1.url = source.open(&context).await.map_err(&named)?;
+                running.spawn(async move { source.run(outlet, stop).await.map_err(named) });
+            }
+            Driver::Positioned(source) => {
+                let start = (starts[app].0.as_str(), starts[app].1);
+                let source = LocalSource::new(source, start, context, healths[app].clone()).map_err(&named)?;
+                let Some(checked) = graceful_stop.request.run_until_cancelled(source.check()).await else {
+                    return Ok(());
+                };
+                checked.map_err(&named)?;
+                running.spawn(async move { source.run(outlet, stop).await.map_err(named) });
+            }
+            Driver::Processor | Driver::Sink(_) => {}
+        }
         tokio::spawn(async move {
             while let Some(submission) = own.recv().await
                 && merged.send((app, submission)).await.is_ok()

@@ -8,8 +8,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use leat_core::app::{Context, InputKind, Messages, Processor};
-use leat_core::{Message, RecordError, Rejection, id};
+use leat_core::app::{Context, InputKind, Messages, Processor, SourceBatch};
+use leat_core::{Message, Record, RecordError, Rejection, change, id};
 
 pub use self::stateful::InputPartition;
 use self::stateful::StatefulTask;
@@ -57,6 +57,17 @@ impl Task {
         collector: &mut dyn RecordCollector,
     ) -> Result<(), RecordError> {
         self.process_from(&mut InputKind::Main.into(), message, now_ms, collector)
+    }
+
+    /// The same for a record from a source with a position, which may only stand for what that could not read.
+    pub fn process_polled(
+        &mut self,
+        record: Record,
+        now_ms: i64,
+        collector: &mut dyn RecordCollector,
+    ) -> Result<(), RecordError> {
+        SourceBatch::unreadable(&record)
+            .map_or_else(|| self.process(record.into(), now_ms, collector), |it| Err(it.into()))
     }
 
     /// As [`process`](Self::process), for any input of a stateful app.
@@ -125,7 +136,11 @@ impl Task {
 
     /// Decodes a record of the main input, and returns what the chain of processors makes of it.
     fn decode_and_take(&mut self, message: Message, now_ms: i64) -> Result<Messages, RecordError> {
-        self.decode_and_run(message, now_ms).map(|()| self.messages.drain(..).collect())
+        self.decode_and_run(message, now_ms)?;
+        if !self.stage.takes_truncations && self.messages.iter().any(|it| change::is_truncation(&it.record)) {
+            return Err(change::not_truncated().into());
+        }
+        Ok(self.messages.drain(..).collect())
     }
 
     /// Leaves the result in `messages`.
@@ -150,6 +165,10 @@ impl Task {
         for processor in &mut self.processors[first..] {
             self.emitted.clear();
             for message in self.messages.drain(..) {
+                if change::is_truncation(&message.record) && !processor.takes_truncations() {
+                    self.emitted.push(message);
+                    continue;
+                }
                 let before = self.emitted.len();
                 processor.process(message, &mut Context::new(&mut self.emitted, now_ms))?;
                 if let several @ [_, _, ..] = &mut self.emitted[before..] {

@@ -34,7 +34,7 @@ pub fn list(server: &Server, call: &ApiCall) -> Result<Response> {
 
 pub fn info(server: &Server, call: &ApiCall) -> Result<Response> {
     let (kind, name) = (call.parse("type")?, call.text("name")?);
-    match server.platform.catalog.find(name).ok().filter(|app| AppType::of(app.role).contains(&kind)) {
+    match server.platform.catalog.find_at(name, kind).ok().filter(|app| AppType::of(app.role).contains(&kind)) {
         Some(app) => ok(built_in(app, kind)),
         None => ok(registered(&server.registration(kind, name, call.given("version"))?)),
     }

@@ -130,8 +130,11 @@ fn selection(call: &ApiCall) -> Result<Selection> {
 
 fn app_of(server: &Server, call: &ApiCall) -> Result<(ReleasedApp, Connection)> {
     let app = labelled(server, call)?;
-    if app.is_source() || app.outside.is_some() {
-        return Err(Error::invalid(format!("{} is a source or an outside app, and has no dead letters", app.name())));
+    if !app.has_dead_letters() {
+        return Err(Error::invalid(format!(
+            "{} is a source with no position or an outside app, and has no dead letters",
+            app.name()
+        )));
     }
     let connection = server.platform.connection(&app)?;
     Ok((app, connection))

@@ -163,10 +163,17 @@ pub fn destroy(server: &Server, call: &ApiCall) -> Result<Response> {
         // So that no tap stands in the way of deleting a topic.
         names.iter().try_for_each(|name| server.undeploy(target(call, name)))?;
     }
+    let mut left = BTreeSet::new();
     for name in &names {
+        for app in
+            server.store.releases(name)?.iter().flat_map(|release| &release.apps).filter(|app| app.outside.is_none())
+        {
+            let what = server.platform.catalog.find(&app.app).ok().and_then(|spec| spec.leaves_behind);
+            left.extend(what.map(|what| format!("{} leaves {what}", app.name())));
+        }
         topics.extend(server.destroy(target(call, name), deletes_topics)?);
     }
-    ok(json!({"streams": names, "deletedTopics": topics}))
+    ok(json!({"streams": names, "deletedTopics": topics, "warnings": left}))
 }
 
 /// Newest first, each in Skipper's form, and with how it differs from the last release that ran before it.

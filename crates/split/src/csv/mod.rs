@@ -7,6 +7,7 @@ mod title;
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::ops::Range;
 
 use leat_core::secret::excerpt;
 use leat_core::without_bom;
@@ -69,18 +70,33 @@ impl<'a> Csv<'a> {
     }
 
     pub fn rows(self) -> impl Iterator<Item = Result<Part<'a>, SplitError>> {
-        let is_spaced = self.is_spaced;
-        let labels: Vec<_> = self.names.iter().map(|name| quoted(name) + ":").collect();
-        rows(self.text, self.separator).skip(self.skipped).map(move |row| {
-            self.check(&row).map_err(|cause| SplitError { place: row.place, cause })?;
-            let named = self.names.iter().zip(&labels).zip(&row.cells).filter(|((name, _), _)| !name.is_empty());
-            let value = |cell: &str| match cell.strip_prefix(' ').filter(|_| is_spaced).unwrap_or(cell) {
-                "" => "null".to_owned(),
-                text => quoted(text),
-            };
-            let fields: Vec<_> = named.map(|((_, label), cell)| label.clone() + &value(cell)).collect();
-            Ok((row.place, format!("{{{}}}", fields.join(",")).into()))
+        let labels = self.labels();
+        rows(self.text, self.separator).skip(self.skipped).map(move |row| match self.to_json(&labels, &row) {
+            Ok(json) => Ok((row.place, json.into())),
+            Err(cause) => Err(SplitError { place: row.place, cause }),
         })
+    }
+
+    /// For a file that is read in pieces, of which this text is the first. Also gives where its rows of data begin.
+    pub fn into_header(self) -> (CsvHeader, usize) {
+        let data_start =
+            rows(self.text, self.separator).nth(self.skipped - 1).map_or(self.text.len(), |row| row.range.end);
+        (CsvHeader { labels: self.labels(), csv: Csv { text: "", names: self.names, ..self } }, data_start)
+    }
+
+    fn labels(&self) -> Vec<String> {
+        self.names.iter().map(|name| quoted(name) + ":").collect()
+    }
+
+    fn to_json(&self, labels: &[String], row: &Row) -> Result<String, String> {
+        self.check(row)?;
+        let named = self.names.iter().zip(labels).zip(&row.cells).filter(|((name, _), _)| !name.is_empty());
+        let value = |cell: &str| match cell.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(cell) {
+            "" => "null".to_owned(),
+            text => quoted(text),
+        };
+        let fields: Vec<_> = named.map(|((_, label), cell)| label.clone() + &value(cell)).collect();
+        Ok(format!("{{{}}}", fields.join(",")))
     }
 
     /// Also says how many of the first rows of data fit the header, and how many do not.
@@ -159,6 +175,25 @@ impl<'a> Csv<'a> {
         } else {
             Ok(())
         }
+    }
+}
+
+pub struct CsvHeader {
+    csv: Csv<'static>,
+    labels: Vec<String>,
+}
+
+impl CsvHeader {
+    /// Each row of a piece that starts with a row: where it is, and its JSON or its fault. A row whose quote is still open
+    /// at the end of the piece is left out.
+    pub fn rows<'a>(&'a self, piece: &'a str) -> impl Iterator<Item = (Range<usize>, Result<String, String>)> {
+        let closed = rows(piece, self.csv.separator).take_while(|row| row.wrong_quote != Some(row::NEVER_CLOSED));
+        closed.map(|row| (row.range.clone(), self.csv.to_json(&self.labels, &row)))
+    }
+
+    /// Whether the piece has no row, not even one that is unfinished.
+    pub fn is_blank(&self, piece: &str) -> bool {
+        rows(piece, self.csv.separator).next().is_none()
     }
 }
 

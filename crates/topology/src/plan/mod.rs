@@ -60,6 +60,12 @@ impl Catalog {
         })
     }
 
+    /// As in Data Flow, a source and a sink may share a name. The source's own is then that name and `-source`.
+    pub fn find_at(&self, name: &str, place: AppType) -> Result<&'static AppSpec, String> {
+        let source = self.apps.iter().copied().find(|app| app.name.strip_suffix("-source") == Some(name));
+        source.filter(|_| place == AppType::Source).map_or_else(|| self.find(name), Ok)
+    }
+
     fn meaning(&self, spec: &AppSpec, is_outside: bool, name: &str, value: &str) -> Result<Translation, OptionError> {
         if is_outside { Ok(outside::translate(name, value)) } else { (self.translate)(spec, name, value) }
     }
@@ -279,7 +285,7 @@ impl StreamPlanner<'_> {
     /// As in Data Flow, apps of different types may share a name, and the place in the stream chooses.
     fn find(&self, node: &AppNode, wanted: AppType) -> Result<(&'static AppSpec, Option<OutsideApp>), String> {
         let named = || self.outside.iter().filter(|app| app.name == node.app);
-        let kind = match (named().any(|app| app.kind == wanted), self.catalog.find(&node.app)) {
+        let kind = match (named().any(|app| app.kind == wanted), self.catalog.find_at(&node.app, wanted)) {
             (true, _) => wanted,
             (false, Ok(spec)) => return Ok((spec, None)),
             (false, Err(unknown)) => named().next().ok_or(unknown)?.kind,

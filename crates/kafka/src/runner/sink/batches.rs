@@ -7,15 +7,16 @@ use leat_core::app::{Batch, Entry, SinkError, Span, Unfinished, Written};
 use leat_core::{Message, Position, RecordError, Rejection, change, now_ms};
 use leat_runtime::{Backoff, RecordCollector};
 
+use super::buffered::Buffered;
 use super::claim;
 use super::handle::{self, SinkCall, SinkHandle, WriteOutcome};
 use crate::dead_letter::DeadLetterKind;
 use crate::failpoint::{self, Point};
 use crate::failure::Failure;
-use crate::runner::TICK;
 use crate::runner::merge::Merge;
 use crate::runner::replay_guard::ReplayGuard;
 use crate::runner::tenure::{Tenure, task_for};
+use crate::runner::{TICK, Worker};
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Under `--max-dead-letters` a batch is no larger than what is left of the rate, or than this.
@@ -53,6 +54,7 @@ pub struct BatchLoop<'t, 'a> {
     next: Batch,
     next_bytes: usize,
     deferred: Option<Deferred>,
+    buffered: Option<Buffered>,
     /// Whether a batch is with the sink, and nothing has been written for it in Kafka.
     pub is_batch_in_doubt: bool,
     /// The waits before a batch that the sink could not judge is offered again.
@@ -83,6 +85,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             next: Batch::default(),
             next_bytes: 0,
             deferred: None,
+            buffered: None,
             is_batch_in_doubt: false,
             undecided: Backoff::default(),
             last_contact: Instant::now(),
@@ -105,6 +108,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             self.gather(if self.next.entries.is_empty() { TICK } else { Duration::ZERO })?;
             if self.next.entries.is_empty() {
                 if let Some(Deferred { reason, .. }) = self.deferred.take() {
+                    self.flush()?;
                     self.commit_if_needed()?;
                     return Err(Failure::Pause(reason));
                 }
@@ -128,8 +132,39 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             } else {
                 self.probe_if_due()?;
             }
+            let is_searching = self.tenure.retry.bisection.limit() < usize::MAX;
+            // An app that is stopping waits for its offsets to reach the end of its input.
+            let is_stopping = self.tenure.worker.stop.is_cancelled() && self.next.entries.is_empty();
+            if self.buffered.as_ref().is_some_and(|buffered| buffered.is_due() || is_searching || is_stopping) {
+                self.flush()?;
+            }
         }
+        self.flush()?;
         self.tenure.commit()
+    }
+
+    /// Has the sink write what it has buffered, and commits that.
+    fn flush(&mut self) -> Result<(), Failure> {
+        let Some(buffered) = self.buffered.take() else { return Ok(()) };
+        let (mut backoff, has_records) = (Backoff::default(), buffered.records() > 0);
+        (self.is_batch_in_doubt, self.probe) = (true, None);
+        if has_records {
+            failpoint::reach(Point::BeforeFlush);
+        }
+        while let Err(error) = self.sink.flush().wait_in(self.tenure)? {
+            let SinkError::Retry(reason) = error else { return Err(error.into()) };
+            self.pause(&reason, backoff.next_wait())?;
+        }
+        self.is_batch_in_doubt = false;
+        self.tenure.worker.health.clear(PART);
+        if has_records {
+            failpoint::reach(Point::AfterWrite);
+        }
+        let published = buffered.commit(self.tenure)?;
+        if self.stores_offsets && !published.is_empty() {
+            claim::forget_dead_letters(self.tenure, self.sink, published)?;
+        }
+        Ok(())
     }
 
     /// Before a pause. A commit with nothing in it could count as progress, and make the app ready for a moment.
@@ -227,12 +262,14 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
         if let Some(Deferred { index, offset, .. }) = self.deferred {
             ends[index] = offset;
         }
-        let mut moved = partitions.iter().zip(&ends).filter(|(owned, end)| **end != owned.offsets.done()).peekable();
+        let span = |(index, &to): (usize, &i64)| {
+            let from = self.buffered.as_ref().map_or(partitions[index].offsets.done(), |buffered| buffered.ends[index]);
+            (from != to).then(|| Span { partition: partitions[index].partition.clone(), from, to })
+        };
+        let mut moved = ends.iter().enumerate().filter_map(span).peekable();
         moved.peek()?;
         if self.stores_offsets {
-            let spans =
-                moved.map(|(owned, &to)| Span { partition: owned.partition.clone(), from: owned.offsets.done(), to });
-            self.next.spans = spans.collect();
+            self.next.spans = moved.collect();
         }
         (self.next_bytes, self.probe) = (0, None);
         if !self.next.entries.is_empty() {
@@ -287,7 +324,8 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
         };
         // The search counts from the last commit.
         self.commit_if_needed()?;
-        self.tenure.retry.bisection.failed(batch.entries.len(), last, panic);
+        let suspects = batch.entries.len() + self.buffered.as_ref().map_or(0, Buffered::records);
+        self.tenure.retry.bisection.failed(suspects, last, panic);
         Err(Failure::SinkPanicked)
     }
 
@@ -310,6 +348,12 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
     }
 
     fn finish(&mut self, batch: Batch, written: Written, ends: &[i64]) -> Result<(), Failure> {
+        if let Some(within) = written.flush_within.or(self.buffered.as_ref().map(|_| Duration::ZERO)) {
+            let Worker { stage, metrics, .. } = self.tenure.worker;
+            let buffered = self.buffered.get_or_insert_with(|| Buffered::new(within, metrics.buffered_records()));
+            buffered.add(stage, &batch, written, ends);
+            return Ok(());
+        }
         if !batch.entries.is_empty() {
             failpoint::reach(Point::AfterWrite);
         }

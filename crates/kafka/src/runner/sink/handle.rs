@@ -83,6 +83,10 @@ impl SinkHandle {
         })
     }
 
+    pub fn flush(&self) -> SinkCall<Result<(), SinkError>> {
+        self.call(async move |mut sink| sink.flush().await)
+    }
+
     pub fn probe(&self) -> SinkCall<Result<(), SinkError>> {
         self.call(async move |mut sink| sink.probe().await)
     }

@@ -6,6 +6,7 @@
 //! [claim].
 
 mod batches;
+mod buffered;
 mod claim;
 mod handle;
 mod offset_choice;

@@ -15,7 +15,7 @@ use tokio::task::JoinError;
 use tokio::time::MissedTickBehavior;
 
 use self::producer::SourceProducer;
-use self::registration::Registration;
+pub use self::registration::Registration;
 use super::{HOLD_PAUSE, Worker, blocking};
 use crate::failpoint::{self, Point};
 use crate::failure::Failure;

@@ -1,4 +1,4 @@
-//! A source is in no group, so it says in the stream's journal that it runs. A handover then waits for it to stop
+//! A source reads none of the stream's topics, so it says in the stream's journal that it runs. A handover then waits for it to stop
 //! before it takes the last reader of its topic away.
 
 use leat_runtime::Binding;

@@ -40,11 +40,16 @@ impl Tenure<'_> {
                 return Ok(());
             }
         }
-        match (self.counts.read(), self.counts.dead()) {
+        let (read, dead) = (self.counts.read(), self.counts.dead());
+        let (counts, last) = match self.lone_suspect.clone() {
+            Some(batch) => ((1, usize::from(dead >= read)), batch),
+            None => ((read, dead), self.partitions.last_done()),
+        };
+        match counts {
             (0, _) => Err(Failure::Pause(format!("cannot write what no one record has caused: {rejection}"))),
-            (1, 1) => Err(no_dead_letter(&self.partitions.last_done(), rejection)),
+            (1, 1) => Err(no_dead_letter(&last, rejection)),
             (records, _) => {
-                retry.bisection.failed(records, self.partitions.last_done(), rejection.clone());
+                retry.bisection.failed(records, last, rejection.clone());
                 Ok(())
             }
         }

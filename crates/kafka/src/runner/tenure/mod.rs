@@ -57,6 +57,8 @@ pub struct Tenure<'a> {
     pub counts: PendingCounts,
     pub retry: &'a mut RetryState,
     pub journaling: Journaling<'a>,
+    /// In a source that searches for a refused record: stands for the one batch in the open transaction.
+    pub lone_suspect: Option<Position>,
     assignment: &'a Assignment,
     drain: Drain,
     skipped: Vec<Position>,
@@ -82,7 +84,9 @@ impl<'a> Tenure<'a> {
             let any_topic = [output.topics.inputs[0].dead_letters.for_producer()];
             group::fence_former_owners(cluster, &binding.group, assigned, &any_topic)?;
         }
-        let journal = worker.journal.admit(&binding.place)?;
+        // No edit hands the offsets of a source over, so it needs no place in the wiring.
+        let journal =
+            if binding.has_position { worker.journal.read()? } else { worker.journal.admit(&binding.place)? };
         group::check_identities(cluster, &binding.group, &output.topics, &journal)?;
         let (known, address) = ((&output.topics, &*journal), worker.address.as_deref());
         let partitions = group::starting_offsets(cluster, member, (binding, stage), known, assigned, address)?;
@@ -91,6 +95,7 @@ impl<'a> Tenure<'a> {
             tasks: partitions.iter().map(|owned| (owned.partition.number, stage.task())).collect(),
             counts: PendingCounts::default(),
             journaling: Journaling::new(&worker.journal, &journal, &partitions),
+            lone_suspect: None,
             drain: Drain::default(),
             skipped: skipping::skipped(&journal, &partitions),
             began: Instant::now(),
@@ -168,7 +173,9 @@ impl<'a> Tenure<'a> {
         self.output.send_dead_letter(self.partitions[index].input, letter, kind)?;
         // A flood shows in the metrics, and must not fill the log.
         if self.counts.dead() == 1 {
-            tracing::warn!("{} is a dead letter: {}", letter.origin, letter.reason_without_values());
+            let id = leat_core::id::of(&letter.record).filter(|_| self.worker.binding.has_position);
+            let name = id.map_or_else(|| letter.origin.to_string(), |id| format!("the record {id}"));
+            tracing::warn!("{name} is a dead letter: {}", letter.reason_without_values());
         }
         self.retry.dead_letters.iter_mut().for_each(|limiter| limiter.spend(1, Instant::now()));
         Ok(())

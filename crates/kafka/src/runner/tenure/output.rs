@@ -54,6 +54,10 @@ impl<'a> Output<'a> {
         collector.failure.map_or(Ok(outcome), Err)
     }
 
+    pub fn collected(&self) -> usize {
+        self.collected.len()
+    }
+
     /// Adds what was collected to the open transaction, and returns how many records that is.
     pub fn send_collected(&mut self, retention: &mut RetentionGuard) -> Result<usize, Failure> {
         if self.collected.iter().any(|it| it.record.timestamp.is_some_and(|time| time < self.old_before)) {
