@@ -42,7 +42,9 @@ struct HeaderEnricher {
 
 impl Processor for HeaderEnricher {
     fn unchanged(&self) -> Unchanged {
-        Unchanged::ALL
+        // A row is known by its table too, and this may send the rows of several to one.
+        let sets_table = self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(leat_core::change::TABLE));
+        if sets_table { Unchanged::PAYLOAD } else { Unchanged::ALL }
     }
 
     fn process(&mut self, message: Message, context: &mut Context<'_>) -> Result<(), RecordError> {

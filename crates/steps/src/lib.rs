@@ -1,5 +1,6 @@
 //! The stateless steps. Each is an app, and can also run inside another app as part of a function.
 
+mod audit;
 mod bridge;
 mod filter;
 mod header_enricher;
@@ -11,6 +12,7 @@ mod splitter;
 mod transform;
 pub mod validate;
 
+pub use audit::AUDIT;
 pub use bridge::BRIDGE;
 pub use filter::FILTER;
 pub use header_enricher::HEADER_ENRICHER;
@@ -22,8 +24,8 @@ pub use splitter::SPLITTER;
 pub use transform::TRANSFORM;
 pub use validate::VALIDATE;
 
-pub static ALL: [&AppSpec; 9] =
-    [&FILTER, &TRANSFORM, &SCRIPT, &VALIDATE, &SPLITTER, &ROUTER, &HEADER_ENRICHER, &HEADER_FILTER, &BRIDGE];
+pub static ALL: [&AppSpec; 10] =
+    [&FILTER, &TRANSFORM, &SCRIPT, &VALIDATE, &SPLITTER, &ROUTER, &HEADER_ENRICHER, &HEADER_FILTER, &AUDIT, &BRIDGE];
 
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,6 @@
 //! `record_ids` go through `dependents`. If the database refuses a batch, `bisection` finds the rows at fault. What
 //! differs between databases is in `database`.
 
-mod address;
 mod batch;
 mod bisection;
 mod children;
@@ -63,6 +62,7 @@ pub static SPEC: AppSpec = AppSpec {
         ("spring.sql.init.data-locations", "run the script yourself"),
     ],
     trial_defaults: &[("url", "jdbc:sqlite:leat.db"), ("initialize", "true"), ("evolve", "true")],
+    takes_truncations: true,
     image: Image::Own("leat-jdbc-sink"),
     ..AppSpec::new("jdbc", Role::Sink, "Writes records as rows into PostgreSQL, MySQL, MariaDB or SQLite.", |options| {
         Ok(App::Sink(Box::new(sink::JdbcSink::new(options::JdbcOptions::read(options)?))))

@@ -3,27 +3,15 @@ use std::num::NonZeroUsize;
 use leat_core::Message;
 use leat_core::options::{Kind, OptionError, OptionSpec, Options};
 use leat_expr::{Expression, Value};
+use leat_sql::Address;
+pub use leat_sql::options::{PASSWORD, URL, USERNAME};
 
-use crate::address::Address;
 use crate::children::Child;
 use crate::columns::Columns;
 use crate::convert::Fraction;
 use crate::pgcopy::LineFormat;
 use crate::table::TableName;
 
-pub const URL: OptionSpec = OptionSpec::new(
-    "url",
-    Kind::Text,
-    "The database: jdbc:postgresql://HOST/DB, jdbc:mysql://HOST/DB, jdbc:mariadb://HOST/DB or jdbc:sqlite:FILE.",
-)
-.aliases(&["spring.datasource.url"])
-.required()
-.secret();
-pub const USERNAME: OptionSpec =
-    OptionSpec::new("username", Kind::Text, "The database user, in place of one in the URL.")
-        .aliases(&["spring.datasource.username"]);
-pub const PASSWORD: OptionSpec =
-    OptionSpec::new("password", Kind::Text, "That user's password.").aliases(&["spring.datasource.password"]).secret();
 pub const TABLE_NAME: OptionSpec =
     OptionSpec::new("table-name", Kind::Text, "The table to write, as TABLE or SCHEMA.TABLE.").default("messages");
 const TABLE_EXPRESSION: OptionSpec = OptionSpec::new(
@@ -103,6 +91,13 @@ const ROUND_TIMES: OptionSpec = OptionSpec::new(
 )
 .default("false");
 
+const ON_TRUNCATE: OptionSpec = OptionSpec::new(
+    "on-truncate",
+    Kind::Choice(&["reject", "delete"]),
+    "What an upsert does when `postgres-cdc` says that a table was truncated: make a dead letter, or delete all rows.",
+)
+.default("reject");
+
 pub const ALL: &[OptionSpec] = &[
     URL,
     USERNAME,
@@ -119,6 +114,7 @@ pub const ALL: &[OptionSpec] = &[
     VERSION_COLUMN,
     ID_COLUMN,
     DELETE_WHEN,
+    ON_TRUNCATE,
     CHILD,
     COMPARE_KEYS,
     ROUND_TIMES,
@@ -142,6 +138,7 @@ pub struct JdbcOptions {
     pub version_column: Option<String>,
     pub id_column: Option<String>,
     pub delete_when: Option<Expression>,
+    pub deletes_on_truncate: bool,
     pub children: Vec<Child>,
     /// How to read a payload that is no JSON object.
     pub lines: Option<LineFormat>,
@@ -151,14 +148,9 @@ pub struct JdbcOptions {
 
 impl JdbcOptions {
     pub fn read(options: &Options) -> Result<Self, OptionError> {
-        // Of all that the URL holds, only its password stays secret.
-        let mut address = options.require_secret::<Address>(&URL)?.expose().clone();
-        // Deployments often set these to nothing, which must not hide what the URL says.
+        let address = Address::of(options)?;
         let unless_empty = |spec| Ok::<_, OptionError>(options.get::<String>(spec)?.filter(|text| !text.is_empty()));
         let name = |spec| Ok::<_, OptionError>(unless_empty(spec)?.map(|name| name.trim().to_owned()));
-        address.user = unless_empty(&USERNAME)?.or(address.user);
-        address.password =
-            options.secret::<String>(&PASSWORD)?.filter(|text| !text.expose().is_empty()).or(address.password);
         let script_is_refused = |error: OptionError| {
             INITIALIZE.error(format!("{}. Leat runs no SQL scripts: run it yourself first", error.message))
         };
@@ -185,6 +177,7 @@ impl JdbcOptions {
             version_column: name(&VERSION_COLUMN)?,
             id_column: name(&ID_COLUMN)?,
             delete_when: options.get(&DELETE_WHEN)?,
+            deletes_on_truncate: options.require::<String>(&ON_TRUNCATE)? == "delete",
             children: Vec::new(),
             lines: None,
             compares_keys_exactly: options.require::<String>(&COMPARE_KEYS)? == "exactly",
@@ -225,6 +218,9 @@ impl JdbcOptions {
 
     /// Whether the record deletes its row.
     pub fn deletes(&self, message: &Message) -> Result<bool, String> {
+        if leat_core::change::is_truncation(&message.record) {
+            return Ok(true);
+        }
         let Some(condition) = self.delete_when.as_ref().filter(|_| !message.is_tombstone()) else {
             return Ok(message.is_tombstone());
         };
@@ -239,6 +235,8 @@ impl JdbcOptions {
     fn check_mode(&self) -> Result<(), OptionError> {
         if !self.upserts && self.delete_when.is_some() {
             Err(DELETE_WHEN.error("only an upsert deletes rows; add --mode=upsert"))
+        } else if self.deletes_on_truncate && (!self.upserts || !self.children.is_empty() || self.id_column.is_some()) {
+            Err(ON_TRUNCATE.error("it is for --mode=upsert, with no --child and no --id-column"))
         } else if !self.children.is_empty() && self.table_expression.is_some() {
             Err(CHILD.error("a child has one parent table, so give --table-name in place of --table-expression"))
         } else if !self.upserts && !self.key_columns.is_empty() {

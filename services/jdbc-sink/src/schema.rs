@@ -40,7 +40,14 @@ pub async fn prepare(
         return if settings.table_expression.is_some() { Ok(table) } else { Err(DatabaseError::Setup(missing)) };
     }
     if !table.exists() && settings.upserts && settings.key_columns.is_empty() && !settings.reads_keys {
-        return Err(DatabaseError::Setup(format!("to create {table} for upserts, name its key in --key-columns")));
+        // Rows from a database bring their key in a header, so only the first record can tell.
+        if !settings.evolves {
+            return Err(DatabaseError::Setup(format!(
+                "to create {table} for upserts, name its key in --key-columns. To mirror a table of `postgres-cdc`, with its \
+                 columns and its key, give --evolve=true"
+            )));
+        }
+        tracing::info!("{table} will get the key of its first row; records that are no rows need --key-columns");
     }
     // A table that is filled by name, or has a schema's types, waits for the first records to say what its columns are.
     while if table.exists() { settings.evolves } else { !waits_for_records(settings, &table) } {

@@ -78,7 +78,14 @@ impl Sink for JdbcSink {
             let is_own_key =
                 settings.compares_keys_exactly && settings.columns.is_none() && settings.key_columns.is_empty();
             let otherwise = if is_own_key { FallbackKey::OfEachTable } else { FallbackKey::Unknown };
-            return settings.upserts.then(|| Overwrites { otherwise, has_version, ..Overwrites::default() });
+            let is_by_table =
+                settings.table_expression.as_ref().is_some_and(|it| it.source().trim() == "headers.cdc_table");
+            return settings.upserts.then(|| Overwrites {
+                otherwise,
+                has_version,
+                is_by_table,
+                ..Overwrites::default()
+            });
         }
         let mapping = &self.tables.get(FIXED)?.mapping;
         let fields = if mapping.table.exists() { mapping.key_fields() } else { Some(settings.key_columns.clone()) };
@@ -87,7 +94,7 @@ impl Sink for JdbcSink {
         };
         let inexact = fields.iter().zip(mapping.exact_key_parts()).filter(|(_, is_exact)| !is_exact);
         let inexact_fields = inexact.map(|(field, _)| field.clone()).collect();
-        Some(Overwrites { fields, inexact_fields, otherwise: FallbackKey::RecordKey, has_version })
+        Some(Overwrites { fields, inexact_fields, otherwise: FallbackKey::RecordKey, has_version, is_by_table: false })
     }
 
     async fn probe(&mut self) -> Result<(), SinkError> {

@@ -85,6 +85,7 @@ impl<'m> Statements<'m> {
         let (mut size, mut keys) = (0, HashSet::new());
         let can_share = |(count, row): &(usize, &Row<'_>)| {
             let is_alike = match (first.is_delete, row.is_delete) {
+                (true, true) if first.cells.is_empty() || row.cells.is_empty() => *count == 0,
                 (true, true) => *count < MAX_DELETED_KEYS,
                 // One statement may not update a row twice, and overwrites the same columns in each.
                 (false, false) if self.upserts => {
@@ -221,9 +222,12 @@ impl<'m> Statements<'m> {
     /// The first condition uses the index. A second one keeps out the rows that only a collation takes for these.
     fn delete(self, rows: &[Row<'_>]) -> String {
         let (table, columns, mut keys) = (&self.mapping.table, self.filled_columns(rows), String::new());
-        self.push_tuples(&mut keys, rows, &columns);
-        let mut sql = format!("FROM {} WHERE ({}) IN ({keys})", table.sql_name, table.list(self.dialect, &columns));
-        if !self.mapping.exact_key.is_empty() {
+        let mut sql = format!("FROM {}", table.sql_name);
+        if !columns.is_empty() {
+            self.push_tuples(&mut keys, rows, &columns);
+            sql += &format!(" WHERE ({}) IN ({keys})", table.list(self.dialect, &columns));
+        }
+        if !columns.is_empty() && !self.mapping.exact_key.is_empty() {
             let compared: Vec<_> = columns.iter().map(|&column| self.compared(column)).collect();
             sql += &format!(" AND ({}) IN ({keys})", compared.join(", "));
         }

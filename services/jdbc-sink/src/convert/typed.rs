@@ -36,6 +36,9 @@ pub fn convert_as<'a>(
         (Type::Float { .. }, ColumnKind::Float { .. } | ColumnKind::Decimal { .. }) => {
             return Ok(Cell::Text(text.to_string().into()));
         }
+        (Type::Decimal { .. }, ColumnKind::Decimal { .. }) if ["NaN", "Infinity", "-Infinity"].contains(&&**text) => {
+            return Ok(Cell::Text(text.to_string().into()));
+        }
         (Type::Date, ColumnKind::Date) | (Type::Timestamp { .. }, ColumnKind::Timestamp { .. })
             if let Some(spelled) = beyond_four_digits(text) =>
         {

@@ -61,6 +61,15 @@ impl DatabaseError {
     }
 }
 
+impl From<leat_sql::Error> for DatabaseError {
+    fn from(error: leat_sql::Error) -> Self {
+        match error {
+            leat_sql::Error::Outage(cause) => Self::Outage(cause),
+            other => Self::Setup(other.to_string()),
+        }
+    }
+}
+
 impl Refusal {
     /// For the dead letter. Whatever may hold values is in double quotes, which keeps it out of the log.
     pub fn reason(&self) -> String {

@@ -8,7 +8,6 @@ mod error;
 mod mysql;
 mod postgres;
 mod sqlite;
-mod tls;
 
 use std::time::Duration;
 
@@ -16,15 +15,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::error::{Blame, DatabaseError, Refusal};
-use crate::address::{Address, Product};
 use crate::new_type::NewType;
 use crate::table::{ColumnKind, Table, TableName};
+use leat_sql::{Address, KEEPALIVE, Product, tls, within};
 
 /// How long a statement waits for a lock before the batch is tried again.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 /// How long the server lets a transaction stand open with its client silent.
 const IDLE_TRANSACTION: Duration = Duration::from_secs(30);
-const KEEPALIVE: Duration = Duration::from_secs(15);
 
 /// A row of a result, as text, with NULL as nothing. Its first value says which query it answers.
 pub type Answer = Vec<String>;
@@ -271,17 +269,6 @@ impl Database {
     ) -> Result<(), DatabaseError> {
         within(self.answer_timeout, "socketTimeout", self.connection.copy(statement, &mut data)).await
     }
-}
-
-/// Keepalives find a dead host, but the kernel answers them on behalf of a frozen server.
-async fn within<T>(
-    timeout: Duration,
-    parameter: &str,
-    request: impl Future<Output = Result<T, DatabaseError>>,
-) -> Result<T, DatabaseError> {
-    let silence =
-        |_| DatabaseError::Outage(format!("no answer in {timeout:?} (the URL's {parameter} sets that limit)"));
-    tokio::time::timeout(timeout, request).await.map_err(silence)?
 }
 
 /// Appends `text` in single quotes, with each of the `doubled` characters written twice.

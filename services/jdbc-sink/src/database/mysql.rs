@@ -1,17 +1,16 @@
 //! MySQL and MariaDB. Only MariaDB runs what stands in a `/*M! … */` comment, and only MySQL a `/*!80017 … */`.
 
 use async_trait::async_trait;
-use leat_core::secret::Secret;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row, Value};
+use mysql_async::{Conn, DriverError, Error, IoError, Row, Value};
 
 use super::{
-    Answer, Blame, Conflict, Connection, Database, DatabaseError, Dialect, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT,
-    Refusal, push_quoted, tls,
+    Answer, Blame, Conflict, Connection, Database, DatabaseError, Dialect, IDLE_TRANSACTION, LOCK_WAIT, Refusal,
+    push_quoted, tls,
 };
-use crate::address::{Address, TlsMode};
 use crate::new_type::NewType;
 use crate::table::{ColumnKind, JsonStorage, Table, TableName, Zone, split_type};
+use leat_sql::Address;
 
 const ER_NO_SUCH_THREAD: u16 = 1094;
 const ER_SUBQUERY_NO_1_ROW: &str = "error 1242,";
@@ -37,15 +36,7 @@ pub struct MySql;
 #[async_trait]
 impl Dialect for MySql {
     async fn connect(&self, address: &Address, _may_create: bool) -> Result<Box<dyn Connection>, DatabaseError> {
-        let mut failure = DatabaseError::Setup("the URL names no host".into());
-        for (host, port) in &address.hosts {
-            match tokio::time::timeout(address.connect_timeout, connect_to(address, host, *port)).await {
-                Ok(Ok(connection)) => return Ok(Box::new(connection)),
-                Ok(Err(refusal)) => failure = refusal,
-                Err(_) => failure = DatabaseError::Outage(format!("no answer in {:?}", address.connect_timeout)),
-            }
-        }
-        Err(failure)
+        Ok(Box::new(with_settings(leat_sql::mysql::connect::<DatabaseError>(address).await?).await?))
     }
 
     fn quote(&self, name: &str) -> String {
@@ -246,23 +237,7 @@ impl MySql {
     }
 }
 
-async fn connect_to(address: &Address, host: &str, port: u16) -> Result<Conn, DatabaseError> {
-    let options = OptsBuilder::default()
-        .ip_or_hostname(host)
-        .tcp_port(port)
-        .user(address.user.as_ref())
-        .pass(address.password.as_ref().map(Secret::expose))
-        .db_name(Some(&address.database).filter(|name| !name.is_empty()))
-        .prefer_socket(false)
-        .client_found_rows(true)
-        .tcp_keepalive(Some(KEEPALIVE));
-    let connected = match Conn::new(options.clone().ssl_opts(tls::for_mysql(&address.tls)?)).await {
-        Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if address.tls.mode == TlsMode::Prefer => {
-            Conn::new(options).await
-        }
-        other => other,
-    };
-    let mut connection = connected?;
+async fn with_settings(mut connection: Conn) -> Result<Conn, DatabaseError> {
     // Outside strict mode the server cuts a value to fit, and takes an id of 0 as a request for the next one.
     let (lock_wait, idle) = (LOCK_WAIT.as_secs(), IDLE_TRANSACTION.as_secs());
     let settings = vec![

@@ -16,9 +16,9 @@ use super::{
     Answer, Blame, Connection, Database, DatabaseError, Dialect, IDLE_TRANSACTION, KEEPALIVE, LOCK_WAIT, Refusal,
     push_quoted, tls,
 };
-use crate::address::{Address, TlsMode};
 use crate::new_type::NewType;
 use crate::table::{ColumnKind, JsonStorage, Name, Table, TableName, Zone, split_type};
+use leat_sql::{Address, TlsMode};
 
 pub struct Postgres;
 

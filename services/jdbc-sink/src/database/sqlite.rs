@@ -12,9 +12,9 @@ use rusqlite::{Batch, ErrorCode, OpenFlags, ffi};
 use tokio::sync::oneshot;
 
 use super::{Answer, Blame, Connection, DatabaseError, Dialect, LOCK_WAIT, Refusal, push_quoted};
-use crate::address::Address;
 use crate::new_type::NewType;
 use crate::table::{ColumnKind, JsonStorage, Table, TableName, Zone, split_type};
+use leat_sql::Address;
 
 pub struct Sqlite;
 

@@ -24,7 +24,7 @@ pub struct Row<'a> {
     pub entry: usize,
     /// An index into the batch's tables.
     pub table: usize,
-    /// It has only its key, and removes the row with that key.
+    /// It has only its key, and removes the row with that key. With no cells it removes all rows.
     pub is_delete: bool,
     /// In the order of the columns. A column that is absent takes its default.
     pub cells: Vec<(usize, Cell<'a>)>,

@@ -36,6 +36,9 @@ pub(super) struct Reader<'a, 's> {
 impl<'a> Reader<'a, '_> {
     /// `None` for a delete while its table is yet to be created.
     pub fn row(&mut self, entry: usize, message: &'a Message) -> Result<Option<Row<'a>>, String> {
+        if change::is_truncation(&message.record) {
+            return self.truncation(entry, message);
+        }
         let deletes = self.settings.deletes(message)?;
         let payload = message.record.value.as_deref().filter(|_| !deletes);
         let mut row = Row { cells: Vec::with_capacity(self.width), ..Row::new(entry, self.table, payload.is_none()) };
@@ -51,7 +54,7 @@ impl<'a> Reader<'a, '_> {
             None => self.fill_delete(&mut row, message)?,
             Some(_) if !self.mapping.table.exists() => {
                 let lacks_key =
-                    self.settings.upserts && self.settings.key_columns.is_empty() && message.record.key.is_none();
+                    self.settings.upserts && self.settings.key_columns.is_empty() && message.types.key.is_none();
                 let cause = if lacks_key {
                     "a record with no key; name that in --key-columns"
                 } else {
@@ -79,6 +82,21 @@ impl<'a> Reader<'a, '_> {
         }
         self.width = row.cells.len();
         Ok(Some(row))
+    }
+
+    /// A delete with no key, which removes every row.
+    fn truncation(&self, entry: usize, message: &Message) -> Result<Option<Row<'a>>, String> {
+        let cause = if !self.settings.deletes_on_truncate {
+            "only --on-truncate=delete empties a table"
+        } else if message.record.headers.get(change::UNORDERED).is_some() {
+            "later changes may be written already, as it is a replay or has passed a topic of several partitions"
+        } else {
+            return Ok(self.mapping.table.exists().then(|| Row::new(entry, self.table, true)));
+        };
+        Err(format!(
+            "the source table was truncated, and {cause}. Delete the rows from before this record yourself, and then \
+             discard it"
+        ))
     }
 
     /// A step may have put null in place of such a field, so its cell is taken out too.

@@ -24,8 +24,8 @@ use tempfile::TempDir;
 
 use self::Server::{MariaDb, MySql, Postgres, Sqlite};
 use crate::SPEC;
-use crate::address::Address;
 use crate::database::Database;
+use leat_sql::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Server {
