@@ -10,6 +10,7 @@
 
 mod batches;
 pub mod blame;
+mod flushing;
 pub mod keys;
 pub mod offsets;
 
@@ -17,6 +18,7 @@ use std::net::Ipv4Addr;
 
 pub use async_trait::async_trait;
 pub use batches::*;
+pub use flushing::Flushing;
 use leat_core::app::{App, AppSpec, OpenContext, Sink, SinkError};
 use leat_core::options::Options;
 
@@ -40,10 +42,20 @@ pub trait Store {
     async fn set_outage(&mut self, outage: &str, is_on: bool);
 }
 
-/// Makes a module with a test for each case. `$store` makes a new [`Store`].
+/// Makes a module with a test for each case. `$store` makes a new [`Store`]. With `append_only` it leaves out the cases of
+/// keys and constraints, which files do not have.
 #[macro_export]
 macro_rules! suite {
     ($name:ident, $store:expr) => {
+        $crate::suite!(append_only $name, $store,
+            blame::the_log_is_told_the_constraint_and_not_the_row,
+            keys::upserts_and_deletes_take_effect_in_record_order,
+            keys::keys_that_differ_never_share_a_row_unless_that_is_asked_for,
+            keys::a_key_that_is_a_json_string_finds_its_row,
+            keys::a_key_that_could_never_delete_its_row_is_reported
+        );
+    };
+    (append_only $name:ident, $store:expr $(, $module:ident::$case:ident)*) => {
         mod $name {
             use super::*;
 
@@ -55,12 +67,8 @@ macro_rules! suite {
                 offsets::dead_letters_are_stored_until_they_are_forgotten,
                 blame::whichever_entries_are_bad_the_others_land_whole,
                 blame::a_record_that_fails_alone_is_one_dead_letter_whatever_the_error,
-                blame::what_refuses_every_row_makes_no_dead_letter,
-                blame::the_log_is_told_the_constraint_and_not_the_row,
-                keys::upserts_and_deletes_take_effect_in_record_order,
-                keys::keys_that_differ_never_share_a_row_unless_that_is_asked_for,
-                keys::a_key_that_is_a_json_string_finds_its_row,
-                keys::a_key_that_could_never_delete_its_row_is_reported
+                blame::what_refuses_every_row_makes_no_dead_letter
+                $(, $module::$case)*
             );
         }
     };
