@@ -74,6 +74,23 @@ COPY --from=build /leat/target/release/leat-http-request /usr/local/bin/
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["leat-http-request", "--health-check"]
 ENTRYPOINT ["leat-http-request"]
 
+FROM base AS leat-postgres-cdc
+COPY --from=build /leat/target/release/leat-postgres-cdc /usr/local/bin/
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["leat-postgres-cdc", "--health-check"]
+ENTRYPOINT ["leat-postgres-cdc"]
+
+FROM base AS leat-jdbc-source
+COPY --from=build /leat/target/release/leat-jdbc-source /usr/local/bin/
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["leat-jdbc-source", "--health-check"]
+ENTRYPOINT ["leat-jdbc-source"]
+
+# The first argument names the app: file, s3, file-source or s3-source. A new volume at /data takes its owner from here.
+FROM base AS leat-files
+COPY --from=build /leat/target/release/leat-files /usr/local/bin/
+COPY --from=build --chown=65532:65532 /empty /data
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["leat-files", "--health-check"]
+ENTRYPOINT ["leat-files"]
+
 # The first argument names the app. `table` has no option that it needs, so its health check suits them all.
 FROM base AS leat-stateful
 COPY --from=build /leat/target/release/leat-stateful /usr/local/bin/

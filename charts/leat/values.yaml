@@ -48,6 +48,7 @@ defaults:
   # A container's `env`, for the ${VARIABLE}s in options.
   env: []
   # Folders of files, as in  {path: /etc/kafka, secret: kafka-ca}  or  {path: /etc/leat, configMap: settings}
+  # The folder of a `file` app is on a PersistentVolumeClaim of yours, as in  {path: /data, claim: archive}
   mounts: []
   resources:
     requests: {cpu: 20m, memory: 32Mi}

@@ -36,6 +36,12 @@ pub struct ChartApp {
     stateful: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     passes_records_on: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_position: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    uses_temporary_files: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    folder: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     port: Option<Port>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,6 +73,9 @@ pub fn describe(app: &'static AppSpec) -> ChartApp {
         command: app.command(),
         stateful: app.is_stateful,
         passes_records_on: app.passes_records_on,
+        has_position: app.has_position,
+        uses_temporary_files: app.uses_temporary_files,
+        folder: app.folder,
         port: app.port().map(|port| Port { option: port.name, default: port.default.unwrap_or_default() }),
         options: names(|_| true),
         required: names(|option| option.is_required),

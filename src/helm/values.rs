@@ -45,6 +45,14 @@ struct AppValues<'a> {
     options: Arguments,
     #[serde(flatten)]
     references: References,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mounts: Vec<Mount<'a>>,
+}
+
+#[derive(Serialize)]
+struct Mount<'a> {
+    path: &'a str,
+    claim: String,
 }
 
 /// Whatever may be secret becomes a reference to the Secret with this name. A comment at the top lists its keys.
@@ -111,7 +119,20 @@ impl Writer<'_> {
             replicas: Some(app.count).filter(|&count| count != 1),
             references: self.secret.take_from(app, &mut options),
             options,
+            mounts: self.mount_for_folder(app).into_iter().collect(),
         }
+    }
+
+    fn mount_for_folder<'a>(&mut self, app: &'a PlannedApp) -> Option<Mount<'a>> {
+        let (name, option) = (app.name(), app.spec.folder?);
+        let Some(path) = app.argument(option).filter(|path| path.starts_with('/') && !placeholder::is_in(path)) else {
+            self.report.warn(&name, format!("--{option} must be an absolute path on a volume; add that to `mounts`"));
+            return None;
+        };
+        let claim = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        self.report
+            .warn(&name, format!("{path} needs the PersistentVolumeClaim `{claim}`; create it, or name another"));
+        Some(Mount { path, claim })
     }
 
     fn suits_a_pod(&mut self, app: &PlannedApp, option: &str, value: &str) -> bool {
@@ -128,7 +149,8 @@ impl Writer<'_> {
             None
         };
         let is_file = option.starts_with(KAFKA) && option.ends_with(".location") && value != "probe"
-            || app.spec.options.iter().chain(common::ALL).any(|known| known.name == option && known.kind == Kind::Path);
+            || app.spec.options.iter().chain(common::ALL).any(|known| known.name == option && known.kind == Kind::Path)
+                && app.spec.folder != Some(option);
         if let Some(objection) = objection {
             self.report.warn(&app.name(), format!("--{option} is left out: {objection}"));
         } else if is_file && !super::files::is_inline(value) {

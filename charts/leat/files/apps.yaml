@@ -150,6 +150,14 @@ apps:
       - max-wait
       - state-dir
       - state-memory
+  audit:
+    role: processor
+    command:
+      - leat
+      - app
+      - run
+      - audit
+    options: []
   bridge:
     role: processor
     command:
@@ -159,6 +167,39 @@ apps:
       - bridge
     passesRecordsOn: true
     options: []
+  debezium:
+    role: source
+    command:
+      - leat
+      - app
+      - run
+      - debezium
+    hasPosition: true
+    options:
+      - connector-class
+      - database-hostname
+      - database-port
+      - database-dbname
+      - database-user
+      - database-password
+      - database-sslmode
+      - database-sslrootcert
+      - table-include-list
+      - schema-include-list
+      - table-exclude-list
+      - slot-name
+      - publication-name
+      - snapshot-mode
+      - source-name
+      - tombstones-on-delete
+      - payload-format
+      - schemas-enable
+    required:
+      - database-hostname
+      - database-dbname
+      - database-user
+    secrets:
+      - database-password
   dedupe:
     role: processor
     command:
@@ -174,6 +215,49 @@ apps:
       - max-ahead
       - state-dir
       - state-memory
+  file:
+    role: sink
+    command:
+      - leat-files
+      - file
+    usesTemporaryFiles: true
+    folder: directory
+    options:
+      - directory
+      - format
+      - path
+      - roll-size
+      - roll-time
+      - compression
+      - max-open-files
+      - column-types
+      - name
+      - name-expression
+      - directory-expression
+      - suffix
+      - binary
+      - charset
+      - mode
+    required:
+      - directory
+  file-source:
+    role: source
+    command:
+      - leat-files
+      - file-source
+    hasPosition: true
+    folder: directory
+    options:
+      - directory
+      - mode
+      - filename-pattern
+      - filename-regex
+      - recursive
+      - charset
+      - settle
+      - delay-when-empty
+    required:
+      - directory
   filter:
     role: processor
     command:
@@ -375,9 +459,34 @@ apps:
       - version-column
       - id-column
       - delete-when
+      - on-truncate
       - child
       - compare-keys
       - round-times
+    required:
+      - url
+    secrets:
+      - url
+      - password
+  jdbc-source:
+    role: source
+    command:
+      - leat-jdbc-source
+    hasPosition: true
+    options:
+      - url
+      - username
+      - password
+      - table-name
+      - incrementing
+      - trust-order
+      - query
+      - update
+      - trust-update
+      - split
+      - max-rows
+      - fixed-delay
+      - poller-fixed-delay
     required:
       - url
     secrets:
@@ -476,6 +585,27 @@ apps:
     secrets:
       - url
       - password
+  postgres-cdc:
+    role: source
+    command:
+      - leat-postgres-cdc
+    hasPosition: true
+    options:
+      - url
+      - username
+      - password
+      - tables
+      - slot
+      - publication
+      - snapshot
+      - envelope
+      - allow-same-names
+    required:
+      - url
+      - tables
+    secrets:
+      - url
+      - password
   router:
     role: sink
     command:
@@ -491,6 +621,53 @@ apps:
       - default-output-binding
       - default-output-channel
       - max-topics
+  s3:
+    role: sink
+    command:
+      - leat-files
+      - s3
+    usesTemporaryFiles: true
+    options:
+      - bucket
+      - format
+      - path
+      - roll-size
+      - roll-time
+      - compression
+      - max-open-files
+      - column-types
+      - object-key-expression
+      - acl
+      - endpoint
+      - region
+      - access-key
+      - secret-key
+    required:
+      - bucket
+    secrets:
+      - secret-key
+  s3-source:
+    role: source
+    command:
+      - leat-files
+      - s3-source
+    hasPosition: true
+    options:
+      - bucket
+      - mode
+      - filename-pattern
+      - filename-regex
+      - charset
+      - delay-when-empty
+      - delete-remote-files
+      - endpoint
+      - region
+      - access-key
+      - secret-key
+    required:
+      - bucket
+    secrets:
+      - secret-key
   script:
     role: processor
     command:

@@ -5,6 +5,11 @@
   {{- $values := .root.Values }}
   {{- $label := $given.label | default $given.app }}
   {{- $id := printf "%s.%s" .stream $label }}
+  {{- /* A source and a sink may share a name. The source's own is then that name and `-source`. */}}
+  {{- $source := print $given.app "-source" }}
+  {{- if and .isSource (hasKey .catalog.apps $source) (not $given.image) (not (dig "options" "input" "" $given)) }}
+    {{- $given = set (deepCopy $given) "app" $source }}
+  {{- end }}
   {{- $spec := get .catalog.apps $given.app }}
   {{- $kind := "stateless" }}
   {{- if $given.image }}
@@ -20,6 +25,7 @@
   {{- $layers := list $values.defaults (get $values $kind | default dict) $given }}
   {{- range $layers }}{{ $_ := mergeOverwrite $app (deepCopy .) }}{{ end }}
   {{- $_ := merge $app (dict "id" $id "stream" .stream "label" $label "kind" $kind "role" $spec.role "command" $spec.command "imageOfProgram" $spec.image "passesRecordsOn" $spec.passesRecordsOn) }}
+  {{- $_ := merge $app (pick $spec "hasPosition" "usesTemporaryFiles") }}
   {{- $_ := set $app "name" ($given.name | default (include "leat.name" (list .root.Release.Name .stream $label))) }}
   {{- range $field, $key := dict "env" "name" "mounts" "path" }}
     {{- /* Entries keep their order, since a variable can refer only to those before it. */}}
@@ -31,6 +37,10 @@
       {{- end }}
     {{- end }}
     {{- $_ := set $app $field $entries }}
+  {{- end }}
+  {{- range $app.mounts }}{{ if .claim }}{{ $_ := set $app "hasClaim" true }}{{ end }}{{ end }}
+  {{- if and $spec.folder (eq $app.role "sink") }}
+    {{- $_ := set $app "podSecurityContext" (merge ($app.podSecurityContext | default dict) (pick $values.stateful.podSecurityContext "fsGroup" "fsGroupChangePolicy")) }}
   {{- end }}
 
   {{- $_ := list (set $app "options" dict) (set $app "secrets" dict) }}

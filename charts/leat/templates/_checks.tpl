@@ -27,6 +27,15 @@
       {{- fail (printf "%s: `%s` is required, under `options` or `secrets`" $app.id $option) }}
     {{- end }}
   {{- end }}
+  {{- with $folder := get $app.options (.spec.folder | default "") }}
+    {{- $isOnVolume := contains "${" $folder }}
+    {{- range $app.mounts }}
+      {{- $isOnVolume = or $isOnVolume (and .claim (hasPrefix (print (trimSuffix "/" .path) "/") (print (clean $folder) "/"))) }}
+    {{- end }}
+    {{- if not $isOnVolume }}
+      {{- fail (printf "%s: `%s` must be an absolute path on a volume, as with mounts: [{path: /data, claim: NAME}]" $app.id $.spec.folder) }}
+    {{- end }}
+  {{- end }}
   {{- range $option, $_ := $app.secrets }}
     {{- if has $option (list "input" "output" "group" "label" "port" "admin-port" "drain-delay" "drain-timeout") }}
       {{- fail (printf "%s: the chart has to know `%s`, so put it under `options`" $app.id $option) }}

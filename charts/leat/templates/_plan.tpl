@@ -17,9 +17,10 @@ An app is its values merged over the defaults, with `options` as text and comple
   {{- $apps := list }}
   {{- range $name, $stream := .Values.streams }}
     {{- $ofStream := list }}
-    {{- range $stream.apps }}
+    {{- range $index, $_ := $stream.apps }}
       {{- $app := dict }}
-      {{- $_ := include "leat.configure" (dict "root" $ "catalog" $catalog "stream" $name "given" . "app" $app) }}
+      {{- $isSource := not (or $index $stream.from $stream.unwired) }}
+      {{- $_ := include "leat.configure" (dict "root" $ "catalog" $catalog "stream" $name "given" . "app" $app "isSource" $isSource) }}
       {{- $ofStream = append $ofStream $app }}
     {{- end }}
     {{- $_ := include "leat.wire" (dict "stream" $stream "apps" $ofStream) }}

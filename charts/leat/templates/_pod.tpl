@@ -9,15 +9,16 @@
 {{- range $index, $mount := $app.mounts }}
   {{- $name := printf "mount-%d" $index }}
   {{- $source := ternary (dict "secret" (dict "secretName" .secret)) (dict "configMap" (dict "name" .configMap)) (hasKey . "secret") }}
+  {{- with .claim }}{{ $source = dict "persistentVolumeClaim" (dict "claimName" .) }}{{ end }}
   {{- $volumes = append $volumes (set $source "name" $name) }}
-  {{- $mounts = append $mounts (dict "name" $name "mountPath" .path "readOnly" true) }}
+  {{- $mounts = append $mounts (dict "name" $name "mountPath" .path "readOnly" (not .claim)) }}
 {{- end }}
 {{- if eq $app.kind "stateful" }}
   {{- $mounts = append $mounts (dict "name" "state" "mountPath" (include "leat.stateVolume" .)) }}
   {{- if not $app.storage.persistent }}
     {{- $volumes = append $volumes (dict "name" "state" "emptyDir" (dict "sizeLimit" $app.storage.size)) }}
   {{- end }}
-{{- else if eq $app.kind "outside" }}
+{{- else if or (eq $app.kind "outside") $app.usesTemporaryFiles }}
   {{- $mounts = append $mounts (dict "name" "tmp" "mountPath" "/tmp") }}
   {{- $volumes = append $volumes (dict "name" "tmp" "emptyDir" dict) }}
 {{- end -}}

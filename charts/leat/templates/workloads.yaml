@@ -39,7 +39,10 @@ spec:
   {{- end }}
   {{- else }}
   strategy:
-    {{- if not (or .inputs .port) }}
+    {{- if .hasClaim }}
+    # Most volumes can be on one node at a time, so a new pod could wait for ever beside the old one.
+    type: Recreate
+    {{- else if not (or .inputs .port .hasPosition) }}
     # Two pods of a source that makes its own records would make each twice.
     type: Recreate
     {{- else }}
