@@ -4,6 +4,7 @@
 // Tests start in the order of their names, and the long build in this one should begin first.
 mod app_programs;
 mod apps;
+mod archives;
 mod calls;
 mod catching_up;
 mod commands;
@@ -29,8 +30,10 @@ mod secrets;
 mod secure;
 mod server;
 mod sinks;
+mod sources;
 mod spring;
 mod state;
 mod support;
+mod things;
 mod topic_ids;
 mod walkthroughs;

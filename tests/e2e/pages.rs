@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use leat_harness::{Kafka, Process, free_port, http, leat, unique, until};
+use leat_harness::{Bucket, Database, Kafka, Process, free_port, http, leat, unique, until};
 
 use crate::support::{project, sorted};
 
@@ -63,7 +63,7 @@ fn run(page: &str) -> usize {
             }
             Some(command) => {
                 // A record takes a moment to arrive, so a command that only looks is run until it sees that.
-                let only_looks = ["SELECT", "dlq list", "--dry-run"].iter().any(|word| command.contains(word));
+                let only_looks = ["SELECT", "dlq list", "--dry-run", "zcat"].iter().any(|word| command.contains(word));
                 let mut last = String::new();
                 until(command, || {
                     let output = shell(&format!("exec 2>&1; {command}")).output().unwrap();
@@ -110,12 +110,23 @@ fn each_recipe_of_the_cookbook_gives_the_output_that_it_shows() {
         "/orders" => (200, r#"{"ok":true}"#.to_owned()),
         _ => (404, "no such customer".to_owned()),
     });
-    let written = read("docs/cookbook.md").replace("https://api.example.com", &api);
+    let (database, bucket) = (Database::logical(), Bucket::shared());
+    let stand_ins = [
+        ("https://api.example.com", &*api),
+        ("postgresql://shop@localhost/shop", &database.url),
+        ("http://minio.example.com", &bucket.endpoint),
+        ("my-bucket", &format!("leat/{}", bucket.prefix)),
+        ("my-key", "leat-test"),
+        ("my-secret", "minio-secret"),
+    ];
+    let written = stand_ins.iter().fold(read("docs/cookbook.md"), |page, (shown, real)| page.replace(shown, real));
     let names = written.split("--name ").skip(1).filter_map(|rest| rest.split(' ').next());
     let page = names.fold(written.clone(), |page, name| {
         let own = unique(name);
         let page = page.replace(&format!("--name {name} "), &format!("--name {own} "));
-        [' ', '\n'].iter().fold(page, |page, space| page.replace(&format!("{space}{name}."), &format!("{space}{own}.")))
+        [' ', '\n', ':']
+            .iter()
+            .fold(page, |page, space| page.replace(&format!("{space}{name}."), &format!("{space}{own}.")))
     });
     let recipes: Vec<_> = page.split("\n## ").skip(1).collect();
     assert!(recipes.len() >= 12 && recipes.iter().all(|recipe| recipe.contains("```console")));

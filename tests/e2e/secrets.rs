@@ -63,11 +63,18 @@ impl Planter {
         let mut secret = |place| self.secret(place);
         let mongodb = server("MONGODB_URL").replace("admin-secret", &secret("mongouri"));
         let mysql = server("MYSQL_URL").replace('@', &format!(":{}@", secret("mysql")));
+        let bucket = format!("--bucket=leat --endpoint={} --access-key=leat-test", server("S3_ENDPOINT"));
+        let port = server("POSTGRES_URL").rsplit([':', '/']).nth(1).unwrap().to_owned();
+        let postgres =
+            format!("--database-hostname=127.0.0.1 --database-port={port} --database-dbname=d --database-user=me");
         let http = "http --port=0";
         let mut streams = vec![
             (format!("{http} | mongodb --uri={mongodb} --collection=c"), false),
             (format!("{http} | mongodb --uri={mongodb} --password={} --collection=c", secret("mongopassword")), false),
             (format!("{http} | jdbc --url={mysql}"), false),
+            (format!("jdbc --url={mysql} --query=x | log"), false),
+            (format!("{http} | s3 {bucket} --secret-key={}", secret("s3")), false),
+            (format!("debezium {postgres} --database-password={} | log", secret("debezium")), false),
             (format!("{http} | jdbc --url=postgresql://me:{}/x@127.0.0.1/d", secret("slash")), true),
             (format!("{http} | jdbc --url=postgresql://me:{}/x@127.0.0.1/d oops", secret("syntax")), true),
             (format!("{http} | jdbc --password {}", secret("apart")), true),

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Python, with Confluent's and AWS's own clients. The scripts in tests/reference/clients judge Leat by them.
+# Python, with DuckDB and Confluent's and AWS's clients. The scripts in tests/reference/clients judge Leat by them.
 : "${tests:?}" "${cache:?}"
 
 up() {

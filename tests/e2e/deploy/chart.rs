@@ -163,3 +163,24 @@ fn a_script_and_a_schema_go_from_their_files_into_the_pods() {
         "{tried}"
     );
 }
+
+#[test]
+fn a_folder_is_on_a_volume_and_a_source_with_a_position_is_rolled() {
+    let objects = render(EVERYTHING, &[]);
+    let [reader, bucket, cdc, writer] = ["inbox-file", "inbox-s3", "changes-postgres-cdc", "changes-file"]
+        .map(|name| objects.workloads().find(|it| it["metadata"]["name"].as_str().unwrap().ends_with(name)).unwrap());
+    assert_eq!(container(reader)["command"], json!(["leat-files", "file-source"]));
+    assert_eq!(pod(reader)["volumes"][1]["persistentVolumeClaim"], json!({"claimName": "inbox"}));
+    let writable = |workload| {
+        let mounts = items(&container(workload)["volumeMounts"]).iter().filter(|mount| mount["readOnly"] != true);
+        json!(mounts.map(|mount| &mount["mountPath"]).collect::<Vec<_>>())
+    };
+    assert_eq!([writable(bucket), writable(writer)], [json!(["/tmp"]), json!(["/audit", "/tmp"])]);
+    assert_eq!(pod(writer)["securityContext"]["fsGroup"], 65532);
+    assert_eq!([cdc, writer].map(|it| &it["spec"]["strategy"]["type"]), ["RollingUpdate", "Recreate"]);
+
+    let values = values_of("streams: {s: 'file --directory=/in | log'}");
+    assert!(values.contains("claim: s-file"), "{values}");
+    let astray = "{brokers: k, streams: {s: {to: t, apps: [{app: file, options: {directory: /database}, mounts: [{path: /data, claim: c}]}]}}}";
+    assert!(refusal(astray).contains("must be an absolute path on a volume"));
+}

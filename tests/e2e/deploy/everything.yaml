@@ -35,6 +35,15 @@ streams:
         env: [{name: REGION, value: south}]
         mounts: [{path: /etc/leat, configMap: settings}]
         secrets: {url: {name: database, key: url}}
+  inbox:
+    apps:
+      - {app: file, options: {directory: /data/in, mode: csv}, mounts: [{path: /data, claim: inbox}]}
+      - {app: s3, options: {bucket: archive, format: parquet}}
+  changes:
+    apps:
+      - {app: postgres-cdc, options: {tables: orders}, secrets: {url: {name: database, key: url}}}
+      - app: audit
+      - {app: file, options: {directory: /audit, format: jsonl}, mounts: [{path: /audit, claim: audit}]}
   Clock_With_A_Name_That_Is_Too_Long_For_Any_Kubernetes_Object:
     apps:
       - app: time

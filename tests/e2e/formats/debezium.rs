@@ -3,75 +3,11 @@
 use std::process::Command;
 
 use fastrand::Rng;
-use leat_harness::{Database, Kafka, Process, Rig, Signal, documents, free_port, server, unique, until};
+use leat_harness::{Database, Kafka, Process, Signal, documents, free_port, server, unique, until};
 use tempfile::TempDir;
 
 use crate::support::{folder_with, sorted};
-
-/// Text that PostgreSQL stores apart from its row, and so leaves out of its log while it is unchanged.
-const LARGE: &str = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 200))";
-const MOMENT: &str = "(timestamp '1900-01-01' + random() * interval '70000 days')";
-
-/// The name and type of each column, and SQL for its values, with `;` between the choices.
-fn columns() -> Vec<[String; 3]> {
-    let table = format!(
-        r#"small|smallint|-32768;random() * 32767
-        medium|integer|2147483647;random() * -1e9
-        big|bigint|-9223372036854775807;random() * 9e18
-        yes|boolean|random() < 0.5
-        single|real|random() * 1e10;'NaN';'-Infinity'
-        twice|double precision|random() / 3e200;'Infinity'
-        price|numeric(30,6)|random()::numeric * -1e20;0.000001
-        exact|numeric|random()::numeric / 7;1.500;-1e40
-        cash|money|(random() * 1e6)::numeric
-        padded|char(5)|'a'
-        short|varchar(40) DEFAULT 'none'|md5(random()::text);''
-        note|text|E'it''s "é€😀" \\ \n';{LARGE}
-        blob|bytea|'\x00ff';convert_to({LARGE}, 'UTF8')
-        token|uuid|md5(random()::text)::uuid
-        day|date|{MOMENT};'infinity';'0044-03-15 BC'
-        clock|time|{MOMENT};'24:00'
-        coarse|time(3)|{MOMENT}
-        zoned|timetz|({MOMENT})::time || '+00'
-        moment|timestamp|{MOMENT};'-infinity'
-        millis|timestamp(3)|{MOMENT}
-        instant|timestamptz|{MOMENT} || '+05:30';'infinity'
-        span|interval|'1 year 2 months -3 days 04:05:06.789012';random() * interval '9 days'
-        document|jsonb|'{{"a": [1, 2.50, null]}}';'"text"';jsonb_build_object('large', {LARGE})
-        verbatim|json|'{{"b" : 1,  "a": 2}}'
-        markup|xml|'<a>1</a>'
-        mood|mood|'glad';'sad'
-        host|inet|'10.0.0.1';'::1'
-        flags|bit(10)|(random() * 1023)::int
-        numbers|integer[]|'{{1,NULL,-3}}';'{{}}'
-        words|text[]|ARRAY['a,b', '"', 'NULL'];ARRAY[{LARGE}]
-        during|int4range|'[1,5)'"#
-    );
-    table
-        .lines()
-        .map(|line| line.trim().splitn(3, '|').map(str::to_owned).collect::<Vec<_>>().try_into().unwrap())
-        .collect()
-}
-
-fn random_change(random: &mut Rng, columns: &[[String; 3]]) -> String {
-    let value = |random: &mut Rng, [_, its_type, choices]: &[String; 3]| {
-        let choice = random.choice(choices.split(';').chain(["NULL"]).collect::<Vec<_>>()).unwrap();
-        format!("({choice})::{}", its_type.split(" DEFAULT").next().unwrap())
-    };
-    let (id, other) = (random.u8(..60), random.u8(..60));
-    match random.u8(..10) {
-        0 => format!("DELETE FROM things WHERE id = {id}"),
-        1 | 2 => format!("UPDATE things SET id = {other} WHERE id = {id} AND {other} NOT IN (SELECT id FROM things)"),
-        3..=5 => {
-            let values: Vec<_> = columns.iter().map(|column| value(random, column)).collect();
-            format!("INSERT INTO things VALUES ({id}, {}) ON CONFLICT DO NOTHING", values.join(", "))
-        }
-        _ => {
-            let column = random.choice(columns).unwrap();
-            format!("UPDATE things SET {} = {} WHERE id = {id}", column[0], value(random, column))
-        }
-    }
-}
+use crate::things::{self, random_change};
 
 /// A Connect worker, with the two settings that the manual asks for.
 fn capture(kafka: &Kafka, source: &Database, prefix: &str) -> (Process, TempDir) {
@@ -86,8 +22,8 @@ fn capture(kafka: &Kafka, source: &Database, prefix: &str) -> (Process, TempDir)
     let port = source.url.rsplit([':', '/']).nth(1).unwrap();
     let connector = format!(
         "name=c\nconnector.class=io.debezium.connector.postgresql.PostgresConnector\nplugin.name=pgoutput\n\
-         database.hostname=127.0.0.1\ndatabase.port={port}\ndatabase.user=postgres\ndatabase.dbname={}\n\
-         topic.prefix={prefix}\ninterval.handling.mode=string",
+         database.hostname=127.0.0.1\ndatabase.port={port}\ndatabase.user=postgres\ndatabase.dbname={0}\n\
+         topic.prefix={prefix}\ninterval.handling.mode=string\nslot.name={0}",
         source.name
     );
     let (folder, mut java) = (folder_with(&[("worker", &worker), ("connector", &connector)]), Command::new("java"));
@@ -100,15 +36,10 @@ fn capture(kafka: &Kafka, source: &Database, prefix: &str) -> (Process, TempDir)
 
 #[test]
 fn a_mirror_is_equal_row_for_row_after_random_changes_and_kills() {
-    let (rig, kafka, prefix) =
-        (Rig::up(&["postgres"], &[("POSTGRES_WAL_LEVEL", "logical")]), Kafka::shared(), unique("pg"));
-    let (source, mirror, made) = (Database::on(rig.get("POSTGRES_URL")), Database::shared(), Database::shared());
-    let (columns, mut random) = (columns(), Rng::with_seed(16));
-    let declared: Vec<_> = columns.iter().map(|[name, its_type, _]| format!("{name} {its_type}")).collect();
-    for database in [&source, &mirror] {
-        database.run("CREATE TYPE mood AS ENUM ('glad', 'sad')");
-        database.run(&format!("CREATE TABLE things (id integer PRIMARY KEY, {})", declared.join(", ")));
-    }
+    let (kafka, prefix) = (Kafka::shared(), unique("pg"));
+    let (source, mirror, made) = (Database::logical(), Database::shared(), Database::shared());
+    let (columns, mut random) = (things::columns(), Rng::with_seed(16));
+    [&source, &mirror].into_iter().for_each(things::create);
     source.run("CREATE TABLE pairs (a text, b integer, n integer, PRIMARY KEY (a, b))");
     let mut client = source.connect();
     client.batch_execute("SELECT setseed(0.16)").unwrap();
@@ -171,22 +102,8 @@ fn a_mirror_is_equal_row_for_row_after_random_changes_and_kills() {
         "numbers" | "words" | "verbatim" if is_made => format!("to_jsonb({name})"),
         _ => name.to_owned(),
     };
-    let mut differences = Vec::new();
-    for (database, is_made) in [(&mirror, false), (&made, true)] {
-        for [name, ..] in &columns {
-            let query = format!("SELECT id, {} FROM things ORDER BY id", compared(name, is_made));
-            let (expected, found) = (source.run(&query), database.run(&query));
-            assert!(
-                expected.len() > 30 && expected.len() == found.len(),
-                "{} rows for {}",
-                found.len(),
-                expected.len()
-            );
-            let first = expected.iter().zip(&found).find(|(expected, found)| expected != found);
-            differences.extend(first.map(|(expected, found)| format!("{name} is {found:.80}, not {expected:.80}")));
-        }
-    }
-    assert!(differences.is_empty(), "{differences:#?}");
+    things::assert_mirrored(&source, &mirror, |name| compared(name, false));
+    things::assert_mirrored(&source, &made, |name| compared(name, true));
     made.until_rows("SELECT * FROM pairs ORDER BY n", &["x|7|2", "y|1|3"]);
 
     let ids = source.run("SELECT id FROM things ORDER BY id");

@@ -14,6 +14,11 @@ impl Database {
         Self::on(&server("POSTGRES_URL"))
     }
 
+    /// On the shared server whose log can be decoded.
+    pub fn logical() -> Self {
+        Self::on(&server("POSTGRES_LOGICAL_URL"))
+    }
+
     pub fn on(server_url: &str) -> Self {
         let name = unique("test").replace('-', "_");
         Self { url: server_url.to_owned(), name: String::new() }.run(&format!("CREATE DATABASE {name}"));

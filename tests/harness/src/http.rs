@@ -69,7 +69,7 @@ pub struct Call {
     pub body: String,
 }
 
-/// Answers each request with a status and a body, until the tests end. Returns its URL.
+/// Answers each request with a status and a body, until the tests end. Returns its URL. A client of S3 needs the ETag.
 pub fn serve(respond: impl Fn(Call) -> (u16, String) + Send + Sync + 'static) -> String {
     let (listener, respond) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(respond));
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -78,7 +78,7 @@ pub fn serve(respond: impl Fn(Call) -> (u16, String) + Send + Sync + 'static) ->
         let authorization = head.headers.get("authorization").map_or("", |it| it.to_str().unwrap()).to_owned();
         let (status, body) =
             respond(Call { method: head.method.to_string(), path: head.uri.to_string(), authorization, body });
-        std::future::ready((axum::http::StatusCode::from_u16(status).unwrap(), body))
+        std::future::ready((axum::http::StatusCode::from_u16(status).unwrap(), [("etag", "\"any\"")], body))
     };
     let routes = axum::Router::new().fallback(handler);
     let serving = async move { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await };

@@ -3,6 +3,7 @@
 
 mod browser;
 mod database;
+mod files;
 pub mod http;
 mod kafka;
 mod process;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use browser::Browser;
 pub use database::{Database, documents, mariadb_rows};
+pub use files::{Bucket, duckdb};
 pub use kafka::{Kafka, Seen, Transactions};
 pub use process::{Process, Signal, binary, leat};
 pub use relay::Relay;

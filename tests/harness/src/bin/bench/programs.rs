@@ -13,7 +13,7 @@ use crate::servers::Bench;
 /// Compiler threads must not end, or their time could not be told from the program's.
 const JVM: [&str; 2] = ["-XX:+UseSerialGC", "-XX:-UseDynamicNumberOfCompilerThreads"];
 /// A small heap keeps a JVM from looking larger than it need be.
-const HEAP: &str = "-Xmx512m";
+pub const HEAP: &str = "-Xmx512m";
 
 static SPRING: LazyLock<String> = LazyLock::new(|| class_path("spring-peer"));
 static STREAMS: LazyLock<String> = LazyLock::new(|| class_path("streams-peer"));
@@ -178,7 +178,7 @@ fn peer_name(job: Job) -> &'static str {
     }
 }
 
-fn java(class_path: &str, arguments: &[&str]) -> Command {
+pub fn java(class_path: &str, arguments: &[&str]) -> Command {
     with(Command::new("java"), &[&JVM[..], &["-cp", class_path], arguments].concat())
 }
 

@@ -24,7 +24,10 @@ pub struct Topic<'a> {
 
 impl<'a> Topic<'a> {
     pub fn new(kafka: &'a Kafka, partitions: i32) -> Self {
-        let name = unique("bench");
+        Self::named(kafka, unique("bench"), partitions)
+    }
+
+    pub fn named(kafka: &'a Kafka, name: String, partitions: i32) -> Self {
         kafka.create(&name, partitions, &[]);
         let observer = kafka.config().set("group.id", &name).set("isolation.level", "read_uncommitted").create();
         let (admin, marks) = (kafka.config().create().unwrap(), vec![0; partitions as usize]);

@@ -203,7 +203,8 @@ fn fail_update(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
 }
 
 fn expire_offsets(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
-    let app = random.choice(&pipeline.apps()[1..]).copied().unwrap();
+    let app =
+        random.choice(Vec::from_iter(pipeline.apps().into_iter().filter(|app| pipeline.input(app).is_some()))).unwrap();
     let (group, input) = (pipeline.name(app), pipeline.input(app).unwrap());
     for mut instance in pipeline.take(app) {
         instance.process.stop();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use leat_harness::Signal;
 
-use crate::pipeline::{Instance, Pipeline};
+use crate::pipeline::{Instance, POSTGRES, Pipeline};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -19,8 +19,10 @@ pub enum Fault {
     FreezeBroker,
     MoveLeaders,
     RestartDatabase,
+    RestartStore,
     CutKafka,
     CutDatabase,
+    CutStore,
     /// A signal, at a boundary between commits, in an app.
     At(&'static str, &'static str, &'static str),
 }
@@ -29,7 +31,7 @@ pub enum Fault {
 const LONG_FREEZE: Duration = Duration::from_secs(8);
 
 impl Fault {
-    pub const ALL: [Self; 23] = [
+    pub const ALL: [Self; 31] = [
         Self::Kill,
         Self::LoseDisk("join"),
         Self::LoseDisk("aggregate"),
@@ -53,6 +55,14 @@ impl Fault {
         Self::At("KILL", "after-commit", "jdbc"),
         Self::At("STOP", "before-commit", "transform"),
         Self::At("STOP", "before-write", "jdbc"),
+        Self::At("KILL", "before-write", "cdc"),
+        Self::At("KILL", "after-write", "cdc"),
+        Self::At("STOP", "before-write", "cdc"),
+        Self::RestartStore,
+        Self::CutStore,
+        Self::At("KILL", "before-flush", "s3"),
+        Self::At("KILL", "after-write", "s3"),
+        Self::At("STOP", "before-flush", "s3"),
     ];
 
     /// Says what it did. The sleeps are how long a fault lasts.
@@ -102,10 +112,24 @@ impl Fault {
                 "the leaders of two topics moved again and again".to_owned()
             }
             Self::RestartDatabase => {
-                servers.rig.signal("postgres", "QUIT");
-                servers.rig.start("postgres");
+                servers.rig.signal(POSTGRES, "QUIT");
+                servers.rig.start(POSTGRES);
                 pipeline.databases[0].connect();
                 "PostgreSQL crashed".to_owned()
+            }
+            Self::RestartStore => {
+                servers.rig.signal("minio", "KILL");
+                sleep(Duration::from_secs(3));
+                servers.rig.start("minio");
+                "SIGKILL to MinIO".to_owned()
+            }
+            Self::CutStore => {
+                // A flush is short, so one cut would seldom meet it.
+                for _ in 0..40 {
+                    servers.store_relay.cut();
+                    sleep(Duration::from_millis(random.u64(..200)));
+                }
+                "connections to MinIO lost their answers and were cut, again and again".to_owned()
             }
             Self::CutKafka => {
                 servers.kafka_relays.iter().for_each(|relay| relay.cut());
@@ -146,6 +170,12 @@ fn strike(pipeline: &mut Pipeline<'_>, app: &'static str, fault: String, random:
     let index = one_of(pipeline, app, random);
     pipeline.instances[index].process.stop();
     let (_, number) = pipeline.remove(index);
+    // Only one instance of `cdc` works, so the other must be away until the fault has struck.
+    let away = (app == "cdc").then(|| {
+        let other = one_of(pipeline, app, random);
+        pipeline.instances[other].process.stop();
+        pipeline.remove(other).1
+    });
     let is_freeze = fault.starts_with("STOP");
     pipeline.add(app, number, Some(fault));
     let last = pipeline.instances.len() - 1;
@@ -153,6 +183,7 @@ fn strike(pipeline: &mut Pipeline<'_>, app: &'static str, fault: String, random:
         pipeline.instances[..last].iter_mut().for_each(Instance::assert_running);
         pipeline.instances[last].process.log().contains("LEAT_TEST_FAULT strikes")
     });
+    away.into_iter().for_each(|other| pipeline.add(app, other, None));
     let process = &mut pipeline.instances[last].process;
     if is_freeze {
         sleep(LONG_FREEZE);

@@ -1,11 +1,13 @@
-//! Drives `http | filter | transform | jdbc`, `http | join | aggregate` and a windowed `aggregate` through faults
-//! and an operator's actions, and then accounts for every request.
+//! Drives `http | filter | transform | jdbc`, `http | join | aggregate`, a windowed `aggregate`, `http | s3` and
+//! `postgres-cdc | jdbc` through faults and an operator's actions, and then accounts for every request and change.
 //! `docs/guarantees.md` describes the method.
 
 mod actions;
+mod archive;
 mod audit;
 mod faults;
 mod load;
+mod mirror;
 mod pipeline;
 mod totals;
 mod windows;
@@ -19,7 +21,7 @@ use audit::{Audit, Evidence};
 use clap::Parser;
 use faults::Fault;
 use load::{Load, Outcome};
-use pipeline::{Pipeline, Servers};
+use pipeline::{POSTGRES, Pipeline, Servers};
 
 #[derive(Parser)]
 struct Arguments {
@@ -51,7 +53,7 @@ struct Arguments {
 
 /// What an app may gain between a fifth of an outage and its end.
 const MEMORY_SLACK_MIB: f64 = 2.0;
-/// The join and the aggregate work on without PostgreSQL, and so fill the memtable of their state.
+/// The stateful apps and `s3` work on without PostgreSQL, and so fill their memtables and buffers.
 const MEMTABLE_MIB: f64 = 8.0;
 
 fn main() -> ExitCode {
@@ -137,7 +139,8 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     println!("seed {}, {} faults, {} actions: {audit}", arguments.seed, faults.drawn, actions.drawn);
     let are_totals_exact = totals::are_exact(&pipeline);
     let are_windows_exact = windows::are_exact(&pipeline, &requests);
-    if !audit.is_clean() || !are_totals_exact || !are_windows_exact {
+    let ends = check_ends(&pipeline, &requests);
+    if !audit.is_clean() || !are_totals_exact || !are_windows_exact || ends.iter().any(|(_, holds)| !holds) {
         pipeline.print_logs();
         let bodies = servers.kafka.texts(&pipeline.name("http"));
         println!("{} are doubled in the source's own topic", bodies.len() - HashSet::<_>::from_iter(&bodies).len());
@@ -149,12 +152,22 @@ fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let removal = format!("DELETE FROM events WHERE n = {}", accepted.unwrap().number);
     pipeline.databases.iter().for_each(|database| drop(database.run(&removal)));
     let tampered = Audit::of(&requests, &Evidence::gather(&pipeline));
-    vec![
+    let claims = [
         ("nothing is lost, doubled, invented, damaged or out of order", audit.is_clean()),
         ("the totals of a join and an aggregate are exact", are_totals_exact),
         ("the totals of windows are exact, and no record within its grace is late", are_windows_exact),
         ("at least 90% of requests are answered 202", audit.accepted * 10 >= audit.requests * 9),
         ("the checker reports a row that is removed", tampered.lost.len() == audit.lost.len() + 1),
+    ];
+    [&claims[..], &ends].concat()
+}
+
+fn check_ends(pipeline: &Pipeline<'_>, requests: &[load::Request]) -> [Claim; 3] {
+    let mirror = pipeline.mirror.as_ref().unwrap();
+    [
+        ("the mirror of two tables is equal row for row", mirror.is_equal()),
+        ("their audit table has each change once", mirror.has_each_change_once()),
+        ("DuckDB finds each accepted request once in Parquet on S3", archive::has_each_once(pipeline, requests)),
     ]
 }
 
@@ -178,7 +191,7 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
     let mut pipeline = Pipeline::start(servers, "exactly-once");
     let load = Load::start(pipeline.urls(), arguments.rate, arguments.clients);
     let mut is_flat = true;
-    for (processes, signal) in [(&["kafka-1", "kafka-2", "kafka-3"][..], "KILL"), (&["postgres"], "QUIT")] {
+    for (processes, signal) in [(&["kafka-1", "kafka-2", "kafka-3"][..], "KILL"), (&[POSTGRES], "QUIT")] {
         load.until_sent(load.sent() + 5 * arguments.rate as usize);
         processes.iter().for_each(|process| servers.rig.signal(process, signal));
         std::thread::sleep(length / 5);
@@ -186,7 +199,8 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
         std::thread::sleep(length - length / 5);
         for ((app, early), (_, late)) in early.into_iter().zip(pipeline.memory()) {
             println!("without {}: {app:12} {early:5.1} MiB, then {late:5.1} MiB", processes[0].trim_end_matches("-1"));
-            let writes_state = processes == ["postgres"] && pipeline::TOTALS.iter().any(|it| app.starts_with(it));
+            let writes_state =
+                processes == [POSTGRES] && pipeline::TOTALS.iter().chain(&["s3"]).any(|it| app.starts_with(it));
             is_flat &= late <= early + MEMORY_SLACK_MIB + if writes_state { MEMTABLE_MIB } else { 0.0 };
         }
         processes.iter().for_each(|process| servers.rig.start(process));
@@ -198,5 +212,6 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
     let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
     println!("{audit}");
     let is_clean = audit.is_clean() && totals::are_exact(&pipeline) && windows::are_exact(&pipeline, &requests);
-    vec![("memory stays flat through each outage", is_flat), ("nothing is lost or doubled by them", is_clean)]
+    let claims = [("memory stays flat through each outage", is_flat), ("nothing is lost or doubled by them", is_clean)];
+    [&claims[..], &check_ends(&pipeline, &requests)].concat()
 }

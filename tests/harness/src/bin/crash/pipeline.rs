@@ -2,11 +2,12 @@
 
 use std::process::Command;
 
-use leat_harness::{Database, Kafka, Process, Relay, Rig, binary, free_port, unique, until};
+use leat_harness::{Bucket, Database, Kafka, Process, Relay, Rig, binary, free_port, unique, until};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{totals, windows};
+use crate::mirror::{self, Mirror};
+use crate::{archive, totals, windows};
 
 /// Each app with the labels that it can have, the first of them at the start.
 pub const LABELS: [(&str, [&str; 2]); 4] = [
@@ -18,30 +19,40 @@ pub const LABELS: [(&str, [&str; 2]); 4] = [
 /// They are streams of their own, which tap the source. `window` is an `aggregate` too.
 pub const TOTALS: [&str; 3] = ["join", "aggregate", "window"];
 pub const MAX_BODY: usize = 1_000_000;
+pub const POSTGRES: &str = "postgres-logical";
 const PARTITIONS: usize = 6;
 
-/// Three brokers and PostgreSQL. The apps reach them through relays.
+/// Three brokers, PostgreSQL and MinIO. The apps reach them through relays.
 pub struct Servers {
     pub rig: Rig,
     pub kafka: Kafka,
     pub kafka_relays: Vec<Relay>,
     pub database_relay: Relay,
-    /// The brokers', then the database's.
-    relay_ports: [u16; 4],
+    pub store_relay: Relay,
+    /// The brokers', the database's, and the store's.
+    relay_ports: [u16; 5],
 }
 
 impl Servers {
     pub fn start() -> Self {
-        let ports = [(); 4].map(|()| free_port());
+        let ports = [(); 5].map(|()| free_port());
         let relays = ports[..3].iter().map(u16::to_string).collect::<Vec<_>>().join(",");
         let rig = Rig::up(
-            &["kafka", "postgres"],
+            &["kafka", POSTGRES, "minio", "python"],
             &[("KAFKA_NODES", "3"), ("KAFKA_RELAYS", &relays), ("KAFKA_SETTINGS", "offsets.retention.minutes=1")],
         );
         let kafka_relays =
             rig.get("KAFKA_RELAYED").split(',').zip(ports).map(|(broker, port)| Relay::start(port, broker)).collect();
-        let database_relay = Relay::start(ports[3], address_in(rig.get("POSTGRES_URL")));
-        Self { kafka: Kafka::at(rig.get("KAFKA_BROKERS")), rig, kafka_relays, database_relay, relay_ports: ports }
+        let database_relay = Relay::start(ports[3], address_in(rig.get("POSTGRES_LOGICAL_URL")));
+        let store_relay = Relay::start(ports[4], rig.get("S3_ENDPOINT").trim_start_matches("http://"));
+        Self {
+            kafka: Kafka::at(rig.get("KAFKA_BROKERS")),
+            rig,
+            kafka_relays,
+            database_relay,
+            store_relay,
+            relay_ports: ports,
+        }
     }
 
     pub fn until_whole(&self) {
@@ -83,6 +94,8 @@ pub struct Pipeline<'a> {
     pub lists_apps: bool,
     /// The sink writes to the first.
     pub databases: [Database; 2],
+    pub mirror: Option<Mirror>,
+    pub bucket: Bucket,
     pub instances: Vec<Instance>,
     /// Of the processes that have ended.
     pub logs: String,
@@ -93,7 +106,8 @@ pub struct Pipeline<'a> {
 
 impl<'a> Pipeline<'a> {
     pub fn start(servers: &'a Servers, guarantee: &'static str) -> Self {
-        let databases = [(); 2].map(|()| Database::on(servers.rig.get("POSTGRES_URL")));
+        let postgres_url = servers.rig.get("POSTGRES_LOGICAL_URL");
+        let databases = [(); 2].map(|()| Database::on(postgres_url));
         for database in &databases {
             // No key and no unique index: nothing here could hide a repeat.
             database.run(
@@ -107,12 +121,17 @@ impl<'a> Pipeline<'a> {
             steps: ["http", "filter", "transform", "jdbc"].map(|app| (app, app)).into(),
             lists_apps: false,
             databases,
+            mirror: (guarantee == "exactly-once").then(|| Mirror::start(postgres_url)),
+            bucket: Bucket::on(&servers.rig),
             instances: Vec::new(),
             logs: String::new(),
             guarantee,
             state: TempDir::new().unwrap(),
             http_ports: [(); 3].map(|()| free_port()),
         };
+        if pipeline.mirror.is_some() {
+            pipeline.kill_during_snapshot();
+        }
         pipeline.apps().into_iter().for_each(|app| (0..2).for_each(|number| pipeline.add(app, number, None)));
         pipeline.instances.iter_mut().for_each(|instance| instance.process.until_ready());
         if pipeline.apps().contains(&"join") {
@@ -122,10 +141,25 @@ impl<'a> Pipeline<'a> {
         pipeline
     }
 
-    /// Upstream first. Stateful apps know only one guarantee.
+    /// Each start goes on with the snapshot after catching up with the writes so far, until it is well into the second table.
+    fn kill_during_snapshot(&mut self) {
+        for (point, kills) in ["after-write:2", "before-write:2"].iter().cycle().zip(1..) {
+            self.add("cdc", 0, Some(format!("KILL:{point}")));
+            self.instances[0].process.exit();
+            self.instances[0].process.assert_logged("LEAT_TEST_FAULT strikes");
+            self.remove(0);
+            assert!(!self.logs.contains("the snapshot is complete"), "the tables are too small");
+            if self.logs.matches("going on with the rows of public.accounts").count() >= 2 {
+                return println!("postgres-cdc was killed {kills} times during its snapshot");
+            }
+        }
+    }
+
+    /// Upstream first. The branches are only checked for exactly-once.
     pub fn apps(&self) -> Vec<&'static str> {
-        let totals = TOTALS.into_iter().filter(|_| self.guarantee == "exactly-once");
-        self.steps.iter().map(|(app, _)| *app).chain(totals).collect()
+        let branches =
+            TOTALS.into_iter().chain(mirror::APPS).chain(["s3"]).filter(|_| self.guarantee == "exactly-once");
+        self.steps.iter().map(|(app, _)| *app).chain(branches).collect()
     }
 
     pub fn delete_state(&self, app: &str, number: usize) {
@@ -141,13 +175,15 @@ impl<'a> Pipeline<'a> {
         match self.steps.iter().find(|(known, _)| *known == app) {
             Some((_, label)) => format!("{}.{label}", self.stream),
             None if app == "window" => format!("{}-windows.{app}", self.stream),
+            None if app == "s3" || mirror::APPS.contains(&app) => format!("{}-{app}.{app}", self.stream),
             None => format!("{}-totals.{app}", self.stream),
         }
     }
 
     pub fn input(&self, app: &str) -> Option<String> {
         let before = match app {
-            "join" | "window" => "http",
+            "join" | "window" | "s3" => "http",
+            "mirror" | "trail" => "cdc",
             "aggregate" => "join",
             _ => self.steps.array_windows().find(|[_, step]| step.0 == app)?[0].0,
         };
@@ -169,6 +205,8 @@ impl<'a> Pipeline<'a> {
 
     /// Starts an instance, at the end of the list.
     pub fn add(&mut self, app: &'static str, number: usize, fault: Option<String>) {
+        let relay = format!("127.0.0.1:{}", self.servers.relay_ports[3]);
+        let relayed = |database: &Database| database.url.replace(address_in(&database.url), &relay);
         let (program, options) = match app {
             "http" => (
                 "leat-http-ingest",
@@ -189,11 +227,12 @@ impl<'a> Pipeline<'a> {
                 };
                 ("leat-stateful", [vec![name.to_owned(), format!("--state-dir={}", folder.display())], own].concat())
             }
-            _ => {
-                let relay = format!("127.0.0.1:{}", self.servers.relay_ports[3]);
-                let url = self.databases[0].url.replace(address_in(&self.databases[0].url), &relay);
-                ("leat-jdbc-sink", vec![format!("--url={url}"), "--table-name=events".to_owned()])
-            }
+            "s3" => ("leat-files", archive::options(&self.bucket, self.servers.relay_ports[4])),
+            "jdbc" => (
+                "leat-jdbc-sink",
+                vec![format!("--url={}", relayed(&self.databases[0])), "--table-name=events".to_owned()],
+            ),
+            _ => self.mirror.as_ref().unwrap().command(app, relayed),
         };
         let brokers =
             self.servers.relay_ports[..3].iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",");
@@ -202,11 +241,13 @@ impl<'a> Pipeline<'a> {
         command.args([format!("--partitions={PARTITIONS}"), format!("--label={app}-{number}")]);
         if let Some(input) = self.input(app) {
             command.args(["--input", &input, "--group", &self.name(app)]);
+        } else if app == "cdc" {
+            command.args(["--group", &self.name(app)]);
         }
-        if self.lists_apps && !TOTALS.contains(&app) {
+        if self.lists_apps && self.steps.iter().any(|step| step.0 == app) {
             command.env("LEAT_STREAM_APPS", self.stream_apps());
         }
-        if app != "jdbc" {
+        if !["jdbc", "mirror", "trail", "s3"].contains(&app) {
             command.args(["--output", &self.name(app)]);
         }
         // One instance of each app is a static member, so that both ways of taking over are tried.
@@ -258,6 +299,8 @@ impl<'a> Pipeline<'a> {
             inputs.filter(|topic| kafka.partitions(topic) > 0).for_each(|topic| kafka.until_caught_up(&group, &topic));
             if app == "window" {
                 windows::until_all_closed(self);
+            } else if app == "cdc" {
+                self.mirror.iter_mut().for_each(Mirror::until_captured);
             }
             self.instances
                 .iter_mut()

@@ -1,8 +1,10 @@
 //! The parts of the benchmark, each of which can run alone.
 
+mod cdc;
 mod idle;
 mod ingest;
 mod latency;
+mod parquet;
 mod readers;
 mod scaling;
 mod state;
@@ -27,6 +29,10 @@ pub enum Section {
     Rows,
     /// Avro into rows, against JSON into rows
     Avro,
+    /// Changes of a table into a topic, against Debezium
+    Cdc,
+    /// A topic of 100 partitions into Parquet on MinIO
+    Parquet,
     /// A sum by key and minute, against Kafka Streams
     Window,
     /// Exactly-once against at-least-once
@@ -55,6 +61,8 @@ impl Section {
             Self::Window => return readers::side_by_side(bench, Job::SumByMinute),
             Self::Reshape => readers::by_job(bench, [Job::Transform, Job::Set, Job::SetAndRemove, Job::Script]),
             Self::Avro => readers::by_format(bench),
+            Self::Cdc => cdc::run(bench),
+            Self::Parquet => parquet::run(bench),
             Self::Guarantee => {
                 for job in [Job::Filter, Job::Rows] {
                     readers::by_option(bench, job, ["--guarantee=exactly-once", "--guarantee=at-least-once"]);
