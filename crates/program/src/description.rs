@@ -209,7 +209,7 @@ mod tests {
 
     #[test]
     fn another_version_is_refused_whatever_it_holds() {
-        let error = read(serde_json::from_str(r#"{"version": 2, "apps": "?"}"#).unwrap()).err().unwrap();
-        assert!(error.starts_with("describes itself in version 2"), "{error}");
+        let error = read(serde_json::from_str(r#"{"version": 99, "apps": "?"}"#).unwrap()).err().unwrap();
+        assert!(error.starts_with("describes itself in version 99"), "{error}");
     }
 }
