@@ -74,14 +74,9 @@ pub enum Mode {
 impl PollOptions {
     pub fn read(options: &Options) -> Result<Self, OptionError> {
         let text = |option| Ok::<_, OptionError>(options.get::<String>(option)?.map(|text| text.trim().to_owned()));
-        let refuse =
-            |others: &[OptionSpec], reason: &str| match others.iter().find(|it| options.given(it.name).is_some()) {
-                Some(other) => Err(other.error(reason)),
-                None => Ok(()),
-            };
         let mode = match (text(&QUERY)?, text(&TABLE_NAME)?, text(&INCREMENTING)?) {
             (Some(sql), ..) => {
-                refuse(&[TABLE_NAME, INCREMENTING, TRUST_ORDER], "give either this or --query")?;
+                options.refuse(&[TABLE_NAME, INCREMENTING, TRUST_ORDER], "give either this or --query")?;
                 Mode::Query(Query {
                     sql: sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace()).to_owned(),
                     update: options.get(&UPDATE)?,
@@ -91,7 +86,7 @@ impl PollOptions {
                 })
             }
             (None, Some(table), Some(name)) => {
-                refuse(&[UPDATE, TRUST_UPDATE, SPLIT, MAX_ROWS], "it goes with --query")?;
+                options.refuse(&[UPDATE, TRUST_UPDATE, SPLIT, MAX_ROWS], "it goes with --query")?;
                 Mode::Incrementing(Column { table, name, is_trusted: options.require(&TRUST_ORDER)? })
             }
             (None, Some(_), None) => {

@@ -51,8 +51,3 @@ pub fn queries(
 pub fn is_table(options: &Options) -> Result<bool, OptionError> {
     Ok(options.require::<String>(&INPUT_AS)? == "table")
 }
-
-/// Refuses the first of these options that is given.
-pub fn refuse(options: &Options, specs: &[OptionSpec], reason: &str) -> Result<(), OptionError> {
-    specs.iter().find(|spec| options.given(spec.name).is_some()).map_or(Ok(()), |spec| Err(spec.error(reason)))
-}

@@ -157,6 +157,11 @@ impl Options {
         self.0.get(name).map(String::as_str)
     }
 
+    /// Fails for the first of these options that is given.
+    pub fn refuse(&self, specs: &[OptionSpec], reason: &str) -> Result<(), OptionError> {
+        specs.iter().find(|spec| self.given(spec.name).is_some()).map_or(Ok(()), |spec| Err(spec.error(reason)))
+    }
+
     /// The options of a family such as `kafka.`, each without that prefix.
     pub fn family<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.0.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value.as_str())))

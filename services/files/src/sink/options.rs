@@ -230,16 +230,13 @@ impl SinkOptions {
 
 impl Layout {
     fn read(options: &Options, plain: impl FnOnce() -> Result<Plain, OptionError>) -> Result<Self, OptionError> {
-        let refuse = |others: &[OptionSpec], reason: &str| {
-            others.iter().find(|it| options.given(it.name).is_some()).map_or(Ok(()), |other| Err(other.error(reason)))
-        };
         let format = match options.get::<String>(&FORMAT)?.as_deref() {
-            None => return refuse(&WITH_FORMAT, "it needs --format").and_then(|()| plain()).map(Self::Plain),
+            None => return options.refuse(&WITH_FORMAT, "it needs --format").and_then(|()| plain()).map(Self::Plain),
             Some("jsonl") => Format::JsonLines,
             Some("csv") => Format::Csv,
             Some(_) => Format::Parquet,
         };
-        refuse(&WITHOUT_FORMAT, "it is for a sink with no --format; give --path for the folders of a batch")?;
+        options.refuse(&WITHOUT_FORMAT, "it is for a sink with no --format; give --path for the folders of a batch")?;
         let compression = match (options.get::<String>(&COMPRESSION)?.as_deref(), format) {
             (None | Some("snappy"), Format::Parquet) => Compression::Snappy,
             (Some("snappy"), _) => return Err(COMPRESSION.error("snappy is only for Parquet; use gzip or zstd")),
@@ -248,7 +245,7 @@ impl Layout {
             _ => Compression::None,
         };
         if format != Format::Parquet {
-            refuse(&[COLUMN_TYPES], "only Parquet has types")?;
+            options.refuse(&[COLUMN_TYPES], "only Parquet has types")?;
         }
         let Size(roll_size @ 1..=LARGEST_ROLL_SIZE) = options.require(&ROLL_SIZE)? else {
             return Err(ROLL_SIZE.error("it must be from 1 byte to 2GiB"));

@@ -164,9 +164,7 @@ fn check(
             "a row that changes is taken out of its group, which {call} cannot do; use #count, #sum or #avg"
         ))),
         (None, ..) if is_final => Err(EMIT.error("only a window has a final result; add --window")),
-        (None, ..) => {
-            common::refuse(options, &[GRACE, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD, RETENTION], "it needs --window")
-        }
+        (None, ..) => options.refuse(&[GRACE, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD, RETENTION], "it needs --window"),
     }
 }
 

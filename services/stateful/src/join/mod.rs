@@ -120,12 +120,12 @@ fn build(options: &Options) -> Result<App, OptionError> {
     let mut time = EventTime { expression: None, max_ahead: None };
     let keeps_unmatched = joiner.join_type != JoinType::Inner;
     if other.kind != InputKind::Stream {
-        common::refuse(options, &[WITHIN, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD], "it needs --stream")?;
+        options.refuse(&[WITHIN, IDLE_CLOSE, LATE_TOPIC, MAX_AHEAD], "it needs --stream")?;
     }
 
     let processor: NewProcessor = match (other.kind, is_table) {
         (InputKind::Table, true) => {
-            common::refuse(options, &[ON, GRACE, RETENTION], "two tables are joined by their keys, and at once")?;
+            options.refuse(&[ON, GRACE, RETENTION], "two tables are joined by their keys, and at once")?;
             fingerprint += " --input-as=table";
             clones_of(TableTable { joiner })
         }
