@@ -3,6 +3,7 @@
 use leat_harness::{Bucket, Process, until};
 
 use super::Source;
+use crate::support::{Stream, folder_with};
 
 fn source(bucket: &Bucket, options: &[&str]) -> Source {
     let own = options.iter().chain(&["--delay-when-empty=100ms"]).map(|option| option.to_string());
@@ -42,6 +43,19 @@ fn an_object_that_is_replaced_is_read_again_only_if_it_differs() {
     source.until_values(&["first", "first"]);
     bucket.put("a", "second");
     source.until_values(&["first", "first", "second"]);
+}
+
+#[test]
+fn files_of_one_name_in_two_folders_become_two_objects() {
+    let (bucket, folder) = (Bucket::shared(), folder_with(&[]));
+    for name in ["a", "b"] {
+        std::fs::create_dir(folder.path().join(name)).unwrap();
+        std::fs::write(folder.path().join(name).join("same"), name).unwrap();
+    }
+    let source = format!("file --directory={} --recursive=true --settle=0s", folder.path().display());
+    let _stream = Stream::run(&format!("{source} | s3 {}", bucket.options().join(" ")), &[]);
+    let objects = "SELECT right(filename, 6) || content FROM read_text('**/same') ORDER BY 1";
+    until("both objects", || bucket.query(objects) == ["a/samea", "b/sameb"]);
 }
 
 #[test]

@@ -1,8 +1,7 @@
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
@@ -10,20 +9,21 @@ use leat_core::app::SourceError;
 use walkdir::WalkDir;
 
 use super::origin::{File, MOST_FILES, Origin, is_hidden, too_many_files};
+use super::writers::{LONGEST_PAUSE, Writers};
 
 /// So much of what was read last is read again each time.
 const OVERLAP: usize = 256;
+const BLOCK_BYTES: u64 = 4096;
 
 pub struct Folder {
     path: PathBuf,
     is_recursive: bool,
-    /// It is looked up at most once after each listing.
-    open_for_writing: RefCell<Option<HashSet<PathBuf>>>,
+    writers: RefCell<Writers>,
 }
 
 impl Folder {
-    pub fn new(path: PathBuf, is_recursive: bool) -> Self {
-        Self { path, is_recursive, open_for_writing: RefCell::default() }
+    pub fn new(path: PathBuf, is_recursive: bool) -> io::Result<Self> {
+        Ok(Self { path, is_recursive, writers: Writers::new()?.into() })
     }
 }
 
@@ -41,8 +41,8 @@ impl Origin for Folder {
     /// Links are not followed: whoever can put a file here must not get at others by that.
     fn list(&self) -> io::Result<Vec<File>> {
         let walk = WalkDir::new(&self.path).min_depth(1).max_depth(if self.is_recursive { usize::MAX } else { 1 });
-        let mut files = Vec::new();
-        self.open_for_writing.take();
+        let (mut files, mut writers) = (Vec::new(), self.writers.borrow_mut());
+        writers.watch(&self.path)?;
         for found in walk
             .into_iter()
             .filter_entry(|it| !is_hidden(&it.file_name().to_string_lossy()) && it.file_name() != "lost+found")
@@ -55,6 +55,9 @@ impl Origin for Folder {
                 }
                 found => found?,
             };
+            if metadata.is_dir() && self.is_recursive {
+                writers.watch(&path)?;
+            }
             let name = path.strip_prefix(&self.path).unwrap_or(&path).to_str();
             let name = name.ok_or_else(|| {
                 io::Error::other(format!("the name {} is not UTF-8; rename the file", path.display()))
@@ -70,6 +73,7 @@ impl Origin for Folder {
                 return Err(too_many_files());
             }
         }
+        writers.refresh();
         Ok(files)
     }
 
@@ -81,17 +85,14 @@ impl Origin for Folder {
         Ok(Box::new(OpenFile { file: opened, offset: from, size: file.size, last: Vec::new(), buffer: Vec::new() }))
     }
 
-    /// Linux shows this of the processes of the same user and container.
     fn is_being_written(&self, file: &File) -> bool {
-        let mut known = self.open_for_writing.borrow_mut();
-        let written = known.get_or_insert_with(|| {
-            let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
-            let descriptors = entries("/proc".into()).flat_map(|process| entries(process.path().join("fd")));
-            let writing =
-                descriptors.filter(|it| it.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0));
-            writing.filter_map(|descriptor| descriptor.path().read_link().ok()).collect()
-        });
-        self.path.join(&file.name).canonicalize().is_ok_and(|path| written.contains(&path))
+        self.writers.borrow_mut().has(&self.path.join(&file.name), file.size)
+    }
+
+    /// Buffered output and network file systems write whole blocks. This is the only sign of a writer on another machine.
+    fn may_end_within_a_line(&self, file: &File) -> bool {
+        let is_recent = leat_core::now_ms().saturating_sub(file.modified_ms) < LONGEST_PAUSE.as_millis() as i64;
+        file.size.is_multiple_of(BLOCK_BYTES) && is_recent || self.is_being_written(file)
     }
 
     fn full_name(&self, name: &str) -> String {

@@ -12,6 +12,7 @@ mod origin;
 mod reader;
 mod records;
 mod scan;
+mod writers;
 
 use std::sync::Arc;
 
@@ -66,7 +67,10 @@ struct FileSource(Arc<SourceOptions>);
 impl FileSource {
     fn origin(&self) -> Result<Box<dyn Origin>, SourceError> {
         Ok(match &self.0.location {
-            Location::Folder { path, is_recursive } => Box::new(folder::Folder::new(path.clone(), *is_recursive)),
+            Location::Folder { path, is_recursive } => Box::new(
+                folder::Folder::new(path.clone(), *is_recursive)
+                    .map_err(|error| SourceError::Retry(error.to_string()))?,
+            ),
             Location::Bucket(bucket) => Box::new(objects::Objects::open(bucket).map_err(SourceError::Stop)?),
         })
     }

@@ -21,6 +21,11 @@ pub trait Origin: Send {
         false
     }
 
+    /// For a file whose last line has no end.
+    fn may_end_within_a_line(&self, _file: &File) -> bool {
+        false
+    }
+
     fn delete(&self, _file: &File) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }

@@ -11,7 +11,7 @@ use leat_split::{Csv, CsvHeader};
 
 use super::cursor::{self, Cursor};
 use super::entry::{Entry, Piece};
-use super::options::{Mode, SourceOptions};
+use super::options::{Location, Mode, SourceOptions};
 use super::origin::Origin;
 
 /// A CSV file's separator and header are found in so much of it.
@@ -106,8 +106,9 @@ impl OpenFile {
         if cursor.rest().is_empty() && self.sender.records > 0 && !cursor.entry.is_incomplete {
             self.finish();
             return Ok(());
-        } else if cursor.entry.offset > 0 {
-            // It was sent before it was complete, and is sent again whole.
+        }
+        let has_grown = cursor.entry.offset > 0;
+        if has_grown {
             let entry = Entry { offset: 0, crc: 0, ..cursor.entry.clone() };
             *cursor = Cursor::open(origin, options, &cursor.file, &entry)?.ok_or(io::ErrorKind::NotFound)?;
         }
@@ -118,7 +119,10 @@ impl OpenFile {
             let advice = "Read it with --mode=lines, or raise --max-record-size, and then touch it";
             self.give_up(batch, &format!("has more than {largest} bytes. {advice}"));
         } else {
-            self.sender.send(batch, Ok(cursor.rest()));
+            // An object cannot be seen before it is whole, so a longer one is another.
+            let was_cut = has_grown && matches!(options.location, Location::Folder { .. });
+            let unit = if was_cut { Err((cursor.rest(), self.sender.grown("it"))) } else { Ok(cursor.rest()) };
+            self.sender.send(batch, unit);
             cursor.take(cursor.rest().len());
             cursor.entry.is_incomplete = false;
             self.finish();
@@ -143,7 +147,7 @@ impl OpenFile {
                 self.reject_first_line(options, batch)?;
             } else if !cursor.is_at_end {
                 cursor.fill()?;
-            } else if !cursor.rest().is_empty() && (!self.is_quiet || origin.is_being_written(&cursor.file)) {
+            } else if !cursor.rest().is_empty() && (!self.is_quiet || origin.may_end_within_a_line(&cursor.file)) {
                 return Ok(true);
             } else if self.send_unended(batch) {
                 self.finish();
@@ -201,11 +205,18 @@ impl OpenFile {
         let mut send = |end: usize, value: Result<&[u8], &str>| {
             let (text, start) = (trimmed(&piece[done..end]), end - without_line_ends(&piece[done..end]).len());
             done = end;
-            // A line that was sent before it had its end is only sent again if it has grown.
-            let is_sent = text.is_empty() || sender.unended.take().is_some_and(|unended| unended == Piece::of(text));
+            // It is this line that was sent before it had its end.
+            let unended = sender.unended.take_if(|_| !text.is_empty());
+            let is_sent = text.is_empty() || unended.is_some_and(|unended| unended == Piece::of(text));
             if !is_sent && cursor.entry.offset + end as u64 > cursor.entry.skipped {
                 let located = |cause| (text, format!("line {}: {cause}. {INSTEAD}", cursor.line_at(start)));
-                sender.send(batch, value.map_err(located));
+                let unit = match value.map_err(located) {
+                    Ok(value) if unended.is_some() => {
+                        Err((value, sender.grown(&format!("line {}", cursor.line_at(start)))))
+                    }
+                    unit => unit,
+                };
+                sender.send(batch, unit);
             }
             !batch.is_full()
         };
@@ -279,6 +290,15 @@ impl OpenFile {
 }
 
 impl Sender {
+    /// The reason for the whole of what the last record had a part of. As a record it would double that part.
+    fn grown(&self, what: &str) -> String {
+        format!(
+            "{what} has grown since the record {}-{} was made of it, and this letter has all of it. Undo that record, deliver this in \
+             a new file, and discard the letter. If its writer pauses, raise --settle, or have it rename the file when it is done",
+            self.key, self.records
+        )
+    }
+
     /// The error is what could not be read, and why.
     fn send(&mut self, batch: &mut SourceBatch, unit: Result<&[u8], (&[u8], String)>) {
         let (value, fault) = unit.map_or_else(|(text, reason)| (text, Some(reason)), |value| (value, None));

@@ -202,6 +202,30 @@ async fn a_file_is_read_only_once_it_is_whole() {
 }
 
 #[tokio::test]
+async fn what_grows_after_it_was_sent_is_a_dead_letter_and_is_not_sent_twice() {
+    for (mode, reason) in [("lines", "!a: line 1 has grown"), ("contents", "!a: it has grown")] {
+        let mut rig = Rig::new(&format!("mode={mode}"));
+        rig.append("a", "12");
+        assert_eq!(rig.drain().await, ["12"]);
+        rig.restart("");
+        rig.append("a", "34\n");
+        let values = rig.drain().await;
+        assert!(matches!(&values[..], [only] if only.starts_with(reason)), "{values:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_last_line_that_ends_with_a_block_waits_for_its_rest() {
+    let (mut rig, long) = (Rig::new("mode=lines"), "x".repeat(4094));
+    rig.append("a", format!("a\n{long}"));
+    assert_eq!(rig.drain().await, ["a"]);
+    rig.append("a", "y\nz");
+    assert_eq!(rig.drain().await, [&format!("{long}y"), "z"]);
+    rig.append("a", "\nnext\n");
+    assert_eq!(rig.drain().await, ["next"]);
+}
+
+#[tokio::test]
 async fn a_gzip_file_that_was_cut_short_is_read_on_once_it_is_whole() {
     let lines: Vec<_> = (0..60_000).map(|number| format!("line {number}")).collect();
     let (mut rig, whole) = (Rig::new("mode=lines"), gzip(lines.join("\n")));
