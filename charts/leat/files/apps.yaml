@@ -53,6 +53,7 @@ everyApp:
   - stream-apps
   - start-offset
   - guarantee
+  - in-doubt
   - partitions
   - input-partitions
   - replication-factor

@@ -53,6 +53,7 @@ pub struct Binding {
     pub stream_apps: Option<StreamApps>,
     pub starts_at_latest: bool,
     pub guarantee: Guarantee,
+    pub in_doubt: InDoubt,
     pub instance_id: Option<String>,
     pub dead_letter_topic: Option<String>,
     pub max_dead_letters: Option<Rate>,
@@ -77,6 +78,14 @@ pub struct Binding {
 pub enum Guarantee {
     ExactlyOnce,
     AtLeastOnce,
+}
+
+/// What becomes of a batch that may or may not have reached the sinks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InDoubt {
+    Stop,
+    Repeat,
+    Skip,
 }
 
 /// How the process around an app behaves.
@@ -317,6 +326,11 @@ impl OptionReader<'_> {
                 Guarantee::AtLeastOnce
             } else {
                 Guarantee::ExactlyOnce
+            },
+            in_doubt: match self.get::<String>(&IN_DOUBT).as_deref() {
+                Some("repeat") => InDoubt::Repeat,
+                Some("skip") => InDoubt::Skip,
+                _ => InDoubt::Stop,
             },
             instance_id: self.get(&INSTANCE_ID),
             dead_letter_topic: self.get(&DEAD_LETTER_TOPIC),

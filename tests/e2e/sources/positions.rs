@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use leat_harness::{Kafka, Process, Signal, binary, leat, unique, until};
+use leat_harness::{Database, Kafka, Process, Signal, binary, leat, unique, until};
 use tempfile::TempDir;
 
 use super::Source;
@@ -119,6 +119,41 @@ fn without_a_broker_the_position_is_in_a_file() {
         stream.stop();
         assert_eq!(copy(), expected);
     }
+}
+
+#[test]
+fn without_a_broker_a_batch_waits_at_an_outage_and_is_not_repeated_unasked_after_a_crash() {
+    let (input, home, database) = (folder_with(&[]), folder_with(&[]), Database::shared());
+    database.run("CREATE TABLE messages (payload text)");
+    let command = |option: &str| {
+        let source = format!("file --directory={} --mode=lines {option}", input.path().display());
+        let mut command = leat(&["run", &format!("{source} | jdbc --url={}", database.url)]);
+        command.current_dir(&home);
+        command
+    };
+    let mut stream = Process::ready(&mut command(""));
+    append(&input, "a\n");
+    database.until_rows("SELECT payload FROM messages", &["a"]);
+    for (line, choice) in [("b\n", None), ("c\n", Some("--in-doubt=repeat")), ("d\n", Some("--in-doubt=skip"))] {
+        database.run("ALTER TABLE messages RENAME TO away");
+        let outages = stream.log().matches("does not exist").count();
+        append(&input, line);
+        until("the outage", || stream.log().matches("does not exist").count() > outages);
+        if choice.is_some() {
+            stream.signal(Signal::KILL);
+            stream.exit();
+        }
+        database.run("ALTER TABLE away RENAME TO messages");
+        if let Some(choice) = choice {
+            Process::finish(&mut command(""), 1).assert_logged("--in-doubt=repeat");
+            stream = Process::ready(&mut command(choice));
+        }
+        append(&input, &line.to_uppercase());
+        database
+            .until_rows(&format!("SELECT 1 FROM messages WHERE payload = '{}'", line.trim().to_uppercase()), &["1"]);
+    }
+    assert_eq!(database.run("SELECT payload FROM messages").concat(), "abBcCD");
+    stream.stop();
 }
 
 #[test]

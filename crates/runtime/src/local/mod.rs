@@ -1,5 +1,7 @@
 //! The runner that needs no broker: all apps in one process, with records passed in batches by function call.
 
+mod carry;
+mod position_file;
 mod positioned;
 mod runner;
 mod serve;

@@ -1,29 +1,37 @@
 //! Runs a source with a position where there is no Kafka.
 //!
-//! Its positions are in a file, which is written once a batch has gone as far as it can. So a clean stop repeats
-//! nothing, and a crash or an outage of a sink can repeat one batch.
+//! No transaction joins its position to the sinks' writes. So it notes each batch in a file before it is sent, and again once
+//! it has gone as far as it can. After a crash between the two, only the user can say whether the batch has arrived.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use leat_core::Record;
-use leat_core::app::{DeliveryOutcome, OpenContext, Outlet, PositionedSource, SourceBatch, SourceError, Start};
-use serde::{Deserialize, Serialize};
+use leat_core::app::{OpenContext, PositionedSource, SourceBatch, SourceError};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Backoff, Health};
+use super::position_file::{Changes, PositionFile};
+use crate::instance::InDoubt;
+use crate::{Backoff, Binding, Health};
 
 const FOLDER: &str = "leat-state";
 const PART: &str = "source";
 const IDLE_PAUSE: Duration = Duration::from_millis(50);
-/// Each record is a submission of its own, so that a rejection stops no other. So many go through the apps together.
 const MOST_RECORDS: usize = 1000;
 
+/// A batch. Unlike in a submission, a rejection stops no other record, and a record that meets an outage waits there.
+pub struct Delivery {
+    pub source: usize,
+    pub records: Vec<Record>,
+    /// Gets the reason for each wait, and `Ok` once no record is waiting.
+    pub progress: mpsc::UnboundedSender<Result<(), String>>,
+}
+
+type Carrier = mpsc::UnboundedSender<Delivery>;
+
 pub struct LocalSource {
+    app: usize,
     source: Box<dyn PositionedSource>,
     context: OpenContext,
     health: Health,
@@ -33,15 +41,30 @@ pub struct LocalSource {
 impl LocalSource {
     /// `name` tells its positions from those of other sources in this folder.
     pub fn new(
-        source: Box<dyn PositionedSource>,
-        (name, is_at_latest): (&str, bool),
+        (app, source): (usize, Box<dyn PositionedSource>),
+        (name, binding): &(String, Binding),
         context: OpenContext,
         health: Health,
     ) -> Result<Self, String> {
-        let file = PositionFile::open(Path::new(FOLDER).join(format!("{name}.positions")), is_at_latest)?;
+        let mut file =
+            PositionFile::open(Path::new(FOLDER).join(format!("{name}.positions")), binding.starts_at_latest)?;
         let path = file.path.display();
         tracing::info!(app = context.label, "its position is kept in {path}; delete that file to start over");
-        Ok(Self { source, context, health, file })
+        match (file.in_doubt.take(), binding.in_doubt) {
+            (None, _) => {}
+            (Some((records, _)), InDoubt::Stop) => {
+                return Err(format!(
+                    "the last run ended with {records} on the way, and without a broker nothing shows what has arrived. Give \
+                     this source --in-doubt=repeat, which is safe for an upsert, or --in-doubt=skip if the sink has it all"
+                ));
+            }
+            (Some((records, _)), InDoubt::Repeat) => tracing::warn!(app = context.label, "sending {records} again"),
+            (Some((records, positions)), InDoubt::Skip) => {
+                tracing::warn!(app = context.label, "taking {records} as sent");
+                file.commit(positions)?;
+            }
+        }
+        Ok(Self { app, source, context, health, file })
     }
 
     pub async fn check(&self) -> Result<(), String> {
@@ -55,10 +78,10 @@ impl LocalSource {
         }
     }
 
-    pub async fn run(mut self, outlet: Outlet, stop: CancellationToken) -> Result<(), String> {
+    pub async fn run(mut self, carrier: Carrier, stop: CancellationToken) -> Result<(), String> {
         let mut backoff = Backoff::default();
         loop {
-            match self.read(&outlet, &stop, &mut backoff).await {
+            match self.read(&carrier, &stop, &mut backoff).await {
                 Err(SourceError::Retry(reason)) => self.health.not_ready(PART, &reason),
                 outcome => return outcome.map_err(|error| error.to_string()),
             }
@@ -68,7 +91,7 @@ impl LocalSource {
 
     async fn read(
         &mut self,
-        outlet: &Outlet,
+        carrier: &Carrier,
         stop: &CancellationToken,
         backoff: &mut Backoff,
     ) -> Result<(), SourceError> {
@@ -81,8 +104,15 @@ impl LocalSource {
             }
             if batch.is_empty() && !self.file.start.is_at_latest {
                 tokio::time::sleep(IDLE_PAUSE).await;
-            } else if self.deliver(outlet, stop, batch.records).await {
-                self.file.add(batch.positions.into_iter().collect()).map_err(SourceError::Stop)?;
+            } else {
+                let positions: Changes = batch.positions.into_iter().collect();
+                if let Some(records) = describe(&batch.records) {
+                    self.file.begin(records, positions.clone()).map_err(SourceError::Stop)?;
+                    if !self.deliver(carrier, stop, batch.records).await {
+                        return Ok(());
+                    }
+                }
+                self.file.commit(positions).map_err(SourceError::Stop)?;
                 reader.acknowledge().await?;
             }
             self.health.clear(PART);
@@ -90,124 +120,32 @@ impl LocalSource {
         }
     }
 
-    /// Tries until every record is taken or rejected. Returns false if the app stops before that.
-    async fn deliver(&self, outlet: &Outlet, stop: &CancellationToken, mut records: Vec<Record>) -> bool {
-        let mut backoff = Backoff::default();
-        loop {
-            let submit = async |record: &Record| match SourceBatch::unreadable(record) {
-                Some(rejection) => DeliveryOutcome::Rejected { index: 0, rejection },
-                None => outlet.submit(vec![record.clone()]).await,
-            };
-            let mut failure = None;
-            for (index, outcome) in join_all(records.iter().map(submit)).await.into_iter().enumerate() {
-                match outcome {
-                    DeliveryOutcome::Accepted => {}
-                    DeliveryOutcome::Rejected { rejection, .. } => {
-                        let id = leat_core::id::of(&records[index]).unwrap_or("a record");
-                        tracing::warn!(app = self.context.label, "{id} is rejected: {rejection}");
-                    }
-                    DeliveryOutcome::Unknown(reason) => {
-                        failure = Some((index, reason));
-                        break;
-                    }
-                }
-            }
-            let Some((index, reason)) = failure else { return true };
-            // The later ones go again too, or an earlier change of a row could end up as its last.
-            records.drain(..index);
+    /// Returns false if the app stops while records wait for an outage to end.
+    async fn deliver(&self, carrier: &Carrier, stop: &CancellationToken, mut records: Vec<Record>) -> bool {
+        records.retain(|record| {
+            let unreadable = SourceBatch::unreadable(record);
+            unreadable
+                .inspect(|rejection| tracing::warn!(app = self.context.label, "a record is rejected: {rejection}"))
+                .is_none()
+        });
+        let (progress, mut reports) = mpsc::unbounded_channel();
+        // A failed send drops `progress`, which ends the wait.
+        let _ = carrier.send(Delivery { source: self.app, records, progress });
+        let mut report = reports.recv().await;
+        while let Some(Err(reason)) = report {
             self.health.not_ready(PART, &reason);
-            if stop.run_until_cancelled(tokio::time::sleep(backoff.next_wait())).await.is_none() {
-                return false;
-            }
+            report = stop.run_until_cancelled(reports.recv()).await.flatten();
         }
+        report.is_some()
     }
 }
 
-/// A line of the file. This is a stored format.
-#[derive(Deserialize, Serialize)]
-struct Line {
-    leat: u32,
-    positions: Vec<(String, Option<String>)>,
-}
-
-/// It has a line for each batch, and is written anew when most of those are out of date.
-struct PositionFile {
-    path: PathBuf,
-    start: Start,
-    /// Locked for as long as the process runs.
-    _lock: File,
-    /// How many changes have been added since it was last written whole.
-    added: usize,
-}
-
-impl PositionFile {
-    const VERSION: u32 = 1;
-    const LEAST_BEFORE_REWRITE: usize = 1000;
-
-    fn open(path: PathBuf, is_at_latest: bool) -> Result<Self, String> {
-        let failed = |error: io::Error| format!("cannot use {}: {error}", path.display());
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
-        let lock = File::create(path.with_added_extension("lock")).map_err(failed)?;
-        lock.try_lock().map_err(|_| format!("another process is using {}; stop it first", path.display()))?;
-        let text = match std::fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            read => read.map_err(failed)?,
-        };
-        let mut start = Start { is_at_latest, ..Start::default() };
-        // A crash can leave the last line unfinished.
-        for line in text.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
-            let line = serde_json::from_slice::<Line>(line).ok().filter(|line| line.leat == Self::VERSION);
-            let unknown = || format!("{} is damaged or of a newer release; delete it to start over", path.display());
-            start.advance(line.ok_or_else(unknown)?.positions);
-        }
-        Ok(Self { path, start, _lock: lock, added: usize::MAX })
-    }
-
-    fn add(&mut self, positions: Vec<(String, Option<String>)>) -> Result<(), String> {
-        self.start.advance(positions.clone());
-        self.added = self.added.saturating_add(positions.len().max(1));
-        let written = if self.added > Self::LEAST_BEFORE_REWRITE.max(self.start.positions.len()) {
-            self.added = 0;
-            let all = self.start.positions.iter().map(|(key, json)| (key.clone(), Some(json.clone())));
-            let new = self.path.with_added_extension("new");
-            write_line(File::options().write(true).truncate(true), &new, all.collect())
-                .and_then(|()| std::fs::rename(new, &self.path))
-        } else {
-            write_line(File::options().append(true), &self.path, positions)
-        };
-        written.map_err(|error| format!("cannot write {}: {error}", self.path.display()))
-    }
-}
-
-fn write_line(
-    options: &mut std::fs::OpenOptions,
-    path: &Path,
-    positions: Vec<(String, Option<String>)>,
-) -> io::Result<()> {
-    let mut file = options.create(true).mode(0o600).open(path)?;
-    file.write_all(format!("{}\n", serde_json::json!(Line { leat: PositionFile::VERSION, positions })).as_bytes())?;
-    file.sync_data()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_file_gives_back_its_positions_whatever_a_crash_has_left_at_its_end() {
-        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
-        let (path, mut expected) = (folder.path().join("a.positions"), Start::default());
-        for round in 0..5 {
-            let mut file = PositionFile::open(path.clone(), true).unwrap();
-            assert_eq!((&file.start.positions, file.start.is_at_latest), (&expected.positions, round == 0));
-            assert!(PositionFile::open(path.clone(), true).is_err_and(|error| error.contains("another process")));
-            for _ in 0..8 {
-                let change = |n: usize| (random.u8(..50).to_string(), random.bool().then(|| n.to_string()));
-                let changes: Vec<_> = (0..200).map(change).collect();
-                expected.advance(changes.clone());
-                file.add(changes).unwrap();
-            }
-            File::options().append(true).open(&path).unwrap().write_all(br#"{"leat":1,"posi"#).unwrap();
-        }
+/// By this a user can look for them in a sink.
+fn describe(records: &[Record]) -> Option<String> {
+    let id = |record| leat_core::id::of(record).unwrap_or("one with no id");
+    match records {
+        [] => None,
+        [only] => Some(format!("the record {}", id(only))),
+        [first, .., last] => Some(format!("{} records, from {} to {},", records.len(), id(first), id(last))),
     }
 }

@@ -22,11 +22,17 @@ pub struct TracedRecord {
     topic: Option<Arc<str>>,
     hops: usize,
     was_held: bool,
+    /// The source that has [delivered](LocalRunner::deliver) it.
+    source: Option<usize>,
 }
 
 impl TracedRecord {
     pub fn new(ticket: usize, record: Record) -> Self {
-        Self { ticket, record, topic: None, hops: 0, was_held: false }
+        Self { ticket, record, topic: None, hops: 0, was_held: false, source: None }
+    }
+
+    pub(super) fn is_delivered(&self) -> bool {
+        self.source.is_some()
     }
 
     /// Whether an app had kept it in its state. Its ticket is then that of the record or tick that brought it out.
@@ -65,6 +71,8 @@ struct Node {
     /// `Some(None)` is a sink that is left out.
     sink: Option<Option<Box<dyn Sink>>>,
     inbox: Vec<TracedRecord>,
+    /// Delivered records that have met an outage here, and those that have come after them.
+    paused: Vec<TracedRecord>,
     health: Health,
     metrics: Metrics,
     counts: PendingCounts,
@@ -101,6 +109,7 @@ impl LocalRunner {
                 output: binding.output.map(Arc::from),
                 sink,
                 inbox: Vec::new(),
+                paused: Vec::new(),
                 health: Health::new(&settings.label),
                 metrics: Metrics::new(&settings.label),
                 counts: PendingCounts::default(),
@@ -143,6 +152,25 @@ impl LocalRunner {
         self.write_all(source, outputs, observe);
     }
 
+    /// Takes the records of a source that has no sender to answer. One that meets an outage waits in that app for
+    /// [`resume`](Self::resume), since sending it again from the start would repeat it in the other apps.
+    pub(super) fn deliver(&mut self, source: usize, records: Vec<Record>) {
+        let traced = |record| TracedRecord { source: Some(source), ..TracedRecord::new(usize::MAX, record) };
+        self.nodes[source].inbox.extend(records.into_iter().map(traced));
+        self.busy.insert(source);
+    }
+
+    pub(super) fn has_paused(&self, source: usize) -> bool {
+        self.nodes.iter().flat_map(|node| &node.paused).any(|traced| traced.source == Some(source))
+    }
+
+    pub(super) fn resume(&mut self) {
+        for (index, node) in self.nodes.iter_mut().enumerate().filter(|(_, node)| !node.paused.is_empty()) {
+            node.inbox.splice(..0, node.paused.drain(..));
+            self.busy.insert(index);
+        }
+    }
+
     /// Hands a record to the readers of a topic.
     pub fn publish(&mut self, topic: Arc<str>, traced: TracedRecord) {
         for &reader in self.readers.get(&*topic).into_iter().flatten() {
@@ -164,6 +192,9 @@ impl LocalRunner {
                 }
             } else {
                 for traced in &records {
+                    if node.waits_its_turn(traced) {
+                        continue;
+                    }
                     match node.process(traced, now_ms, &mut outputs) {
                         Ok(count) => node.counts.passed(traced.record.timestamp, count),
                         Err(error) => node.fail(index, traced, error, observe),
@@ -244,6 +275,13 @@ impl LocalRunner {
 }
 
 impl Node {
+    /// If it overtook one that is paused, an earlier change of a row could end up as its last.
+    fn waits_its_turn(&mut self, traced: &TracedRecord) -> bool {
+        let waits = traced.is_delivered() && !self.paused.is_empty();
+        self.paused.extend(waits.then(|| traced.clone()));
+        waits
+    }
+
     /// Appends what a record becomes, and returns how many that is.
     fn process(
         &mut self,
@@ -274,8 +312,11 @@ impl Node {
         outputs: &mut Vec<TracedRecord>,
         observe: Observer<'_>,
     ) {
-        let (mut batch, mut in_batch) = (Batch::default(), Vec::new());
+        let (mut batch, mut in_batch, paused_before) = (Batch::default(), Vec::new(), self.paused.len());
         for traced in records {
+            if self.waits_its_turn(traced) {
+                continue;
+            }
             let messages = match self.task.prepare_for_sink(traced.record.clone().into(), now_ms) {
                 Ok(messages) => Ok(messages),
                 Err(RecordError::Rejected(rejection)) => Err(rejection),
@@ -287,7 +328,22 @@ impl Node {
             batch.entries.push(Entry { origin: None, original: traced.record.clone(), messages });
             in_batch.push(traced);
         }
-        let written = match self.sink.as_mut().and_then(Option::as_mut) {
+        // They come after those of the batch, which may yet have to wait too.
+        let later = self.paused.split_off(paused_before);
+        self.write_batch(app, (batch, in_batch), now_ms, outputs, observe).await;
+        self.paused.extend(later);
+    }
+
+    /// `in_batch` has the record of each entry.
+    async fn write_batch(
+        &mut self,
+        app: usize,
+        (batch, in_batch): (Batch, Vec<&TracedRecord>),
+        now_ms: i64,
+        outputs: &mut Vec<TracedRecord>,
+        observe: Observer<'_>,
+    ) {
+        let written = match self.sink.as_mut().and_then(Option::as_mut).filter(|_| !in_batch.is_empty()) {
             Some(sink) => panics::catch_async(sink.write_through(&batch)).await,
             None => Ok(Ok(Written::default())),
         };
@@ -323,13 +379,13 @@ impl Node {
         }
         // Readiness is left alone: with no queue, only further records can show that the sink is back.
         if let Some((from, error)) = failure {
-            in_batch[from..].iter().for_each(|traced| observe(app, traced, Event::Failed(&error)));
+            in_batch[from..].iter().for_each(|traced| self.pause(app, traced, &error, observe));
         }
     }
 
     fn address(&self, parent: &TracedRecord, output: Outgoing) -> TracedRecord {
         let topic = output.topic.or_else(|| self.output.clone());
-        TracedRecord { ticket: parent.ticket, record: output.record, topic, hops: parent.hops + 1, was_held: false }
+        TracedRecord { record: output.record, topic, hops: parent.hops + 1, was_held: false, ..*parent }
     }
 
     fn report_set_aside(&mut self, app: usize, trigger: &TracedRecord, observe: Observer<'_>) {
@@ -339,12 +395,17 @@ impl Node {
         }
     }
 
-    /// With no topic to wait in, a record cannot be retried. Its sender is told so, and can send it again.
     fn fail(&mut self, app: usize, traced: &TracedRecord, error: RecordError, observe: Observer<'_>) {
         match error {
             RecordError::Rejected(rejection) => self.reject(app, traced, &rejection, observe),
-            RecordError::Retry(reason) => observe(app, traced, Event::Failed(&SinkError::Retry(reason))),
+            RecordError::Retry(reason) => self.pause(app, traced, &SinkError::Retry(reason), observe),
         }
+    }
+
+    /// A record that has a sender does not wait. The sender is told, and can send it again.
+    fn pause(&mut self, app: usize, traced: &TracedRecord, error: &SinkError, observe: Observer<'_>) {
+        self.paused.extend(traced.is_delivered().then(|| traced.clone()));
+        observe(app, traced, Event::Failed(error));
     }
 
     fn reject(&mut self, app: usize, traced: &TracedRecord, rejection: &Rejection, observe: Observer<'_>) {

@@ -1,21 +1,18 @@
-//! Runs the sources of a network, and answers each submission once its records have gone as far as they can.
+//! Opens the apps of a network, and runs its sources.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use leat_core::app::{DeliveryOutcome, Outlet, Sink, SinkError, Submission};
-use leat_core::{Rejection, now_ms};
+use leat_core::app::{Outlet, Sink, SinkError};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::LocalRunner;
+use super::carry::{MAX_SUBMISSIONS_AT_ONCE, carry};
 use super::positioned::LocalSource;
-use super::{Event, LocalRunner, TracedRecord};
 use crate::lifecycle::{self, Addresses, GracefulStop};
-use crate::{Backoff, Driver, Health, Instance, ProcessSettings, Stage, admin, stamp};
-
-const TICK: Duration = Duration::from_millis(100);
-const MAX_SUBMISSIONS_AT_ONCE: usize = 1024;
+use crate::{Backoff, Driver, Health, Instance, ProcessSettings, Stage, admin};
 
 /// Runs until it is asked to stop, or an app cannot go on.
 pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
@@ -26,7 +23,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
         let (place, stream) = (&instance.binding.place, instance.binding.stream());
         let is_alike = |other: &&Instance| other.binding.place.app == place.app && other.binding.stream() == stream;
         let scope = stream.filter(|_| instances.iter().filter(is_alike).count() == 1).unwrap_or(&place.name);
-        (format!("{scope}.{}", place.app), instance.binding.starts_at_latest)
+        (format!("{scope}.{}", place.app), instance.binding.clone())
     };
     let starts: Vec<_> = instances.iter().map(own_name).collect();
     let (mut runner, sources) = LocalRunner::new(instances);
@@ -61,6 +58,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     }
 
     let (merged, submissions) = mpsc::channel(MAX_SUBMISSIONS_AT_ONCE);
+    let (carrier, deliveries) = mpsc::unbounded_channel();
     let mut running = JoinSet::new();
     for (app, driver) in sources {
         let label = settings[app].label.clone();
@@ -73,13 +71,14 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
                 running.spawn(async move { source.run(outlet, stop).await.map_err(named) });
             }
             Driver::Positioned(source) => {
-                let start = (starts[app].0.as_str(), starts[app].1);
-                let source = LocalSource::new(source, start, context, healths[app].clone()).map_err(&named)?;
+                let source =
+                    LocalSource::new((app, source), &starts[app], context, healths[app].clone()).map_err(&named)?;
                 let Some(checked) = graceful_stop.request.run_until_cancelled(source.check()).await else {
                     return Ok(());
                 };
                 checked.map_err(&named)?;
-                running.spawn(async move { source.run(outlet, stop).await.map_err(named) });
+                let carrier = carrier.clone();
+                running.spawn(async move { source.run(carrier, stop).await.map_err(named) });
             }
             Driver::Processor | Driver::Sink(_) => {}
         }
@@ -101,7 +100,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     let work = async {
         tokio::select! {
             outcome = sources_end => outcome,
-            reason = carry(runner, submissions, &settings) => Err(reason),
+            reason = carry(runner, submissions, deliveries, &settings) => Err(reason),
         }
     };
     graceful_stop.around(work).await
@@ -124,87 +123,5 @@ async fn open(
             outcome => return outcome.map_err(|error| format!("{}: {error}", settings.label)),
         }
         tokio::time::sleep(backoff.next_wait()).await;
-    }
-}
-
-/// Returns only when a sink cannot go on, with the reason.
-async fn carry(
-    mut runner: LocalRunner,
-    mut submissions: mpsc::Receiver<(usize, Submission)>,
-    settings: &[ProcessSettings],
-) -> String {
-    let mut ticks = tokio::time::interval(TICK);
-    let mut waiting = Vec::new();
-    loop {
-        let mut round = Round { settings, tickets: Vec::new(), outcomes: Vec::new(), stop_reason: None };
-        tokio::select! {
-            _ = submissions.recv_many(&mut waiting, MAX_SUBMISSIONS_AT_ONCE) => {}
-            _ = ticks.tick() => runner.tick(usize::MAX, now_ms(), &mut |app, traced, event| round.observe(app, traced, event)),
-        }
-        let mut replies = Vec::new();
-        // A source that has stopped waiting has answered that the outcome is unknown, and nothing is queued here.
-        for (source, Submission { records, reply }) in
-            waiting.drain(..).filter(|(_, submission)| !submission.reply.is_closed())
-        {
-            let records = round.admit(records);
-            runner.submit(source, records, now_ms(), &mut |app, traced, event| round.observe(app, traced, event));
-            replies.push(reply);
-        }
-        runner.run_until_idle(now_ms(), &mut |app, traced, event| round.observe(app, traced, event)).await;
-        replies.into_iter().zip(round.outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
-        if let Some(reason) = round.stop_reason {
-            return reason;
-        }
-    }
-}
-
-/// The submissions that go through the network together.
-struct Round<'a> {
-    settings: &'a [ProcessSettings],
-    /// For each ticket, its submission and its index there.
-    tickets: Vec<(usize, usize)>,
-    outcomes: Vec<DeliveryOutcome>,
-    stop_reason: Option<String>,
-}
-
-impl Round<'_> {
-    fn admit(&mut self, records: Vec<leat_core::Record>) -> Vec<TracedRecord> {
-        let submission = self.outcomes.len();
-        self.outcomes.push(DeliveryOutcome::Accepted);
-        let records = records.into_iter().enumerate().map(|(index, mut record)| {
-            stamp(&mut record, now_ms());
-            self.tickets.push((submission, index));
-            TracedRecord::new(self.tickets.len() - 1, record)
-        });
-        records.collect()
-    }
-
-    fn observe(&mut self, app: usize, traced: &TracedRecord, event: Event<'_>) {
-        let label = &self.settings[app].label;
-        let Some(&(submission, index)) = self.tickets.get(traced.ticket).filter(|_| !traced.was_held()) else {
-            // No client is waiting to be told.
-            match event {
-                Event::Rejected(rejection) => tracing::warn!(app = label, "a record is rejected: {rejection}"),
-                Event::Failed(error) => tracing::warn!(app = label, "a record may not have been written: {error}"),
-                Event::Read | Event::Wrote => {}
-            }
-            return;
-        };
-        let outcome = &mut self.outcomes[submission];
-        match event {
-            Event::Rejected(Rejection { kind, reason }) if *outcome == DeliveryOutcome::Accepted => {
-                *outcome = DeliveryOutcome::Rejected {
-                    index,
-                    rejection: Rejection::of_kind(*kind, format!("{label}: {reason}")),
-                };
-            }
-            Event::Failed(error) => {
-                let reason = format!("{label}: {}", leat_core::secret::conceal_in_message(&error.to_string()));
-                self.stop_reason =
-                    self.stop_reason.take().or(matches!(error, SinkError::Stop(_)).then(|| reason.clone()));
-                *outcome = DeliveryOutcome::Unknown(reason);
-            }
-            _ => {}
-        }
     }
 }

@@ -56,6 +56,12 @@ declare! {
         "`at-least-once` uses no transactions and stores no offsets in a database, so a crash may repeat records.",
     )
     .default("exactly-once");
+    IN_DOUBT = OptionSpec::new(
+        "in-doubt",
+        Kind::Choice(&["stop", "repeat", "skip"]),
+        "Without a broker: what a source with a position does with the batch that was on its way when it crashed.",
+    )
+    .default("stop");
 
     PARTITIONS = OptionSpec::new("partitions", Kind::Number, "For topics that it creates. The default is the broker's.");
     INPUT_PARTITIONS = OptionSpec::new("input-partitions", Kind::Number, "For its input, in place of `--partitions`.");
