@@ -148,7 +148,9 @@ fn set_headers<'a>(headers: &mut Headers, operation: &'a str, added: impl Iterat
         .chain([(change::OPERATION, operation)])
         .map(|(name, value)| Header::new(name, value.as_bytes()))
         .collect();
-    let kept = headers.iter().filter(|header| !change::ALL.iter().any(|own| own.as_bytes() == header.name));
+    // The event itself does not say which values were read later.
+    let is_replaced = |name: &[u8]| change::ALL.iter().any(|own| own.as_bytes() == name && *own != change::READ_LATER);
+    let kept = headers.iter().filter(|header| !is_replaced(header.name));
     *headers = Headers::pack(kept.chain(added), &mut BytesMut::with_capacity(512));
 }
 

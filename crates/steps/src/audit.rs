@@ -38,6 +38,10 @@ impl Processor for Audit {
             }
             None => "null",
         };
+        let (later, mut columns) = (change::read_later(record), Vec::new());
+        let without_later = (!later.is_empty() && json::read_object(row.as_bytes(), &mut columns).is_ok())
+            .then(|| json::object(columns.iter().filter(|(name, _)| later.iter().all(|field| field != name))));
+        let row = without_later.as_deref().unwrap_or(row);
         let time = record.timestamp.and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
         let fields = [
             ("change_id", Value::from(id::of(record)).to_string()),

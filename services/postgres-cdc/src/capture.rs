@@ -50,14 +50,8 @@ impl Capture {
                 // Each table counts as a change, since its record needs an id.
                 for table in tables {
                     let Some(place) = self.next_place() else { continue };
-                    let was_sent = self.position.copied.contains(&table)
-                        || self.position.copying.as_ref().is_some_and(|copying| copying.table == table);
-                    if let Some(shape) = self.shapes.get(&table).filter(|_| was_sent) {
-                        let operation = Operation::Truncate;
-                        self.writer.write(
-                            batch,
-                            RowEvent { operation, shape, row: &[], before: None, other_half: None, place },
-                        );
+                    if let Some(shape) = self.shapes.get(&table).filter(|_| self.position.has_sent_rows_of(table)) {
+                        self.writer.write(batch, RowEvent::new(Operation::Truncate, shape, &[], place));
                     }
                 }
             }
@@ -104,11 +98,6 @@ impl Capture {
                 .filter(|key| key.iter().all(|at| *at < columns.len()))
                 .unwrap_or_default(),
         };
-        let is_new =
-            |(name, _): &&(String, _)| former.is_some_and(|it| it.columns.iter().all(|(known, _)| known != name));
-        for (name, _) in columns.iter().filter(is_new) {
-            tracing::info!("{table} has the new column {name}. The log has it only for rows that change from now on");
-        }
         self.shapes.insert(table.oid, Shape::new((&relation.schema, &relation.name), columns, key));
         Ok(())
     }
@@ -131,10 +120,10 @@ impl Capture {
                 *new = *old;
             }
         }
-        let mut was_sent = [false; 2];
+        let (mut was_sent, is_copied) = ([false; 2], self.position.copied.contains(&table));
         for (row, was_sent) in [&old, &new].into_iter().zip(&mut was_sent) {
             *was_sent = match (row, &self.position.copying, snapshot.as_deref_mut()) {
-                (Some(row), Some(copying), Some(snapshot)) if copying.table == table => {
+                (Some(row), Some(copying), Some(snapshot)) if copying.table == table && !is_copied => {
                     let key: Vec<_> = shape
                         .key
                         .iter()
@@ -143,10 +132,10 @@ impl Capture {
                     let Some(table) = self.tables.iter().find(|known| known.oid == table) else { return Ok(()) };
                     snapshot.is_up_to(table, &key, &copying.after).await?
                 }
-                _ => row.is_some() && self.position.copied.contains(&table),
+                _ => row.is_some() && is_copied,
             };
         }
-        let event = RowEvent { operation: Operation::Insert, shape, row: &[], before: None, other_half: None, place };
+        let event = RowEvent::new(Operation::Insert, shape, &[], place);
         let deleted =
             |row, other_half| RowEvent { operation: Operation::Delete, row, before: Some(row), other_half, ..event };
         match (old.as_deref(), new.as_deref()) {
@@ -156,12 +145,15 @@ impl Capture {
                 }
                 if was_sent[1] {
                     let stored = stored_row(&mut self.connection, shape, new, place).await?;
+                    let logged = stored.as_ref().map(|_| new);
                     let (mut row, mut stored) = (new.to_vec(), stored.iter().flat_map(Message::values));
                     for value in row.iter_mut().filter(|value| **value == Value::Unchanged) {
                         *value = stored.next().map_or(Value::Unchanged, Value::from);
                     }
-                    self.writer
-                        .write(batch, RowEvent { row: &row, other_half: Some(old).filter(|_| was_sent[0]), ..event });
+                    self.writer.write(
+                        batch,
+                        RowEvent { row: &row, logged, other_half: Some(old).filter(|_| was_sent[0]), ..event },
+                    );
                 }
             }
             (before, Some(row)) if was_sent[1] => {

@@ -2,9 +2,11 @@
 //!
 //! `setup` checks the server and makes the publication and the slot. `reader` takes turns between the `snapshot` and the
 //! `log`, by the rule that `position` explains. `pgoutput` decodes the log, and `records` writes what both have read.
+//! `layout` finds what an `ALTER TABLE` has changed, which is not in the log.
 
 mod capture;
 mod data_flow;
+mod layout;
 mod log;
 mod metrics;
 mod options;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use leat_core::app::{App, AppSpec, Image, OpenContext, PositionedSource, Role, SourceError, SourceReader, Start};
 
+use self::layout::Layouts;
 use self::options::CdcOptions;
 use self::position::Position;
 use self::reader::Reader;
@@ -53,7 +56,9 @@ impl PositionedSource for PostgresCdc {
 
     async fn read_from(&self, start: Start, context: &OpenContext) -> Result<Box<dyn SourceReader>, SourceError> {
         let position = start.position::<Position>(Position::KEY)?;
-        let reader = Reader::open(self.0.clone(), position, start.is_at_latest, &context.label).await;
+        let reader =
+            Reader::open(self.0.clone(), (position, Layouts::stored(&start)?), start.is_at_latest, &context.label)
+                .await;
         Ok(Box::new(reader.map_err(|error| error.at_work(&self.0.address))?))
     }
 }

@@ -6,8 +6,11 @@
 //! A snapshot ends with its connection. To go on after that, the source takes a new one, and first reads the log up to
 //! that snapshot's place, for the rows that have been sent. The other rows then come from the new snapshot, with those
 //! changes in them. So no row is read twice, and none misses a change.
+//!
+//! A table that has changed in a way that the log does not show is `stale`, and is read again in the same way. It stays
+//! among the `copied`, so all its changes are sent meanwhile.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -31,6 +34,9 @@ pub struct Position {
     pub copied: BTreeSet<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copying: Option<Copying>,
+    /// For each such table, what to read again: its own OID, or those of some partitions.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stale: BTreeMap<u32, BTreeSet<u32>>,
     /// How many rows snapshots have given.
     pub rows: u64,
 }
@@ -53,6 +59,28 @@ impl Position {
 
     pub fn has_sent_rows(&self) -> bool {
         !self.copied.is_empty() || self.copying.is_some()
+    }
+
+    pub fn has_sent_rows_of(&self, table: u32) -> bool {
+        self.copied.contains(&table) || self.copying.as_ref().is_some_and(|copying| copying.table == table)
+    }
+
+    pub fn wants_rows_of(&self, table: u32) -> bool {
+        !self.copied.contains(&table) || self.stale.contains_key(&table)
+    }
+
+    /// If the table is being read again already, that starts over, since the rows so far are stale too.
+    pub fn read_again(&mut self, table: u32, relations: BTreeSet<u32>) {
+        self.stale.entry(table).or_default().extend(relations);
+        self.copying.take_if(|copying| copying.table == table && self.copied.contains(&table));
+    }
+
+    /// Its last row has been sent. If that was its first reading, it may have gone stale on the way.
+    pub fn finish_copy(&mut self, table: u32) {
+        self.copying = None;
+        if !self.copied.insert(table) {
+            self.stale.remove(&table);
+        }
     }
 
     /// Call it between transactions.
@@ -105,7 +133,7 @@ mod tests {
     fn version_1_opens() {
         let stored = concat!(
             r#"{"id":"1f","system":"7","slot":"s","publication":"p","lsn":"A/1B","within":{"commit":"A/2C","changes":3},"#,
-            r#""copied":[16384],"copying":{"table":16390,"after":[["id","9"]]},"rows":12}"#
+            r#""copied":[16384],"copying":{"table":16390,"after":[["id","9"]]},"stale":{"16384":[16384]},"rows":12}"#
         );
         let position: Position = serde_json::from_str(stored).unwrap();
         assert_eq!(position.lsn, Lsn(0xA_0000_001B));

@@ -1,6 +1,6 @@
 //! Takes turns between the log and the snapshot. [`position`](crate::position) says why that leaves no gap.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use leat_sql::postgres::Purpose;
 use leat_sql::postgres::types::Types;
 
 use crate::capture::Capture;
+use crate::layout::{Difference, Layouts};
 use crate::log::{Entry, Log};
 use crate::metrics::SlotMetrics;
 use crate::options::{CdcOptions, ObjectName};
@@ -26,6 +27,10 @@ const QUIET: Duration = Duration::from_millis(2);
 const LONGEST_BATCH: Duration = Duration::from_millis(50);
 /// How often the slot and the publication are looked at, and the position is moved past the changes of other tables.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// The log is not read while a snapshot waits to begin. So once rows have been sent, it waits no longer than this, and is
+/// tried again later.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_SNAPSHOT_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Reader {
     options: Arc<CdcOptions>,
@@ -33,6 +38,9 @@ pub struct Reader {
     /// It is closed while rows are copied.
     log: Option<Log>,
     snapshot: Option<Snapshot>,
+    /// When a snapshot may next be tried, and for how long.
+    next_snapshot: (Instant, Duration),
+    layouts: Layouts,
     /// The table whose rows the snapshot is giving.
     selected: Option<(u32, Shape)>,
     /// What the last batch has said. `None` for a source that is new.
@@ -46,7 +54,7 @@ pub struct Reader {
 impl Reader {
     pub async fn open(
         options: Arc<CdcOptions>,
-        stored: Option<Position>,
+        (stored, layouts): (Option<Position>, Layouts),
         is_at_latest: bool,
         label: &str,
     ) -> Result<Self, Error> {
@@ -70,15 +78,16 @@ impl Reader {
         let tables = tables::find(&mut connection, &options).await?;
         // The changes of a table that is no longer wanted are passed over, so it is copied anew if it comes back.
         position.copied.retain(|oid| tables.iter().any(|table| table.oid == *oid));
+        position.stale.retain(|oid, _| tables.iter().any(|table| table.oid == *oid));
         if let Some(Copying { table, after }) = &position.copying {
             match tables.iter().find(|known| known.oid == *table) {
                 Some(known) if known.key.iter().eq(after.iter().map(|(name, _)| name)) => {}
-                Some(known) => {
+                Some(known) if !position.copied.contains(table) => {
                     return Err(Error::Gap(format!(
                         "the key of {known} has changed in the middle of its snapshot. Start over with `leat offsets reset`"
                     )));
                 }
-                None => position.copying = None,
+                _ => position.copying = None,
             }
         }
         setup::publish(&mut connection, &position, &tables).await?;
@@ -87,6 +96,7 @@ impl Reader {
         }
         if is_at_latest || !options.takes_snapshot {
             (position.copied, position.copying) = (tables.iter().map(|table| table.oid).collect(), None);
+            position.stale.clear();
         }
         let database = connection.value("SELECT current_database()").await?;
         let writer = RecordWriter::new(database, position.id.clone(), options.envelope.clone(), label);
@@ -96,6 +106,8 @@ impl Reader {
             options,
             log: None,
             snapshot: None,
+            next_snapshot: (Instant::now(), SNAPSHOT_PATIENCE),
+            layouts,
             selected: None,
             reported: stored,
             acknowledged,
@@ -110,6 +122,10 @@ impl Reader {
             let Capture { connection, position, tables, .. } = &mut self.capture;
             self.metrics.set(&setup::check_slot(connection, &position.slot, self.acknowledged).await?);
             setup::check_published(connection, position, tables).await?;
+            // A snapshot that is open may be older than what this would find.
+            if self.snapshot.is_none() {
+                self.follow_alterations(batch).await?;
+            }
             (self.last_upkeep, self.is_report_due) = (Instant::now(), true);
         }
         // The first batch of a new source has only its position, so that its id is settled before any record has it.
@@ -128,15 +144,58 @@ impl Reader {
         Ok(())
     }
 
-    async fn take_snapshot_if_needed(&mut self) -> Result<(), Error> {
-        let Capture { position, tables, .. } = &mut self.capture;
-        if self.snapshot.is_none() && position.copied.len() < tables.len() {
-            let wanted: Vec<_> = tables.iter().filter(|table| !position.copied.contains(&table.oid)).collect();
-            let snapshot = self.snapshot.insert(Snapshot::take(&self.options.address, &position.id, &wanted).await?);
-            if !position.has_sent_rows() {
-                position.move_to(snapshot.lsn);
+    async fn follow_alterations(&mut self, batch: &mut SourceBatch) -> Result<(), Error> {
+        let Capture { connection, position, tables, writer, .. } = &mut self.capture;
+        let mut differences = self.layouts.compare(connection, tables, batch).await?;
+        for table in tables {
+            let difference = differences.remove(&table.oid).filter(|_| position.has_sent_rows_of(table.oid));
+            let Difference { stale, may_have_lost_rows } = difference.unwrap_or_default();
+            if may_have_lost_rows {
+                let reason = format!(
+                    "a partition of {table} was dropped, detached, truncated or rewritten, and the log has no deletes for that. \
+                     If its rows are gone, delete them from each mirror yourself. Then discard this letter"
+                );
+                writer.write_gap(batch, table, &reason);
+            }
+            if !stale.is_empty() && self.options.takes_snapshot {
+                tracing::info!("{table} was altered in a way that the log does not show, so its rows are read again");
+                // A column of its key may have another name now.
+                *table = tables::describe(connection, &table.oid.to_string(), true).await?;
+                position.read_again(table.oid, stale);
+            } else if !stale.is_empty() {
+                tracing::warn!(
+                    "{table} was altered. With --snapshot=never, only rows that change from now on show that"
+                );
             }
         }
+        Ok(())
+    }
+
+    async fn take_snapshot_if_needed(&mut self) -> Result<(), Error> {
+        let (Capture { position, tables, .. }, (due, patience)) = (&mut self.capture, self.next_snapshot);
+        let wanted: Vec<_> = tables.iter().filter(|table| position.wants_rows_of(table.oid)).collect();
+        if self.snapshot.is_some() || wanted.is_empty() || Instant::now() < due {
+            return Ok(());
+        }
+        // The changes of a table that is partly copied cannot be read without a snapshot.
+        let is_partly_copied = position.copying.as_ref().is_some_and(|it| !position.copied.contains(&it.table));
+        let limit = if position.has_sent_rows() && !is_partly_copied { patience } else { Duration::ZERO };
+        self.snapshot = Snapshot::take(&self.options.address, &position.id, &wanted, limit).await?;
+        self.next_snapshot = match &self.snapshot {
+            Some(snapshot) => {
+                if !position.has_sent_rows() {
+                    position.move_to(snapshot.lsn);
+                }
+                (Instant::now(), SNAPSHOT_PATIENCE)
+            }
+            None => {
+                tracing::info!(
+                    "the snapshot of {} waits for a transaction that is open; the log is read meanwhile",
+                    wanted[0]
+                );
+                (Instant::now() + patience * 4, (patience * 2).min(LONGEST_SNAPSHOT_PATIENCE))
+            }
+        };
         Ok(())
     }
 
@@ -190,7 +249,7 @@ impl Reader {
             Some(selected) => selected,
             None => {
                 let unfinished = position.copying.as_ref().map(|copying| copying.table);
-                let mut wanted = tables.iter().filter(|table| !position.copied.contains(&table.oid));
+                let mut wanted = tables.iter().filter(|table| position.wants_rows_of(table.oid));
                 let Some(table) = wanted.find(|table| unfinished.is_none_or(|oid| oid == table.oid)) else {
                     return Ok(());
                 };
@@ -208,10 +267,7 @@ impl Reader {
             }
             position.rows += 1;
             let place = Place { lsn: snapshot.lsn, number: position.rows, time_ms: snapshot.time_ms, xid: None };
-            writer.write(
-                batch,
-                RowEvent { operation: Operation::Read, shape, row: &row, before: None, other_half: None, place },
-            );
+            writer.write(batch, RowEvent::new(Operation::Read, shape, &row, place));
             if batch.is_full() {
                 let part = |&at: &usize| {
                     (shape.columns[at].0.clone(), String::from_utf8_lossy(row[at].text().unwrap_or_default()).into())
@@ -220,9 +276,9 @@ impl Reader {
                 return Ok(());
             }
         }
-        position.copied.insert(*oid);
-        (position.copying, self.selected, self.is_report_due) = (None, None, true);
-        if position.copied.len() == tables.len() {
+        position.finish_copy(*oid);
+        (self.selected, self.is_report_due) = (None, true);
+        if !tables.iter().any(|table| position.wants_rows_of(table.oid)) {
             tracing::info!("the snapshot is complete; reading the log from {}", position.lsn);
             self.snapshot = None;
         }
@@ -254,6 +310,7 @@ fn new_position(options: &CdcOptions, label: &str) -> Position {
         within: None,
         copied: BTreeSet::new(),
         copying: None,
+        stale: BTreeMap::new(),
         rows: 0,
     }
 }

@@ -11,6 +11,7 @@ use leat_sql::postgres::values::push_json;
 use crate::options::Envelope;
 use crate::pgoutput::Value;
 use crate::position::Lsn;
+use crate::tables::Table;
 
 const PLACEHOLDER: &str = r#""__debezium_unavailable_value""#;
 const ARENA_BYTES: usize = 64 << 10;
@@ -44,6 +45,13 @@ impl Shape {
             key,
             sorted_key,
         }
+    }
+
+    /// A JSON list of the columns whose values are left out, if any are.
+    fn unchanged_in(&self, row: &[Value<'_>]) -> Option<String> {
+        let columns = self.columns.iter().zip(row).filter(|(_, value)| **value == Value::Unchanged);
+        row.contains(&Value::Unchanged)
+            .then(|| serde_json::Value::from_iter(columns.map(|((name, _), _)| &**name)).to_string())
     }
 
     /// An unchanged value gets the `placeholder`, or is left out.
@@ -99,7 +107,15 @@ pub struct RowEvent<'a> {
     pub before: Option<&'a [Value<'a>]>,
     /// If it is one half of a change of key: the row of the other half.
     pub other_half: Option<&'a [Value<'a>]>,
+    /// The row as the log has it, if its unchanged values were read from the table.
+    pub logged: Option<&'a [Value<'a>]>,
     pub place: Place,
+}
+
+impl<'a> RowEvent<'a> {
+    pub fn new(operation: Operation, shape: &'a Shape, row: &'a [Value<'a>], place: Place) -> Self {
+        Self { operation, shape, row, before: None, other_half: None, logged: None, place }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -142,6 +158,17 @@ impl RecordWriter {
         if self.envelope.is_some() { self.write_enveloped(batch, event) } else { self.write_bare(batch, event) }
     }
 
+    /// Makes a dead letter of a change that the log does not have.
+    pub fn write_gap(&self, batch: &mut SourceBatch, table: &Table, reason: &str) {
+        let mut stand_in = Record::of(Bytes::new());
+        for (name, value) in
+            [(change::DATABASE, &self.database), (change::SCHEMA, &table.schema), (change::TABLE, &table.name)]
+        {
+            stand_in.headers.set(name, value.as_bytes());
+        }
+        batch.push_unreadable(stand_in, reason);
+    }
+
     fn write_bare(&mut self, batch: &mut SourceBatch, event: RowEvent<'_>) {
         let RowEvent { operation, shape, row, other_half, .. } = event;
         let key = match shape.sorted_key[..] {
@@ -166,10 +193,7 @@ impl RecordWriter {
             }
         };
         let has_row = !matches!(operation, Operation::Delete | Operation::Truncate);
-        let unavailable = (has_row && row.contains(&Value::Unchanged)).then(|| {
-            let columns = shape.columns.iter().zip(row).filter(|(_, value)| **value == Value::Unchanged);
-            serde_json::Value::from_iter(columns.map(|((name, _), _)| &**name)).to_string()
-        });
+        let unavailable = shape.unchanged_in(row).filter(|_| has_row);
         let key_change = other_half.map(|_| self.id.clone());
         let headers = [
             (change::OPERATION, Some(operation.names().0.as_bytes())),
@@ -182,7 +206,7 @@ impl RecordWriter {
     }
 
     fn write_enveloped(&mut self, batch: &mut SourceBatch, event: RowEvent<'_>) {
-        let RowEvent { operation, shape, row, before, other_half, place } = event;
+        let RowEvent { operation, shape, row, before, other_half, place, .. } = event;
         let key = (operation != Operation::Truncate && !shape.key.is_empty()).then(|| self.key_object(shape, row));
         let other_key = other_half.map(|other| self.key_object(shape, other));
         let after = Some(row).filter(|_| !matches!(operation, Operation::Delete | Operation::Truncate));
@@ -222,7 +246,7 @@ impl RecordWriter {
 
     fn record(
         &mut self,
-        RowEvent { operation, shape, place, .. }: RowEvent<'_>,
+        RowEvent { operation, shape, logged, place, .. }: RowEvent<'_>,
         (key, value): (Option<Bytes>, Option<Bytes>),
         headers: &[(&str, Option<&[u8]>)],
     ) -> Record {
@@ -234,7 +258,9 @@ impl RecordWriter {
             Header::new(change::SCHEMA, shape.schema.as_bytes()),
             Header::new(change::TABLE, shape.name.as_bytes()),
         ];
-        let own = headers.iter().filter_map(|(name, value)| Some(Header::new(name, (*value)?)));
+        let read_later = logged.and_then(|logged| shape.unchanged_in(logged));
+        let read_later = [(change::READ_LATER, read_later.as_ref().map(String::as_bytes))];
+        let own = headers.iter().chain(&read_later).filter_map(|(name, value)| Some(Header::new(name, (*value)?)));
         let headers = Headers::pack(common.into_iter().chain(own), &mut self.arena);
         Record { key, value, headers, timestamp: Some(place.time_ms) }
     }

@@ -88,8 +88,7 @@ pub async fn check_published(
     );
     let published: BTreeSet<u32> =
         connection.query(&sql).await?.concat().iter().filter_map(|oid| oid.parse().ok()).collect();
-    let was_sent = |oid| position.copied.contains(&oid) || position.copying.as_ref().is_some_and(|it| it.table == oid);
-    match tables.iter().find(|table| was_sent(table.oid) && !published.contains(&table.oid)) {
+    match tables.iter().find(|table| position.has_sent_rows_of(table.oid) && !published.contains(&table.oid)) {
         Some(table) => Err(Error::Gap(format!(
             "{table} was dropped, or the publication {publication} no longer has all of its changes. {START_OVER}"
         ))),

@@ -1,17 +1,25 @@
 //! The tables as they were at one place in the log.
 
+use std::time::Duration;
+
 use leat_core::Type;
 use leat_sql::postgres::types::Types;
 use leat_sql::postgres::{Connection, Message, Purpose, literal, quoted};
 use leat_sql::{Address, Error};
+use tokio::task::JoinSet;
 
 use crate::position::{Lsn, Position};
 use crate::records::Shape;
 use crate::setup;
 use crate::tables::Table;
 
+const LOCK_NOT_AVAILABLE: &str = "55P03";
+const LOCK_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
 pub struct Snapshot {
     connection: Connection,
+    /// Runs [`give_way`] until the snapshot is dropped.
+    _guard: JoinSet<Result<(), Error>>,
     /// It has the transactions that commit before this place, and no others.
     pub lsn: Lsn,
     pub time_ms: i64,
@@ -19,8 +27,25 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Only the creation of a slot gives a snapshot together with its place in the log. This one is dropped at once.
-    pub async fn take(address: &Address, id: &str, tables: &[&Table]) -> Result<Self, Error> {
+    ///
+    /// That waits for the server's open transactions. `None` if one outlasts `patience`, where zero is no limit.
+    pub async fn take(
+        address: &Address,
+        id: &str,
+        tables: &[&Table],
+        patience: Duration,
+    ) -> Result<Option<Self>, Error> {
         let mut connection = setup::connect(address, Purpose::Replication, id).await?;
+        connection.query(&format!("SET lock_timeout = {}", patience.as_millis())).await?;
+        match Self::begin(connection, setup::connect(address, Purpose::Queries, id).await?, tables).await {
+            Err(error) if error.to_string().contains(LOCK_NOT_AVAILABLE) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    async fn begin(mut connection: Connection, beside: Connection, tables: &[&Table]) -> Result<Self, Error> {
+        let mut guard = JoinSet::new();
+        guard.spawn(give_way(beside, connection.value("SELECT pg_backend_pid()").await?));
         let time_ms = connection.value("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint").await?;
         connection.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
         let slot = format!("leat_snapshot_{:016x}", fastrand::u64(..));
@@ -41,7 +66,7 @@ impl Snapshot {
                 return Err(Error::Outage(format!("{table} was rewritten just as the snapshot began")));
             }
         }
-        Ok(Self { connection, lsn, time_ms: time_ms.parse().unwrap_or_default() })
+        Ok(Self { connection, _guard: guard, lsn, time_ms: time_ms.parse().unwrap_or_default() })
     }
 
     /// Asks for the rows that have yet to be sent, in the order of their keys. They have the columns that the log will have.
@@ -74,6 +99,14 @@ impl Snapshot {
         if let Some(copying) = position.copying.as_ref().filter(|copying| copying.table == table.oid) {
             conditions
                 .push(format!("({key_list}) > ({})", list(copying.after.iter().map(|(_, value)| literal(value)))));
+        }
+        if let Some(stale) = position.stale.get(&table.oid).filter(|_| position.copied.contains(&table.oid)) {
+            let sql = format!(
+                "SELECT string_agg(coalesce(pg_get_partition_constraintdef(oid), 'true'), ' OR ') FROM pg_class WHERE oid IN ({})",
+                list(stale.iter().map(u32::to_string))
+            );
+            let bounds = self.connection.value(&sql).await?;
+            conditions.push(if bounds.is_empty() { "false".to_owned() } else { bounds });
         }
         let selected = list(columns.iter().map(|(name, _)| quoted(name)));
         let sql = format!(
@@ -120,6 +153,20 @@ impl Snapshot {
         );
         Ok(self.connection.value(&sql).await? == "t")
     }
+}
+
+/// An `ALTER TABLE` that waits for the snapshot's lock has every later query of the table waiting behind it. So the snapshot
+/// is ended, and the source goes on as after any lost connection.
+async fn give_way(mut connection: Connection, process: String) -> Result<(), Error> {
+    let sql = format!(
+        "SELECT pg_terminate_backend({process}) FROM pg_locks
+         WHERE locktype = 'relation' AND NOT granted AND {process} = ANY (pg_blocking_pids(pid)) LIMIT 1"
+    );
+    while connection.query(&sql).await?.is_empty() {
+        tokio::time::sleep(LOCK_CHECK_INTERVAL).await;
+    }
+    tracing::info!("the snapshot has given way to a statement that needs its table, and will go on at the next key");
+    Ok(())
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

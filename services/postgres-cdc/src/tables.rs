@@ -95,7 +95,7 @@ async fn oids(connection: &mut Connection, selection: &Selection) -> Result<Vec<
 }
 
 /// A table that is published without a replica identity can no longer be updated, so that is refused first.
-async fn describe(connection: &mut Connection, oid: &str, is_copied: bool) -> Result<Table, Error> {
+pub async fn describe(connection: &mut Connection, oid: &str, is_copied: bool) -> Result<Table, Error> {
     let sql = format!(
         "SELECT nspname, relname, relkind, relpersistence,
            EXISTS (SELECT FROM pg_class p WHERE relreplident = 'n' AND relkind = 'r'

@@ -1,10 +1,13 @@
 //! `postgres-cdc`. `tests/crash` has it under the faults of its servers.
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
 use leat_harness::{Database, Process, Seen, Signal, unique, until};
 use serde_json::{Value, json};
 
 use super::Source;
+use crate::server::rig::Server;
 use crate::support::Stream;
 use crate::things::{self, LARGE};
 
@@ -103,6 +106,112 @@ fn each_kind_of_change_has_its_record() {
         "truncate a null {}",
     ];
     assert_eq!(source.until_read(expected.len()).iter().map(summary).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_mirror_follows_what_alter_table_does_to_the_rows() {
+    let changes = [
+        ("ALTER TABLE {} ADD c int DEFAULT 1; ALTER TABLE {} ALTER c DROP DEFAULT", "c"),
+        ("ALTER TABLE {} ADD c uuid DEFAULT gen_random_uuid()", "c"),
+        ("ALTER TABLE {} ALTER n TYPE int USING n * 100", "n"),
+        ("ALTER TABLE {} RENAME n TO c", "c"),
+        ("ALTER TABLE {} DROP n; ALTER TABLE {} ADD n int", "n"),
+    ];
+    let tables: Vec<_> = (0..changes.len()).map(|at| format!("t{at}")).collect();
+    let create = |table| {
+        format!("CREATE TABLE {table} (id int PRIMARY KEY, n int); INSERT INTO {table} VALUES (1, 1), (2, 2), (3, 3);")
+    };
+    let (database, mirror) = (Captured::with(&tables.iter().map(create).collect::<String>()), Database::shared());
+    let sink = format!(
+        "jdbc --url={} --mode=upsert --table-expression=headers.cdc_table --initialize=true --evolve=true",
+        mirror.url
+    );
+    let mut stream =
+        Stream::run(&format!("postgres-cdc --url={} --tables={} | {sink}", database.0.url, tables.join(",")), &[]);
+    until("the snapshot", || stream.kafka.read(&stream.topic("postgres-cdc")).len() == 3 * tables.len());
+    for (table, (change, _)) in tables.iter().zip(changes) {
+        database.0.run(&format!("{}; DELETE FROM {table} WHERE id = 2", change.replace("{}", table)));
+    }
+    for (table, (_, column)) in tables.iter().zip(changes) {
+        let rows = format!("SELECT id, to_jsonb(t)->>'{column}' FROM {table} t ORDER BY id");
+        mirror.until_rows(&rows, &database.0.run(&rows).iter().map(String::as_str).collect::<Vec<_>>());
+    }
+    stream.process.stop();
+}
+
+#[test]
+fn only_rows_that_an_alteration_has_changed_are_read_again() {
+    let database = Captured::with(
+        "CREATE TABLE a (id int PRIMARY KEY, s varchar(5)); INSERT INTO a VALUES (1); CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id);
+         CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2); INSERT INTO p VALUES (1), (2)",
+    );
+    let source = database.source("a,p", &[]);
+    let mut process = source.start();
+    source.until_read(3);
+    process.stop();
+    database.0.run("CREATE TABLE p4 (id int PRIMARY KEY); INSERT INTO p4 VALUES (4)");
+    database.0.run(
+        "ALTER TABLE a ADD c int, ALTER s TYPE text; CREATE TABLE p3 PARTITION OF p FOR VALUES IN (3); INSERT INTO p VALUES (3);
+         ALTER TABLE p ATTACH PARTITION p4 FOR VALUES IN (4); DROP TABLE p1",
+    );
+    // The snapshot has to wait for this, and the log must not.
+    let mut open = database.0.connect();
+    open.batch_execute("BEGIN; SELECT txid_current()").unwrap();
+    let _process = source.start();
+    source.until_read(4);
+    open.batch_execute("COMMIT").unwrap();
+    source.until_read(5);
+    database.0.run("DELETE FROM a");
+    let expected = [r#"insert p 3 {"id":3}"#, r#"read p 4 {"id":4}"#, "delete a 1 null"];
+    assert_eq!(source.until_read(6)[3..].iter().map(summary).collect::<Vec<_>>(), expected);
+    let letters = source.dead_letters();
+    assert!(
+        matches!(&letters[..], [only] if only.to_string().contains("a partition of public.p was dropped")),
+        "{letters:?}"
+    );
+}
+
+#[test]
+fn a_snapshot_gives_way_to_alter_table_and_the_rows_that_it_had_sent_come_again() {
+    let database = Captured::with(
+        "CREATE TABLE a (id int PRIMARY KEY, padding text DEFAULT repeat('x', 200)); INSERT INTO a SELECT generate_series(1, 20000)",
+    );
+    let source = database.source("a", &[]);
+    let process = Process::start(source.command().arg("--instance-id=a").env("LEAT_TEST_FAULT", "STOP:after-write:2"));
+    until("the snapshot to be under way", || process.is_frozen());
+    std::thread::scope(|scope| {
+        let mut client = database.0.connect();
+        scope.spawn(move || client.batch_execute("ALTER TABLE a ADD c int DEFAULT 1").unwrap());
+        database.0.until_rows("SELECT granted FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted", &["f"]);
+        process.signal(Signal::CONT);
+    });
+    let with_default = |records: Vec<Seen>| {
+        records.iter().filter(|record| record.text().ends_with(r#""c":1}"#)).map(Seen::key_text).collect::<HashSet<_>>()
+    };
+    until("every row to have the default", || with_default(source.kafka.read(&source.topic)).len() == 20_000);
+    process.assert_logged("has given way");
+}
+
+#[test]
+fn an_audit_row_has_no_value_that_the_row_got_only_later() {
+    let database =
+        Captured::with(&format!("CREATE TABLE a (id int PRIMARY KEY, note text); INSERT INTO a VALUES (1, {LARGE})"));
+    for envelope in [&[][..], &["--envelope=debezium"]] {
+        database.0.run(&format!("UPDATE a SET id = 1, note = {LARGE}"));
+        let source = database.source("a", envelope);
+        let mut process = source.start();
+        source.until_read(1);
+        process.stop();
+        database.0.run("UPDATE a SET id = 2; UPDATE a SET note = 'later'");
+        let _process = source.start();
+        let mut stream = Stream::run(&format!(":{} > audit {} | log", source.topic, envelope.concat()), &[]);
+        until("the last change", || stream.kafka.texts(&stream.topic("audit")).concat().contains("update"));
+        stream.process.stop();
+        let rows: Vec<Value> =
+            stream.kafka.texts(&stream.topic("audit")).iter().map(|it| it.parse().unwrap()).collect();
+        let last: Vec<_> = rows[rows.len() - 2..].iter().map(|row| &row["row_data"]).collect();
+        assert_eq!(last, [r#"{"id":2}"#, r#"{"id":2,"note":"later"}"#]);
+    }
 }
 
 #[test]
@@ -206,6 +315,13 @@ fn a_table_that_is_added_gets_a_snapshot_of_its_own() {
     database.0.run("DELETE FROM b");
     let expected = [r#"read a 1 {"id":1}"#, r#"insert a 2 {"id":2}"#, r#"read b 8 {"id":8}"#, "delete b 8 null"];
     assert_eq!(source.until_read(4).iter().map(summary).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn destroying_a_stream_says_that_its_slot_is_left() {
+    let (database, server) = (Captured::with("CREATE TABLE a (id int PRIMARY KEY)"), Server::start());
+    server.deploy(&format!("postgres-cdc --url={} --tables=a | log", database.0.url));
+    Process::finish(&mut server.command(&["stream", "destroy", "NAME"]), 0).assert_logged("pg_drop_replication_slot");
 }
 
 #[test]

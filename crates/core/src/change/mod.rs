@@ -19,6 +19,9 @@ pub const UNAVAILABLE: &str = "leat_unavailable";
 /// A row whose key changes arrives as a delete and an insert. Both have this header, with the same value. The insert
 /// may have unavailable fields, which only the deleted row has.
 pub const KEY_CHANGE: &str = "leat_key_change";
+/// On such an insert: a JSON list of the fields that the log lacks, and that were read from the table afterwards. They are
+/// right for a copy of the row, as any change since is still to come, but have no place in a history.
+pub const READ_LATER: &str = "cdc_read_later";
 
 /// The columns of the row's key, as [`Type::to_header`](crate::Type::to_header) writes them. The record's key is the
 /// value of the one column, or an object of several.
@@ -28,7 +31,8 @@ pub const ROW_TYPES: &str = "leat_row_types";
 /// A truncation has it once it is no longer sure to come between the earlier and the later changes of its table.
 pub const UNORDERED: &str = "leat_unordered";
 
-pub const ALL: [&str; 8] = [OPERATION, DATABASE, SCHEMA, TABLE, UNAVAILABLE, KEY_CHANGE, KEY_COLUMNS, UNORDERED];
+pub const ALL: [&str; 9] =
+    [OPERATION, DATABASE, SCHEMA, TABLE, UNAVAILABLE, KEY_CHANGE, READ_LATER, KEY_COLUMNS, UNORDERED];
 
 pub const TRUNCATE: &str = "truncate";
 /// A truncation has this value, and no key.
@@ -56,7 +60,15 @@ pub fn not_truncated() -> Rejection {
 }
 
 pub fn unavailable(record: &Record) -> Vec<String> {
-    record.headers.get(UNAVAILABLE).and_then(|list| serde_json::from_slice(list).ok()).unwrap_or_default()
+    fields_in(record, UNAVAILABLE)
+}
+
+pub fn read_later(record: &Record) -> Vec<String> {
+    fields_in(record, READ_LATER)
+}
+
+fn fields_in(record: &Record, header: &str) -> Vec<String> {
+    record.headers.get(header).and_then(|list| serde_json::from_slice(list).ok()).unwrap_or_default()
 }
 
 pub fn set_unavailable(record: &mut Record, fields: &[&str]) {

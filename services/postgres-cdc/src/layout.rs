@@ -1,0 +1,148 @@
+//! `ALTER TABLE` can change every row, and add or remove rows, with nothing in the log. So the source keeps what the catalog
+//! says of each table, and compares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leat_core::app::{SourceBatch, SourceError, Start};
+use leat_sql::Error;
+use leat_sql::postgres::Connection;
+use serde::{Deserialize, Serialize};
+
+use crate::tables::Table;
+
+/// A table's position is this and its OID.
+const KEY_PREFIX: &str = "table.";
+
+/// By the table's OID.
+#[derive(Default)]
+pub struct Layouts(BTreeMap<u32, Layout>);
+
+/// This is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+struct Layout {
+    /// Each column's number, and the transaction that last altered it.
+    columns: BTreeMap<String, (u16, String)>,
+    /// The names of columns that were dropped or renamed. A mirror still has values under them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    former: BTreeSet<String>,
+    /// The file of the table, or of each partition, by its OID. A rewrite or a truncation gives it another.
+    files: BTreeMap<u32, u32>,
+}
+
+#[derive(Deserialize)]
+struct Catalog {
+    oid: u32,
+    layout: Layout,
+    /// The columns that were added with a default, which PostgreSQL stores in no row.
+    with_default: BTreeSet<String>,
+    /// The partitions that were tables of their own before, and may have brought rows along.
+    attached: BTreeSet<u32>,
+}
+
+/// What has happened to the rows of a table.
+#[derive(Default)]
+pub struct Difference {
+    /// The table, or some partitions, by OID.
+    pub stale: BTreeSet<u32>,
+    pub may_have_lost_rows: bool,
+}
+
+impl Layouts {
+    pub fn stored(start: &Start) -> Result<Self, SourceError> {
+        let mut layouts = Self::default();
+        for key in start.positions.keys() {
+            if let Some(oid) = key.strip_prefix(KEY_PREFIX).and_then(|oid| oid.parse().ok()) {
+                layouts.0.extend(start.position(key)?.map(|layout| (oid, layout)));
+            }
+        }
+        Ok(layouts)
+    }
+
+    /// The batch gets the layouts that have changed, so it must also get all that is done about the differences.
+    pub async fn compare(
+        &mut self,
+        connection: &mut Connection,
+        tables: &[Table],
+        batch: &mut SourceBatch,
+    ) -> Result<BTreeMap<u32, Difference>, Error> {
+        let (mut known, mut differences) = (std::mem::take(&mut self.0), BTreeMap::new());
+        for Catalog { oid, mut layout, with_default, attached } in read(connection, tables).await? {
+            let before = known.remove(&oid);
+            if let Some(before) = &before {
+                let names = before.columns.keys().chain(&before.former);
+                layout.former = names.filter(|name| !layout.columns.contains_key(*name)).cloned().collect();
+                differences.insert(oid, layout.since(before, oid, &with_default, &attached));
+            }
+            if before.as_ref() != Some(&layout) {
+                batch.set_position(format!("{KEY_PREFIX}{oid}"), &layout);
+            }
+            self.0.insert(oid, layout);
+        }
+        known.keys().for_each(|oid| batch.remove_position(format!("{KEY_PREFIX}{oid}")));
+        Ok(differences)
+    }
+}
+
+impl Layout {
+    fn since(
+        &self,
+        before: &Self,
+        table: u32,
+        with_default: &BTreeSet<String>,
+        attached: &BTreeSet<u32>,
+    ) -> Difference {
+        let kept = self.files.iter().filter_map(|(oid, file)| Some(before.files.get(oid)? == file));
+        let (same, replaced): (Vec<bool>, Vec<bool>) = kept.partition(|is_same| *is_same);
+        // As for another type, or a default that differs from row to row.
+        let is_rewritten = !replaced.is_empty() && self.columns != before.columns;
+        let highest = before.columns.values().map(|(number, _)| *number).max().unwrap_or_default();
+        // A column that is null in every row, under a name that is new, leaves a mirror right.
+        let has_other_values = |(name, (number, _)): (&String, &(u16, String))| match before.columns.get(name) {
+            Some((known, _)) => known != number,
+            None => *number <= highest || with_default.contains(name) || before.former.contains(name),
+        };
+        let stale = match is_rewritten || self.columns.iter().any(has_other_values) {
+            true => [table].into(),
+            false => attached.iter().filter(|oid| !before.files.contains_key(oid)).copied().collect(),
+        };
+        // The log has a truncation only if it is of the whole table.
+        let is_partly_emptied = !is_rewritten && !replaced.is_empty() && !same.is_empty();
+        Difference { stale, may_have_lost_rows: is_partly_emptied || same.len() + replaced.len() < before.files.len() }
+    }
+}
+
+/// `pg_partition_tree` is not used, as it would wait for the lock of an `ALTER TABLE` that is running.
+async fn read(connection: &mut Connection, tables: &[Table]) -> Result<Vec<Catalog>, Error> {
+    let sql = format!(
+        "WITH RECURSIVE tree AS (
+           SELECT oid AS root, oid, relfilenode, false AS is_attached FROM pg_class WHERE oid IN ({})
+           UNION ALL
+           SELECT root, c.oid, c.relfilenode, is_attached OR NOT i.xmin = t.xmin
+           FROM tree JOIN pg_inherits i ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid AND relispartition
+             JOIN pg_type t ON t.oid = reltype)
+         SELECT json_build_object(
+           'oid', root::bigint,
+           'layout', json_build_object(
+             'columns', (SELECT json_object_agg(attname, json_build_array(attnum, xmin::text)) FROM pg_attribute
+                         WHERE attrelid = root AND attnum > 0 AND NOT attisdropped),
+             'files', coalesce(json_object_agg(oid, relfilenode::bigint) FILTER (WHERE relfilenode <> 0), '{{}}')),
+           'with_default', ARRAY(SELECT DISTINCT attname FROM pg_attribute
+                                 WHERE attrelid = ANY (array_agg(tree.oid)) AND atthasmissing),
+           'attached', coalesce(json_agg(oid::bigint) FILTER (WHERE is_attached AND relfilenode <> 0), '[]'))
+         FROM tree GROUP BY root",
+        tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ")
+    );
+    let unreadable = |error| Error::Outage(format!("the catalog's account of a table cannot be read: {error}"));
+    connection.query(&sql).await?.concat().iter().map(|json| serde_json::from_str(json).map_err(unreadable)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_opens() {
+        let stored = r#"{"columns":{"id":[1,"730"]},"former":["note"],"files":{"16384":16390}}"#;
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<Layout>(stored).unwrap()).unwrap(), stored);
+    }
+}
