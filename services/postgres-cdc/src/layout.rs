@@ -8,7 +8,8 @@ use leat_sql::Error;
 use leat_sql::postgres::Connection;
 use serde::{Deserialize, Serialize};
 
-use crate::tables::Table;
+use crate::pgoutput::{Column, Relation};
+use crate::tables::{Table, oid_list};
 
 /// A table's position is this and its OID.
 const KEY_PREFIX: &str = "table.";
@@ -20,11 +21,23 @@ pub struct Layouts(BTreeMap<u32, Layout>);
 /// This is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 struct Layout {
+    /// With its schema.
+    name: String,
+    /// The numbers of the columns of its key.
+    key: Vec<u16>,
+    /// The highest number that a column has had.
+    width: u16,
     /// Each column's number, and the transaction that last altered it.
     columns: BTreeMap<String, (u16, String)>,
     /// The names of columns that were dropped or renamed. A mirror still has values under them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     former: BTreeSet<String>,
+    /// Names that the log has had since, and that are not among those two.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    logged: BTreeSet<String>,
+    /// The values of its columns' enums, by their OIDs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<u32, String>,
     /// The file of the table, or of each partition, by its OID. A rewrite or a truncation gives it another.
     files: BTreeMap<u32, u32>,
 }
@@ -44,7 +57,10 @@ struct Catalog {
 pub struct Difference {
     /// The table, or some partitions, by OID.
     pub stale: BTreeSet<u32>,
-    pub may_have_lost_rows: bool,
+    /// Why a mirror may have rows that the table has not.
+    pub removal: Option<&'static str>,
+    /// Another table may have the name that it was opened under.
+    pub is_renamed: bool,
 }
 
 impl Layouts {
@@ -66,13 +82,21 @@ impl Layouts {
         batch: &mut SourceBatch,
     ) -> Result<BTreeMap<u32, Difference>, Error> {
         let (mut known, mut differences) = (std::mem::take(&mut self.0), BTreeMap::new());
+        let is_gone = |oid: &u32| tables.iter().all(|table| table.oid != *oid);
+        let gone: Vec<_> =
+            known.iter().filter(|(oid, _)| is_gone(oid)).map(|(_, layout)| layout.name.clone()).collect();
         for Catalog { oid, mut layout, with_default, attached } in read(connection, tables).await? {
             let before = known.remove(&oid);
+            let mut difference = Difference::default();
             if let Some(before) = &before {
-                let names = before.columns.keys().chain(&before.former);
+                let names = before.columns.keys().chain(&before.former).chain(&before.logged);
                 layout.former = names.filter(|name| !layout.columns.contains_key(*name)).cloned().collect();
-                differences.insert(oid, layout.since(before, oid, &with_default, &attached));
+                difference = layout.since(before, oid, &with_default, &attached);
+            } else if gone.contains(&layout.name) {
+                difference.removal = Some("was replaced by another table of that name");
             }
+            difference.is_renamed = tables.iter().any(|table| table.oid == oid && table.to_string() != layout.name);
+            differences.insert(oid, difference);
             if before.as_ref() != Some(&layout) {
                 batch.set_position(format!("{KEY_PREFIX}{oid}"), &layout);
             }
@@ -80,6 +104,17 @@ impl Layouts {
         }
         known.keys().for_each(|oid| batch.remove_position(format!("{KEY_PREFIX}{oid}")));
         Ok(differences)
+    }
+
+    /// A column can be renamed, written and renamed back between two comparisons. Only the log shows that.
+    pub fn note(&mut self, relation: &Relation, batch: &mut SourceBatch) {
+        let Some(layout) = self.0.get_mut(&relation.oid) else { return };
+        for Column { name, .. } in &relation.columns {
+            if !layout.columns.contains_key(name) && !layout.former.contains(name) && layout.logged.insert(name.clone())
+            {
+                batch.set_position(format!("{KEY_PREFIX}{}", relation.oid), layout);
+            }
+        }
     }
 }
 
@@ -95,19 +130,38 @@ impl Layout {
         let (same, replaced): (Vec<bool>, Vec<bool>) = kept.partition(|is_same| *is_same);
         // As for another type, or a default that differs from row to row.
         let is_rewritten = !replaced.is_empty() && self.columns != before.columns;
-        let highest = before.columns.values().map(|(number, _)| *number).max().unwrap_or_default();
+        let added = self.columns.values().filter(|(number, _)| *number > before.width).count();
+        // A column that was added and dropped again may have had the name of one that is there now.
+        let has_gap = added > 0 && added < usize::from(self.width.saturating_sub(before.width));
         // A column that is null in every row, under a name that is new, leaves a mirror right.
         let has_other_values = |(name, (number, _)): (&String, &(u16, String))| match before.columns.get(name) {
             Some((known, _)) => known != number,
-            None => *number <= highest || with_default.contains(name) || before.former.contains(name),
+            None => *number <= before.width || has_gap || with_default.contains(name) || before.former.contains(name),
         };
-        let stale = match is_rewritten || self.columns.iter().any(has_other_values) {
-            true => [table].into(),
-            false => attached.iter().filter(|oid| !before.files.contains_key(oid)).copied().collect(),
+        let is_stale = is_rewritten
+            || self.name != before.name
+            || self.columns.iter().any(has_other_values)
+            || before.logged.iter().any(|name| !self.columns.contains_key(name))
+            || before.labels.iter().any(|(oid, label)| self.labels.get(oid).is_some_and(|now| now != label));
+        let new_partitions = attached.iter().filter(|oid| !before.files.contains_key(oid)).copied();
+        let is_altered_key = |column: &(u16, String)| {
+            self.key.contains(&column.0) && before.columns.values().all(|known| known != column)
         };
+        let removal = if self.key != before.key || is_rewritten && self.columns.values().any(is_altered_key) {
+            Some("has had its key altered")
         // The log has a truncation only if it is of the whole table.
-        let is_partly_emptied = !is_rewritten && !replaced.is_empty() && !same.is_empty();
-        Difference { stale, may_have_lost_rows: is_partly_emptied || same.len() + replaced.len() < before.files.len() }
+        } else if same.len() + replaced.len() < before.files.len()
+            || !is_rewritten && !replaced.is_empty() && !same.is_empty()
+        {
+            Some("has had a partition dropped, detached, truncated or rewritten")
+        } else {
+            None
+        };
+        Difference {
+            stale: if is_stale { [table].into() } else { new_partitions.collect() },
+            removal,
+            is_renamed: false,
+        }
     }
 }
 
@@ -123,6 +177,12 @@ async fn read(connection: &mut Connection, tables: &[Table]) -> Result<Vec<Catal
          SELECT json_build_object(
            'oid', root::bigint,
            'layout', json_build_object(
+             'name', (SELECT nspname || '.' || relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = root),
+             'key', ARRAY(SELECT unnest(indkey) FROM pg_index WHERE indrelid = root AND indisprimary),
+             'width', (SELECT relnatts FROM pg_class c WHERE c.oid = root),
+             'labels', (SELECT coalesce(json_object_agg(e.oid, enumlabel), '{{}}') FROM pg_enum e WHERE enumtypid IN (
+                          SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+                          WHERE attrelid = root AND attnum > 0)),
              'columns', (SELECT json_object_agg(attname, json_build_array(attnum, xmin::text)) FROM pg_attribute
                          WHERE attrelid = root AND attnum > 0 AND NOT attisdropped),
              'files', coalesce(json_object_agg(oid, relfilenode::bigint) FILTER (WHERE relfilenode <> 0), '{{}}')),
@@ -130,7 +190,7 @@ async fn read(connection: &mut Connection, tables: &[Table]) -> Result<Vec<Catal
                                  WHERE attrelid = ANY (array_agg(tree.oid)) AND atthasmissing),
            'attached', coalesce(json_agg(oid::bigint) FILTER (WHERE is_attached AND relfilenode <> 0), '[]'))
          FROM tree GROUP BY root",
-        tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ")
+        oid_list(tables)
     );
     let unreadable = |error| Error::Outage(format!("the catalog's account of a table cannot be read: {error}"));
     connection.query(&sql).await?.concat().iter().map(|json| serde_json::from_str(json).map_err(unreadable)).collect()
@@ -142,7 +202,10 @@ mod tests {
 
     #[test]
     fn version_1_opens() {
-        let stored = r#"{"columns":{"id":[1,"730"]},"former":["note"],"files":{"16384":16390}}"#;
+        let stored = concat!(
+            r#"{"name":"public.a","key":[1],"width":2,"columns":{"id":[1,"730"]},"former":["note"],"#,
+            r#""logged":["new"],"labels":{"16400":"sad"},"files":{"16384":16390}}"#
+        );
         assert_eq!(serde_json::to_string(&serde_json::from_str::<Layout>(stored).unwrap()).unwrap(), stored);
     }
 }

@@ -90,6 +90,7 @@ impl Reader {
                 _ => position.copying = None,
             }
         }
+        tables::warn_of_generated_columns(&mut connection, &tables).await?;
         setup::publish(&mut connection, &position, &tables).await?;
         if stored.is_none() {
             position.lsn = setup::ensure_slot(address, &mut connection, &position, is_at_latest).await?;
@@ -148,15 +149,17 @@ impl Reader {
         let Capture { connection, position, tables, writer, .. } = &mut self.capture;
         let mut differences = self.layouts.compare(connection, tables, batch).await?;
         for table in tables {
-            let difference = differences.remove(&table.oid).filter(|_| position.has_sent_rows_of(table.oid));
-            let Difference { stale, may_have_lost_rows } = difference.unwrap_or_default();
-            if may_have_lost_rows {
+            let Difference { mut stale, removal, is_renamed } = differences.remove(&table.oid).unwrap_or_default();
+            if is_renamed {
+                return Err(Error::Outage(format!("{table} has been renamed, so the tables are looked up again")));
+            } else if let Some(cause) = removal {
                 let reason = format!(
-                    "a partition of {table} was dropped, detached, truncated or rewritten, and the log has no deletes for that. \
-                     If its rows are gone, delete them from each mirror yourself. Then discard this letter"
+                    "{table} {cause}, and the log has no deletes for that. If a mirror has rows that the table has not, delete \
+                     them yourself. Then discard this letter"
                 );
                 writer.write_gap(batch, table, &reason);
             }
+            stale.retain(|_| position.has_sent_rows_of(table.oid));
             if !stale.is_empty() && self.options.takes_snapshot {
                 tracing::info!("{table} was altered in a way that the log does not show, so its rows are read again");
                 // A column of its key may have another name now.
@@ -214,7 +217,12 @@ impl Reader {
                         Event::Begin(transaction) if transaction.commit >= until => {
                             self.capture.position.move_to(until)
                         }
-                        event => self.capture.add(event, self.snapshot.as_mut(), batch).await?,
+                        event => {
+                            if let Event::Relation(relation) = &event {
+                                self.layouts.note(relation, batch);
+                            }
+                            self.capture.add(event, self.snapshot.as_mut(), batch).await?;
+                        }
                     }
                 }
                 Some(Entry::Keepalive { end, wants_reply }) => {

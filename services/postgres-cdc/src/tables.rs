@@ -48,6 +48,23 @@ pub async fn find(connection: &mut Connection, options: &CdcOptions) -> Result<V
     Ok(tables)
 }
 
+pub async fn warn_of_generated_columns(connection: &mut Connection, tables: &[Table]) -> Result<(), Error> {
+    let sql = format!(
+        "SELECT string_agg(attrelid::regclass || '.' || attname, ', ') FROM pg_attribute WHERE attrelid IN ({})
+           AND attgenerated <> '' AND NOT attisdropped AND current_setting('server_version_num')::int < 180000",
+        oid_list(tables)
+    );
+    let names = connection.value(&sql).await?;
+    if !names.is_empty() {
+        tracing::warn!("the log has no generated columns, so records lack {names}. Have a mirror generate them too");
+    }
+    Ok(())
+}
+
+pub fn oid_list(tables: &[Table]) -> String {
+    tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ")
+}
+
 async fn oids(connection: &mut Connection, selection: &Selection) -> Result<Vec<String>, Error> {
     match selection {
         Selection::Named(names) => {

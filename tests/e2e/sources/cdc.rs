@@ -116,10 +116,14 @@ fn a_mirror_follows_what_alter_table_does_to_the_rows() {
         ("ALTER TABLE {} ALTER n TYPE int USING n * 100", "n"),
         ("ALTER TABLE {} RENAME n TO c", "c"),
         ("ALTER TABLE {} DROP n; ALTER TABLE {} ADD n int", "n"),
+        ("ALTER TABLE {} RENAME n TO c; UPDATE {} SET c = 9; ALTER TABLE {} RENAME c TO n", "n"),
+        ("ALTER TABLE {} ADD c int; UPDATE {} SET c = 9; ALTER TABLE {} DROP c; ALTER TABLE {} ADD c int", "c"),
+        ("ALTER TYPE {}_mood RENAME VALUE 'sad' TO 'blue'", "m"),
     ];
     let tables: Vec<_> = (0..changes.len()).map(|at| format!("t{at}")).collect();
     let create = |table| {
-        format!("CREATE TABLE {table} (id int PRIMARY KEY, n int); INSERT INTO {table} VALUES (1, 1), (2, 2), (3, 3);")
+        format!("CREATE TYPE {table}_mood AS ENUM ('sad'); CREATE TABLE {table} (id int PRIMARY KEY, n int, m {table}_mood DEFAULT 'sad');
+ INSERT INTO {table} VALUES (1, 1), (2, 2), (3, 3);")
     };
     let (database, mirror) = (Captured::with(&tables.iter().map(create).collect::<String>()), Database::shared());
     let sink = format!(
@@ -137,6 +141,33 @@ fn a_mirror_follows_what_alter_table_does_to_the_rows() {
         mirror.until_rows(&rows, &database.0.run(&rows).iter().map(String::as_str).collect::<Vec<_>>());
     }
     stream.process.stop();
+}
+
+#[test]
+fn another_key_or_another_table_under_the_name_makes_dead_letters_and_overwrites_no_row() {
+    let database = Captured::with(
+        "CREATE TABLE a (id int PRIMARY KEY, n int NOT NULL); INSERT INTO a VALUES (1, 1);
+         CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (1)",
+    );
+    let (source, mirror) = (database.source("a,b", &[]), Database::shared());
+    let _process = source.start();
+    let options = "--mode=upsert --table-expression=headers.cdc_table --initialize=true --evolve=true";
+    let stream = Stream::run(&format!(":{} > jdbc --url={} {options}", source.topic, mirror.url), &[]);
+    source.until_read(2);
+    database.0.run(
+        "ALTER TABLE a DROP CONSTRAINT a_pkey, ADD PRIMARY KEY (id, n); INSERT INTO a VALUES (1, 99);
+         CREATE TABLE new (id int PRIMARY KEY); INSERT INTO new VALUES (2); ALTER TABLE b RENAME TO old; ALTER TABLE new RENAME TO b",
+    );
+    source.until_read(4);
+    source.kafka.until_caught_up(&stream.topic("jdbc"), &source.topic);
+    assert_eq!(mirror.run("SELECT n FROM a UNION ALL SELECT max(id) FROM b"), ["1", "2"]);
+    let rejected = source.kafka.read(&format!("error.{}.{}", source.topic, stream.topic("jdbc")));
+    assert!(rejected[0].header("x-exception-message").unwrap().contains("the source's key is (id, n)"));
+    let letters = json!(source.dead_letters()).to_string();
+    assert!(
+        letters.contains("public.a has had its key altered") && letters.contains("public.b was replaced"),
+        "{letters}"
+    );
 }
 
 #[test]
@@ -166,7 +197,7 @@ fn only_rows_that_an_alteration_has_changed_are_read_again() {
     assert_eq!(source.until_read(6)[3..].iter().map(summary).collect::<Vec<_>>(), expected);
     let letters = source.dead_letters();
     assert!(
-        matches!(&letters[..], [only] if only.to_string().contains("a partition of public.p was dropped")),
+        matches!(&letters[..], [only] if only.to_string().contains("public.p has had a partition dropped")),
         "{letters:?}"
     );
 }

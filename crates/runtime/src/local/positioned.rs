@@ -6,8 +6,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use leat_core::Record;
 use leat_core::app::{OpenContext, PositionedSource, SourceBatch, SourceError};
+use leat_core::{Record, change};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -109,6 +109,10 @@ impl LocalSource {
                 if let Some(records) = describe(&batch.records) {
                     self.file.begin(records, positions.clone()).map_err(SourceError::Stop)?;
                     if !self.deliver(carrier, stop, batch.records).await {
+                        tracing::warn!(
+                            app = self.context.label,
+                            "a batch is still on its way, so the next start needs --in-doubt"
+                        );
                         return Ok(());
                     }
                 }
@@ -142,7 +146,13 @@ impl LocalSource {
 
 /// By this a user can look for them in a sink.
 fn describe(records: &[Record]) -> Option<String> {
-    let id = |record| leat_core::id::of(record).unwrap_or("one with no id");
+    let id = |record: &Record| {
+        let text = |bytes: &[u8]| leat_core::secret::excerpt(&String::from_utf8_lossy(bytes), 60);
+        match (record.headers.get(change::TABLE), record.key.as_deref().or(record.value.as_deref())) {
+            (Some(table), key) => format!("{:?} of {}", text(key.unwrap_or_default()), text(table)),
+            (None, key) => format!("{:?}", text(key.unwrap_or_default())),
+        }
+    };
     match records {
         [] => None,
         [only] => Some(format!("the record {}", id(only))),

@@ -194,6 +194,9 @@ impl OpenFile {
                 return Ok(true);
             }
         };
+        if self.cursor.file.size < SAMPLE_BYTES as u64 && origin.is_being_written(&self.cursor.file) {
+            return Ok(false);
+        }
         self.give_up(batch, &format!("{fault}. The file is read once it is corrected"));
         Ok(false)
     }

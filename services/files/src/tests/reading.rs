@@ -215,6 +215,16 @@ async fn what_grows_after_it_was_sent_is_a_dead_letter_and_is_not_sent_twice() {
 }
 
 #[tokio::test]
+async fn half_of_a_header_waits_for_its_writer() {
+    let mut rig = Rig::new("mode=csv");
+    let mut file = File::create(rig.path("a.csv")).unwrap();
+    file.write_all(b"id,na").unwrap();
+    assert!(rig.drain().await.is_empty());
+    file.write_all(b"me\n1,x\n").unwrap();
+    assert_eq!(rig.drain().await, [r#"{"id":"1","name":"x"}"#]);
+}
+
+#[tokio::test]
 async fn a_last_line_that_ends_with_a_block_waits_for_its_rest() {
     let (mut rig, long) = (Rig::new("mode=lines"), "x".repeat(4094));
     rig.append("a", format!("a\n{long}"));

@@ -106,7 +106,12 @@ impl<'a> Rows<'a> {
         for (index, entry) in entries.iter().enumerate() {
             let start = read.rows.len();
             let outcome = entry.to_write().iter().enumerate().try_for_each(|(part, message)| {
-                let Some(mut row) = readers[routes.table_of(index, part)?].row(index, message)? else { return Ok(()) };
+                let table = routes.table_of(index, part)?;
+                let located = |cause| match settings.table_expression {
+                    Some(_) => format!("{cause} (table {})", routes.names[table]),
+                    None => cause,
+                };
+                let Some(mut row) = readers[table].row(index, message).map_err(located)? else { return Ok(()) };
                 for (child, reader) in readers.iter_mut().skip(1).take(settings.children.len()).enumerate() {
                     let linked = (mappings[0], &mappings[0].linked[child][..]);
                     reader.add_children(&mut row, linked, routes.elements(child, index, part), settings.upserts)?;

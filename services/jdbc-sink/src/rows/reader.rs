@@ -69,6 +69,7 @@ impl<'a> Reader<'a, '_> {
             }
         }
         if self.settings.upserts {
+            self.check_key_of_change(message)?;
             self.complete_key(&mut row, message)?;
             row.key_change = change::key_change(&message.record);
             row.id = self.settings.id_column.as_ref().and_then(|_| leat_core::id::of(&message.record));
@@ -312,6 +313,29 @@ impl<'a> Reader<'a, '_> {
         }
         parent.children.extend((replaces && self.mapping.table.exists()).then_some(link));
         Ok(())
+    }
+
+    /// A source table may get another primary key. Its rows would then overwrite each other under the old one.
+    fn check_key_of_change(&self, Message { record, types, .. }: &Message) -> Result<(), String> {
+        let (own, of_source) = (&self.mapping.key, types.key.as_ref().map_or(&[][..], |key| key.fields()));
+        let is_outside = |name: &str| own.iter().all(|&column| !self.fills(name, column));
+        // A step may have given the column another name.
+        let is_in_row = |name: &str| match &types.payload {
+            Some(row) => row.fields().iter().any(|(field, _)| field == name),
+            None => of_source.len() > own.len(),
+        };
+        if !self.settings.key_columns.is_empty()
+            || !of_source.iter().any(|(name, _)| is_outside(name) && is_in_row(name))
+            || [change::KEY_COLUMNS, change::OPERATION].iter().any(|header| record.headers.get(header).is_none())
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "the source's key is ({}), and this table's is ({}), so two rows could become one. Give the table that primary key, \
+             or name its own in --key-columns",
+            of_source.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(", "),
+            own.iter().map(|&column| self.name(column)).collect::<Vec<_>>().join(", "),
+        ))
     }
 
     /// Key columns that are still absent come from the record's key.
