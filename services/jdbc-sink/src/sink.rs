@@ -31,6 +31,8 @@ pub struct JdbcSink {
     destination: Option<Destination>,
     tables: Tables,
     ignored_fields: Option<IntCounter>,
+    /// In the last write.
+    has_sent_commit: bool,
 }
 
 /// What has come of one try to write a batch.
@@ -97,6 +99,10 @@ impl Sink for JdbcSink {
         Some(Overwrites { fields, inexact_fields, otherwise: FallbackKey::RecordKey, has_version, is_by_table: false })
     }
 
+    fn would_repeat(&self) -> bool {
+        self.has_sent_commit && !self.settings.upserts
+    }
+
     async fn probe(&mut self) -> Result<(), SinkError> {
         self.try_probe().await.map_err(|failure| self.instruction(failure))
     }
@@ -116,6 +122,7 @@ impl JdbcSink {
             destination: None,
             tables: Tables::default(),
             ignored_fields: None,
+            has_sent_commit: false,
         }
     }
 
@@ -199,6 +206,7 @@ impl JdbcSink {
     }
 
     async fn try_write(&mut self, batch: &Batch) -> Result<Written, DatabaseError> {
+        self.has_sent_commit = false;
         let last_call_failed = self.database.is_none();
         let mut database = connected(self.database.take(), &self.settings).await?;
         if last_call_failed {
@@ -280,6 +288,7 @@ impl JdbcSink {
         let mut transaction =
             Transaction::new(database, tables, self.offset_tables.as_ref(), self.record_ids.as_ref(), batch);
         let outcome = transaction.write(&read.rows, read.rejected).await;
+        self.has_sent_commit |= transaction.has_sent_commit;
         if outcome == Err(DatabaseError::TableChanged) {
             return transaction.roll_back().await.map(|()| Attempt::Describe { is_known_to_differ: true });
         }

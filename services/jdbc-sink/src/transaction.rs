@@ -32,6 +32,7 @@ pub struct Transaction<'t> {
     pub last_child: Option<(usize, usize)>,
     /// What has been done to the tables of children, since this was last emptied.
     pub done_to_children: Vec<(usize, Operation)>,
+    pub has_sent_commit: bool,
 }
 
 /// Each passes triggers and policies of its own.
@@ -59,6 +60,7 @@ impl<'t> Transaction<'t> {
             offset_tables,
             record_ids,
             batch,
+            has_sent_commit: false,
             queue,
             queued_bytes,
             queued_moves,
@@ -212,6 +214,7 @@ impl<'t> Transaction<'t> {
             }
         }
         self.push("COMMIT".into());
+        self.has_sent_commit = true;
         self.queue.extend(
             self.offset_tables.map(|offset_tables| offset_tables.unlocks(&self.partitions())).unwrap_or_default(),
         );

@@ -25,6 +25,8 @@ pub struct Delivery<'d> {
     spans: Vec<Span>,
     /// The entries before this one are durable.
     pub done: usize,
+    /// Whether later ones may be so too.
+    pub is_in_doubt: bool,
     pub rejected: BTreeMap<usize, Rejection>,
     /// The entry and the code of the last unexplained error, after which the server took another document.
     suspect: Option<(usize, i32)>,
@@ -32,7 +34,7 @@ pub struct Delivery<'d> {
 
 impl<'d> Delivery<'d> {
     pub fn new(server: &'d mut Server, batch: &'d Batch, rejected: BTreeMap<usize, Rejection>) -> Self {
-        Self { server, batch, spans: batch.spans.clone(), done: 0, rejected, suspect: None }
+        Self { server, batch, spans: batch.spans.clone(), done: 0, is_in_doubt: false, rejected, suspect: None }
     }
 
     /// MongoDB has no savepoints: one refusal rolls back its whole transaction. So a batch may take several, each
@@ -92,6 +94,7 @@ impl<'d> Delivery<'d> {
                 }
                 Err(failure) => {
                     self.done = writes[next..].iter().map(|write| write.entry).min().unwrap_or(0);
+                    self.is_in_doubt = true;
                     return Err(failure);
                 }
             }
@@ -122,7 +125,7 @@ impl<'d> Delivery<'d> {
             let letters = self.batch.dead_letters(entries.clone(), |index| self.rejected.get(&index));
             offsets::store(self.server, letters.map_err(ServerError::Setup)?).await?;
         }
-        self.server.commit().await?;
+        self.server.commit().await.inspect_err(|_| self.is_in_doubt = true)?;
         self.spans.iter_mut().zip(spans).for_each(|(left, moved)| left.from = moved.to);
         self.done = entries.end;
         Ok(())

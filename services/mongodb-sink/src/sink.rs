@@ -24,6 +24,8 @@ pub struct MongoSink {
     /// Set by `open`. The driver reconnects by itself.
     server: Option<Server>,
     stores_offsets: bool,
+    /// See [`Delivery::is_in_doubt`].
+    is_in_doubt: bool,
     /// For each collection, whether its keys must be compared exactly by other means than its collation.
     prepared: HashMap<String, bool>,
 }
@@ -78,6 +80,7 @@ impl Sink for MongoSink {
     }
 
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
+        self.is_in_doubt = false;
         let outcome = self.try_write(batch).await;
         self.conclude(outcome).await
     }
@@ -97,6 +100,10 @@ impl Sink for MongoSink {
         }
     }
 
+    fn would_repeat(&self) -> bool {
+        self.is_in_doubt && matches!(self.settings.mode, Mode::Save | Mode::Insert)
+    }
+
     async fn probe(&mut self) -> Result<(), SinkError> {
         let outcome = async { ready(&mut self.server).await?.run(doc! { "ping": 1 }).await.map(drop) }.await;
         self.conclude(outcome).await
@@ -110,7 +117,7 @@ impl Sink for MongoSink {
 
 impl MongoSink {
     pub fn new(settings: MongoOptions) -> Self {
-        Self { settings, server: None, stores_offsets: false, prepared: HashMap::new() }
+        Self { settings, server: None, stores_offsets: false, is_in_doubt: false, prepared: HashMap::new() }
     }
 
     async fn try_open(&mut self) -> Result<(), ServerError> {
@@ -162,7 +169,8 @@ impl MongoSink {
         let mut delivery = Delivery::new(server, batch, rejected);
         let outcome =
             if is_transactional { delivery.in_transactions(&writes).await } else { delivery.directly(&writes).await };
-        let Delivery { done, mut rejected, .. } = delivery;
+        let Delivery { done, is_in_doubt, mut rejected, .. } = delivery;
+        self.is_in_doubt = is_in_doubt;
         let stray_key = writes.iter().find(|write| write.has_stray_key).map(|write| write.entry);
         let unfinished = match outcome {
             Ok(()) => None,

@@ -157,6 +157,20 @@ fn without_a_broker_a_batch_waits_at_an_outage_and_is_not_repeated_unasked_after
 }
 
 #[test]
+fn without_a_broker_a_commit_that_gets_no_answer_stops_the_stream() {
+    let (input, home, database) = (folder_with(&[("log", "a\n")]), folder_with(&[]), Database::shared());
+    database.run(
+        "CREATE TABLE messages (payload text);
+         CREATE FUNCTION cut() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(5); END';
+         CREATE CONSTRAINT TRIGGER cut AFTER INSERT ON messages INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION cut()",
+    );
+    let definition = format!("file --directory={} --mode=lines | jdbc --url={}", input.path().display(), database.url);
+    for message in ["may have been written", r#"the record "a""#] {
+        Process::finish(leat(&["run", &definition]).current_dir(&home), 1).assert_logged(message);
+    }
+}
+
+#[test]
 fn a_source_of_the_sdk_is_acknowledged_only_after_its_commit() {
     let (kafka, topic) = (Kafka::shared(), format!("{}.in", unique("s")));
     let command = || {

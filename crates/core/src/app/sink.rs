@@ -63,6 +63,12 @@ pub trait Sink: Send {
         Ok(())
     }
 
+    /// After a failed write or flush of a sink that stores no offsets: whether some of the records may have taken effect,
+    /// and would do so twice if they were offered again.
+    fn would_repeat(&self) -> bool {
+        false
+    }
+
     /// Checks that it could write. It is called every few seconds while no records come, so that an idle sink whose
     /// database is down is not ready.
     async fn probe(&mut self) -> Result<(), SinkError> {

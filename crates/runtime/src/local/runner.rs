@@ -6,6 +6,7 @@ use std::sync::Arc;
 use leat_core::app::{Batch, Checkpoint, Entry, InputKind, Sink, SinkError, Written};
 use leat_core::{Record, RecordError, Rejection};
 
+use crate::instance::InDoubt;
 use crate::metrics::{Metrics, PendingCounts};
 use crate::queries::Queryable;
 use crate::{Driver, Health, Instance, Outgoing, Stage, Task, panics};
@@ -24,11 +25,13 @@ pub struct TracedRecord {
     was_held: bool,
     /// The source that has [delivered](LocalRunner::deliver) it.
     source: Option<usize>,
+    /// Nobody has said that it may take effect twice: neither a sender, by sending it again, nor `--in-doubt`.
+    must_not_repeat: bool,
 }
 
 impl TracedRecord {
     pub fn new(ticket: usize, record: Record) -> Self {
-        Self { ticket, record, topic: None, hops: 0, was_held: false, source: None }
+        Self { ticket, record, topic: None, hops: 0, was_held: false, source: None, must_not_repeat: false }
     }
 
     pub(super) fn is_delivered(&self) -> bool {
@@ -73,6 +76,7 @@ struct Node {
     inbox: Vec<TracedRecord>,
     /// Delivered records that have met an outage here, and those that have come after them.
     paused: Vec<TracedRecord>,
+    in_doubt: InDoubt,
     health: Health,
     metrics: Metrics,
     counts: PendingCounts,
@@ -110,6 +114,7 @@ impl LocalRunner {
                 sink,
                 inbox: Vec::new(),
                 paused: Vec::new(),
+                in_doubt: binding.in_doubt,
                 health: Health::new(&settings.label),
                 metrics: Metrics::new(&settings.label),
                 counts: PendingCounts::default(),
@@ -155,7 +160,8 @@ impl LocalRunner {
     /// Takes the records of a source that has no sender to answer. One that meets an outage waits in that app for
     /// [`resume`](Self::resume), since sending it again from the start would repeat it in the other apps.
     pub(super) fn deliver(&mut self, source: usize, records: Vec<Record>) {
-        let traced = |record| TracedRecord { source: Some(source), ..TracedRecord::new(usize::MAX, record) };
+        let must_not_repeat = self.nodes[source].in_doubt != InDoubt::Repeat;
+        let traced = |record| TracedRecord { source: Some(source), must_not_repeat, ..TracedRecord::new(usize::MAX, record) };
         self.nodes[source].inbox.extend(records.into_iter().map(traced));
         self.busy.insert(source);
     }
@@ -378,7 +384,13 @@ impl Node {
             }
         }
         // Readiness is left alone: with no queue, only further records can show that the sink is back.
-        if let Some((from, error)) = failure {
+        if let Some((from, mut error)) = failure {
+            let would_repeat = self.sink.iter().flatten().any(|sink| sink.would_repeat());
+            if would_repeat && in_batch[from..].iter().any(|traced| traced.must_not_repeat) {
+                error = SinkError::Stop(format!(
+                    "{error}. The records may have been written, so they are not tried again. The next start names them"
+                ));
+            }
             in_batch[from..].iter().for_each(|traced| self.pause(app, traced, &error, observe));
         }
     }

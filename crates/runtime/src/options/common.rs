@@ -59,7 +59,7 @@ declare! {
     IN_DOUBT = OptionSpec::new(
         "in-doubt",
         Kind::Choice(&["stop", "repeat", "skip"]),
-        "Without a broker: what a source with a position does with the batch that was on its way when it crashed.",
+        "Without a broker: what a source with a position does with a batch that may or may not have been written.",
     )
     .default("stop");
 

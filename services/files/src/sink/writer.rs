@@ -34,6 +34,8 @@ pub struct FileSink {
     buffer: Buffer,
     /// The buffer's files once they are staged, so that a flush which is tried again commits the same.
     flush: Option<Flush>,
+    /// Some files of the last write may have their names.
+    has_begun_publishing: bool,
 }
 
 struct Flush {
@@ -46,7 +48,7 @@ struct Flush {
 impl FileSink {
     pub fn new(options: SinkOptions) -> Self {
         let (store, label, ledger, tables, buffer, flush) = Default::default();
-        Self { options, store, label, ledger, owner: random_name(), tables, buffer, flush }
+        Self { options, store, label, ledger, owner: random_name(), tables, buffer, flush, has_begun_publishing: false }
     }
 
     fn store(&self) -> Result<&Store, SinkError> {
@@ -232,6 +234,7 @@ impl Sink for FileSink {
 
     async fn write(&mut self, batch: &Batch) -> Result<Written, SinkError> {
         let store = self.store()?.clone();
+        self.has_begun_publishing = false;
         self.buffer.add(batch, &self.options.layout, (&store, &mut self.tables))
     }
 
@@ -243,9 +246,14 @@ impl Sink for FileSink {
         if committed.as_ref().is_err_and(|error| *error == SinkError::Fenced) {
             self.drop_buffer();
         }
+        self.has_begun_publishing = committed.is_ok();
         self.publish(committed?).await?;
         self.drop_buffer();
         Ok(())
+    }
+
+    fn would_repeat(&self) -> bool {
+        self.has_begun_publishing
     }
 
     /// A sink that is idle is asked every few seconds, so this is the request that S3 charges least for.

@@ -61,6 +61,7 @@ async fn without_offsets_a_write_is_awaited_and_says_how_far_it_got() {
     let unfinished = written.unfinished.unwrap();
     assert_has(&unfinished.reason, "timed out");
     assert_eq!((unfinished.from, written.rejected.len()), (2, 1));
+    assert!(sink.would_repeat());
 }
 
 #[tokio::test]
