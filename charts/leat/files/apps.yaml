@@ -601,6 +601,7 @@ apps:
       - snapshot
       - envelope
       - allow-same-names
+      - skip-generated-columns
     required:
       - url
       - tables

@@ -127,6 +127,8 @@ fn read(options: &Options) -> Result<CdcOptions, OptionError> {
         publication: options.get(&PUBLICATION)?,
         takes_snapshot: options.require::<String>(&SNAPSHOT)? == "initial",
         allows_same_names: true,
+        // As Debezium does.
+        skips_generated_columns: true,
         envelope: Some(Envelope { name: options.get(&NAME)?, has_tombstones: options.require(&TOMBSTONES)? }),
     })
 }

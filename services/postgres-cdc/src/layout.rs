@@ -8,11 +8,13 @@ use leat_sql::Error;
 use leat_sql::postgres::Connection;
 use serde::{Deserialize, Serialize};
 
-use crate::pgoutput::{Column, Relation};
-use crate::tables::{Table, oid_list};
+use crate::pgoutput::{Column, Event};
+use crate::position::Lsn;
+use crate::tables::Table;
 
 /// A table's position is this and its OID.
 const KEY_PREFIX: &str = "table.";
+const PARTITION_GONE: &str = "has had a partition dropped, detached, truncated or rewritten";
 
 /// By the table's OID.
 #[derive(Default)]
@@ -40,6 +42,13 @@ struct Layout {
     labels: BTreeMap<u32, String>,
     /// The file of the table, or of each partition, by its OID. A rewrite or a truncation gives it another.
     files: BTreeMap<u32, u32>,
+    /// All its partitions have got other files before this place. The log has a truncation only if that named the table
+    /// itself, and may not have been read so far yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    emptied_by: Option<Lsn>,
+    /// The log has had a truncation of it, and the catalog's side of that is still to be accounted for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_truncated: bool,
 }
 
 #[derive(Deserialize)]
@@ -50,6 +59,7 @@ struct Catalog {
     with_default: BTreeSet<String>,
     /// The partitions that were tables of their own before, and may have brought rows along.
     attached: BTreeSet<u32>,
+    end_of_log: Lsn,
 }
 
 /// What has happened to the rows of a table.
@@ -75,23 +85,28 @@ impl Layouts {
     }
 
     /// The batch gets the layouts that have changed, so it must also get all that is done about the differences.
+    /// `read_to` is how far the log has been read.
     pub async fn compare(
         &mut self,
         connection: &mut Connection,
         tables: &[Table],
+        read_to: Lsn,
         batch: &mut SourceBatch,
     ) -> Result<BTreeMap<u32, Difference>, Error> {
         let (mut known, mut differences) = (std::mem::take(&mut self.0), BTreeMap::new());
         let is_gone = |oid: &u32| tables.iter().all(|table| table.oid != *oid);
         let gone: Vec<_> =
             known.iter().filter(|(oid, _)| is_gone(oid)).map(|(_, layout)| layout.name.clone()).collect();
-        for Catalog { oid, mut layout, with_default, attached } in read(connection, tables).await? {
+        for Catalog { oid, mut layout, with_default, attached, end_of_log } in read(connection, tables).await? {
             let before = known.remove(&oid);
             let mut difference = Difference::default();
             if let Some(before) = &before {
                 let names = before.columns.keys().chain(&before.former).chain(&before.logged);
                 layout.former = names.filter(|name| !layout.columns.contains_key(*name)).cloned().collect();
                 difference = layout.since(before, oid, &with_default, &attached);
+                if layout.has_unlogged_truncation(before, oid, end_of_log, read_to) {
+                    difference.removal.get_or_insert(PARTITION_GONE);
+                }
             } else if gone.contains(&layout.name) {
                 difference.removal = Some("was replaced by another table of that name");
             }
@@ -106,19 +121,49 @@ impl Layouts {
         Ok(differences)
     }
 
-    /// A column can be renamed, written and renamed back between two comparisons. Only the log shows that.
-    pub fn note(&mut self, relation: &Relation, batch: &mut SourceBatch) {
-        let Some(layout) = self.0.get_mut(&relation.oid) else { return };
-        for Column { name, .. } in &relation.columns {
-            if !layout.columns.contains_key(name) && !layout.former.contains(name) && layout.logged.insert(name.clone())
-            {
-                batch.set_position(format!("{KEY_PREFIX}{}", relation.oid), layout);
-            }
+    /// Keeps what only the log shows.
+    pub fn note(&mut self, event: &Event<'_>, batch: &mut SourceBatch) {
+        match event {
+            // A column can be renamed, written and renamed back between two comparisons.
+            Event::Relation(relation) => self.change(relation.oid, batch, |layout| {
+                for Column { name, .. } in &relation.columns {
+                    if !layout.columns.contains_key(name) && !layout.former.contains(name) {
+                        layout.logged.insert(name.clone());
+                    }
+                }
+            }),
+            Event::Truncate(tables) => tables.iter().for_each(|&oid| {
+                self.change(oid, batch, |layout| layout.is_truncated = !layout.files.contains_key(&oid));
+            }),
+            _ => {}
+        }
+    }
+
+    fn change(&mut self, oid: u32, batch: &mut SourceBatch, change: impl FnOnce(&mut Layout)) {
+        let Some(layout) = self.0.get_mut(&oid) else { return };
+        let before = layout.clone();
+        change(layout);
+        if *layout != before {
+            batch.set_position(format!("{KEY_PREFIX}{oid}"), layout);
         }
     }
 }
 
 impl Layout {
+    /// It also carries over what is needed to tell that at a later comparison.
+    fn has_unlogged_truncation(&mut self, before: &Self, table: u32, end_of_log: Lsn, read_to: Lsn) -> bool {
+        let is_emptied = !self.files.contains_key(&table)
+            && self.columns == before.columns
+            && !before.files.is_empty()
+            && before.files.iter().all(|(oid, file)| self.files.get(oid) != Some(file));
+        let emptied_by = is_emptied.then_some(end_of_log).or(before.emptied_by);
+        let is_decided = emptied_by.is_some_and(|lsn| lsn <= read_to);
+        if !is_decided {
+            (self.emptied_by, self.is_truncated) = (emptied_by, before.is_truncated);
+        }
+        is_decided && !before.is_truncated
+    }
+
     fn since(
         &self,
         before: &Self,
@@ -153,7 +198,7 @@ impl Layout {
         } else if same.len() + replaced.len() < before.files.len()
             || !is_rewritten && !replaced.is_empty() && !same.is_empty()
         {
-            Some("has had a partition dropped, detached, truncated or rewritten")
+            Some(PARTITION_GONE)
         } else {
             None
         };
@@ -176,6 +221,7 @@ async fn read(connection: &mut Connection, tables: &[Table]) -> Result<Vec<Catal
              JOIN pg_type t ON t.oid = reltype)
          SELECT json_build_object(
            'oid', root::bigint,
+           'end_of_log', pg_current_wal_insert_lsn(),
            'layout', json_build_object(
              'name', (SELECT nspname || '.' || relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = root),
              'key', ARRAY(SELECT unnest(indkey) FROM pg_index WHERE indrelid = root AND indisprimary),
@@ -190,7 +236,7 @@ async fn read(connection: &mut Connection, tables: &[Table]) -> Result<Vec<Catal
                                  WHERE attrelid = ANY (array_agg(tree.oid)) AND atthasmissing),
            'attached', coalesce(json_agg(oid::bigint) FILTER (WHERE is_attached AND relfilenode <> 0), '[]'))
          FROM tree GROUP BY root",
-        oid_list(tables)
+        tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ")
     );
     let unreadable = |error| Error::Outage(format!("the catalog's account of a table cannot be read: {error}"));
     connection.query(&sql).await?.concat().iter().map(|json| serde_json::from_str(json).map_err(unreadable)).collect()
@@ -204,7 +250,7 @@ mod tests {
     fn version_1_opens() {
         let stored = concat!(
             r#"{"name":"public.a","key":[1],"width":2,"columns":{"id":[1,"730"]},"former":["note"],"#,
-            r#""logged":["new"],"labels":{"16400":"sad"},"files":{"16384":16390}}"#
+            r#""logged":["new"],"labels":{"16400":"sad"},"files":{"16384":16390},"emptied_by":"A/1","is_truncated":true}"#
         );
         assert_eq!(serde_json::to_string(&serde_json::from_str::<Layout>(stored).unwrap()).unwrap(), stored);
     }

@@ -38,8 +38,15 @@ const SAME_NAMES: OptionSpec = OptionSpec::new(
     "Takes tables of one name from several schemas. Sinks must then tell them apart by the header cdc_schema.",
 )
 .default("false");
+const SKIP_GENERATED: OptionSpec = OptionSpec::new(
+    "skip-generated-columns",
+    Kind::Flag,
+    "Takes tables with generated columns. Records lack those, as the log does.",
+)
+.default("false");
 
-pub const ALL: &[OptionSpec] = &[URL, USERNAME, PASSWORD, TABLES, SLOT, PUBLICATION, SNAPSHOT, ENVELOPE, SAME_NAMES];
+pub const ALL: &[OptionSpec] =
+    &[URL, USERNAME, PASSWORD, TABLES, SLOT, PUBLICATION, SNAPSHOT, ENVELOPE, SAME_NAMES, SKIP_GENERATED];
 
 /// PostgreSQL's limit.
 const LONGEST_NAME: usize = 63;
@@ -51,6 +58,7 @@ pub struct CdcOptions {
     pub publication: Option<ObjectName>,
     pub takes_snapshot: bool,
     pub allows_same_names: bool,
+    pub skips_generated_columns: bool,
     pub envelope: Option<Envelope>,
 }
 
@@ -87,6 +95,7 @@ impl CdcOptions {
             publication: options.get(&PUBLICATION)?,
             takes_snapshot: options.require::<String>(&SNAPSHOT)? == "initial",
             allows_same_names: options.require(&SAME_NAMES)?,
+            skips_generated_columns: options.require(&SKIP_GENERATED)?,
             envelope: has_envelope.then_some(Envelope { name: None, has_tombstones: true }),
         })
     }

@@ -90,7 +90,6 @@ impl Reader {
                 _ => position.copying = None,
             }
         }
-        tables::warn_of_generated_columns(&mut connection, &tables).await?;
         setup::publish(&mut connection, &position, &tables).await?;
         if stored.is_none() {
             position.lsn = setup::ensure_slot(address, &mut connection, &position, is_at_latest).await?;
@@ -147,7 +146,7 @@ impl Reader {
 
     async fn follow_alterations(&mut self, batch: &mut SourceBatch) -> Result<(), Error> {
         let Capture { connection, position, tables, writer, .. } = &mut self.capture;
-        let mut differences = self.layouts.compare(connection, tables, batch).await?;
+        let mut differences = self.layouts.compare(connection, tables, position.lsn, batch).await?;
         for table in tables {
             let Difference { mut stale, removal, is_renamed } = differences.remove(&table.oid).unwrap_or_default();
             if is_renamed {
@@ -159,11 +158,13 @@ impl Reader {
                 );
                 writer.write_gap(batch, table, &reason);
             }
+            if !stale.is_empty() {
+                // A column of its key may have another name now, and a new column may be generated.
+                *table = tables::describe(connection, &table.oid.to_string(), &self.options).await?;
+            }
             stale.retain(|_| position.has_sent_rows_of(table.oid));
             if !stale.is_empty() && self.options.takes_snapshot {
                 tracing::info!("{table} was altered in a way that the log does not show, so its rows are read again");
-                // A column of its key may have another name now.
-                *table = tables::describe(connection, &table.oid.to_string(), true).await?;
                 position.read_again(table.oid, stale);
             } else if !stale.is_empty() {
                 tracing::warn!(
@@ -218,9 +219,7 @@ impl Reader {
                             self.capture.position.move_to(until)
                         }
                         event => {
-                            if let Event::Relation(relation) = &event {
-                                self.layouts.note(relation, batch);
-                            }
+                            self.layouts.note(&event, batch);
                             self.capture.add(event, self.snapshot.as_mut(), batch).await?;
                         }
                     }

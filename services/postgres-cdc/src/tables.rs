@@ -35,7 +35,7 @@ impl std::fmt::Display for Table {
 pub async fn find(connection: &mut Connection, options: &CdcOptions) -> Result<Vec<Table>, Error> {
     let mut tables: Vec<Table> = Vec::new();
     for oid in oids(connection, &options.tables).await? {
-        let table = describe(connection, &oid, options.takes_snapshot).await?;
+        let table = describe(connection, &oid, options).await?;
         let is_twin = |known: &&Table| known.oid != table.oid && known.name.eq_ignore_ascii_case(&table.name);
         if let Some(twin) = tables.iter().find(is_twin).filter(|_| !options.allows_same_names) {
             return Err(Error::Setup(format!(
@@ -46,23 +46,6 @@ pub async fn find(connection: &mut Connection, options: &CdcOptions) -> Result<V
         tables.extend(tables.iter().all(|known| known.oid != table.oid).then_some(table));
     }
     Ok(tables)
-}
-
-pub async fn warn_of_generated_columns(connection: &mut Connection, tables: &[Table]) -> Result<(), Error> {
-    let sql = format!(
-        "SELECT string_agg(attrelid::regclass || '.' || attname, ', ') FROM pg_attribute WHERE attrelid IN ({})
-           AND attgenerated <> '' AND NOT attisdropped AND current_setting('server_version_num')::int < 180000",
-        oid_list(tables)
-    );
-    let names = connection.value(&sql).await?;
-    if !names.is_empty() {
-        tracing::warn!("the log has no generated columns, so records lack {names}. Have a mirror generate them too");
-    }
-    Ok(())
-}
-
-pub fn oid_list(tables: &[Table]) -> String {
-    tables.iter().map(|table| table.oid.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 async fn oids(connection: &mut Connection, selection: &Selection) -> Result<Vec<String>, Error> {
@@ -112,7 +95,7 @@ async fn oids(connection: &mut Connection, selection: &Selection) -> Result<Vec<
 }
 
 /// A table that is published without a replica identity can no longer be updated, so that is refused first.
-pub async fn describe(connection: &mut Connection, oid: &str, is_copied: bool) -> Result<Table, Error> {
+pub async fn describe(connection: &mut Connection, oid: &str, options: &CdcOptions) -> Result<Table, Error> {
     let sql = format!(
         "SELECT nspname, relname, relkind, relpersistence,
            EXISTS (SELECT FROM pg_class p WHERE relreplident = 'n' AND relkind = 'r'
@@ -122,11 +105,12 @@ pub async fn describe(connection: &mut Connection, oid: &str, is_copied: bool) -
             FROM pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) AS part
               JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[part]
             WHERE indrelid = c.oid AND indimmediate AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END
-            HAVING bool_and(attgenerated = ''))
+            HAVING bool_and(attgenerated = '')),
+           (SELECT string_agg(attname, ', ') FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped)
          FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = {oid}"
     );
-    let row = connection.query(&sql).await?.pop().and_then(|row| <[String; 9]>::try_from(row).ok());
-    let [schema, name, kind, persistence, lacks_identity, may_select, has_row_security, user, key] =
+    let row = connection.query(&sql).await?.pop().and_then(|row| <[String; 10]>::try_from(row).ok());
+    let [schema, name, kind, persistence, lacks_identity, may_select, has_row_security, user, key, generated] =
         row.ok_or_else(|| Error::Outage("a table has just been dropped".into()))?;
     let (oid, key) = (oid.parse().unwrap_or_default(), serde_json::from_str(&key).unwrap_or_default());
     let table = Table { oid, schema, name, is_partitioned: kind == "p", key };
@@ -141,9 +125,14 @@ pub async fn describe(connection: &mut Connection, oid: &str, is_copied: bool) -
         format!(
             "the log has no keys for {table}. Run ALTER TABLE {sql_name} REPLICA IDENTITY DEFAULT, for its partitions too"
         )
-    } else if is_copied && may_select != "t" {
+    } else if !generated.is_empty() && !options.skips_generated_columns {
+        format!(
+            "the log has no values for the generated columns of {table}: {generated}. To go on without them, give \
+             --skip-generated-columns=true; a mirror can generate them too"
+        )
+    } else if options.takes_snapshot && may_select != "t" {
         format!("this user may not read {table}. Run GRANT SELECT ON {sql_name} TO {user}")
-    } else if is_copied && has_row_security == "t" {
+    } else if options.takes_snapshot && has_row_security == "t" {
         format!("row security would hide rows of {table} from the snapshot. Run ALTER ROLE {user} BYPASSRLS")
     } else {
         return Ok(table);

@@ -203,6 +203,25 @@ fn only_rows_that_an_alteration_has_changed_are_read_again() {
 }
 
 #[test]
+fn a_truncation_is_a_dead_letter_only_if_the_log_lacks_it() {
+    let create = |table| {
+        format!(
+            "CREATE TABLE {table} (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE {table}1 PARTITION OF {table} DEFAULT;"
+        )
+    };
+    let database = Captured::with(&format!("{} {} INSERT INTO p VALUES (1)", create("p"), create("q")));
+    let source = database.source("p,q", &[]);
+    let mut process = source.start();
+    source.until_read(1);
+    process.stop();
+    database.0.run("TRUNCATE q; TRUNCATE p1");
+    let _process = source.start();
+    until("a dead letter", || !source.dead_letters().is_empty());
+    let letters = source.dead_letters();
+    assert!(matches!(&letters[..], [only] if only.to_string().contains("public.p has had a partition")), "{letters:?}");
+}
+
+#[test]
 fn a_snapshot_gives_way_to_alter_table_and_the_rows_that_it_had_sent_come_again() {
     let database = Captured::with(
         "CREATE TABLE a (id int PRIMARY KEY, padding text DEFAULT repeat('x', 200)); INSERT INTO a SELECT generate_series(1, 20000)",
@@ -369,6 +388,8 @@ fn a_missing_setting_or_right_is_named_with_its_fix() {
     database.0.run("CREATE SCHEMA other; CREATE TABLE other.a (id int PRIMARY KEY)");
     refusal(&database.0.url, "a,other.a", "--allow-same-names");
     refusal(&database.0.url, "loose", "has no primary key");
+    database.0.run("CREATE TABLE computed (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)");
+    refusal(&database.0.url, "computed", "--skip-generated-columns");
     let url = database.0.url.replace("postgres@", &format!("{user}@"));
     for (advice, fix) in [
         ("GRANT SELECT ON", format!("GRANT SELECT ON a TO {user}")),

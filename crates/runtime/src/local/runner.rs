@@ -161,7 +161,8 @@ impl LocalRunner {
     /// [`resume`](Self::resume), since sending it again from the start would repeat it in the other apps.
     pub(super) fn deliver(&mut self, source: usize, records: Vec<Record>) {
         let must_not_repeat = self.nodes[source].in_doubt != InDoubt::Repeat;
-        let traced = |record| TracedRecord { source: Some(source), must_not_repeat, ..TracedRecord::new(usize::MAX, record) };
+        let traced =
+            |record| TracedRecord { source: Some(source), must_not_repeat, ..TracedRecord::new(usize::MAX, record) };
         self.nodes[source].inbox.extend(records.into_iter().map(traced));
         self.busy.insert(source);
     }
