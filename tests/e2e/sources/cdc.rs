@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use fastrand::Rng;
-use leat_harness::{Database, Process, Seen, Signal, unique, until};
+use leat_harness::{Database, Process, Relay, Seen, Signal, free_port, unique, until};
 use serde_json::{Value, json};
 
 use super::Source;
@@ -226,20 +226,20 @@ fn a_snapshot_gives_way_to_alter_table_and_the_rows_that_it_had_sent_come_again(
     let database = Captured::with(
         "CREATE TABLE a (id int PRIMARY KEY, padding text DEFAULT repeat('x', 200)); INSERT INTO a SELECT generate_series(1, 20000)",
     );
-    let source = database.source("a", &[]);
-    let process = Process::start(source.command().arg("--instance-id=a").env("LEAT_TEST_FAULT", "STOP:after-write:2"));
-    until("the snapshot to be under way", || process.is_frozen());
-    std::thread::scope(|scope| {
-        let mut client = database.0.connect();
-        scope.spawn(move || client.batch_execute("ALTER TABLE a ADD c int DEFAULT 1").unwrap());
-        database.0.until_rows("SELECT granted FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted", &["f"]);
-        process.signal(Signal::CONT);
-    });
+    let (port, server) = (free_port(), database.0.run("SELECT '127.0.0.1:' || current_setting('port')").concat());
+    let (relay, url) = (Relay::start(port, &server), database.0.url.replace(&server, &format!("127.0.0.1:{port}")));
+    // Left to itself, the snapshot could end before it has looked for a statement that waits.
+    relay.hold_back_after(Some(1 << 20));
+    let source = Source::new("postgres-cdc", &[format!("--url={url}"), "--tables=a".to_owned()]);
+    let process = source.start();
+    source.until_read(1);
+    database.0.run("ALTER TABLE a ADD c int DEFAULT 1");
+    process.until_logged("has given way");
+    relay.hold_back_after(None);
     let with_default = |records: Vec<Seen>| {
         records.iter().filter(|record| record.text().ends_with(r#""c":1}"#)).map(Seen::key_text).collect::<HashSet<_>>()
     };
     until("every row to have the default", || with_default(source.kafka.read(&source.topic)).len() == 20_000);
-    process.assert_logged("has given way");
 }
 
 #[test]

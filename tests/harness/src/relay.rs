@@ -9,6 +9,7 @@ pub struct Relay {
     cuts: watch::Sender<()>,
     blanked: watch::Sender<Vec<TopicId>>,
     stalls: watch::Sender<()>,
+    allowance: watch::Sender<Option<u64>>,
 }
 
 type TopicId = [u8; 16];
@@ -23,16 +24,18 @@ impl Relay {
         listener.set_nonblocking(true).unwrap();
         let (mut cut, (blanked, ids)) = (cuts.subscribe(), watch::channel(Vec::new()));
         let (stalls, mut stall) = watch::channel(());
+        let (allowance, allowed) = watch::channel(None);
         let serve = async move {
             let listener = TcpListener::from_std(listener).unwrap();
             while let Ok((client, _)) = listener.accept().await {
                 cut.mark_unchanged();
                 stall.mark_unchanged();
-                tokio::spawn(relay(client, server.clone(), cut.clone(), stall.clone(), ids.borrow().clone()));
+                let ids = ids.borrow().clone();
+                tokio::spawn(relay(client, server.clone(), cut.clone(), stall.clone(), allowed.clone(), ids));
             }
         };
         std::thread::spawn(|| crate::block_on(serve));
-        Self { cuts, blanked, stalls }
+        Self { cuts, blanked, stalls, allowance }
     }
 
     /// On later connections, Kafka's answers have the all-zero id in place of each of these.
@@ -45,6 +48,11 @@ impl Relay {
         self.stalls.send_replace(());
     }
 
+    /// Each later connection gets this many bytes from the server, and the rest only when this is called with `None`.
+    pub fn hold_back_after(&self, bytes: Option<u64>) {
+        self.allowance.send_replace(bytes);
+    }
+
     pub fn cut(&self) {
         self.cuts.send_replace(());
     }
@@ -55,12 +63,18 @@ async fn relay(
     server: String,
     mut cut: watch::Receiver<()>,
     stall: watch::Receiver<()>,
+    mut allowed: watch::Receiver<Option<u64>>,
     blanked: Vec<TopicId>,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
     let ((mut requests, mut to_client), (mut answers, mut to_server)) = (client.split(), server.split());
     let downstream = async {
+        let allowance = *allowed.borrow();
+        if let Some(bytes) = allowance {
+            let _ = io::copy(&mut (&mut answers).take(bytes), &mut to_client).await;
+            let _ = allowed.wait_for(Option::is_none).await;
+        }
         tokio::select! {
             _ = pass_on(&mut answers, &mut to_client, &blanked) => {}
             _ = cut.changed() => tokio::time::sleep(Relay::DEAF).await,
