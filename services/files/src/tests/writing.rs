@@ -50,6 +50,20 @@ async fn the_next_owner_publishes_what_was_committed() {
 }
 
 #[tokio::test]
+async fn without_offsets_a_failed_flush_says_whether_a_file_may_show() {
+    let folder = TempDir::new().unwrap();
+    let options = format!("directory={} format=jsonl path=out", folder.path().display());
+    for (in_the_way, may_show) in [("_leat/staged", false), ("out", true)] {
+        let (mut sink, path) = (open(&FILE, &options, false).await.unwrap(), folder.path().join(in_the_way));
+        sink.write(&batch_at(0, ["1"])).await.unwrap();
+        std::fs::write(&path, "in the way").unwrap();
+        assert!(matches!(sink.flush().await, Err(SinkError::Retry(_))));
+        assert_eq!(sink.would_repeat(), may_show);
+        std::fs::remove_file(path).unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_cell_of_csv_stays_text() {
     let folder = TempDir::new().unwrap();
     let rows = [
