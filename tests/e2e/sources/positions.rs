@@ -157,6 +157,22 @@ fn without_a_broker_a_batch_waits_at_an_outage_and_is_not_repeated_unasked_after
 }
 
 #[test]
+fn without_a_broker_a_rejected_record_is_kept_in_a_file() {
+    let (input, home) = (folder_with(&[("a.csv", "n,m\n1,a\n2,b,c\nx,d\n4,e\n")]), folder_with(&[]));
+    let database = Database::shared();
+    database.run("CREATE TABLE numbers (n int, m text)");
+    let sink = format!("jdbc --url={} --table-name=numbers --columns=n,m", database.url);
+    let definition = format!("file --directory={} --mode=csv | {sink}", input.path().display());
+    let mut stream = Process::ready(leat(&["run", &definition]).current_dir(&home));
+    database.until_rows("SELECT n FROM numbers ORDER BY n", &["1", "4"]);
+    stream.stop();
+    let letters = json_lines(&std::fs::read_to_string(home.path().join("leat-state/dead-letters.jsonl")).unwrap());
+    let values: Vec<_> = letters.iter().map(|letter| letter["value"].to_string()).collect();
+    assert_eq!(values, [r#""2,b,c""#, r#"{"n":"x","m":"d"}"#]);
+    assert!(letters[0]["reason"].as_str().unwrap().contains("file: line 3"), "{}", letters[0]);
+}
+
+#[test]
 fn without_a_broker_a_commit_that_gets_no_answer_stops_the_stream() {
     let (input, home, database) = (folder_with(&[("log", "a\n")]), folder_with(&[]), Database::shared());
     database.run(

@@ -1,30 +1,39 @@
 //! Takes what the sources hand in through the apps, and tells them what has become of it.
 
+use std::fs::File;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use leat_core::app::{DeliveryOutcome, SinkError, Submission};
 use leat_core::{Rejection, now_ms};
 use tokio::sync::mpsc;
 
+use super::position_file::{FOLDER, write_lines};
 use super::positioned::Delivery;
 use super::{Event, LocalRunner, TracedRecord};
+use crate::record_line::RecordLine;
 use crate::{Backoff, ProcessSettings, stamp};
 
 pub const MAX_SUBMISSIONS_AT_ONCE: usize = 1024;
 const TICK: Duration = Duration::from_millis(100);
+const DEAD_LETTERS: &str = "dead-letters.jsonl";
 
 /// Returns only when a sink cannot go on, with the reason.
+///
+/// A source with a position moves past a rejected record, and its origin may then delete it. So a network that has one
+/// `keeps_dead_letters`, in a file.
 pub async fn carry(
     mut runner: LocalRunner,
     mut submissions: mpsc::Receiver<(usize, Submission)>,
     mut deliveries: mpsc::UnboundedReceiver<Delivery>,
     settings: &[ProcessSettings],
+    keeps_dead_letters: bool,
 ) -> String {
     let mut ticks = tokio::time::interval(TICK);
     let (mut waiting, mut under_way) = (Vec::new(), Vec::new());
     let (mut backoff, mut resume_at) = (Backoff::default(), None);
     loop {
-        let mut round = Round { settings, tickets: Vec::new(), outcomes: Vec::new(), outage: None, stop_reason: None };
+        let mut round = Round { settings, dead_letters: keeps_dead_letters.then(Vec::new), ..Round::default() };
         tokio::select! {
             _ = submissions.recv_many(&mut waiting, MAX_SUBMISSIONS_AT_ONCE) => {}
             Some(Delivery { source, mut records, progress }) = deliveries.recv() => {
@@ -48,6 +57,12 @@ pub async fn carry(
         }
         runner.run_until_idle(now_ms(), &mut |app, traced, event| round.observe(app, traced, event)).await;
         replies.into_iter().zip(round.outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
+        if let Some(letters) = round.dead_letters.filter(|letters| !letters.is_empty()) {
+            let path = Path::new(FOLDER).join(DEAD_LETTERS);
+            if let Err(error) = write_lines(File::options().append(true), &path, &letters) {
+                return format!("cannot write {}: {error}", path.display());
+            }
+        }
         if let Some(reason) = round.stop_reason {
             return reason;
         }
@@ -65,11 +80,14 @@ pub async fn carry(
 }
 
 /// The submissions that go through the network together.
+#[derive(Default)]
 struct Round<'a> {
     settings: &'a [ProcessSettings],
     /// For each ticket, its submission and its index there.
     tickets: Vec<(usize, usize)>,
     outcomes: Vec<DeliveryOutcome>,
+    /// The rejected records of which no sender is told, if they are kept.
+    dead_letters: Option<Vec<RecordLine>>,
     /// Why records of a delivery have had to wait.
     outage: Option<String>,
     stop_reason: Option<String>,
@@ -100,7 +118,14 @@ impl Round<'_> {
             }
             (Event::Rejected(rejection), None) => {
                 let id = leat_core::id::of(&traced.record);
-                tracing::warn!(app = label, id, "a record is rejected: {rejection}");
+                let Some(letters) = &mut self.dead_letters else {
+                    return tracing::warn!(app = label, id, "a record is rejected: {rejection}");
+                };
+                tracing::warn!(app = label, id, "a record is a dead letter in {FOLDER}/{DEAD_LETTERS}: {rejection}");
+                let mut line = RecordLine::of(traced.topic().unwrap_or(label), &traced.record);
+                let reason = format!("{label}: {}", leat_core::secret::conceal_in_message(&rejection.reason));
+                (line.reason, line.failed_at) = (Some(reason), Some(now_ms()));
+                letters.push(line);
             }
             (Event::Failed(error), _) => {
                 let reason = format!("{label}: {}", leat_core::secret::conceal_in_message(&error.to_string()));

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use leat_core::app::Start;
 use serde::{Deserialize, Serialize};
 
+pub const FOLDER: &str = "leat-state";
+
 pub type Changes = Vec<(String, Option<String>)>;
 
 /// A line of the file. This is a stored format.
@@ -87,9 +89,11 @@ impl PositionFile {
     }
 }
 
-fn write_lines(options: &mut std::fs::OpenOptions, path: &Path, lines: &[Line]) -> io::Result<()> {
+/// They are on the disk when it returns, in a file that only its owner can read.
+pub fn write_lines(options: &mut std::fs::OpenOptions, path: &Path, lines: &[impl Serialize]) -> io::Result<()> {
     let mut file = options.create(true).mode(0o600).open(path)?;
-    file.write_all(lines.iter().map(|line| format!("{}\n", serde_json::json!(line))).collect::<String>().as_bytes())?;
+    let lines = lines.iter().map(|line| serde_json::to_string(line).map(|json| json + "\n"));
+    file.write_all(lines.collect::<Result<String, _>>()?.as_bytes())?;
     file.sync_data()
 }
 

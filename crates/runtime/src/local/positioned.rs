@@ -11,11 +11,10 @@ use leat_core::{Record, change};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::position_file::{Changes, PositionFile};
+use super::position_file::{Changes, FOLDER, PositionFile};
 use crate::instance::InDoubt;
 use crate::{Backoff, Binding, Health};
 
-const FOLDER: &str = "leat-state";
 const PART: &str = "source";
 const IDLE_PAUSE: Duration = Duration::from_millis(50);
 const MOST_RECORDS: usize = 1000;
@@ -125,13 +124,7 @@ impl LocalSource {
     }
 
     /// Returns false if the app stops while records wait for an outage to end.
-    async fn deliver(&self, carrier: &Carrier, stop: &CancellationToken, mut records: Vec<Record>) -> bool {
-        records.retain(|record| {
-            let unreadable = SourceBatch::unreadable(record);
-            unreadable
-                .inspect(|rejection| tracing::warn!(app = self.context.label, "a record is rejected: {rejection}"))
-                .is_none()
-        });
+    async fn deliver(&self, carrier: &Carrier, stop: &CancellationToken, records: Vec<Record>) -> bool {
         let (progress, mut reports) = mpsc::unbounded_channel();
         // A failed send drops `progress`, which ends the wait.
         let _ = carrier.send(Delivery { source: self.app, records, progress });

@@ -305,7 +305,11 @@ impl Node {
         let mut emitted = Vec::new();
         let other = self.stage.other_input().filter(|other| traced.topic() == Some(&other.topic));
         let input = other.map_or(InputKind::Main, |other| other.kind);
-        self.task.process_from(&mut input.into(), traced.record.clone().into(), now_ms, &mut emitted)?;
+        if traced.is_delivered() && traced.hops == 0 {
+            self.task.process_polled(traced.record.clone(), now_ms, &mut emitted)?;
+        } else {
+            self.task.process_from(&mut input.into(), traced.record.clone().into(), now_ms, &mut emitted)?;
+        }
         let count = emitted.len();
         outputs.extend(emitted.into_iter().map(|output| self.address(traced, output)));
         Ok(count)

@@ -60,6 +60,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     let (merged, submissions) = mpsc::channel(MAX_SUBMISSIONS_AT_ONCE);
     let (carrier, deliveries) = mpsc::unbounded_channel();
     let mut running = JoinSet::new();
+    let keeps_dead_letters = sources.iter().any(|(_, driver)| matches!(driver, Driver::Positioned(_)));
     for (app, driver) in sources {
         let label = settings[app].label.clone();
         let named = move |error| format!("{label}: {error}");
@@ -100,7 +101,7 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
     let work = async {
         tokio::select! {
             outcome = sources_end => outcome,
-            reason = carry(runner, submissions, deliveries, &settings) => Err(reason),
+            reason = carry(runner, submissions, deliveries, &settings, keeps_dead_letters) => Err(reason),
         }
     };
     graceful_stop.around(work).await
