@@ -173,6 +173,16 @@ fn without_a_broker_a_rejected_record_is_kept_in_a_file() {
 }
 
 #[test]
+fn without_a_broker_a_source_does_not_go_on_past_state_that_has_ended() {
+    let (input, home) = (folder_with(&[("log", "a\n")]), folder_with(&[]));
+    let definition = format!("file --directory={} --mode=lines | bridge | dedupe | log", input.path().display());
+    let mut stream = Process::ready(leat(&["run", &definition]).current_dir(&home));
+    until("the line", || stream.logged_values() == ["a"]);
+    stream.stop();
+    Process::finish(leat(&["run", &definition]).current_dir(&home), 1).assert_logged("dedupe has ended");
+}
+
+#[test]
 fn without_a_broker_a_commit_that_gets_no_answer_stops_the_stream() {
     let (input, home, database) = (folder_with(&[("log", "a\n")]), folder_with(&[]), Database::shared());
     database.run(

@@ -38,16 +38,24 @@ pub struct LocalSource {
 }
 
 impl LocalSource {
-    /// `name` tells its positions from those of other sources in this folder.
+    /// `name` tells its positions from those of other sources in this folder. `stateful` is the label of an app with state that
+    /// its records reach.
     pub fn new(
         (app, source): (usize, Box<dyn PositionedSource>),
         (name, binding): &(String, Binding),
+        stateful: Option<&str>,
         context: OpenContext,
         health: Health,
     ) -> Result<Self, String> {
         let mut file =
             PositionFile::open(Path::new(FOLDER).join(format!("{name}.positions")), binding.starts_at_latest)?;
         let path = file.path.display();
+        if let Some(stateful) = stateful.filter(|_| !file.start.positions.is_empty()) {
+            return Err(format!(
+                "without a broker the state of {stateful} has ended with the last run, so going on from there would give \
+                 wrong results. Delete {path} to start over, and give --brokers to keep both"
+            ));
+        }
         tracing::info!(app = context.label, "its position is kept in {path}; delete that file to start over");
         match (file.in_doubt.take(), binding.in_doubt) {
             (None, _) => {}

@@ -167,6 +167,21 @@ impl LocalRunner {
         self.busy.insert(source);
     }
 
+    /// An app with state that the records of a source can reach. A router can reach any app.
+    pub(super) fn stateful_after(&self, source: usize) -> Option<usize> {
+        let (mut reached, mut done) = (vec![source], 0);
+        while let Some(Node { output, sink, .. }) = reached.get(done).map(|&index| &self.nodes[index]) {
+            let is_written = |topic: &str| output.as_deref().map_or(sink.is_none(), |output| output == topic);
+            for reader in self.readers.iter().filter(|(topic, _)| is_written(topic)).flat_map(|(_, readers)| readers) {
+                if !reached.contains(reader) {
+                    reached.push(*reader);
+                }
+            }
+            done += 1;
+        }
+        reached.into_iter().find(|&index| self.nodes[index].stage.stateful().is_some())
+    }
+
     pub(super) fn has_paused(&self, source: usize) -> bool {
         self.nodes.iter().flat_map(|node| &node.paused).any(|traced| traced.source == Some(source))
     }

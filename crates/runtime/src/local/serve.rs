@@ -72,8 +72,9 @@ pub async fn serve(instances: Vec<Instance>) -> Result<(), String> {
                 running.spawn(async move { source.run(outlet, stop).await.map_err(named) });
             }
             Driver::Positioned(source) => {
-                let source =
-                    LocalSource::new((app, source), &starts[app], context, healths[app].clone()).map_err(&named)?;
+                let stateful = runner.stateful_after(app).map(|index| &*settings[index].label);
+                let source = LocalSource::new((app, source), &starts[app], stateful, context, healths[app].clone())
+                    .map_err(&named)?;
                 let Some(checked) = graceful_stop.request.run_until_cancelled(source.check()).await else {
                     return Ok(());
                 };
