@@ -120,10 +120,7 @@ impl Column {
             Self::Group(columns) => {
                 let (mut holds_all, mut seen, mut next) = (true, [0_u64; MOST_COLUMNS.div_ceil(64)], 0);
                 let field = |name: std::borrow::Cow<'_, str>, json| {
-                    let in_order =
-                        columns.get_index(next).filter(|(known, _)| **known == name).map(|(name, it)| (next, name, it));
-                    let Some((at, name, column)) =
-                        in_order.or_else(|| columns.get_full(&*name)).filter(|it| it.0 < MOST_COLUMNS)
+                    let Some((at, name, column)) = find_field(columns, &name, next).filter(|it| it.0 < MOST_COLUMNS)
                     else {
                         return holds_all = false;
                     };
@@ -198,6 +195,16 @@ impl Column {
             excerpt(&json::read_string(json).unwrap_or(json.into()), 60)
         ))
     }
+}
+
+/// Records mostly have their fields in the same order, so the one at `expected` is tried before the name is hashed.
+pub fn find_field<'f, T>(
+    fields: &'f IndexMap<String, T>,
+    name: &str,
+    expected: usize,
+) -> Option<(usize, &'f String, &'f T)> {
+    let in_order = fields.get_index(expected).filter(|(known, _)| *known == name);
+    in_order.map(|(name, field)| (expected, name, field)).or_else(|| fields.get_full(name))
 }
 
 /// The data alone never makes a number of a string.

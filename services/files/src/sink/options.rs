@@ -201,8 +201,7 @@ impl SinkOptions {
                 "ignore" => Placing::CreateOrIgnore,
                 _ => Placing::Replace,
             };
-            let charset = Some(charset).filter(|_| options.require(&BINARY) == Ok(false));
-            options.require::<bool>(&BINARY)?;
+            let charset = (!options.require::<bool>(&BINARY)?).then_some(charset);
             Ok(Plain { name: name.map_err(|error| NAME.error(error))?, placing, charset })
         };
         Ok(Self { layout: Layout::read(options, plain)?, location: Location::Folder(directory) })

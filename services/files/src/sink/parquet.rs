@@ -18,7 +18,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::{Type, TypePtr};
 
-use super::columns::Column;
+use super::columns::{Column, find_field};
 use super::options::Compression;
 use super::scalar::{Cell, Scalar};
 
@@ -205,8 +205,7 @@ impl Node {
             Kind::Group(fields) => {
                 let (mut values, mut next) = (vec!["null"; fields.len()], 0);
                 let place = |name: std::borrow::Cow<'_, str>, json| {
-                    let in_order = fields.get_index(next).filter(|(known, _)| **known == name).map(|_| next);
-                    if let Some(at) = in_order.or_else(|| fields.get_index_of(&*name)) {
+                    if let Some((at, ..)) = find_field(fields, &name, next) {
                         (values[at], next) = (json, at + 1);
                     }
                 };
