@@ -54,20 +54,8 @@ impl DeadLetter {
 
     const FORMAT_VERSION: u8 = 1;
 
-    /// For the log, which more people read than the dead letters. A reason has what it shows of the record in double
-    /// quotes, as `{:?}` writes text, and each of those is left out here.
     pub fn reason_without_values(&self) -> String {
-        let (mut shown, mut is_quoted, mut is_escaped) = (String::new(), false, false);
-        for character in self.reason.chars() {
-            match character {
-                '"' if !is_quoted => shown.push_str("\"…\""),
-                _ if !is_quoted => shown.push(character),
-                _ => {}
-            }
-            is_quoted ^= character == '"' && !is_escaped;
-            is_escaped = is_quoted && character == '\\' && !is_escaped;
-        }
-        shown
+        without_values(&self.reason)
     }
 
     /// The form in which a sink stores a dead letter until the runner has published it.
@@ -106,6 +94,22 @@ impl DeadLetter {
         let record = Record { key, value, headers, timestamp };
         Some(Self { origin: Position { topic, partition, offset }, record, reason })
     }
+}
+
+/// For the log, which more people read than the dead letters. A reason has what it shows of the record in double
+/// quotes, as `{:?}` writes text, and each of those is left out here.
+pub fn without_values(reason: &str) -> String {
+    let (mut shown, mut is_quoted, mut is_escaped) = (String::new(), false, false);
+    for character in reason.chars() {
+        match character {
+            '"' if !is_quoted => shown.push_str("\"…\""),
+            _ if !is_quoted => shown.push(character),
+            _ => {}
+        }
+        is_quoted ^= character == '"' && !is_escaped;
+        is_escaped = is_quoted && character == '\\' && !is_escaped;
+    }
+    shown
 }
 
 #[cfg(test)]

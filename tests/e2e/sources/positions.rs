@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use leat_harness::{Database, Kafka, Process, Signal, binary, leat, unique, until};
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::Source;
@@ -167,9 +168,10 @@ fn without_a_broker_a_rejected_record_is_kept_in_a_file() {
     database.until_rows("SELECT n FROM numbers ORDER BY n", &["1", "4"]);
     stream.stop();
     let letters = json_lines(&std::fs::read_to_string(home.path().join("leat-state/dead-letters.jsonl")).unwrap());
-    let values: Vec<_> = letters.iter().map(|letter| letter["value"].to_string()).collect();
-    assert_eq!(values, [r#""2,b,c""#, r#"{"n":"x","m":"d"}"#]);
-    assert!(letters[0]["reason"].as_str().unwrap().contains("file: line 3"), "{}", letters[0]);
+    let values: Vec<_> = letters.iter().map(|letter| letter["value"].clone()).collect();
+    assert_eq!(values, [json!("2,b,c"), json!({"n": "x", "m": "d"})]);
+    assert!(letters[0]["reason"].as_str().unwrap().starts_with("main.file: a.csv: line 3"), "{}", letters[0]);
+    stream.assert_logged(r#""…" is not a number"#);
 }
 
 #[test]

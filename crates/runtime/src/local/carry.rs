@@ -121,7 +121,8 @@ impl Round<'_> {
                 let Some(letters) = &mut self.dead_letters else {
                     return tracing::warn!(app = label, id, "a record is rejected: {rejection}");
                 };
-                tracing::warn!(app = label, id, "a record is a dead letter in {FOLDER}/{DEAD_LETTERS}: {rejection}");
+                let shown = leat_core::without_values(&rejection.reason);
+                tracing::warn!(app = label, id, "a record is a dead letter in {FOLDER}/{DEAD_LETTERS}: {shown}");
                 let mut line = RecordLine::of(traced.topic().unwrap_or(label), &traced.record);
                 let reason = format!("{label}: {}", leat_core::secret::conceal_in_message(&rejection.reason));
                 (line.reason, line.failed_at) = (Some(reason), Some(now_ms()));
