@@ -80,6 +80,7 @@ PROPERTIES
     done
     publish KAFKA_BROKERS "${brokers[*]}"
     publish KAFKA_SECURE_BROKERS "${secure_brokers[*]}"
+    publish KAFKA_PROCESS "$(<"$dir/kafka-1.pid")"
     publish KAFKA_RELAYED "${relayed[*]}"
     publish KAFKA_CLASSPATH "$libs/*"
 }

@@ -17,7 +17,7 @@ pub use browser::Browser;
 pub use database::{Database, documents, mariadb_rows};
 pub use files::{Bucket, duckdb};
 pub use kafka::{Kafka, Seen, Transactions};
-pub use process::{Process, Signal, binary, leat};
+pub use process::{Process, Signal, binary, cpu_seconds, leat, thread_cpu_seconds};
 pub use relay::Relay;
 pub use restore::{CommittedOffset, Contents, restore_documents};
 pub use rig::Rig;

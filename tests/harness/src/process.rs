@@ -178,23 +178,12 @@ impl Process {
 
     /// User and system time of all its threads.
     pub fn cpu_seconds(&self) -> f64 {
-        cpu_seconds_in(&std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap())
-    }
-
-    /// The same, of the threads that have this in their name.
-    pub fn thread_cpu_seconds(&self, name: &str) -> f64 {
-        self.thread_stats(name).map(|stat| cpu_seconds_in(&stat)).sum()
+        cpu_seconds(self.id())
     }
 
     /// Each has one main thread.
     pub fn kafka_clients(&self) -> usize {
-        self.thread_stats("rdk:main").count()
-    }
-
-    fn thread_stats(&self, name: &str) -> impl Iterator<Item = String> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
-        let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("stat")).ok());
-        stats.filter(move |stat| stat.contains(name))
+        thread_stats(self.id(), "rdk:main").count()
     }
 
     pub fn open_files(&self) -> usize {
@@ -222,6 +211,22 @@ impl Drop for Process {
             eprintln!("--- and its output\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
         }
     }
+}
+
+/// Of any process.
+pub fn cpu_seconds(process: u32) -> f64 {
+    cpu_seconds_in(&std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap())
+}
+
+/// The same, of the threads that have this in their name.
+pub fn thread_cpu_seconds(process: u32, name: &str) -> f64 {
+    thread_stats(process, name).map(|stat| cpu_seconds_in(&stat)).sum()
+}
+
+fn thread_stats(process: u32, name: &str) -> impl Iterator<Item = String> {
+    let threads = std::fs::read_dir(format!("/proc/{process}/task")).unwrap();
+    let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+    stats.filter(move |stat| stat.contains(name))
 }
 
 fn cpu_seconds_in(stat: &str) -> f64 {

@@ -17,6 +17,7 @@ pub struct Feed<'a> {
     producer: ThreadedProducer<DefaultProducerContext>,
     pub topic: Topic<'a>,
     pub is_avro: bool,
+    pub timestamp: fn(usize) -> i64,
     written: usize,
     ends: Vec<i64>,
 }
@@ -28,7 +29,7 @@ impl<'a> Feed<'a> {
         config.set("partitioner", "murmur2_random").set("batch.size", "262144").set("linger.ms", "50");
         let producer: ThreadedProducer<_> = config.set("queue.buffering.max.kbytes", "65536").create().unwrap();
         producer.init_transactions(TIMEOUT).unwrap();
-        Self { producer, topic, is_avro: false, written: 0, ends: Vec::new() }
+        Self { producer, topic, is_avro: false, timestamp, written: 0, ends: Vec::new() }
     }
 
     /// Writes the next records, with the headers that records of `http` always have. Returns their ids.
@@ -42,8 +43,11 @@ impl<'a> Feed<'a> {
             let headers = OwnedHeaders::new_with_capacity(2)
                 .insert(Header { key: "contentType", value: Some("application/json") })
                 .insert(Header { key: "leat_id", value: Some(&format!("{id:036}")) });
-            let mut record =
-                BaseRecord::to(&self.topic.name).key(&key).payload(&value).headers(headers).timestamp(timestamp(id));
+            let mut record = BaseRecord::to(&self.topic.name)
+                .key(&key)
+                .payload(&value)
+                .headers(headers)
+                .timestamp((self.timestamp)(id));
             while let Err((error, returned)) = self.producer.send(record) {
                 assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));
                 std::thread::sleep(Duration::from_millis(5));

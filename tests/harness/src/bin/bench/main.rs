@@ -1,12 +1,15 @@
-//! Each service beside its peers on the JVM, and beside its floor: the least that a program doing the same I/O can
+//! Each service beside its peers, and beside its floor: the least that a program doing the same I/O can
 //! cost. `docs/performance.md` describes the method.
 
 mod avro;
+mod bento;
 mod chart;
+mod connect;
 mod contest;
 mod feed;
 mod floors;
 mod outputs;
+mod pipeline;
 mod programs;
 mod purchases;
 mod reader;
@@ -16,6 +19,7 @@ mod sections;
 mod servers;
 mod settings;
 mod topic;
+mod wrk;
 
 use std::time::Instant;
 

@@ -5,9 +5,11 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use leat_harness::binary;
+use serde_json::json;
 
-use crate::purchases::{FILTER, REMOVE, SET, TRANSFORM};
+use crate::purchases::{FILTER, REMOVE, SET, SUMMARY, TRANSFORM};
 use crate::servers::Bench;
+use crate::{bento, connect};
 
 /// The serial collector spends the least CPU.
 /// Compiler threads must not end, or their time could not be told from the program's.
@@ -27,6 +29,8 @@ pub enum Stack {
     Against(usize),
     Spring,
     Streams,
+    Bento,
+    Connect,
     #[value(skip)]
     Floor,
 }
@@ -41,13 +45,20 @@ pub enum Job {
     Script,
     Log,
     Rows,
+    /// Into a table that refuses every other one.
+    HalfOfRows,
+    /// Rows of what the transform gives.
+    Summaries,
+    /// The filter, the transform and those rows, in one process.
+    Fused,
+    SlidingSum,
     SumByMinute,
     Sum,
 }
 
 impl Stack {
     pub fn is_peer(self) -> bool {
-        matches!(self, Self::Spring | Self::Streams)
+        matches!(self, Self::Spring | Self::Streams | Self::Bento | Self::Connect)
     }
 
     pub fn name(self, bench: &Bench, job: Job) -> &str {
@@ -56,6 +67,8 @@ impl Stack {
             (Self::Against(index), _) => bench.settings.against[index].to_str().unwrap(),
             (Self::Spring, _) => "Spring",
             (Self::Streams, _) => "Kafka Streams",
+            (Self::Bento, _) => "Bento",
+            (Self::Connect, _) => "Kafka Connect",
             (Self::Floor, Job::Ingest) => "bare axum",
             (Self::Floor, Job::Rows) => "psql COPY",
             (Self::Floor, _) => "bare copy loop",
@@ -74,6 +87,9 @@ impl Job {
             Self::Script => "`script`",
             Self::Log => "Log sink",
             Self::Rows => "Rows into PostgreSQL",
+            Self::HalfOfRows => "Half of the rows refused",
+            Self::Summaries | Self::Fused => "POST to row",
+            Self::SlidingSum => "Sliding sum of one key",
             Self::SumByMinute => "Windowed sum",
             Self::Sum => "Sum",
         }
@@ -82,14 +98,14 @@ impl Job {
     /// Leat, then its peers, the floor, and other builds.
     pub fn stacks(self, bench: &Bench) -> impl Iterator<Item = Stack> {
         let stacks: &[Stack] = match self {
-            Self::Ingest | Self::Rows => &[Stack::Leat, Stack::Spring, Stack::Floor],
-            Self::Filter | Self::Transform => &[Stack::Leat, Stack::Spring, Stack::Streams, Stack::Floor],
+            Self::Ingest => &[Stack::Leat, Stack::Spring, Stack::Bento, Stack::Floor],
+            Self::Rows => &[Stack::Leat, Stack::Spring, Stack::Bento, Stack::Connect, Stack::Floor],
+            Self::Filter | Self::Transform => &[Stack::Leat, Stack::Spring, Stack::Streams, Stack::Bento, Stack::Floor],
             Self::Log => &[Stack::Leat, Stack::Floor],
-            Self::SumByMinute => &[Stack::Leat, Stack::Streams],
-            Self::Sum | Self::Set | Self::SetAndRemove | Self::Script => &[Stack::Leat],
+            Self::SumByMinute | Self::SlidingSum => &[Stack::Leat, Stack::Streams],
+            _ => &[Stack::Leat],
         };
-        let is_wanted = |peer| !bench.settings.no_peers && bench.settings.peer.is_none_or(|only| only == peer);
-        let stacks = stacks.iter().copied().filter(move |&stack| !stack.is_peer() || is_wanted(stack));
+        let stacks = stacks.iter().copied().filter(|&stack| bench.settings.wants(stack));
         stacks.chain((0..bench.settings.against.len()).map(Stack::Against))
     }
 }
@@ -103,6 +119,8 @@ pub fn command(bench: &Bench, stack: Stack, job: Job, input: &str, output: &str)
             leat(bench, |name| Command::new(bench.settings.against[index].join(name)), job, input, output)
         }
         (Stack::Spring, _) => spring(bench, job, input, output),
+        (Stack::Bento, _) => bento::command(bench, job, bento::Tuning::Throughput, input, output),
+        (Stack::Connect, _) => connect::command(bench, input, output),
         (Stack::Streams, _) => {
             // Its sum of large records runs out of the small heap.
             let heap = if job == Job::SumByMinute { "-Xmx2g" } else { HEAP };
@@ -122,6 +140,10 @@ pub fn state_folder(bench: &Bench, input: &str) -> PathBuf {
 fn leat(bench: &Bench, binary: impl Fn(&str) -> Command, job: Job, input: &str, output: &str) -> Command {
     let state = state_folder(bench, input);
     let sum = ["aggregate", "--expression=#sum(payload.amount)", "--state-dir", state.to_str().unwrap()];
+    let rows = ["--url", &bench.database.url, "--table-name", output];
+    let step =
+        |app, expression| json!({"name": format!("{input}.{app}"), "app": app, "options": {"expression": expression}});
+    let steps = json!([step("filter", FILTER), step("transform", TRANSFORM)]).to_string();
     let (program, options): (_, &[&str]) = match job {
         Job::Ingest => ("leat-http-ingest", &["--port=0"]),
         Job::Filter => ("leat-filter", &["--expression", FILTER]),
@@ -130,7 +152,10 @@ fn leat(bench: &Bench, binary: impl Fn(&str) -> Command, job: Job, input: &str, 
         Job::SetAndRemove => ("leat-transform", &["--set", SET, "--remove", REMOVE]),
         Job::Script => ("leat", &["app", "run", "script", "--script", TRANSFORM]),
         Job::Log => ("leat-log-sink", &[]),
-        Job::Rows => ("leat-jdbc-sink", &["--url", &bench.database.url, "--table-name", output]),
+        Job::Rows | Job::HalfOfRows => ("leat-jdbc-sink", &rows),
+        Job::Summaries => ("leat-jdbc-sink", &[&rows[..], &["--columns", SUMMARY]].concat()),
+        Job::Fused => ("leat-jdbc-sink", &[&rows[..], &["--columns", SUMMARY, "--fused-steps", &steps]].concat()),
+        Job::SlidingSum => ("leat-stateful", &[&sum[..], &["--window=sliding:10s", "--grace=10s"]].concat()),
         Job::SumByMinute => ("leat-stateful", &[&sum[..], &["--window=tumbling:1m", "--grace=10s"]].concat()),
         Job::Sum => ("leat-stateful", &sum),
     };
@@ -140,7 +165,7 @@ fn leat(bench: &Bench, binary: impl Fn(&str) -> Command, job: Job, input: &str, 
         command.args(["--input", input, "--group", input]);
     }
     match job {
-        Job::Rows => command,
+        Job::Rows | Job::HalfOfRows | Job::Summaries | Job::Fused => command,
         Job::Log => {
             let mut shell = with(Command::new("sh"), &["-c", r#"exec "$@" >>"$0""#, output]);
             shell.arg(command.get_program()).args(command.get_args());
@@ -157,7 +182,8 @@ fn spring(bench: &Bench, job: Job, input: &str, output: &str) -> Command {
         ("brokers", &bench.kafka.brokers),
         ("input", input),
         ("group", input),
-        (if job == Job::Rows { "table" } else { "output" }, output),
+        (if matches!(job, Job::Rows | Job::Summaries) { "table" } else { "output" }, output),
+        ("summaries", if job == Job::Summaries { "true" } else { "false" }),
         ("expression", if job == Job::Filter { FILTER } else { TRANSFORM }),
         ("spring.datasource.url", &format!("jdbc:postgresql://{address}")),
         ("spring.datasource.username", user),
@@ -172,9 +198,10 @@ fn peer_name(job: Job) -> &'static str {
         Job::Ingest => "ingest",
         Job::Filter => "filter",
         Job::Transform => "transform",
-        Job::Rows => "jdbc",
+        Job::Rows | Job::Summaries => "jdbc",
+        Job::SlidingSum => "sliding",
         Job::SumByMinute => "sum",
-        Job::Log | Job::Sum | Job::Set | Job::SetAndRemove | Job::Script => unreachable!("it has no peer"),
+        _ => unreachable!("it has no peer"),
     }
 }
 
@@ -182,9 +209,13 @@ pub fn java(class_path: &str, arguments: &[&str]) -> Command {
     with(Command::new("java"), &[&JVM[..], &["-cp", class_path], arguments].concat())
 }
 
+pub fn reference(project: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../reference").join(project)
+}
+
 /// Builds a project of `tests/reference`.
 fn class_path(project: &str) -> String {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../reference").join(project);
+    let folder = reference(project);
     let built = Command::new("mvn").args(["-q", "-B"]).current_dir(&folder).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stdout));
     let libraries = std::fs::read_to_string(folder.join("target/classpath")).unwrap();

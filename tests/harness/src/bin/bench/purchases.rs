@@ -13,6 +13,8 @@ pub const SCATTER: usize = 2_654_435_761;
 /// It keeps 99 records in 100.
 pub const FILTER: &str = "payload.amount >= 10";
 pub const TRANSFORM: &str = "{id: payload.id, buyer: payload.buyer.toUpperCase(), amount: payload.amount}";
+/// The fields that [`TRANSFORM`] gives.
+pub const SUMMARY: &str = "id,buyer,amount";
 pub const SET: &str = "{buyer: payload.buyer.toUpperCase()}";
 /// With this, [`SET`] gives what [`TRANSFORM`] does. So does that text as a script.
 pub const REMOVE: &str = "item,at,note,lines";
@@ -95,6 +97,13 @@ impl Purchases {
 
 pub fn timestamp(id: usize) -> i64 {
     *FIRST_TIME + (id / PER_MILLISECOND) as i64
+}
+
+/// For a sliding window: 50 records a second, so that each is in 500 windows that end with a record.
+pub const SLIDING_GAP_MS: usize = 20;
+
+pub fn sliding_timestamp(id: usize) -> i64 {
+    *FIRST_TIME + (id * SLIDING_GAP_MS) as i64
 }
 
 pub fn passes_filter(id: usize) -> bool {

@@ -2,11 +2,13 @@
 
 use std::time::SystemTime;
 
+use leat_harness::Signal;
+
 use crate::contest::Contender;
 use crate::feed::Feed;
 use crate::outputs::{self, Output};
 use crate::programs::{self, Job, Stack};
-use crate::purchases::Purchases;
+use crate::purchases::{Purchases, sliding_timestamp};
 use crate::running::{Running, Sample};
 use crate::servers::Bench;
 use crate::topic::PARTITIONS;
@@ -17,6 +19,9 @@ pub struct Reader<'a> {
     pub feed: Feed<'a>,
     output: Box<dyn Output + 'a>,
     command: std::process::Command,
+    /// It would see a round before all of it is written, and so is frozen meanwhile.
+    reads_uncommitted: bool,
+    bench: &'a Bench,
 }
 
 impl<'a> Reader<'a> {
@@ -25,9 +30,19 @@ impl<'a> Reader<'a> {
     }
 
     pub fn start_with(bench: &'a Bench, stack: Stack, job: Job, partitions: i32, options: &[&str]) -> Self {
-        let (feed, output) = (Feed::new(&bench.kafka, partitions), outputs::of(bench, stack, job, partitions));
+        let (mut feed, output) = (Feed::new(&bench.kafka, partitions), outputs::of(bench, stack, job, partitions));
+        if job == Job::SlidingSum {
+            feed.timestamp = sliding_timestamp;
+        }
         let mut command = programs::command(bench, stack, job, &feed.topic.name, output.name());
-        Self { running: Running::start(command.args(options)), feed, output, command }
+        Self {
+            running: Running::start(command.args(options)),
+            feed,
+            output,
+            command,
+            reads_uncommitted: stack == Stack::Bento,
+            bench,
+        }
     }
 
     pub fn restart(&mut self, meanwhile: impl FnOnce()) {
@@ -39,8 +54,11 @@ impl<'a> Reader<'a> {
 
 impl Contender for Reader<'_> {
     fn round(&mut self, purchases: &Purchases, records: usize) -> Sample {
+        let signal = |signal| self.reads_uncommitted.then(|| self.running.process.signal(signal));
+        signal(Signal::STOP);
         let (ids, began) = (self.feed.hold(purchases, records), SystemTime::now());
-        let mut sample = self.running.measure(|| {
+        let mut sample = self.running.measure(self.bench, || {
+            signal(Signal::CONT);
             self.feed.release();
             records
         });

@@ -18,23 +18,28 @@ pub fn table(columns: &str, rows: impl IntoIterator<Item = (String, Vec<String>)
 
 /// Each program's figures, and then those of the first over each other's, round by round.
 pub fn comparison(title: &str, outcomes: &[Outcome]) {
-    const FIGURES: [Figure; 3] = [|sample| Some(sample.rate()), Sample::cpu_micros, |sample| sample.peak_mib];
+    const FIGURES: [Figure; 4] =
+        [|sample| Some(sample.rate()), Sample::cpu_micros, Sample::broker_micros, |sample| sample.peak_mib];
     heading(title);
     let own = |outcome: &Outcome| {
         let cells = FIGURES.map(|figure| cell(outcome.samples.iter().filter_map(figure)));
         (outcome.name.clone(), [&cells[..], &[cell(outcome.start_seconds)]].concat())
     };
-    table("Program | Records/s | CPU µs/record | Peak MiB | Start to ready, s", outcomes.iter().map(own));
+    table(
+        "Program | Records/s | CPU µs/record | Broker's µs/record | Peak MiB | Start to ready, s",
+        outcomes.iter().map(own),
+    );
 
     let [first, others @ ..] = outcomes else { return };
     let ratio = |other: &Outcome| {
-        let cells = FIGURES.map(|figure| cell(ratios(&first.samples, &other.samples, figure)));
-        let per_cpu_second = cell(ratios(&other.samples, &first.samples, Sample::cpu_micros));
-        let start = cell(first.start_seconds.zip(other.start_seconds).map(|(own, other)| own / other));
-        (format!("{} ÷ {}", first.name, other.name), [&[per_cpu_second], &cells[..], &[start]].concat())
+        let per_cpu_second = [Sample::cpu_micros, Sample::total_micros]
+            .map(|figure| cell(ratios(&other.samples, &first.samples, figure)));
+        let cells =
+            [FIGURES[0], FIGURES[1], FIGURES[3]].map(|figure| cell(ratios(&first.samples, &other.samples, figure)));
+        (format!("{} ÷ {}", first.name, other.name), [&per_cpu_second[..], &cells[..]].concat())
     };
     if !others.is_empty() {
-        let columns = "Ratio | Records/CPU-second | Records/s | CPU/record | Peak memory | Start to ready";
+        let columns = "Ratio | Records/CPU-second | The same with the broker | Records/s | CPU/record | Peak memory";
         table(columns, others.iter().map(ratio));
     }
 }

@@ -13,6 +13,8 @@ const KAFKA_SETTINGS: &str =
 pub struct Bench {
     pub settings: Settings,
     pub kafka: Kafka,
+    /// The broker's process, if it is on this machine.
+    pub broker: Option<u32>,
     pub database: Database,
     pub folder: TempDir,
     postgres_url: String,
@@ -29,11 +31,14 @@ impl Bench {
                 (rig.get("KAFKA_BROKERS").to_owned(), rig.get("POSTGRES_URL").to_owned(), Some(rig))
             }
         };
+        let broker =
+            rig.as_ref().map_or(std::env::var("KAFKA_PROCESS").ok(), |rig| Some(rig.get("KAFKA_PROCESS").into()));
         let (kafka, mut database) = (Kafka::at(&brokers), Database::on(&postgres_url));
         database.url += "?sslmode=disable";
         Self {
             settings,
             kafka,
+            broker: broker.map(|id| id.parse().unwrap()),
             database,
             folder: TempDir::with_prefix("leat-bench-").unwrap(),
             postgres_url,

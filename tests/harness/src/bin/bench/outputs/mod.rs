@@ -2,6 +2,7 @@
 
 mod lines;
 mod records;
+mod sliding;
 mod table;
 
 use std::ops::Range;
@@ -29,6 +30,8 @@ pub trait Output {
 pub fn of(bench: &Bench, stack: Stack, job: Job, partitions: i32) -> Box<dyn Output + '_> {
     match (stack, job) {
         (_, Job::Rows) => Box::new(Table::new(bench)),
+        (_, Job::HalfOfRows) => Box::new(Table::new(bench).refusing_odd_ids()),
+        (_, Job::SlidingSum) => Box::new(sliding::Sums(Topic::new(&bench.kafka, partitions))),
         (Stack::Leat | Stack::Against(_), Job::Log) => Box::new(lines::Lines::new(bench)),
         _ => Box::new(records::Records { topic: Topic::new(&bench.kafka, partitions), stack, job }),
     }

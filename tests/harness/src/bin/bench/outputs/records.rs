@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rdkafka::Message;
+use serde_json::Value;
 
 use super::{Output, Roll};
 use crate::programs::{Job, Stack};
@@ -30,6 +31,12 @@ impl Output for Records<'_> {
                 assert_eq!(value.parse(), Ok(purchases.sum(id, job == Job::SumByMinute)), "the sum at record {id}");
                 return roll.mark(id);
             }
+            // Bento writes the fields of an object in the order of their names.
+            let in_order = (stack == Stack::Bento && job == Job::Transform).then(|| {
+                let fields: Value = serde_json::from_str(value).unwrap();
+                format!(r#"{{"id":{},"buyer":{},"amount":{}}}"#, fields["id"], fields["buyer"], fields["amount"])
+            });
+            let value = in_order.as_deref().unwrap_or(value);
             let id = id_in(value).unwrap_or_else(|| panic!("{value} is no purchase"));
             let expected = match job {
                 Job::Transform | Job::SetAndRemove | Job::Script if stack != Stack::Floor => purchases.transformed(id),

@@ -12,6 +12,7 @@ use crate::servers::Bench;
 pub struct Table<'a> {
     database: &'a Database,
     name: String,
+    refuses_odd_ids: bool,
 }
 
 impl<'a> Table<'a> {
@@ -26,7 +27,12 @@ impl<'a> Table<'a> {
                  AS 'BEGIN INSERT INTO {name}_writes VALUES (clock_timestamp()); RETURN NULL; END';
              CREATE TRIGGER note AFTER INSERT ON {name} EXECUTE FUNCTION {name}_note()"
         ));
-        Self { database: &bench.database, name }
+        Self { database: &bench.database, name, refuses_odd_ids: false }
+    }
+
+    pub fn refusing_odd_ids(self) -> Self {
+        self.database.run(&format!("ALTER TABLE {} ADD CHECK (id % 2 = 0)", self.name));
+        Self { refuses_odd_ids: true, ..self }
     }
 }
 
@@ -40,7 +46,8 @@ impl Output for Table<'_> {
     }
 
     fn check(&mut self, purchases: &Purchases, ids: Range<usize>) {
-        let (Purchases { keys, lines, .. }, name, count) = (purchases, &self.name, ids.len());
+        let (Purchases { keys, lines, .. }, name) = (purchases, &self.name);
+        let count = ids.clone().filter(|id| !self.refuses_odd_ids || id % 2 == 0).count();
         let counts = self.database.run(&format!(
             "SELECT count(*), count(DISTINCT id) FILTER (
                  WHERE id >= {} AND id < {} AND buyer = 'user-' || id * {SCATTER} % {keys} AND item = '{ITEM}'

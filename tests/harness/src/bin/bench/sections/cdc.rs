@@ -34,6 +34,7 @@ struct Capture<'a> {
     database: Database,
     is_leat: bool,
     changes: usize,
+    bench: &'a Bench,
 }
 
 impl<'a> Capture<'a> {
@@ -56,7 +57,7 @@ impl<'a> Capture<'a> {
         let is_read =
             "SELECT FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'START_REPLICATION%'";
         database.until_rows(is_read, &[""]);
-        Self { running, topic, database, is_leat: option.is_some(), changes: 0 }
+        Self { running, topic, database, is_leat: option.is_some(), changes: 0, bench }
     }
 
     /// A topic that is written in transactions has more offsets than records.
@@ -83,7 +84,7 @@ impl Contender for Capture<'_> {
              END LOOP; END $$"
         );
         self.changes += count;
-        let sample = self.running.measure(|| {
+        let sample = self.running.measure(self.bench, || {
             self.database.run(&writes);
             let (mut captured, mut moved) = (self.captured(), Instant::now());
             while captured < self.changes {

@@ -1,22 +1,17 @@
 //! HTTP servers under a closed-loop load from `wrk`.
 
 use std::cell::Cell;
-use std::process::Command;
 
-use leat_harness::Process;
 use rdkafka::Message;
 
 use crate::chart::{self, Bar};
 use crate::contest::{self, Contender, Entrant};
 use crate::programs::{self, Job, Stack};
 use crate::purchases::{Purchases, id_in};
-use crate::report;
 use crate::running::{Running, Sample};
 use crate::servers::Bench;
 use crate::topic::{PARTITIONS, Topic};
-
-/// So many different requests take turns, which spreads them over the partitions.
-const REQUESTS: usize = 64;
+use crate::{report, wrk};
 
 pub fn run(bench: &Bench) -> Vec<Bar> {
     let (connections, mut bars) = (Cell::new(0), Vec::new());
@@ -70,17 +65,11 @@ impl Server<'_> {
 
 impl Contender for Server<'_> {
     fn round(&mut self, purchases: &Purchases, _: usize) -> Sample {
-        let (path, mut wrk) = (self.bench.folder.path().join("post.lua"), Command::new("wrk"));
-        std::fs::write(&path, script(purchases)).unwrap();
-        wrk.args([format!("-c{}", self.connections.get()), format!("-d{}", self.bench.settings.seconds)]);
-        wrk.args(["-t1", "--timeout=30", "-s"]).arg(path).arg(self.running.process.url());
         let mut seconds = 0.0;
-        let sample = self.running.measure(|| {
-            let printed = Process::finish(&mut wrk, 0).stdout();
-            assert!(!printed.contains("Non-2xx") && !printed.contains("Socket errors"), "{printed}");
-            let (answered, micros) = printed.lines().last().unwrap().split_once(' ').unwrap();
-            seconds = micros.parse::<f64>().unwrap() / 1e6;
-            answered.parse().unwrap()
+        let sample = self.running.measure(self.bench, || {
+            let answered;
+            (answered, seconds) = wrk::post(self.bench, &self.running.url(), purchases, self.connections.get());
+            answered
         });
         self.check(purchases, sample.records);
         Sample { seconds, ..sample }
@@ -89,10 +78,4 @@ impl Contender for Server<'_> {
     fn start_seconds(&self) -> Option<f64> {
         Some(self.running.start_seconds)
     }
-}
-
-fn script(purchases: &Purchases) -> String {
-    let entries: String =
-        (0..REQUESTS).map(|id| format!("{{'{}', '{}'}},\n", purchases.buyer(id), purchases.json(id))).collect();
-    format!("local purchases = {{\n{entries}}}\n{}", include_str!("post.lua"))
 }

@@ -1,6 +1,7 @@
 //! The parts of the benchmark, each of which can run alone.
 
 mod cdc;
+mod full_load;
 mod idle;
 mod ingest;
 mod latency;
@@ -15,9 +16,9 @@ use crate::servers::Bench;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Section {
-    /// HTTP requests into a topic, against Spring and bare axum
+    /// HTTP requests into a topic, against Spring, Bento and bare axum
     Ingest,
-    /// Against Spring, Kafka Streams and a bare copy loop
+    /// Against Spring, Kafka Streams, Bento and a bare copy loop
     Filter,
     /// The same
     Transform,
@@ -25,8 +26,10 @@ pub enum Section {
     Reshape,
     /// The log sink, into a file, against a bare copy loop
     Log,
-    /// Rows into PostgreSQL, against Spring and psql's COPY
+    /// Rows into PostgreSQL, against Spring, Bento, Kafka Connect and psql's COPY
     Rows,
+    /// The same when the table refuses every other row
+    Refused,
     /// Avro into rows, against JSON into rows
     Avro,
     /// Changes of a table into a topic, against Debezium
@@ -35,10 +38,14 @@ pub enum Section {
     Parquet,
     /// A sum by key and minute, against Kafka Streams
     Window,
+    /// A sliding sum of one key, against Kafka Streams
+    Sliding,
     /// Exactly-once against at-least-once
     Guarantee,
-    /// From a POST to its row, through four apps
+    /// From a POST to its row at a steady rate, and the broker's CPU for that, against Bento
     Latency,
+    /// The same pipelines at full load, against Spring and Bento
+    Pipeline,
     /// Start to ready, and CPU and memory with nothing to do
     Idle,
     /// --concurrency=2 against 1
@@ -60,6 +67,9 @@ impl Section {
             Self::Rows => return readers::side_by_side(bench, Job::Rows),
             Self::Window => return readers::side_by_side(bench, Job::SumByMinute),
             Self::Reshape => readers::by_job(bench, [Job::Transform, Job::Set, Job::SetAndRemove, Job::Script]),
+            Self::Refused => readers::refused(bench),
+            Self::Sliding => readers::sliding(bench),
+            Self::Pipeline => full_load::run(bench),
             Self::Avro => readers::by_format(bench),
             Self::Cdc => cdc::run(bench),
             Self::Parquet => parquet::run(bench),

@@ -27,7 +27,7 @@ pub fn run(bench: &Bench) {
             let records = bench.settings.records.min(ROUND_BYTES / purchases.size);
             let round = |_| {
                 feed.hold(&purchases, records);
-                let sample = running.measure(|| {
+                let sample = running.measure(bench, || {
                     feed.release();
                     records
                 });

@@ -27,11 +27,35 @@ pub fn side_by_side(bench: &Bench, job: Job) -> Vec<Bar> {
     };
     let (mut entrants, mut bars) = (job.stacks(bench).map(entrant).collect::<Vec<_>>(), None);
     for purchases in bench.purchases_of_each_size() {
+        entrants.retain(|entrant| purchases.lines == "[]" || entrant.name != Stack::Connect.name(bench, job));
         let outcomes = contest::hold(bench, &mut entrants, &purchases);
         report::comparison(&title(job, &purchases), &outcomes);
         bars.get_or_insert_with(|| chart::bars(job.title(), &outcomes));
     }
     bars.unwrap_or_default()
+}
+
+pub fn refused(bench: &Bench) {
+    let others = (0..bench.settings.against.len()).map(|index| (Stack::Against(index), Job::HalfOfRows));
+    let entrant = |(stack, job): (Stack, Job)| {
+        Entrant::new(&format!("{}, {}", job.title(), stack.name(bench, job)), false, Reader::start(bench, stack, job))
+    };
+    let cases = [(Stack::Leat, Job::Rows), (Stack::Leat, Job::HalfOfRows)].into_iter().chain(others);
+    let purchases = bench.purchases();
+    let outcomes = contest::hold(bench, &mut Vec::from_iter(cases.map(entrant)), &purchases);
+    report::comparison(&title(Job::HalfOfRows, &purchases), &outcomes);
+}
+
+pub fn sliding(bench: &Bench) {
+    let (job, purchases) = (Job::SlidingSum, Purchases::new(bench.settings.sizes[0], 1));
+    let entrant = |stack: Stack| {
+        let mut reader = Reader::start(bench, stack, job);
+        // Until the first window is full, a record is in fewer of them. A round of the usual first size would take minutes.
+        reader.round(&purchases, 1000);
+        Entrant::new(stack.name(bench, job), stack.is_peer(), reader).starting_with(100)
+    };
+    let outcomes = contest::hold(bench, &mut Vec::from_iter(job.stacks(bench).map(entrant)), &purchases);
+    report::comparison(&title(job, &purchases), &outcomes);
 }
 
 /// Leat with one option, against Leat with the other.

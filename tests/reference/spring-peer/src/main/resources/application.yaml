@@ -1,4 +1,4 @@
-# tests/bench gives the profile, and `brokers`, `group`, `input`, `output`, `expression` and `table`.
+# tests/bench gives the profile, and `brokers`, `group`, `input`, `output`, `expression`, `table` and `summaries`.
 logging.level.root: warn
 spring:
   main.banner-mode: "off"

@@ -15,9 +15,11 @@ import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.kstream.SlidingWindows;
+import org.apache.kafka.streams.kstream.TimeWindowedKStream;
 import org.apache.kafka.streams.kstream.TimeWindows;
 
-/** Arguments: filter, transform or sum; then brokers, group, input, output and the state folder. */
+/** Arguments: filter, transform, sum or sliding; then brokers, group, input, output and the state folder. */
 public final class Peer {
     /** Only the fields that are used, so that Jackson skips the rest without building it. */
     @JsonIgnoreProperties(ignoreUnknown = true)
@@ -27,6 +29,7 @@ public final class Peer {
         public double amount;
     }
 
+    private static final Duration GRACE = Duration.ofSeconds(10);
     private static final ObjectReader READER = new ObjectMapper().readerFor(Purchase.class);
     private static final ObjectWriter WRITER = new ObjectMapper().writerFor(Purchase.class);
 
@@ -36,7 +39,9 @@ public final class Peer {
         KStream<byte[], byte[]> output = switch (arguments[0]) {
             case "filter" -> input.filter((key, value) -> read(value).amount >= 10);
             case "transform" -> input.mapValues(Peer::summary);
-            case "sum" -> sum(input);
+            case "sum" -> sum(input.groupByKey().windowedBy(TimeWindows.ofSizeAndGrace(Duration.ofMinutes(1), GRACE)));
+            case "sliding" -> sum(input.groupByKey()
+                    .windowedBy(SlidingWindows.ofTimeDifferenceAndGrace(Duration.ofSeconds(10), GRACE)));
             default -> throw new IllegalArgumentException("there is no program called " + arguments[0]);
         };
         output.to(arguments[4]);
@@ -71,10 +76,8 @@ public final class Peer {
         return settings;
     }
 
-    private static KStream<byte[], byte[]> sum(KStream<byte[], byte[]> input) {
-        return input.groupByKey()
-                .windowedBy(TimeWindows.ofSizeAndGrace(Duration.ofMinutes(1), Duration.ofSeconds(10)))
-                .aggregate(
+    private static KStream<byte[], byte[]> sum(TimeWindowedKStream<byte[], byte[]> windows) {
+        return windows.aggregate(
                         () -> 0.0,
                         (key, value, total) -> total + read(value).amount,
                         Materialized.with(Serdes.ByteArray(), Serdes.Double()))

@@ -30,8 +30,11 @@ class JdbcSink {
     private final JdbcTemplate jdbc;
     private final String table;
     private final String offsetsTable;
+    /** Whether its records are those that the transform gives. */
+    private final boolean hasSummaries;
 
-    JdbcSink(JdbcTemplate jdbc, @Value("${table}") String table) {
+    JdbcSink(JdbcTemplate jdbc, @Value("${table}") String table, @Value("${summaries}") boolean hasSummaries) {
+        this.hasSummaries = hasSummaries;
         this.jdbc = jdbc;
         this.table = table;
         offsetsTable = table + "_offsets";
@@ -58,7 +61,8 @@ class JdbcSink {
                 fresh.add(batch.getPayload().get(index));
             }
         }
-        jdbc.batchUpdate("INSERT INTO " + table + " VALUES (?, ?, ?, ?, ?, ?, ?)", fresh, fresh.size(), this::bind);
+        String values = hasSummaries ? " VALUES (?, ?, ?)" : " VALUES (?, ?, ?, ?, ?, ?, ?)";
+        jdbc.batchUpdate("INSERT INTO " + table + values, fresh, fresh.size(), this::bind);
         jdbc.batchUpdate(
                 "INSERT INTO " + offsetsTable + " VALUES (?, ?) ON CONFLICT (part) DO UPDATE SET last = excluded.last",
                 last.entrySet().stream().map(entry -> new Object[] {entry.getKey(), entry.getValue()}).toList());
@@ -73,6 +77,10 @@ class JdbcSink {
         }
         row.setLong(1, purchase.get("id").longValue());
         row.setString(2, purchase.get("buyer").textValue());
+        if (hasSummaries) {
+            row.setBigDecimal(3, purchase.get("amount").decimalValue());
+            return;
+        }
         row.setString(3, purchase.get("item").textValue());
         row.setObject(4, OffsetDateTime.parse(purchase.get("at").textValue()));
         row.setString(5, purchase.get("note").textValue());
