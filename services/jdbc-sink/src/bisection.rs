@@ -11,11 +11,18 @@ use crate::rows::Row;
 use crate::table::Triggers;
 use crate::transaction::{Operation, Transaction};
 
+/// Once so many entries are refused, and one in [`DENSE`] of those tried, halving saves no more attempts.
+const MANY_REFUSALS: usize = 4;
+const DENSE: usize = 32;
+const ENTRIES_AT_ONCE: usize = 256;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
     Halving,
     OneByOne,
 }
+
+type Refused<'r> = (&'r Row<'r>, Operation, Refusal);
 
 pub struct Bisection<'s, 't> {
     transaction: &'s mut Transaction<'t>,
@@ -31,7 +38,7 @@ impl<'s, 't> Bisection<'s, 't> {
     /// Writes what can be written of `rows` in a new transaction, which it leaves open. Returns the other entries.
     ///
     /// It halves the range that fails, and then speeds up again by doubling. One bad entry among n costs about
-    /// 2 log n attempts, and a batch of nothing else costs one attempt each.
+    /// 2 log n attempts, and many cost an attempt for each entry. Where it can, it then sends those without waiting.
     pub async fn run(
         transaction: &'s mut Transaction<'t>,
         rows: &'s [Row<'s>],
@@ -45,7 +52,15 @@ impl<'s, 't> Bisection<'s, 't> {
         transaction.restart().await?;
         let mut bisection = Self { transaction, audit, violations: 0, accepted: Vec::new(), passed: Vec::new() };
         bisection.violations = bisection.count_violations().await?;
+        let can_try_each = bisection.transaction.can_try_each(rows);
         while next < bounds.len() - 1 {
+            if can_try_each && refused.len() >= MANY_REFUSALS.max(next / DENSE) {
+                let entries = bounds[next..].array_windows().take(ENTRIES_AT_ONCE).map(|&[from, to]| &rows[from..to]);
+                let entries = Vec::from_iter(entries);
+                refused.extend(bisection.attempt_each(&entries).await?);
+                next += entries.len();
+                continue;
+            }
             let end = if next < failing_end { next + (failing_end - next).div_ceil(2) } else { next + stride };
             let end = if pace == Pace::OneByOne { next + 1 } else { end.min(bounds.len() - 1) };
             let (attempted, is_alone) = (&rows[bounds[next]..bounds[end]], end == next + 1);
@@ -78,6 +93,21 @@ impl<'s, 't> Bisection<'s, 't> {
         }
         bisection.confirm_blame(&refused).await?;
         Ok(refused.into_iter().map(|(row, _, refusal)| (row.entry, Rejection::new(refusal.reason()))).collect())
+    }
+
+    /// Returns the first row of each entry that is refused.
+    async fn attempt_each(&mut self, entries: &[&'s [Row<'s>]]) -> Result<Vec<Refused<'s>>, DatabaseError> {
+        let mut refused = Vec::new();
+        for (&rows, refusal) in entries.iter().zip(self.transaction.try_each(entries).await?) {
+            match refusal {
+                Some(refusal) => refused.push((&rows[0], Operation::Insert, refusal)),
+                None => {
+                    self.accepted.push(rows);
+                    self.passed.extend(rows.iter().map(|row| (row.table, Operation::Insert)));
+                }
+            }
+        }
+        Ok(refused)
     }
 
     async fn attempt(&mut self, rows: &[Row<'_>], is_alone: bool) -> Result<(), DatabaseError> {
@@ -115,7 +145,7 @@ impl<'s, 't> Bisection<'s, 't> {
 
     /// Fails unless the refused rows are at fault. That an insert gets through says nothing of an update or a delete,
     /// or of another table.
-    async fn confirm_blame(&mut self, refused: &[(&Row<'_>, Operation, Refusal)]) -> Result<(), DatabaseError> {
+    async fn confirm_blame(&mut self, refused: &[Refused<'_>]) -> Result<(), DatabaseError> {
         for (row, operation, refusal) in refused {
             if self.blame(row, refusal) == Blame::Row || self.passed.contains(&(row.table, *operation)) {
                 continue;

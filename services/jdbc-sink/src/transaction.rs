@@ -137,6 +137,31 @@ impl<'t> Transaction<'t> {
         }
     }
 
+    /// Whether these are plain inserts, of which the database's answer says all, for [`try_each`](Self::try_each).
+    pub fn can_try_each(&self, rows: &[Row<'_>]) -> bool {
+        let is_plain = |row: &Row<'_>| !row.is_delete && self.tables[row.table].mapping.key.is_empty();
+        self.dialect().pipelines() && !self.has_dependents(rows) && rows.iter().all(is_plain)
+    }
+
+    /// Inserts the rows of each entry, all or none, in one round trip for all the entries. Returns the refusal of each.
+    pub async fn try_each(&mut self, entries: &[&[Row<'_>]]) -> Result<Vec<Option<Refusal>>, DatabaseError> {
+        // A request begins by undoing the one before. If that has got through, it has left nothing to undo.
+        let request = |rows: &&[Row<'_>]| {
+            let inserts = String::from_iter(rows.iter().map(|row| self.tables[row.table].plain_insert(row) + ";"));
+            format!("ROLLBACK TO SAVEPOINT entry;{inserts}RELEASE SAVEPOINT entry;SAVEPOINT entry")
+        };
+        let requests = Vec::from_iter(entries.iter().map(request));
+        self.push("SAVEPOINT entry".into());
+        self.flush().await?;
+        let refusal = |outcome| match outcome {
+            Err(DatabaseError::Refused(refusal)) => Ok(Some(refusal)),
+            other => other.map(|()| None),
+        };
+        let refusals = self.database.run_each(&requests).await?.into_iter().map(refusal).collect::<Result<_, _>>()?;
+        self.extend(["ROLLBACK TO SAVEPOINT entry".into(), "RELEASE SAVEPOINT entry".into()]);
+        self.flush().await.map(|_| refusals)
+    }
+
     fn has_dependents(&self, rows: &[Row<'_>]) -> bool {
         rows.iter().any(|row| self.tables[row.table].has_dependents)
     }

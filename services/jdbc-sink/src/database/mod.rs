@@ -40,6 +40,11 @@ pub trait Connection: Send {
     ) -> Result<(), DatabaseError> {
         Err(DatabaseError::Setup("this database has no COPY".into()))
     }
+
+    /// Sends all the requests before it waits for the first answer. Each runs whether or not the one before has failed.
+    async fn run_each(&mut self, _requests: &[String]) -> Result<Vec<Result<(), DatabaseError>>, DatabaseError> {
+        Err(DatabaseError::Setup("this database takes one request at a time".into()))
+    }
 }
 
 /// What to do when a row with the same key is there already. Names are quoted.
@@ -225,6 +230,11 @@ pub trait Dialect: Sync {
     fn count_violations(&self) -> Option<&'static str> {
         None
     }
+
+    /// Whether it has [`Connection::run_each`], and a refusal is sure to leave the savepoints before it.
+    fn pipelines(&self) -> bool {
+        false
+    }
 }
 
 /// A connection on which no request waits for ever. Dropping it ends its transaction.
@@ -268,6 +278,11 @@ impl Database {
         mut data: impl Iterator<Item = Bytes> + Send,
     ) -> Result<(), DatabaseError> {
         within(self.answer_timeout, "socketTimeout", self.connection.copy(statement, &mut data)).await
+    }
+
+    /// See [`Connection::run_each`].
+    pub async fn run_each(&mut self, requests: &[String]) -> Result<Vec<Result<(), DatabaseError>>, DatabaseError> {
+        within(self.answer_timeout, "socketTimeout", self.connection.run_each(requests)).await
     }
 }
 

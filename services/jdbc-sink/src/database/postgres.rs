@@ -6,6 +6,7 @@ use std::pin::pin;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::SinkExt;
+use futures_util::future::join_all;
 use leat_core::error_chain;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{ChannelBinding, SslMode, TargetSessionAttrs};
@@ -221,6 +222,10 @@ impl Dialect for Postgres {
     fn check_constraints_at_once(&self) -> Option<&'static str> {
         Some("SET CONSTRAINTS ALL IMMEDIATE")
     }
+
+    fn pipelines(&self) -> bool {
+        true
+    }
 }
 
 impl Postgres {
@@ -291,6 +296,11 @@ impl Connection for Session {
             _ => None,
         });
         Ok(answers.collect())
+    }
+
+    /// The driver sends a request when its future is first polled, and these are polled in order.
+    async fn run_each(&mut self, requests: &[String]) -> Result<Vec<Result<(), DatabaseError>>, DatabaseError> {
+        Ok(join_all(requests.iter().map(async |request| Ok(self.client.batch_execute(request).await?))).await)
     }
 
     /// The driver prepares the statement, and closes it again before the transaction ends.

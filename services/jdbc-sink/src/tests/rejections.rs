@@ -151,3 +151,28 @@ async fn row_security_swallows_no_update_or_delete_and_with_no_policy_makes_no_d
     assert_rejected(rejected, &[(0, "security"), (1, "security")]);
     assert_eq!(db.sql("SELECT * FROM t ORDER BY id").await, ["1|0", "3|0", "4|5"]);
 }
+
+#[tokio::test]
+async fn of_a_batch_in_which_many_rows_are_refused_the_others_are_written_in_order_and_each_entry_whole() {
+    for mut db in Db::each().await {
+        db.sql("CREATE TABLE t (id integer UNIQUE, n integer, CONSTRAINT not_three CHECK (id % 3 <> 0))").await;
+        let mut random = fastrand::Rng::with_seed(1);
+        let entries =
+            Vec::from_iter((0..600).map(|_| Vec::from_iter((0..random.u8(1..3)).map(|_| random.i64(1..900)))));
+        let (mut written, mut refused) = (std::collections::BTreeMap::new(), Vec::new());
+        for (n, ids) in entries.iter().enumerate() {
+            match ids.iter().any(|id| id % 3 == 0 || written.contains_key(id)) || ids.get(1) == ids.first() {
+                true => refused.push(n),
+                false => written.extend(ids.iter().map(|id| (*id, n))),
+            }
+        }
+        let mut batch = batch(numbered(0..600));
+        for ((n, ids), entry) in entries.iter().enumerate().zip(&mut batch.entries) {
+            entry.messages = Ok(ids.iter().map(|id| Record::of(format!(r#"{{"id":{id},"n":{n}}}"#)).into()).collect());
+        }
+        let rejected = write(&mut db.sink("").await, batch).await;
+        assert!(rejected.iter().map(|(entry, _)| entry).eq(&refused), "{rejected:?}");
+        let rows = Vec::from_iter(written.iter().map(|(id, n)| format!("{id}|{n}")));
+        assert_eq!(db.sql("SELECT id, n FROM t ORDER BY id").await, rows);
+    }
+}
