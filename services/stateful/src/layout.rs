@@ -146,7 +146,7 @@ pub fn try_decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T, String> {
     }
 }
 
-fn decode<T: DeserializeOwned>(state: &dyn View, stored: &[u8]) -> Option<T> {
+pub fn decode<T: DeserializeOwned>(state: &dyn View, stored: &[u8]) -> Option<T> {
     try_decode(stored).map_err(|fault| state.fail(StoreError(format!("a value in the state {fault}")))).ok()
 }
 

@@ -9,7 +9,7 @@ use leat_core::app::Context;
 use super::groups::Group;
 use super::window::MAX_WINDOWS_PER_RECORD;
 use super::windowed::{Arrival, Windowed};
-use crate::layout::{Key, Space, load_range};
+use crate::layout::{Key, Space, decode};
 
 /// What becomes of the window with this start.
 enum Step<'a> {
@@ -26,12 +26,17 @@ impl Windowed {
             return Err(self.late(context, arrival));
         }
         let limit = 2 * MAX_WINDOWS_PER_RECORD;
-        let found = load_range(context.state(), Space::Rows.of(key).between(time - 2 * size, time + 1), limit + 1);
+        let (state, range) = (&*context.state(), Space::Rows.of(key).between(time - 2 * size, time + 1));
+        let found = state.scan(&*range.start..&*range.end, limit + 1);
         if found.len() > limit {
             let reason = format!("the key has over {limit} sliding windows around this time; use hopping ones");
             return Err(Rejection::new(reason));
         }
-        let near = found.into_iter().filter_map(|(place, group)| Some((Key::parse(&place)?.1, group))).collect();
+        let start_of = |place: &[u8]| Key::parse(place).map(|(_, start)| start);
+        // Of the windows that end before the record, only the last is needed.
+        let ended = found.partition_point(|(place, _)| start_of(place) < Some(time - size));
+        let near = found[ended.saturating_sub(1)..].iter();
+        let near = near.filter_map(|(place, group)| Some((start_of(place)?, decode(state, group)?))).collect();
         let steps = if *time < size { early_steps(&near, *time) } else { steps(&near, *time, size) };
 
         let mut is_counted = false;
@@ -59,7 +64,8 @@ impl Windowed {
     }
 }
 
-/// `near` has the windows that start from two sizes before the record to just after it. The order is Kafka Streams'.
+/// `near` has the windows from the last that ends before the record to the one just after it. The order is Kafka
+/// Streams'.
 fn steps(near: &BTreeMap<i64, Group>, time: i64, size: i64) -> Vec<Step<'_>> {
     let own_start = time - size;
     let mut steps: Vec<_> =
