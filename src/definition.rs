@@ -29,6 +29,9 @@ pub struct Definition {
     /// A file of them: Java properties or YAML
     #[arg(long, alias = "propertiesFile")]
     properties_file: Option<PathBuf>,
+    /// Run stateless steps inside the app that follows them, with no topic between. Short for deployer.*.fuse=true
+    #[arg(long)]
+    fuse: bool,
     #[command(flatten)]
     pub programs: Programs,
 }
@@ -59,6 +62,7 @@ impl Definition {
                 None => given.insert(format!("app.*.{name}"), value),
             };
         }
+        given.extend(self.fuse.then(|| (properties::FUSE_ALL.to_owned(), true.to_string())));
         given.extend(read_properties(self.properties_file.as_deref(), self.properties.as_deref())?);
         share_out(given, &mut topology);
         Ok(topology)

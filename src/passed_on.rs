@@ -15,7 +15,7 @@ pub const TAKERS: &[&str] =
 /// It takes only `--function.NAME`.
 const STREAM: &str = "stream";
 /// These belong to one app, and the first is also an option of `leat test`.
-const WIRING: [&str; 6] = ["input", "output", "group", "label", "stream-apps", "topic-settings"];
+const WIRING: [&str; 7] = ["input", "output", "group", "label", "stream-apps", "fused-steps", "topic-settings"];
 
 pub const FOR_APPS: &str = "An option of every app, such as --partitions, --guarantee, --kafka.PROPERTY, \
     --topic.PROPERTY or --function.NAME, is passed on to all the apps. `leat app info bridge` lists those options.";

@@ -7,6 +7,7 @@ use leat_core::app::Role;
 use leat_runtime::local::{Event, LocalRunner, TracedRecord};
 use leat_runtime::options::is_secret;
 use leat_runtime::record_line::RecordLine;
+use leat_runtime::status::Status;
 use leat_runtime::{Driver, Instance};
 use leat_topology::Plan;
 use leat_topology::graph::Edge;
@@ -21,8 +22,9 @@ pub struct Passage {
     pub reason: Option<String>,
 }
 
-/// Calls `visit` for each passage, in order. With `runs_out`, a long silence follows the last record.
-pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl FnMut(Passage)) -> Result<(), Error> {
+/// Calls `visit` for each passage, in order. With `runs_out`, a long silence follows the last record. Returns what
+/// each app and fused step has counted.
+pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl FnMut(Passage)) -> Result<Status, Error> {
     let (mut runner, _) = LocalRunner::new(instances(loaded)?);
     runner.enter_trial();
     let plan = &loaded.plan;
@@ -64,7 +66,8 @@ pub fn run(loaded: &mut Loaded, input: &Path, runs_out: bool, mut visit: impl Fn
     if runs_out {
         runtime.block_on(runner.run_out(0, now, &mut observe));
     }
-    failure.map_or(Ok(()), |failure| Err(leat_core::secret::conceal_in_message(&failure).to_string().into()))
+    failure
+        .map_or(Ok(runner.status()), |failure| Err(leat_core::secret::conceal_in_message(&failure).to_string().into()))
 }
 
 /// Nothing connects or listens, so a secret that is not set can be left out.

@@ -16,6 +16,8 @@ streams: {}
 #    from: large-purchases
 #    apps:
 #      - app: jdbc
+#        steps:   # These run inside the app, before it, as `leat helm-values --fuse` has them.
+#          - {app: transform, options: {remove: token}}
 #        options: {table-name: purchases}
 #        secrets: {url: {name: database, key: url}}
 #        autoscaling: {maxReplicas: 6}

@@ -1,4 +1,5 @@
 use leat_kafka::{NeededTopic, Needs};
+use leat_topology::FusedStep;
 
 use crate::definition::Definition;
 use crate::error::{Error, require_no_errors};
@@ -18,15 +19,18 @@ impl Arguments {
         loaded.report_schemas(|report, place, error| report.warn(place, error));
         require_no_errors(&loaded.report)?;
         let or_dash = |text: &str| if text.is_empty() { "-" } else { text }.to_owned();
-        let rows = loaded.plan.apps.iter().map(|app| {
-            [
+        let rows = loaded.plan.apps.iter().flat_map(|app| {
+            let (count, inside) = (app.count.to_string(), format!("(inside {})", app.name()));
+            let step = |FusedStep { name, app, .. }| [name, app, count.clone(), inside.clone(), "-".into(), "-".into()];
+            let own = [
                 app.name(),
                 app.spec.name.to_owned(),
-                app.count.to_string(),
+                count.clone(),
                 or_dash(&app.inputs().collect::<Vec<_>>().join(",")),
                 or_dash(app.group().unwrap_or_default()),
                 or_dash(app.output().unwrap_or_default()),
-            ]
+            ];
+            Vec::from_iter(app.steps().into_iter().map(step).chain([own]))
         });
         output::table(["NAME", "APP", "COUNT", "READS", "AS GROUP", "WRITES"], rows)?;
 

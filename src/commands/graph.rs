@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use leat_runtime::status::Status;
 use leat_topology::graph::{Edge, Graph};
 
 use crate::definition::Definition;
@@ -33,8 +34,8 @@ impl Arguments {
         let mut loaded = self.definition.load(options)?;
         let mut traffic: Vec<(Edge, usize, Vec<String>)> = Vec::new();
         let mut indexes = HashMap::new();
-        match &self.input {
-            None => require_no_errors(&loaded.report)?,
+        let status = match &self.input {
+            None => require_no_errors(&loaded.report).map(|()| Status { apps: Vec::new() })?,
             Some(input) => trial::run(&mut loaded, input, false, |passage| {
                 let index = *indexes.entry(passage.edge.clone()).or_insert_with(|| {
                     traffic.push((passage.edge, 0, Vec::new()));
@@ -46,8 +47,11 @@ impl Arguments {
                     samples.push(passage.record.value.as_deref().map_or("null".to_owned(), sample));
                 }
             })?,
-        }
+        };
         let mut graph = Graph::of(&loaded.plan);
+        for step in status.apps.iter().flat_map(|app| &app.steps) {
+            graph.label_after_step(&step.app, vec![output::count(step.records_out as usize, "record")]);
+        }
         for (edge, count, samples) in traffic {
             graph.label(edge, [output::count(count, "record")].into_iter().chain(samples).collect());
         }

@@ -38,6 +38,7 @@ impl Arguments {
         let (connection, filter) = (passed_on::connection(&options)?, RecordFilter::from(self.records));
         let tap = Tap::open(&connection, topic, self.since.map_or(back, Beginning::Since))?;
         let (viewer, mut matcher) = ((!self.raw).then(|| connection.viewer()), filter.matcher(&connection));
+        tap.silence.iter().for_each(|reason| eprintln!("warning: {reason}"));
         eprintln!("ready: showing {topic}");
         let (limit, mut count, mut has_warned) = (self.limit.unwrap_or(usize::MAX), 0, false);
         let show = |position, record: leat_core::Record| {

@@ -78,13 +78,16 @@ fn add_record(node: &Node, former_id: &str, indent: &str, lines: &mut Vec<String
     if node.steps.is_empty() {
         lines.push(format!("{indent}no app reads that topic"));
     }
-    for Step { app, group, outcome, text, next } in &node.steps {
+    for Step { passed, app, group, outcome, text, next } in &node.steps {
         let (mark, inner) = if node.steps.len() > 1 { ("- ", format!("{indent}  ")) } else { ("", indent.to_owned()) };
         let time = match outcome {
             Outcome::DeadLetter { failed_at, .. } => *failed_at,
             _ => next.first().and_then(|first| first.written_at),
         };
-        lines.push(format!("{indent}{mark}{app}{} {text}", at(time)));
+        let passes = passed.iter().map(|step| format!("{step} passed it on"));
+        for (number, line) in passes.chain([format!("{app}{} {text}", at(time))]).enumerate() {
+            lines.push(if number == 0 { format!("{indent}{mark}{line}") } else { format!("{inner}{line}") });
+        }
         if let Outcome::DeadLetter { letter: Some(letter), state: LetterState::Waiting, .. } = outcome {
             lines.push(format!("{inner}  to replay it: leat dlq replay {group} --letters={letter}"));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use leat_core::app::{AppSpec, Repartition};
+use leat_core::app::{AppSpec, Repartition, Role};
 use leat_core::options::OptionSpec;
 use leat_core::secret;
 use leat_runtime::options::{common, translate};
@@ -32,6 +32,9 @@ pub struct ChartApp {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<&'static str>,
     role: String,
+    /// It can be fused into another app.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    step: bool,
     command: Vec<&'static str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     stateful: bool,
@@ -73,6 +76,7 @@ pub fn describe(app: &'static AppSpec) -> ChartApp {
     ChartApp {
         image: app.program.and(app.command().first().copied()),
         role: app.role.to_string(),
+        step: app.role == Role::Processor && leat_steps::ALL.iter().any(|step| std::ptr::eq(*step, app)),
         command: app.command(),
         stateful: app.is_stateful,
         passes_records_on: app.passes_records_on,

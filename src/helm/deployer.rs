@@ -93,6 +93,12 @@ impl Deployer {
         let properties: Vec<_> = shared.chain(own.iter().copied()).collect();
 
         let (mut pod, place) = (Pod::default(), app.name());
+        for step in app.steps() {
+            for Property { written, .. } in all.iter().filter(|it| it.label == step.label()) {
+                let fix = format!("give it to {}, or set deployer.{}.fuse=false", app.label, step.label());
+                report.error(&step.name, format!("{written}: a fused step has no pod of its own; {fix}"));
+            }
+        }
         for property in &properties {
             match pod.take(property, &properties, app) {
                 Ok(None) => {}

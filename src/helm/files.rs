@@ -2,31 +2,42 @@
 
 use std::path::Path;
 
+use leat_core::app::AppSpec;
 use leat_core::{placeholder, text};
 use leat_formats::Validator;
 use leat_runtime::options::{common, translate};
 use leat_steps::{SCRIPT, VALIDATE, script, validate};
-use leat_topology::{Arguments, Plan, Report, Translation};
+use leat_topology::{Arguments, FusedStep, Plan, Report, Translation};
 
 pub fn inline(plan: &mut Plan, report: &mut Report) {
     for app in &mut plan.apps {
-        let name = app.name();
-        inline_for(app.spec.name, &mut app.arguments);
-        for (option, definition) in app.arguments.iter_mut().filter(|(option, _)| option.starts_with(common::FUNCTION))
-        {
-            if let Ok(Translation::Set(_, escaped)) = translate(app.spec, option, definition) {
-                *definition = escaped;
+        let (name, mut steps) = (app.name(), app.steps());
+        inline_in(&name, app.spec, &mut app.arguments, report);
+        for FusedStep { name, app, options } in &mut steps {
+            let spec = leat_steps::ALL.iter().find(|spec| spec.name == app);
+            spec.iter().for_each(|spec| inline_in(name, spec, options, report));
+        }
+        if !steps.is_empty() {
+            app.set_steps(&steps);
+        }
+    }
+}
+
+fn inline_in(name: &str, spec: &AppSpec, arguments: &mut Arguments, report: &mut Report) {
+    inline_for(spec.name, arguments);
+    for (option, definition) in arguments.iter_mut().filter(|(option, _)| option.starts_with(common::FUNCTION)) {
+        if let Ok(Translation::Set(_, escaped)) = translate(spec, option, definition) {
+            *definition = escaped;
+        }
+        let Ok(mut steps) = leat_topology::parse(definition) else { continue };
+        let written = steps.clone();
+        for step in &mut steps.apps {
+            if !inline_for(&step.app, &mut step.options) {
+                report.warn(name, format!("--{option} names a file; put it in the pod with `mounts`"));
             }
-            let Ok(mut steps) = leat_topology::parse(definition) else { continue };
-            let written = steps.clone();
-            for step in &mut steps.apps {
-                if !inline_for(&step.app, &mut step.options) {
-                    report.warn(&name, format!("--{option} names a file; put it in the pod with `mounts`"));
-                }
-            }
-            if steps != written {
-                *definition = steps.definition();
-            }
+        }
+        if steps != written {
+            *definition = steps.definition();
         }
     }
 }

@@ -31,7 +31,9 @@ impl Secret<'_> {
     pub fn take_from(&mut self, app: &PlannedApp, options: &mut Arguments, pod: &Pod) -> References {
         let mut references = References::default();
         let mut variables = BTreeMap::new();
-        let placeholders = options.values().flat_map(|value| placeholder::all(value));
+        let steps = app.steps();
+        let values = options.values().chain(steps.iter().flat_map(|step| step.options.values()));
+        let placeholders = values.flat_map(|value| placeholder::all(value));
         for placeholder in placeholders.filter(|placeholder| is_variable(placeholder.name)) {
             *variables.entry(placeholder.variable()).or_insert(true) &= placeholder.default.is_some();
         }

@@ -6,10 +6,12 @@ use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::path::Path;
 
+use leat_core::app::AppSpec;
 use leat_core::options::{FromOption, Kind};
 use leat_core::placeholder;
 use leat_runtime::options::common::{self, *};
-use leat_topology::{Arguments, Plan, PlannedApp, Report};
+use leat_runtime::options::holds_secret;
+use leat_topology::{Arguments, FusedStep, Plan, PlannedApp, Report};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -44,6 +46,8 @@ struct AppValues<'a> {
     label: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     replicas: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<StepValues>,
     #[serde(skip_serializing_if = "Arguments::is_empty")]
     options: Arguments,
     #[serde(flatten)]
@@ -52,6 +56,15 @@ struct AppValues<'a> {
     mounts: Vec<Value>,
     #[serde(flatten)]
     of_deployer: Map<String, Value>,
+}
+
+#[derive(Serialize)]
+struct StepValues {
+    app: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
+    #[serde(skip_serializing_if = "Arguments::is_empty")]
+    options: Arguments,
 }
 
 /// Whatever may be secret becomes a reference to the Secret with this name. A comment at the top lists its keys.
@@ -109,9 +122,10 @@ impl Writer<'_> {
             derived.push((PARTITIONS, app.argument(PARTITIONS.name).filter(|count| !placeholder::is_in(count))));
         }
         let mut options = app.arguments.clone();
+        options.shift_remove(FUSED_STEPS.name);
         options.retain(|option, value| {
             !derived.iter().any(|(known, derived)| known.name == option && *derived == Some(value))
-                && self.suits_a_pod(app, option, value)
+                && self.suits_a_pod(&name, app.spec, option, value)
         });
         let mut pod = self.deployer.pod(app, self.report);
         pod.mounts.extend(self.mount_for_folder(app, &pod.mounts));
@@ -119,11 +133,25 @@ impl Writer<'_> {
             app: app.spec.name,
             label: Some(&*app.label).filter(|label| *label != app.spec.name),
             replicas: Some(app.count).filter(|&count| count != 1),
+            steps: app.steps().into_iter().map(|step| self.step(step)).collect(),
             references: self.secret.take_from(app, &mut options, &pod),
             options,
             mounts: pod.mounts,
             of_deployer: pod.values,
         }
+    }
+
+    fn step(&mut self, step: FusedStep) -> StepValues {
+        let label = step.label().to_owned();
+        let FusedStep { name, app, mut options } = step;
+        for spec in leat_steps::ALL.iter().filter(|spec| spec.name == app) {
+            options.retain(|option, value| self.suits_a_pod(&name, spec, option, value));
+            for (option, _) in options.iter().filter(|(option, value)| holds_secret(spec, option, value)) {
+                self.report
+                    .error(&name, format!("--{option} would show a secret in the values; write that as ${{VARIABLE}}"));
+            }
+        }
+        StepValues { label: Some(label).filter(|label| *label != app), app, options }
     }
 
     fn mount_for_folder(&mut self, app: &PlannedApp, mounts: &[Value]) -> Option<Value> {
@@ -146,8 +174,8 @@ impl Writer<'_> {
         Some(json!({"path": path, "claim": claim}))
     }
 
-    fn suits_a_pod(&mut self, app: &PlannedApp, option: &str, value: &str) -> bool {
-        let is_port = option == ADMIN_PORT.name || app.spec.port().is_some_and(|port| port.name == option);
+    fn suits_a_pod(&mut self, name: &str, spec: &AppSpec, option: &str, value: &str) -> bool {
+        let is_port = option == ADMIN_PORT.name || spec.port().is_some_and(|port| port.name == option);
         let objection = if option == INSTANCE_ID.name {
             Some("an app's pods would share it")
         } else if ["state-dir", "advertised-address"].contains(&option) {
@@ -160,12 +188,12 @@ impl Writer<'_> {
             None
         };
         let is_file = option.starts_with(KAFKA) && option.ends_with(".location") && value != "probe"
-            || app.spec.options.iter().chain(common::ALL).any(|known| known.name == option && known.kind == Kind::Path)
-                && app.spec.folder != Some(option);
+            || spec.options.iter().chain(common::ALL).any(|known| known.name == option && known.kind == Kind::Path)
+                && spec.folder != Some(option);
         if let Some(objection) = objection {
-            self.report.warn(&app.name(), format!("--{option} is left out: {objection}"));
+            self.report.warn(name, format!("--{option} is left out: {objection}"));
         } else if is_file && !super::files::is_inline(value) {
-            self.report.warn(&app.name(), format!("--{option} names a file; put it in the pod with `mounts`"));
+            self.report.warn(name, format!("--{option} names a file; put it in the pod with `mounts`"));
         }
         objection.is_none()
     }

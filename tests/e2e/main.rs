@@ -18,6 +18,7 @@ mod edits;
 mod elections;
 mod expiry;
 mod formats;
+mod fused;
 mod ingest;
 mod managed;
 mod outages;

@@ -58,6 +58,7 @@
   {{- /* On Kafka, the stream's name and all that is named after it start with the prefix. */}}
   {{- $prefix := get $app.options "topic-prefix" | default (dig "options" "topic-prefix" "" $values.defaults) | toString | trim }}
   {{- $_ := list (set $app "id" (print $prefix $id)) (set $app "prefixedStream" (print $prefix .stream)) }}
+  {{- $_ := include "leat.takeSteps" (dict "app" $app "catalog" .catalog) }}
   {{- /* Without a token a pod serves no state, so it is optional. */}}
   {{- if and (has "state-token" $known) (not (hasKey (merge dict $app.options $app.secrets) "state-token")) }}
     {{- $_ := set $app.secrets "state-token" (dict "name" (include "leat.stateTokenName" .root) "key" "token" "optional" true) }}
@@ -110,4 +111,24 @@
       {{- end }}
     {{- end }}
   {{- end }}
+{{- end }}
+
+{{- /* Gives an app its fused steps, as the option that crates/topology/src/plan/fuse.rs writes. */}}
+{{- define "leat.takeSteps" }}
+  {{- $app := .app }}
+  {{- $steps := list }}
+  {{- range $given := $app.steps }}
+    {{- $name := printf "%s.%s" $app.prefixedStream (.label | default .app) }}
+    {{- $spec := get $.catalog.apps .app | default dict }}
+    {{- if not $spec.step }}
+      {{- fail (printf "%s: `%s` is not a step that can be fused; make it an app of the stream" $name .app) }}
+    {{- else if or (eq $app.kind "outside") (eq $app.role "source") }}
+      {{- fail (printf "%s: only a processor or sink of Leat's own can have `steps`" $app.id) }}
+    {{- end }}
+    {{- $step := dict "id" $name "app" .app "kind" "stateless" "options" dict "secrets" dict }}
+    {{- $_ := include "leat.takeOptions" (dict "app" $step "layer" $given "known" (concat $.catalog.everyApp $spec.options) "isOwn" true) }}
+    {{- $steps = append $steps (dict "name" $name "app" .app "options" $step.options) }}
+  {{- end }}
+  {{- $_ := set $app "steps" $steps }}
+  {{- with $steps }}{{ $_ := set $app.options "fused-steps" (toJson .) }}{{ end }}
 {{- end }}

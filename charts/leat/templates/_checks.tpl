@@ -98,6 +98,10 @@
       {{- fail (printf "%s and %s would both be called %s; give one of them a `name`" (get $names .name) .id .name) }}
     {{- end }}
     {{- $_ := list (set $ids .id true) (set $names .name .id) }}
+    {{- range .steps }}
+      {{- if hasKey $ids .name }}{{ fail (printf "%s: two apps or steps of the stream have this name; give each its own `label`" .name) }}{{ end }}
+      {{- $_ := set $ids .name true }}
+    {{- end }}
   {{- end }}
   {{- range .catalog.apps }}{{ $known = concat $known .options }}{{ end }}
   {{- range $section, $_ := pick .root.Values "defaults" "stateful" }}

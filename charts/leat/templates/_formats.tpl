@@ -26,7 +26,8 @@ An app that passes records on has its format from its own input, so each one tha
           {{- $told := dict }}
           {{- if eq $reader.kind "outside" }}
           {{- else if eq (first $reader.inputs | default "") $writer.options.output }}
-            {{- $told = dict "input-format" $value "key-format" $key "envelope" $envelope }}
+            {{- /* With fused steps, these options say what the last of those writes. */}}
+            {{- if not $reader.steps }}{{ $told = dict "input-format" $value "key-format" $key "envelope" $envelope }}{{ end }}
           {{- else if has $writer.options.output $reader.others }}
             {{- $told = dict "other-format" $value "other-key-format" $key "envelope" $envelope }}
           {{- end }}

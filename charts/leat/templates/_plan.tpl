@@ -6,6 +6,7 @@ An app is its values merged over the defaults, with `options` as text and comple
   kind      stateless, stateful, or outside for one with an image of its own
   role      as in `leat app list`; an outside app has none
   inputs    the topics that it reads, and `others` those beside them, such as the table of a join
+  steps     that are fused into it, each with its `name`
   port      if it takes HTTP requests
 */}}
 {{- define "leat.plan" }}
@@ -65,6 +66,7 @@ An app is its values merged over the defaults, with `options` as text and comple
     {{- with .inputs }}{{ $_ := merge $place (dict "inputs" (sortAlpha (uniq .)) "group" $app.options.group) }}{{ end }}
     {{- with .others }}{{ $_ := set $place "others" . }}{{ end }}
     {{- with .options.output }}{{ $_ := set $place "output" . }}{{ end }}
+    {{- range .steps }}{{ $_ := set $place "steps" (append ($place.steps | default list) .name) }}{{ end }}
     {{- if eq .kind "outside" }}{{ $_ := set $place "outside" true }}{{ end }}
     {{- $listed = append $listed $place }}
   {{- end }}

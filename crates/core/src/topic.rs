@@ -89,6 +89,11 @@ pub fn positions(stream: &str) -> String {
     format!("{stream}.leat.positions")
 }
 
+/// Where an app with fused steps notes which of them has filtered a record out.
+pub fn filtered(group: &str) -> String {
+    format!("{group}.leat.filtered")
+}
+
 /// Where `leat send` notes how much of each file it has loaded into a topic.
 pub fn sent(topic: &str) -> String {
     format!("{topic}.leat.sent")

@@ -7,6 +7,7 @@ mod client;
 mod dead_letter;
 pub mod failpoint;
 mod failure;
+mod filter_note;
 mod group;
 mod later_records;
 mod positions;

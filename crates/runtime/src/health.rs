@@ -5,12 +5,16 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
+use crate::ProcessSettings;
+
 /// Whether an app can do its work and, if not, why. Changes are logged, so a long outage is one line.
 #[derive(Clone)]
 pub struct Health(Arc<Shared>);
 
 struct Shared {
     label: String,
+    /// The labels of its fused steps, which are ready when it is.
+    steps: Vec<String>,
     /// Each part of the app that has a reason not to be ready. Parts report independently.
     reasons: watch::Sender<BTreeMap<&'static str, String>>,
     born: Instant,
@@ -24,9 +28,10 @@ impl Health {
     /// Far longer than any single call that a runner makes.
     const STALL_SECONDS: i64 = 180;
 
-    pub fn new(label: &str) -> Self {
+    pub fn new(ProcessSettings { label, steps, .. }: &ProcessSettings) -> Self {
         let reasons = watch::Sender::new([(Self::RUNNER, "starting".to_owned())].into());
-        Self(Arc::new(Shared { label: label.to_owned(), reasons, born: Instant::now(), last_beat: AtomicI64::new(-1) }))
+        let (label, steps) = (label.clone(), steps.clone());
+        Self(Arc::new(Shared { label, steps, reasons, born: Instant::now(), last_beat: AtomicI64::new(-1) }))
     }
 
     pub fn not_ready(&self, part: &'static str, reason: &str) {
@@ -89,6 +94,10 @@ impl Health {
 
     pub(crate) fn label(&self) -> &str {
         &self.0.label
+    }
+
+    pub(crate) fn steps(&self) -> &[String] {
+        &self.0.steps
     }
 
     fn age(&self) -> i64 {

@@ -18,7 +18,7 @@ use leat_topology::{StreamApp, StreamApps};
 use crate::codec::{AppTraits, Codec, Formats, Outdated, Partitioning};
 use crate::logging::LogSettings;
 use crate::options::common::*;
-use crate::stage::StatefulStage;
+use crate::stage::{FusedStage, StatefulStage};
 use crate::{Rate, Stage, functions};
 
 const MAX_CONCURRENCY: usize = 64;
@@ -92,6 +92,8 @@ pub enum InDoubt {
 #[derive(Clone, Debug)]
 pub struct ProcessSettings {
     pub label: String,
+    /// The labels of its fused steps.
+    pub steps: Vec<String>,
     pub host: IpAddr,
     pub admin_port: Option<u16>,
     pub concurrency: usize,
@@ -103,6 +105,11 @@ pub struct ProcessSettings {
 impl Instance {
     /// Fails with every fault that it can find, not only the first.
     pub fn build(spec: &AppSpec, options: &Options) -> Result<Self, Vec<OptionError>> {
+        Self::build_after(Vec::new(), spec, options)
+    }
+
+    /// The same, with the steps that are fused into it.
+    pub(crate) fn build_after(steps: Vec<Self>, spec: &AppSpec, options: &Options) -> Result<Self, Vec<OptionError>> {
         let mut reader = OptionReader { options, errors: Vec::new() };
         let mut stateful = None;
         let (driver, own) = match reader.note(spec.app(options)) {
@@ -152,7 +159,9 @@ impl Instance {
             // A changelog that had taken only part of a change would be no state at all, and the same goes for positions.
             binding.guarantee = Guarantee::ExactlyOnce;
         }
-        let settings = reader.settings(spec, &binding);
+        let steps = Vec::from_iter(steps.into_iter().map(|it| FusedStage { name: it.settings.label, stage: it.stage }));
+        let names = Vec::from_iter(steps.iter().map(|step| step.name.clone()));
+        let settings = reader.settings(spec, &binding, &names);
         binding.place = StreamApp {
             name: settings.label.clone(),
             app: spec.name.to_owned(),
@@ -160,6 +169,7 @@ impl Instance {
             inputs: binding.inputs.clone(),
             others: spec.also_reads.iter().filter_map(|name| Some(options.given(name)?.trim().to_owned())).collect(),
             output: binding.output.clone(),
+            steps: names,
             outside: false,
         };
         stateful.iter().for_each(|declared| reader.check_further_topics(spec, declared, &binding));
@@ -205,6 +215,7 @@ impl Instance {
         let (takes_truncations, stray_key_warning) = (spec.takes_truncations, Once::new());
         let type_after_chain = chain.last().and_then(|new| new().payload_type()).map(Arc::new);
         let stage = Stage {
+            steps,
             codec,
             id,
             chain,
@@ -415,7 +426,7 @@ impl OptionReader<'_> {
         }
     }
 
-    fn settings(&mut self, app: &AppSpec, binding: &Binding) -> ProcessSettings {
+    fn settings(&mut self, app: &AppSpec, binding: &Binding, steps: &[String]) -> ProcessSettings {
         let group = Some(binding.group.clone()).filter(|group| !group.is_empty());
         let concurrency = self.get(&CONCURRENCY).map_or(1, NonZeroUsize::get);
         if concurrency > MAX_CONCURRENCY {
@@ -423,6 +434,7 @@ impl OptionReader<'_> {
         }
         ProcessSettings {
             concurrency,
+            steps: steps.to_vec(),
             label: self.get(&LABEL).or(group).unwrap_or_else(|| app.name.to_owned()),
             host: self.get(&HOST).unwrap_or(IpAddr::from([127, 0, 0, 1])),
             admin_port: self.get(&ADMIN_PORT),

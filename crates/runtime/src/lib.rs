@@ -7,6 +7,7 @@ mod backoff;
 mod codec;
 mod configured;
 mod functions;
+pub mod fused;
 mod health;
 pub mod health_check;
 mod instance;

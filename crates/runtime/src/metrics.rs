@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
+use leat_core::Position;
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
 
-use crate::Health;
+use crate::fused::{Ends, Passage, Tally};
 use crate::spans::PendingSpans;
 use crate::status::{AppStatus, Status};
+use crate::{Health, ProcessSettings};
 
 const LATENCY_BUCKETS: [f64; 14] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0, 3600.0];
@@ -76,46 +78,80 @@ fn registered<C: Collector + Clone + 'static>(collector: prometheus::Result<C>) 
 /// What an app has done since its last commit. It is counted only once committed, so a retry counts nothing twice.
 #[derive(Debug, Default)]
 pub struct PendingCounts {
+    /// The records that were read, whatever became of them, and the dead letters among them.
     read: usize,
-    written: usize,
-    filtered: usize,
     dead: usize,
-    repartitioned: usize,
+    own: Tally,
+    /// Of its fused steps.
+    steps: Vec<Tally>,
     timestamps: Vec<i64>,
+    pub ends: Ends,
     pub spans: PendingSpans,
 }
 
 impl PendingCounts {
     /// One record came in, and became this many.
     pub fn passed(&mut self, timestamp: Option<i64>, outputs: usize) {
-        self.read += 1;
-        self.written += outputs;
-        self.filtered += usize::from(outputs == 0);
-        self.timestamps.extend(timestamp);
+        self.passed_after(&Passage::default(), None, timestamp, outputs);
     }
 
-    /// One record went to the app's own repartition topic. The metrics count it when it comes back from there.
-    pub fn repartitioned(&mut self) {
-        self.repartitioned += 1;
+    /// The same, for a record that may have met fused steps.
+    pub fn passed_after(
+        &mut self,
+        passage: &Passage,
+        origin: Option<&Position>,
+        timestamp: Option<i64>,
+        outputs: usize,
+    ) {
+        let read = passage.arrived();
+        let filtered = if outputs == 0 { read } else { passage.dropped_by_app };
+        self.own += Tally { read, written: outputs, filtered, dead: 0 };
+        self.timestamps.extend(timestamp);
+        self.note_read(passage, origin, outputs > 0);
+    }
+
+    /// One record went to the app's own repartition topic. The app's metrics count it when it comes back from there.
+    pub fn repartitioned(&mut self, passage: &Passage, origin: &Position) {
+        self.note_read(passage, Some(origin), true);
     }
 
     /// So many records came of time passing.
     pub fn released(&mut self, outputs: usize) {
-        self.written += outputs;
+        self.own.written += outputs;
     }
 
     pub fn rejected(&mut self) {
-        self.read += 1;
+        self.rejected_after(&Passage::default(), None);
+    }
+
+    pub fn rejected_after(&mut self, passage: &Passage, origin: Option<&Position>) {
+        let own = usize::from(passage.arrived() > 0);
+        self.own += Tally { read: own, dead: own, ..Tally::default() };
         self.dead += 1;
+        self.note_read(passage, origin, false);
+    }
+
+    fn note_read(&mut self, passage: &Passage, origin: Option<&Position>, has_output: bool) {
+        self.read += 1;
+        if passage.is_through_steps() {
+            self.add_to_steps(&passage.steps);
+            let end = passage.steps.len() - usize::from(passage.arrived() == 0);
+            origin.iter().for_each(|origin| self.ends.note(origin, (!has_output).then_some(end)));
+        }
+    }
+
+    fn add_to_steps(&mut self, tallies: &[Tally]) {
+        self.steps.resize(self.steps.len().max(tallies.len()), Tally::default());
+        self.steps.iter_mut().zip(tallies).for_each(|(sum, tally)| *sum += *tally);
     }
 
     pub fn add(&mut self, other: Self) {
         self.read += other.read;
-        self.written += other.written;
-        self.filtered += other.filtered;
         self.dead += other.dead;
-        self.repartitioned += other.repartitioned;
+        self.own += other.own;
+        self.add_to_steps(&other.steps);
         self.timestamps.extend(other.timestamps);
+        self.ends.append(other.ends);
         self.spans.append(other.spans);
     }
 
@@ -126,7 +162,7 @@ impl PendingCounts {
     }
 
     pub fn read(&self) -> usize {
-        self.read + self.repartitioned
+        self.read
     }
 
     pub fn dead(&self) -> usize {
@@ -137,36 +173,54 @@ impl PendingCounts {
 #[derive(Clone)]
 pub struct Metrics {
     label: String,
+    own: Counters,
+    steps: Vec<Counters>,
+    latency: Histogram,
+}
+
+/// Those that an app has, and each of its fused steps.
+#[derive(Clone)]
+struct Counters {
     read: IntCounter,
     written: IntCounter,
     filtered: IntCounter,
     dead: IntCounter,
-    latency: Histogram,
+}
+
+impl Counters {
+    fn new(label: &str) -> Self {
+        let Families { read, written, filtered, dead, .. } = &*FAMILIES;
+        let [read, written, filtered, dead] = [read, written, filtered, dead].map(|it| it.with_label_values(&[label]));
+        Self { read, written, filtered, dead }
+    }
+
+    fn add(&self, Tally { read, written, filtered, dead }: Tally) {
+        let counts = [(&self.read, read), (&self.written, written), (&self.filtered, filtered), (&self.dead, dead)];
+        counts.into_iter().for_each(|(counter, count)| counter.inc_by(count as u64));
+    }
 }
 
 impl Metrics {
-    pub fn new(label: &str) -> Self {
+    pub fn new(ProcessSettings { label, steps, .. }: &ProcessSettings) -> Self {
         Self {
-            label: label.to_owned(),
-            read: FAMILIES.read.with_label_values(&[label]),
-            written: FAMILIES.written.with_label_values(&[label]),
-            filtered: FAMILIES.filtered.with_label_values(&[label]),
-            dead: FAMILIES.dead.with_label_values(&[label]),
+            label: label.clone(),
+            own: Counters::new(label),
+            steps: steps.iter().map(|step| Counters::new(step)).collect(),
             latency: FAMILIES.latency.with_label_values(&[label]),
         }
     }
 
     /// Adds the counts to the metrics, exports their spans, and empties them.
     pub fn commit(&self, counts: &mut PendingCounts, now_ms: i64) {
-        let counters = [
-            (&self.read, &mut counts.read),
-            (&self.written, &mut counts.written),
-            (&self.filtered, &mut counts.filtered),
-            (&self.dead, &mut counts.dead),
-        ];
-        counters.into_iter().for_each(|(counter, count)| counter.inc_by(std::mem::take(count) as u64));
-        counts.repartitioned = 0;
+        self.own.add(std::mem::take(&mut counts.own));
+        self.steps.iter().zip(counts.steps.drain(..)).for_each(|(counters, tally)| counters.add(tally));
+        (counts.read, counts.dead) = (0, 0);
         counts.spans.commit();
+        self.observe_latencies(counts, now_ms);
+    }
+
+    /// Counts the records so far as having taken effect at this time.
+    pub fn observe_latencies(&self, counts: &mut PendingCounts, now_ms: i64) {
         let seconds = counts.timestamps.drain(..).map(|timestamp| now_ms.saturating_sub(timestamp).max(0) as f64 / 1e3);
         if seconds.len() > LATENCY_BUCKETS.len() {
             // It touches the shared counters once, when it is dropped.
@@ -244,21 +298,25 @@ pub(crate) fn dropped_spans() -> IntCounter {
 pub fn status(healths: &[Health]) -> Status {
     let of_app = |workers: &[Health]| {
         let (label, reason) = (workers[0].label(), workers.iter().find_map(Health::reason));
-        let Metrics { read, written, filtered, dead, .. } = Metrics::new(label);
         // Asking the family for this label would create the series, and a source has none.
         let assigned = FAMILIES.assigned.collect();
         let mut series = assigned.iter().flat_map(|family| family.get_metric());
         let own = series.find(|one| one.get_label().iter().any(|pair| pair.value() == label));
-        AppStatus {
-            app: label.to_owned(),
-            ready: reason.is_none(),
-            reason,
-            records_in: read.get(),
-            records_out: written.get(),
-            records_filtered: filtered.get(),
-            records_dead: dead.get(),
-            partitions: own.map(|one| one.get_gauge().get_value() as u32),
-        }
+        let of = |label: &str, steps| {
+            let Counters { read, written, filtered, dead } = Counters::new(label);
+            AppStatus {
+                app: label.to_owned(),
+                ready: reason.is_none(),
+                reason: reason.clone(),
+                records_in: read.get(),
+                records_out: written.get(),
+                records_filtered: filtered.get(),
+                records_dead: dead.get(),
+                partitions: own.map(|one| one.get_gauge().get_value() as u32),
+                steps,
+            }
+        };
+        of(label, workers[0].steps().iter().map(|step| of(step, Vec::new())).collect())
     };
     Status { apps: healths.chunk_by(|a, b| a.label() == b.label()).map(of_app).collect() }
 }
@@ -266,7 +324,9 @@ pub fn status(healths: &[Health]) -> Status {
 pub(crate) fn render(apps: &[Health]) -> String {
     let is_ready = |label| apps.iter().all(|health| health.label() != label || health.readiness().is_ok());
     for health in apps {
-        FAMILIES.ready.with_label_values(&[health.label()]).set(is_ready(health.label()).into());
+        for label in health.steps().iter().map(String::as_str).chain([health.label()]) {
+            FAMILIES.ready.with_label_values(&[label]).set(is_ready(health.label()).into());
+        }
     }
     prometheus::TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
 }

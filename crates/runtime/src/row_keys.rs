@@ -19,8 +19,16 @@ impl Stage {
         binding.tables.iter().any(|table| table == input).then(|| self.before_steps(&Overwrites::default()))
     }
 
-    /// The same as `overwrites`, for a record that has yet to be decoded and to pass the app's functions.
+    /// The same as `overwrites`, for a record that has yet to pass the app's fused steps, decoding and functions.
     pub fn before_steps(&self, overwrites: &Overwrites) -> Overwrites {
+        self.before_own_steps(overwrites).before(&self.unchanged_by_fused_steps())
+    }
+
+    fn unchanged_by_fused_steps(&self) -> Unchanged {
+        self.steps.iter().fold(Unchanged::ALL, |so_far, step| so_far.then(&step.stage.unchanged()))
+    }
+
+    fn before_own_steps(&self, overwrites: &Overwrites) -> Overwrites {
         let (input, mut decoded) = (&self.codec.formats.input, overwrites.before(&self.unchanged_by_chain));
         if decoded.otherwise == FallbackKey::OfEachTable {
             decoded.otherwise = match input.has_envelope() {
@@ -42,7 +50,7 @@ impl Stage {
         let is_decoded = self.codec.formats.input.changes_values();
         let payload = value.keeps_bytes() || matches!(value, Writing::Plain) && !is_decoded;
         let by_codec = Unchanged { key: key.keeps_bytes() && !self.sets_keys(), payload, ..Unchanged::KEY };
-        let (mut unchanged, mut bytes) = (self.unchanged.then(&by_codec), 0);
+        let (mut unchanged, mut bytes) = (self.unchanged_by_fused_steps().then(&self.unchanged).then(&by_codec), 0);
         let mut fits = |field: &String| {
             bytes += field.escape_default().count() + r#""","#.len();
             bytes <= MAX_FIELD_BYTES
@@ -54,8 +62,9 @@ impl Stage {
         unchanged
     }
 
+    /// Whether its input has change events.
     pub fn has_envelope(&self) -> bool {
-        self.codec.formats.input.has_envelope()
+        self.codecs().next().is_some_and(|codec| codec.formats.input.has_envelope())
     }
 
     /// Whether it has a `--key-expression`.

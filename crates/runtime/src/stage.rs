@@ -1,4 +1,6 @@
 //! The path of a record through an app, the same under every runner: decode → functions → app → encode.
+//!
+//! Each fused step is such a path of its own, and the record passes them first.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Once};
@@ -10,10 +12,11 @@ use leat_expr::Expression;
 use leat_formats::Encoder;
 
 use crate::codec::{Codec, RecordCollector};
-use crate::panics;
+use crate::{fused, panics};
 
 /// What all the [tasks](crate::Task) of an app share. It does not change once it is built.
 pub struct Stage {
+    pub(crate) steps: Vec<FusedStage>,
     pub(crate) codec: Codec,
     pub(crate) id: Option<Expression>,
     /// The app's functions and, if it is a stateless processor, the app itself.
@@ -32,6 +35,11 @@ pub struct Stage {
     pub(crate) stray_key_warning: Once,
 }
 
+pub(crate) struct FusedStage {
+    pub name: String,
+    pub stage: Arc<Stage>,
+}
+
 pub(crate) struct StatefulStage {
     pub declared: Stateful,
     pub label: String,
@@ -42,33 +50,41 @@ pub(crate) struct StatefulStage {
 impl Stage {
     /// Reaches the schema registry if the app needs one, and finds or registers the schemas of its output. It blocks.
     pub fn open(&self) -> Result<(), SinkError> {
-        self.codec.open()
+        self.codecs().try_for_each(Codec::open)
     }
 
     /// For `leat test`. A record that is not in the input's format counts as decoded already. Output is checked against
     /// its schema and stays decoded, and no schema is registered.
     pub fn enter_trial(&self) {
-        self.codec.is_trial.store(true, Ordering::Relaxed);
+        self.codecs().for_each(|codec| codec.is_trial.store(true, Ordering::Relaxed));
     }
 
     /// The error that [`open`](Self::open) will give, if its formats need a registry and it has none.
     pub fn missing_registry(&self) -> Option<OptionError> {
-        self.codec.formats.missing_registry()
+        self.codecs().find_map(|codec| codec.formats.missing_registry())
     }
 
     /// Whether a record passes any step, which may drop it, on its way to a sink.
     pub fn has_steps(&self) -> bool {
-        !self.chain.is_empty()
+        !self.chain.is_empty() || !self.steps.is_empty()
     }
 
     /// What is wrong with the files of its schemas.
     pub fn check_schemas(&self) -> Vec<String> {
-        self.codec.formats.encoders().filter_map(Encoder::check_file).collect()
+        self.codecs().flat_map(|codec| codec.formats.encoders()).filter_map(Encoder::check_file).collect()
     }
 
     /// A better reason for the rejection of a record that seems to need an option which the app lacks.
     pub fn explain(&self, record: &Record, reason: &str) -> Option<String> {
-        self.codec.explain(record, reason)
+        let Some(FusedStage { name, stage }) = self.steps.first() else { return self.codec.explain(record, reason) };
+        // Only the first step has seen the record as it was read.
+        let own = fused::reason_of_step(reason, name)?;
+        stage.explain(record, own).map(|explained| fused::reason_with_step(&explained, name))
+    }
+
+    /// In the order in which a record meets them.
+    pub(crate) fn codecs(&self) -> impl Iterator<Item = &Codec> {
+        self.steps.iter().map(|step| &step.stage.codec).chain([&self.codec])
     }
 
     /// Takes from a message that has passed the chain the types of all that the chain may have changed.

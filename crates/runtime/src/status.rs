@@ -22,4 +22,15 @@ pub struct AppStatus {
     pub records_dead: u64,
     /// How many it reads. It is null for a source, and for the first seconds.
     pub partitions: Option<u32>,
+    /// The same of each step that is fused into it, upstream first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<AppStatus>,
+}
+
+impl AppStatus {
+    /// How many records have come into the process, also if they have not got past its steps.
+    pub fn records_read(&self) -> u64 {
+        let arrived = self.steps.last().map_or(0, |last| last.records_out);
+        self.steps.first().map_or(0, |first| first.records_in) + self.records_in.saturating_sub(arrived)
+    }
 }

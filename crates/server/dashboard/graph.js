@@ -12,7 +12,7 @@ const NARROW = 600;
 /** A long stream shrinks this far to fit, and then scrolls. */
 const SMALLEST = 0.72;
 
-/** @typedef {PlannedApp & Partial<App>} Drawn */
+/** @typedef {PlannedApp & Partial<App> & { inside?: Drawn, next?: string }} Drawn */
 /** @typedef {{ from: string, to: string, isFlowing: boolean }} Edge */
 /** @typedef {{ id: string, column: number, x: number, y: number, width: number, app?: Drawn }} Box */
 
@@ -34,16 +34,18 @@ export function graph(stream, apps, topics) {
  * The same for anything that reads and writes topics. The names of topics are shortened by `stream`.
  * @type {(stream: string, apps: Drawn[], topics: Record<string, Topic> | undefined, links: Links) => HTMLElement}
  */
-export function diagram(stream, apps, topics, links) {
+export function diagram(stream, processes, topics, links) {
+  const apps = processes.flatMap(withSteps);
   const isWritten = (/** @type {string} */ topic) => !!topics?.[topic]?.rate;
   // An app counts the records of all its topics together, so with several the topic has to say which of them moves.
-  const edges = apps.flatMap(({ label, inputs, outputs, rateIn, rateOut, lag }) => [
+  const edges = apps.flatMap(({ label, inputs, outputs, rateIn, rateOut, lag, next }) => [
     ...inputs.map((topic) => ({
       from: `:${topic}`,
       to: label,
       isFlowing: !!rateIn && (inputs.length === 1 || isWritten(topic) || !!lag?.[topic]),
     })),
     ...outputs.map((topic) => ({ from: label, to: `:${topic}`, isFlowing: !!rateOut && isWritten(topic) })),
+    ...(next ? [{ from: label, to: next, isFlowing: !!rateIn }] : []),
   ]);
   const room = (document.querySelector("main")?.clientWidth ?? NARROW) - (innerWidth < NARROW ? 60 : 100);
   const isUpright = innerWidth < NARROW;
@@ -58,7 +60,7 @@ export function diagram(stream, apps, topics, links) {
   });
   const nodes = boxes.map(({ id, x, y, width, app }) => {
     const topic = id.slice(1);
-    const target = app ? links.ofApp(app) : links.ofTopic(topic);
+    const target = app ? links.ofApp(app.inside ?? app) : links.ofTopic(topic);
     const partitions = topics?.[topic]?.partitions;
     const attributes = {
       href: !!topics && target,
@@ -67,7 +69,7 @@ export function diagram(stream, apps, topics, links) {
     };
     return app
       ? h(`a.app.${tone(app.state)}`, attributes, appBox(app, !!topics))
-      : h("a.topic", attributes, topicBox(stream, topic, apps, topics?.[topic]));
+      : h("a.topic", attributes, topicBox(stream, topic, processes, topics?.[topic]));
   });
   const style = `width:${width}px;height:${height}px;zoom:${Math.max(SMALLEST, Math.min(1, room / width))}`;
   return h(
@@ -75,6 +77,24 @@ export function diagram(stream, apps, topics, links) {
     { role: "group", "aria-label": "Topology" },
     h("div", { style }, h("svg", { width, height, "aria-hidden": "true" }, lines), nodes),
   );
+}
+
+/**
+ * Each fused step gets a box before its app's. Only the first input passes the steps.
+ * @type {(app: Drawn) => Drawn[]}
+ */
+function withSteps(app) {
+  const { steps = [], inputs } = app;
+  const boxes = steps.map((label, index) => ({
+    ...app,
+    label,
+    inputs: inputs.slice(0, index === 0 ? 1 : 0),
+    outputs: [],
+    deadLetters: null,
+    inside: app,
+    next: steps[index + 1] ?? app.label,
+  }));
+  return [...boxes, { ...app, inputs: inputs.slice(Math.min(1, steps.length)) }];
 }
 
 /** @type {(stream: string, apps: Drawn[], edges: Edge[]) => Box[]} */
@@ -177,11 +197,13 @@ const shortName = (stream, topic) =>
   topic.startsWith(`${stream}.`) ? `…${topic.slice(stream.length + 1)}` : `:${topic}`;
 
 /** @type {(app: Drawn, isLive: boolean) => Child} */
-function appBox({ label, app, version, count, group, outputs, state, deadLetters: dead }, isLive) {
+function appBox({ label, app, version, count, group, outputs, state, deadLetters: dead, inside }, isLive) {
   const role = group === null ? "source" : outputs.length > 0 ? "processor" : "sink";
   return [
     h("b", label),
-    h("small", label === app || !app ? role : app, version && ` ${version}`, count > 1 && ` × ${count}`),
+    inside
+      ? h("small", `inside ${inside.label}`)
+      : h("small", label === app || !app ? role : app, version && ` ${version}`, count > 1 && ` × ${count}`),
     isLive && h("span.state", state),
     !!dead && h("span.dead", `${deadLetters(dead)} dead`),
   ];

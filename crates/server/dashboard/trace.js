@@ -92,15 +92,18 @@ export function traceTab({ signal, draw }, stream) {
   }
 
   /** @type {(step: TraceStep, id: string) => Child} */
-  function step({ app, group, outcome, text, next = [], letter, failed_at, state }, id) {
+  function step({ passed = [], app, group, outcome, text, next = [], letter, failed_at, state }, id) {
     const own = stream().apps.find((app) => app.group === group);
+    const label = (/** @type {string} */ name) =>
+      own?.steps?.find((step) => name.endsWith(`.${step}`)) ?? (name === app ? own?.label : undefined) ?? name;
     const [time, isOpen] = [failed_at ?? next[0]?.written_at, state === "waiting"];
     const tone = outcome === "dead-letter" ? (isOpen ? "bad" : "warn") : (TONES[outcome] ?? "idle");
     return h(
       "div.traced",
+      passed.map((name) => h("div.title.step.good", h("span.state", h("b", label(name)), " passed it on"))),
       h(
         `div.title.step.${tone}`,
-        h("span.state", h("b", own?.label ?? app), " ", withCode(text)),
+        h("span.state", h("b", label(app)), " ", withCode(text)),
         time !== undefined && h("span.muted", precisely(time)),
         isOpen && letter && own && !access.isReadOnly && button("Edit and replay", () => repair(own.label, letter)),
       ),

@@ -40,6 +40,8 @@ interface PlannedApp {
   app: string;
   version: string | null;
   count: number;
+  /** The labels of the steps that are fused into it. */
+  steps?: string[];
   inputs: string[];
   outputs: string[];
   group: string | null;
@@ -172,6 +174,8 @@ interface TraceNode {
 }
 
 interface TraceStep {
+  /** The fused steps that have passed the record on to this one. */
+  passed?: string[];
   app: string;
   group: string;
   outcome: string;

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leat_topology::Catalog;
+use leat_topology::{Catalog, fuse};
 use serde::Serialize;
 
 use crate::release::ReleasedApp;
 use crate::secrets;
 
-/// What a plan derives from an app's name, and so says nothing.
-const IMPLIED: [&str; 2] = ["label", "take-over-from"];
+/// What a plan derives from an app's name, and so says nothing. Fused steps are shown one by one.
+const IMPLIED: [&str; 3] = ["label", "take-over-from", fuse::OPTION];
 
 #[derive(Serialize)]
 pub struct Change {
@@ -66,6 +66,13 @@ fn settings(app: Option<&ReleasedApp>) -> BTreeMap<String, String> {
     let options = app.settings().into_iter().filter(|(option, value)| !is_implied(option, value));
     let mut settings: BTreeMap<_, _> = options.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     settings.extend((app.app != app.label).then(|| ("(app)".to_owned(), app.app.clone())));
+    let steps = app.steps();
+    let labels = Vec::from_iter(steps.iter().map(|step| step.label()));
+    settings.extend((!steps.is_empty()).then(|| ("(steps)".to_owned(), labels.join(" | "))));
+    for (step, label) in steps.iter().zip(labels) {
+        settings.extend((step.app != label).then(|| (format!("{label}: (app)"), step.app.clone())));
+        settings.extend(step.options.iter().map(|(option, value)| (format!("{label}: {option}"), value.clone())));
+    }
     settings.extend((app.count != 1).then(|| ("(count)".to_owned(), app.count.to_string())));
     settings.extend(app.outside.iter().map(|of| ("(version)".to_owned(), format!("{} at {}", of.version, of.uri))));
     settings

@@ -151,7 +151,7 @@ pub mod tests {
 
     use super::*;
 
-    pub static CATALOG: Catalog = Catalog { apps: &[&leat_steps::BRIDGE], translate: options::translate };
+    pub static CATALOG: Catalog = Catalog { apps: &[&leat_steps::BRIDGE], steps: &[], translate: options::translate };
 
     pub fn recipe(definition: &str, properties: &str) -> Recipe {
         Recipe {

@@ -119,7 +119,7 @@ impl Server {
         let mut figures = self.gauges.figures(instance).unwrap_or_default();
         let (status, silence) =
             self.fleet.status(instance).map_or_else(|why| (None, Some(why.message)), |it| (it, None));
-        figures.records_in.add(status.as_ref().map(|status| status.records_in as f64));
+        figures.records_in.add(status.as_ref().map(|status| status.records_read() as f64));
         figures.records_out.add(status.as_ref().map(|status| status.records_out as f64));
         let partitions = status.as_ref().and_then(|status| status.partitions);
         InstanceFigures { not_ready: silence.or(status.and_then(|status| status.reason)), partitions, ..figures }

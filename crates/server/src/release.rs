@@ -7,7 +7,7 @@ use leat_core::topic;
 use leat_core::topic::Prefix;
 use leat_kafka::Connection;
 use leat_topology::outside::OutsideApp;
-use leat_topology::{Arguments, Catalog, PlannedApp, StreamApp, StreamApps, TOPIC_PREFIX};
+use leat_topology::{Arguments, Catalog, FusedStep, PlannedApp, StreamApp, StreamApps, TOPIC_PREFIX};
 use serde::{Deserialize, Serialize};
 
 use crate::console::LetterOwner;
@@ -174,6 +174,11 @@ impl ReleasedApp {
         self.arguments.get(name).map(String::as_str)
     }
 
+    /// Those that are fused into it, upstream first.
+    pub fn steps(&self) -> Vec<FusedStep> {
+        FusedStep::all_in(&self.arguments)
+    }
+
     pub fn group(&self) -> &str {
         self.argument("group").or(self.argument("label").filter(|_| self.has_position)).unwrap_or_default()
     }
@@ -216,8 +221,9 @@ impl ReleasedApp {
     }
 
     pub fn is_wired_like(&self, other: &Self) -> bool {
-        (&self.inputs, &self.further_inputs, &self.outputs, self.group())
-            == (&other.inputs, &other.further_inputs, &other.outputs, other.group())
+        let steps = |app: &Self| Vec::from_iter(app.steps().into_iter().map(|step| step.name));
+        (&self.inputs, &self.further_inputs, &self.outputs, self.group(), steps(self))
+            == (&other.inputs, &other.further_inputs, &other.outputs, other.group(), steps(other))
     }
 
     /// A port other than the one that it can hand over, if it was given a number for it.
@@ -275,7 +281,7 @@ impl Owned {
         let own = outputs.iter().filter(|topic| *topic == name);
         let mut topics: Vec<_> = own.flat_map(|output| [output.clone(), topic::sent(output)]).collect();
         let Some(inputs) = inputs else { return Self { topics, group: None } };
-        topics.extend([prefix.settled(name), changelog_topic(name), repartition_topic(name)]);
+        topics.extend([prefix.settled(name), changelog_topic(name), repartition_topic(name), topic::filtered(name)]);
         for input in inputs.cloned().chain([repartition_topic(name)]) {
             topics.extend([prefix.dead_letters(&input, name), prefix.retries(&input, name)]);
         }

@@ -3,7 +3,7 @@
 
 use leat_core::now_ms;
 use leat_launch::RestartSchedule;
-use leat_topology::Catalog;
+use leat_topology::{Catalog, FusedStep};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -186,6 +186,7 @@ pub fn planned_app(catalog: &Catalog, app: &ReleasedApp) -> Value {
         "version": app.outside.as_ref().map(|outside| &outside.version),
         "uri": app.outside.as_ref().map(|outside| &outside.uri),
         "count": app.count,
+        "steps": Vec::from_iter(app.steps().iter().map(FusedStep::label)),
         "inputs": app.all_inputs().collect::<Vec<_>>(),
         "outputs": app.outputs,
         "group": Some(app.group()).filter(|_| !app.is_source() || app.has_position),

@@ -18,6 +18,7 @@ pub mod yaml;
 
 pub use file::FileKind;
 pub use parser::parse;
+pub use plan::fuse::{self, FusedStep};
 pub use plan::{Catalog, Plan, PlannedApp, TOPIC_PREFIX, Translation, topic_settings};
 pub use problem::{Problem, Report};
 pub use stream_apps::{StreamApp, StreamApps};

@@ -7,6 +7,8 @@ use leat_core::options::FromOption;
 
 use crate::{Arguments, Report, Stream};
 
+/// What `--fuse` stands for.
+pub const FUSE_ALL: &str = "deployer.*.fuse";
 const MAX_INSTANCES: usize = 1000;
 
 /// Splits the value of `--properties`. A comma inside a value stays, unless what follows looks like a property.
@@ -47,6 +49,7 @@ pub(crate) struct Deployment<'a> {
     /// Label or `*`, option, value.
     options: Vec<(&'a str, String, &'a str)>,
     counts: Vec<(&'a str, usize)>,
+    fused: Vec<(&'a str, bool)>,
     versions: Vec<(&'a str, &'a str)>,
 }
 
@@ -67,6 +70,10 @@ impl<'a> Deployment<'a> {
                     Ok(count) if count <= MAX_INSTANCES => deployment.counts.push((label, count)),
                     _ => report.error(place, format!("{property}: {value:?} is not a count from 1 to {MAX_INSTANCES}")),
                 },
+                ["deployer", label, "fuse"] => match bool::from_option(value) {
+                    Ok(is_fused) => deployment.fused.push((label, is_fused)),
+                    Err(error) => report.error(place, format!("{property}: {error}")),
+                },
                 ["version", label] if label != "*" => deployment.versions.push((label, value.trim())),
                 ["deployer", _, setting] if setting.starts_with("kubernetes.") => {
                     report.warn(place, format!("{property} is only for `leat helm-values`, and is ignored here"));
@@ -86,8 +93,12 @@ impl<'a> Deployment<'a> {
     }
 
     pub fn count(&self, label: &str) -> usize {
-        let count_for = |label| self.counts.iter().find(|(of, _)| *of == label).map(|(_, count)| *count);
-        count_for(label).or(count_for("*")).unwrap_or(1)
+        for_label(&self.counts, label).unwrap_or(1)
+    }
+
+    /// Whether the app is to run inside the next one, if it is a step that can.
+    pub fn fuses(&self, label: &str) -> bool {
+        for_label(&self.fused, label).unwrap_or(false)
     }
 
     pub fn version(&self, label: &str) -> Option<&str> {
@@ -99,6 +110,12 @@ impl<'a> Deployment<'a> {
         self.options(label)
             .any(|(name, value)| name.ends_with(".consumer.partitioned") && bool::from_option(value) == Ok(true))
     }
+}
+
+/// The app's own setting, or else that for all apps.
+fn for_label<T: Copy>(settings: &[(&str, T)], label: &str) -> Option<T> {
+    let given_for = |label| settings.iter().find(|(of, _)| *of == label).map(|(_, value)| *value);
+    given_for(label).or(given_for("*"))
 }
 
 fn long_name(option: &str) -> String {

@@ -30,6 +30,9 @@ pub struct StreamApp {
     pub others: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// The names of the steps that are fused into it, upstream first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
     /// It is not one of Leat's own, and so keeps no journal.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub outside: bool,
@@ -67,6 +70,7 @@ impl StreamApp {
             inputs,
             others: app.further_inputs().map(str::to_owned).collect(),
             output: app.output().map(str::to_owned),
+            steps: app.steps().into_iter().map(|step| step.name).collect(),
             outside: app.outside.is_some(),
         }
     }
@@ -81,8 +85,8 @@ impl StreamApp {
     }
 
     pub fn is_wired_like(&self, other: &Self) -> bool {
-        (&self.group, &self.inputs, &self.others, &self.output)
-            == (&other.group, &other.inputs, &other.others, &other.output)
+        (&self.group, &self.inputs, &self.others, &self.output, &self.steps)
+            == (&other.group, &other.inputs, &other.others, &other.output, &other.steps)
     }
 
     pub fn topics_read(&self) -> impl Iterator<Item = &String> {

@@ -45,6 +45,7 @@ fn upgrade(pods: &mut Pods, objects: &Objects, url: &str) {
 #[test]
 fn old_and_new_pods_overlap_through_every_kind_of_edit_and_each_record_passes_the_old_apps_or_the_new_once() {
     let (kafka, stream, database) = (Kafka::shared(), unique("s"), table("n int, path text"));
+    // A step in capitals is fused into the next app.
     let render_with = |steps: &str, sink: &str| {
         let step = |label: char| {
             let expression =
@@ -53,21 +54,39 @@ fn old_and_new_pods_overlap_through_every_kind_of_edit_and_each_record_passes_th
         };
         let url = json!({"url": {"name": "database", "key": "url"}});
         let sink = json!({"app": "jdbc", "label": sink, "options": {"table-name": "t"}, "secrets": url});
-        let apps: Vec<_> = [json!({"app": "http"})].into_iter().chain(steps.chars().map(step)).chain([sink]).collect();
+        let (mut apps, mut fused) = (vec![json!({"app": "http"})], Vec::new());
+        for label in steps.chars().map(Some).chain([None]) {
+            match label {
+                Some(capital @ 'A'..='Z') => fused.push(step(capital.to_ascii_lowercase())),
+                _ => {
+                    apps.push(label.map_or(sink.clone(), step));
+                    apps.last_mut().unwrap()["steps"] = std::mem::take(&mut fused).into();
+                }
+            }
+        }
         render(&json!({"brokers": kafka.brokers, "streams": {&stream: {"apps": apps}}}).to_string(), &[])
     };
     let (mut pods, first, source) = (Pods::new(), render_with("", "jdbc"), format!("r-{stream}-http"));
     upgrade(&mut pods, &first, &database.url);
     let load = Load::on(&pods[&source].1.behind(first.one("Service", &source)));
-    for (steps, sink) in
-        [("a", "jdbc"), ("ab", "jdbc"), ("ba", "jdbc"), ("ba", "store"), ("ca", "store"), ("", "store")]
-    {
+    for (steps, sink) in [
+        ("a", "jdbc"),
+        ("ab", "jdbc"),
+        ("ba", "jdbc"),
+        ("ba", "store"),
+        ("ca", "store"),
+        ("CA", "store"),
+        ("cA", "store"),
+        ("Ac", "store"),
+        ("", "store"),
+    ] {
         let last = database.run("SELECT coalesce(max(n), 0) FROM t").remove(0);
         upgrade(&mut pods, &render_with(steps, sink), &database.url);
+        let steps = steps.to_lowercase();
         let through_the_new = format!("SELECT n FROM t WHERE coalesce(path, '') = '{steps}' AND n > {last}");
         until("records to pass the new apps", || !database.run(&through_the_new).is_empty());
     }
     let posted = load.end();
     database.until_rows("SELECT count(*), count(DISTINCT n) FROM t", &[&format!("{posted}|{posted}")]);
-    assert_eq!(database.run("SELECT DISTINCT path FROM t ORDER BY path"), ["a", "ab", "ba", "ca", "NULL"]);
+    assert_eq!(database.run("SELECT DISTINCT path FROM t ORDER BY path"), ["a", "ab", "ac", "ba", "ca", "NULL"]);
 }

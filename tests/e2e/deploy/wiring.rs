@@ -9,7 +9,7 @@ use leat_core::app::{AppSpec, Role};
 use leat_harness::{Process, leat};
 use leat_runtime::options::variable_for;
 use leat_topology::outside::{self, AppType, OutsideApp};
-use leat_topology::{FileKind, Plan, Report, StreamApps, Topology};
+use leat_topology::{FileKind, Plan, Report, StreamApps, Topology, fuse};
 use serde_json::{Map, Value, json};
 
 use super::helm::{Namespace, Objects, examples, render, values_of};
@@ -39,7 +39,9 @@ fn assert_as_planned(objects: &Objects, topology: &str) {
             launch.environment.get(&variable_for(name)) == Some(&format!("the secret {}.{name}", app.name()))
         };
         planned.retain(|name, _| !is_from_secret(name));
-        assert_eq!(flags, planned);
+        let [steps, planned_steps] =
+            [&mut flags, &mut planned].map(|it| it.remove("fused-steps").map(|it| fuse::parse(&it)));
+        assert_eq!((flags, steps), (planned, planned_steps));
         let listed = launch.environment.get("LEAT_STREAM_APPS").map(|json| StreamApps::from_json(json).unwrap());
         assert_eq!(listed, StreamApps::of(plan.apps.iter().filter(|other| other.stream == app.stream)));
         assert_eq!(workload["spec"]["replicas"], app.count, "{}", app.name());
@@ -151,6 +153,11 @@ fn so_are_random_topologies_of_every_app_also_with_values_written_by_hand() {
         let topology = json!({"streams": streams}).to_string();
         assert_as_planned(&render(&values_of(&topology), &[]), &topology);
 
+        let mut fused = streams.clone();
+        fused.values_mut().for_each(|stream| stream["properties"]["deployer.*.fuse"] = true.into());
+        let fused = json!({"streams": fused}).to_string();
+        assert_as_planned(&render(&values_of(&fused), &[]), &fused);
+
         // By hand, the values are the topology itself, with `replicas` for its counts.
         for stream in streams.values_mut() {
             let properties = stream.as_object_mut().unwrap().remove("properties").unwrap();
@@ -180,6 +187,12 @@ fn so_are_formats_and_a_prefix() {
     {
         assert_as_planned(&render(&values, &[]), &topology.to_string());
     }
+    let mut fused = topology;
+    fused["streams"]["a"]["properties"] = json!({"deployer.*.fuse": true});
+    fused["streams"]["c"] = json!({"definition": ":rows > transform | log", "properties": {"deployer.*.fuse": true, "app.*.topic-prefix": "team."}});
+    let objects = render(&values_of(&fused.to_string()), &[]);
+    assert_as_planned(&objects, &fused.to_string());
+    assert_eq!(objects.workloads().count(), 5);
 }
 
 #[test]

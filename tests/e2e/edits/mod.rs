@@ -2,6 +2,7 @@
 
 mod by_hand;
 mod databases;
+mod fused;
 mod released;
 mod run;
 

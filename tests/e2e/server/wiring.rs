@@ -27,6 +27,24 @@ fn apps_are_put_in_taken_out_and_renamed_under_steady_posts_with_no_loss_or_repe
 }
 
 #[test]
+fn steps_are_fused_and_taken_apart_under_steady_posts_with_no_loss_or_repeat() {
+    let database = table("n int");
+    let server = Server::with(&["--partitions=2"], &[("DATABASE", &database.url)]);
+    let rest = "filter | transform | jdbc --table-name=t --url=${DATABASE}";
+    let load = Load::on(&server.deploy(&format!("http --port={} | {rest}", free_port())));
+    server.update("deployer.*.fuse=true");
+    load.go_on();
+    assert_eq!(server.status()["apps"][1]["steps"], serde_json::json!(["filter", "transform"]));
+    assert_eq!(server.processes().len(), 2);
+    assert!(server.update("app.filter.expression=payload.n >= 0").contains("filter: expression"));
+    load.go_on();
+    server.update("deployer.*.fuse=false");
+    let posted = load.end();
+    database.until_rows("SELECT count(*), count(DISTINCT n) FROM t", &[&format!("{posted}|{posted}")]);
+    server.pids(["http", "filter", "transform", "jdbc"]);
+}
+
+#[test]
 fn a_change_of_wiring_is_refused_until_the_backlog_and_the_dead_letters_are_gone() {
     let server = Server::start();
     let url = server.deploy("http --port=0 | transform --expression=payload.n | log");

@@ -57,13 +57,25 @@ impl Cluster {
 
     /// `None` if there is no such topic.
     pub fn describe(&self, topic: &str) -> Result<Option<Description>, Failure> {
-        match self.ask(|client| admin::describe_topic(client, topic))? {
+        Ok(self.describe_all(&[topic])?.pop().flatten())
+    }
+
+    /// The same for each of several, in one request. No name may be there twice.
+    pub fn describe_all(&self, topics: &[&str]) -> Result<Vec<Option<Description>>, Failure> {
+        let failed = |topic: &str, error| Failure::Pause(format!("cannot look up the topic {topic}: {error}"));
+        let answers = self.ask(|client| admin::describe_topics(client, topics))?;
+        let read = |(answer, topic): (Result<Description, ClientError>, &&str)| match answer {
             Ok(description) => Ok(Some(description)),
             Err(ClientError { code: Code::UnknownTopicOrPartition, .. }) => Ok(None),
             Err(ClientError { code: Code::TopicAuthorizationFailed, .. }) => {
                 Err(Failure::Pause(format!("this Kafka user may not use the topic {topic}; grant it in Kafka's ACLs")))
             }
-            Err(error) => Err(Failure::Pause(format!("cannot look up the topic {topic}: {error}"))),
+            Err(ClientError { code, .. }) if is_transport_error(code) => Err(self.unreachable()),
+            Err(error) => Err(failed(topic, error)),
+        };
+        match answers.map_err(|error| failed(&topics.join(", "), error))? {
+            answers if answers.len() == topics.len() => answers.into_iter().zip(topics).map(read).collect(),
+            _ => Err(Failure::Pause(format!("Kafka has left one of {} out of its answer", topics.join(", ")))),
         }
     }
 

@@ -57,7 +57,8 @@ pub(crate) const FETCHING: &[(&str, &str)] = &[
     ("queued.min.messages", "10000"),
     ("fetch.max.bytes", "1048576"),
     ("fetch.queue.backoff.ms", "5"),
-    ("fetch.wait.max.ms", "100"),
+    // An idle app asks this often. A partition that is resumed waits this long for the fetch that is under way.
+    ("fetch.wait.max.ms", "250"),
     ("fetch.error.backoff.ms", "100"),
 ];
 

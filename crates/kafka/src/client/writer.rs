@@ -16,7 +16,7 @@ use rdkafka::{Message, TopicPartitionList};
 
 use super::bindings::records::Producer;
 use super::connection::{Connection, Logging, Properties};
-use super::deadline::CallThread;
+use super::deadline::{CallThread, PendingCall};
 use super::errors::{is_record_error, is_transport_error};
 use super::producing::{PRODUCING, ProducerRecord, WrittenTopic, producer_defaults};
 use super::queue_limit::{BATCH_BYTES, QueueLimit};
@@ -198,11 +198,25 @@ impl Writer {
         &mut self,
         offsets: Option<(TopicPartitionList, &Arc<ConsumerGroupMetadata>)>,
     ) -> Result<(), Failure> {
+        self.commit_if(offsets, || Ok(()))
+    }
+
+    /// The same, unless `check` fails. That runs while the offsets are on their way, and so adds no wait.
+    pub fn commit_if(
+        &mut self,
+        offsets: Option<(TopicPartitionList, &Arc<ConsumerGroupMetadata>)>,
+        check: impl FnOnce() -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         self.begin()?;
-        if let Some((offsets, generation)) = offsets {
-            self.send_offsets(offsets, generation.clone())?;
+        let sending = offsets.map(|(offsets, generation)| self.send_offsets(offsets, generation.clone()));
+        // The records need not wait for the offsets. Whether they arrived is checked later.
+        self.producer.flush(TIMEOUT);
+        let checked = check();
+        if let Some(sending) = sending {
+            let outcome = sending.wait().unwrap_or(Err(KafkaError::Flush(Code::OperationTimedOut)));
+            outcome.map_err(|error| self.to_failure(error))?;
         }
-        self.flush()?;
+        self.flush().and(checked)?;
         if self.has_records() {
             failpoint::reach(Point::BeforeCommit);
         }
@@ -232,14 +246,10 @@ impl Writer {
         &mut self,
         offsets: TopicPartitionList,
         generation: Arc<ConsumerGroupMetadata>,
-    ) -> Result<(), Failure> {
+    ) -> PendingCall<KafkaResult<()>> {
         let client = self.producer.client.clone();
         let send = move || with_retries(|| client.send_offsets_to_transaction(&offsets, &generation, TIMEOUT));
-        let sending = self.offsets_thread.start(TIMEOUT, send);
-        // The records need not wait for the offsets. Whether they arrived is checked later.
-        self.producer.flush(TIMEOUT);
-        let outcome = sending.wait().unwrap_or(Err(KafkaError::Flush(Code::OperationTimedOut)));
-        outcome.map_err(|error| self.to_failure(error))
+        self.offsets_thread.start(TIMEOUT, send)
     }
 
     /// The call that fails often shows only the consequence, while a delivery report has the cause.

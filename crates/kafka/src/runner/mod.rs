@@ -8,6 +8,7 @@
 //! Read [`reader`] for the life of a worker, [`tenure`] for its parts, and then [`processor`] or [`sink`] for the loop.
 
 mod bisection;
+mod filter_notes;
 mod merge;
 mod monitor;
 mod positioned;
@@ -38,6 +39,7 @@ use leat_runtime::spans::{Span, Tracer};
 use leat_runtime::{Backoff, Binding, Driver, Health, Instance, ProcessSettings, Stage, admin};
 use tokio_util::sync::CancellationToken;
 
+use self::filter_notes::FilterNotes;
 use self::monitor::Monitor;
 use self::reporter::Reporter;
 pub use self::retention::RetentionGuard;
@@ -69,6 +71,7 @@ struct Worker {
     hold: Option<Arc<Hold>>,
     metrics: Metrics,
     tracer: Option<Tracer>,
+    filter_notes: Option<Arc<FilterNotes>>,
     /// For an app that answers queries: where the other instances are, and where they reach this one.
     directory: Option<Arc<OwnerDirectory>>,
     address: Option<String>,
@@ -81,7 +84,7 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     if let Driver::Source(source) = &driver {
         binding.max_record_size = binding.max_record_size.max(source.largest_value());
     }
-    let healths: Arc<[Health]> = (0..=further.len()).map(|_| Health::new(&settings.label)).collect();
+    let healths: Arc<[Health]> = (0..=further.len()).map(|_| Health::new(&settings)).collect();
     let stop = CancellationToken::new();
     let graceful_stop = GracefulStop {
         request: lifecycle::stop_request()?,
@@ -105,6 +108,7 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     }
     let address = queries.zip(addresses.admin_url.as_deref()).map(|(queries, url)| stateful::own_address(queries, url));
 
+    let filter_notes = FilterNotes::start(&cluster, &binding);
     let (mut workers, leases) = (Vec::new(), Arc::new(StoreLeases::new(queryable)));
     for (index, mut driver) in [driver].into_iter().chain(further).enumerate() {
         let instance_id = binding.instance_id.clone().map(|id| if index == 0 { id } else { format!("{id}.{index}") });
@@ -119,8 +123,9 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
             journal: journal.clone(),
             handover_turn: handover_turn.clone(),
             hold: hold.clone(),
-            metrics: Metrics::new(&settings.label),
+            metrics: Metrics::new(&settings),
             tracer: Tracer::of(&settings.label, &binding),
+            filter_notes: filter_notes.clone(),
             directory: directory.clone(),
             address: address.clone(),
             stop: stop.clone(),
@@ -140,7 +145,7 @@ pub async fn serve(instance: Instance, further: Vec<Driver>, connection: Connect
     let outcome: Result<(), Failure> =
         graceful_stop.around(async { join_all(workers).await.into_iter().collect() }).await;
     let failure = outcome.as_ref().err().filter(|_| !was_asked_to_stop.is_cancelled()).map(Failure::to_string);
-    reporter.finish(failure).await;
+    tokio::join!(reporter.finish(failure), join_all(filter_notes.map(FilterNotes::finish)));
     outcome
 }
 

@@ -15,7 +15,7 @@ use crate::stream::{self, JournalContents};
 use crate::topics::{self, Topic, Topics};
 
 const INTERVAL: Duration = Duration::from_secs(2);
-/// Settings take a request more for each topic, and a refused record has them looked up at once anyway.
+/// Settings take two requests for each topic, and a refused record has them looked up at once anyway.
 const ROUNDS_FOR_CONFIGS: u32 = 5;
 /// The first look comes no sooner, since apps that are started by hand take their places one by one.
 const ROUNDS_FOR_UNREAD_TOPICS: u32 = 8;
@@ -110,12 +110,10 @@ fn are_unchanged(worker: &Worker, topics: &[Topic], with_configs: bool) -> Resul
     if with_configs {
         return Ok(!topics::has_changed(&worker.cluster, topics)?);
     }
-    for topic in topics {
-        if !topic.is_still(worker.cluster.describe(&topic.name)?.as_ref()) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    let by_name = BTreeMap::from_iter(topics.iter().map(|topic| (&*topic.name, topic)));
+    let names = Vec::from_iter(by_name.keys().copied());
+    let descriptions = if names.is_empty() { Vec::new() } else { worker.cluster.describe_all(&names)? };
+    Ok(by_name.values().zip(descriptions).all(|(topic, now)| topic.is_still(now.as_ref())))
 }
 
 /// `known` are those that have been warned of. An outage is reported by the comparison of topics.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use leat_core::app::InputKind;
 use leat_core::{DeadLetter, Message, RecordError, Rejection, RejectionKind, now_ms};
 use leat_runtime::InputPartition;
+use leat_runtime::fused::Passage;
 use leat_runtime::spans::Span;
 
 use super::TICK;
@@ -76,7 +77,6 @@ fn work_until_over(tenure: &mut Tenure<'_>, merge: &mut Merge, hooks: &mut impl 
         if let Turn::Retry(reason) = turn {
             // The records before it are committed, so that each retry begins with this one and repeats no work.
             if tenure.needs_commit() {
-                tenure.fetcher.confirm_topic_ids(&tenure.partitions)?;
                 hooks.commit(tenure)?;
             }
             return Err(Failure::Pause(reason));
@@ -88,8 +88,12 @@ fn work_until_over(tenure: &mut Tenure<'_>, merge: &mut Merge, hooks: &mut impl 
         let is_dry = matches!(turn, Turn::Dry);
         if tenure.is_commit_due(is_dry) || hooks.is_full(tenure) {
             commit(tenure, merge, hooks)?;
+            if is_dry && !tenure.is_interrupted() {
+                std::thread::sleep(tenure.pace.rest());
+            }
         }
-        wait = if is_dry { TICK.saturating_sub(last_tick.elapsed()) } else { Duration::ZERO };
+        let until_commit = if tenure.output.writer.has_records() { tenure.pace.left() } else { TICK };
+        wait = if is_dry { TICK.saturating_sub(last_tick.elapsed()).min(until_commit) } else { Duration::ZERO };
     }
     commit(tenure, merge, hooks)
 }
@@ -141,6 +145,7 @@ fn process(
             Span::around(span.as_ref(), collector, |collector| task.process_from(&mut from, message, now, collector))
         })?,
     };
+    let passage = &task.take_passage();
     match outcome {
         Ok(()) => {
             let set_aside = task.take_set_aside();
@@ -149,8 +154,8 @@ fn process(
             tenure.partitions.metadata_mut(index).state.iter_mut().for_each(|state| state.time = from.time);
             let rekeys = tenure.worker.stage.stateful().is_some_and(|declared| declared.rekey.is_some());
             match rekeys && from.input == InputKind::Main && count > 0 {
-                true => tenure.counts.repartitioned(),
-                false => tenure.counts.passed(record.timestamp, count),
+                true => tenure.counts.repartitioned(passage, &origin),
+                false => tenure.counts.passed_after(passage, Some(&origin), record.timestamp, count),
             }
             let own_letter = set_aside.iter().find(|(message, _)| message.origin.as_ref() == Some(&origin));
             tenure.counts.spans.end(span, own_letter.map_or(Ok(count), |(_, rejection)| Err(&rejection.reason)));
@@ -159,7 +164,7 @@ fn process(
         Err(RecordError::Rejected(rejection)) => {
             tenure.partitions.mark_done(index, origin.offset)?;
             tenure.counts.spans.end(span, Err(&rejection.reason));
-            write_dead_letter(tenure, index, Message { origin: Some(origin), ..record.into() }, rejection)?;
+            write_dead_letter(tenure, index, Message { origin: Some(origin), ..record.into() }, rejection, passage)?;
         }
         Err(RecordError::Retry(reason)) => {
             tenure.note_held(&origin);
@@ -201,7 +206,7 @@ fn write_set_aside(tenure: &mut Tenure<'_>, number: i32, records: Vec<(Message, 
         let partitions = &tenure.partitions;
         let own = message.origin.as_ref().and_then(|origin| partitions.index_of(&origin.topic, origin.partition).ok());
         let of_task = || partitions.iter().position(|owned| owned.partition.number == number && !owned.is_retry());
-        write_dead_letter(tenure, own.or_else(of_task).unwrap_or(0), message, rejection)
+        write_dead_letter(tenure, own.or_else(of_task).unwrap_or(0), message, rejection, &Passage::default())
     })
 }
 
@@ -212,6 +217,7 @@ fn write_dead_letter(
     index: usize,
     Message { record, origin, .. }: Message,
     Rejection { kind, reason }: Rejection,
+    passage: &Passage,
 ) -> Result<(), Failure> {
     let owned = &tenure.partitions[index];
     let origin = origin.unwrap_or_else(|| owned.position((owned.offsets.done() - 1).max(0)));
@@ -220,13 +226,12 @@ fn write_dead_letter(
         RejectionKind::Result => DeadLetterKind::Result,
         _ => DeadLetterKind::Record,
     };
-    tenure.write_dead_letter(index, &DeadLetter { origin, record, reason }, &kind)
+    tenure.write_dead_letter(index, &DeadLetter { origin, record, reason }, &kind, passage)
 }
 
 /// Call it only when every record that the merge has given out is done.
 fn commit(tenure: &mut Tenure<'_>, merge: &Merge, hooks: &mut impl LoopHooks) -> Result<(), Failure> {
     tenure.fetcher.step_over_markers(&mut tenure.partitions)?;
-    tenure.fetcher.confirm_topic_ids(&tenure.partitions)?;
     for index in 0..tenure.partitions.len() {
         let next = merge.next_offset(tenure, index);
         tenure.partitions.done_until(index, next)?;

@@ -90,7 +90,7 @@ impl Reporting {
 
     fn report_if_due(&mut self) -> Result<(), Failure> {
         let Some(status) = metrics::status(&self.healths).apps.pop() else { return Ok(()) };
-        let (reason, counts) = (status.reason.as_deref().map(shown), [status.records_in, status.records_out]);
+        let (reason, counts) = (status.reason.as_deref().map(shown), [status.records_read(), status.records_out]);
         let has_changed = (&reason, status.partitions) != (&self.last.reason, self.last.partitions);
         let (was_idle, is_idle) = (self.last.rate_in + self.last.rate_out == 0.0, counts == self.counts);
         let interval = match self.has_written {

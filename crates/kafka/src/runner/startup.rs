@@ -4,6 +4,7 @@ use std::sync::PoisonError;
 use std::time::Duration;
 
 use leat_core::app::Destination;
+use leat_core::topic;
 use leat_runtime::{Backoff, Guarantee, Health};
 
 use super::Worker;
@@ -11,7 +12,7 @@ use super::tenure::fingerprint;
 use crate::client::writer::Writer;
 use crate::failure::Failure;
 use crate::group;
-use crate::stream::{Blocker, Desired, Handover, JournalContents};
+use crate::stream::{Blocker, Desired, Handover, JournalContents, fused_topics};
 use crate::topics::Topics;
 
 /// How often the handover is tried while old apps stop. Records wait from their stop until the next try.
@@ -68,7 +69,11 @@ fn attempt(
     handover: &mut Handover,
 ) -> Result<Option<Blocker>, Failure> {
     let _turn = worker.handover_turn.lock().unwrap_or_else(PoisonError::into_inner);
-    let Some(blocker) = handover.attempt()? else { return Ok(None) };
+    let blocker = match left_by_former(worker, handover)? {
+        None => handover.attempt()?.or_else(|| silent_input(worker)),
+        left => left,
+    };
+    let Some(blocker) = blocker else { return Ok(None) };
     match (&blocker, sink) {
         (Blocker::Starting, _) => {}
         (Blocker::Unconfirmed { group, .. }, Some(sink)) if sink.stop_former_sink(worker, group)? => {}
@@ -85,6 +90,19 @@ fn attempt(
     Ok(Some(blocker))
 }
 
+fn left_by_former(Worker { cluster, binding, .. }: &Worker, handover: &Handover) -> Result<Option<Blocker>, Failure> {
+    match binding.take_over_from.as_deref().filter(|former| !former.is_empty() && !binding.place.steps.is_empty()) {
+        Some(former) => fused_topics::left_by_former(cluster, &*handover.read()?, former, &binding.place.steps),
+        None => Ok(None),
+    }
+}
+
+/// An app that taps a fused step of another stream would be ready, and never get a record.
+fn silent_input(Worker { cluster, binding, .. }: &Worker) -> Option<Blocker> {
+    let mut of_others = binding.place.topics_read().filter(|name| topic::stream_of(name) != binding.stream());
+    of_others.find_map(|name| fused_topics::why_silent(cluster, name)).map(Blocker::Silent)
+}
+
 /// Finds, without taking a record or disturbing an instance that is at work, what would stop this one later. Its
 /// ports are bound, its sink is open, and its rights to its topics are known.
 fn preflight(
@@ -96,7 +114,7 @@ fn preflight(
     let Worker { cluster, binding, stage, .. } = worker;
     let (group, journal) = (&binding.group, handover.read()?);
     if binding.stream_apps.is_some()
-        && let Some(blocker) = handover.refusal(None)?
+        && let Some(blocker) = handover.refusal(None)?.or(left_by_former(worker, handover)?)
     {
         return Err(Failure::Stop(blocker.to_string()));
     }

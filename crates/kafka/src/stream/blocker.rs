@@ -1,3 +1,5 @@
+use super::fused_topics::unfused;
+
 /// Why a handover has to wait. Each text ends with what an operator can do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Blocker {
@@ -44,11 +46,35 @@ pub enum Blocker {
          records again, with --to-earliest"
     )]
     Overlap { group: String, beside: String, topic: String, input: String },
+    #[error(
+        "the steps both before and after {topic} have changed, so its records would pass some old steps and then some \
+         new. Run the stream as it was until {group} has caught up"
+    )]
+    Mixed { group: String, topic: String },
+    #[error("{group} reads {topic}, which a fused step would no longer write. Stop it, or set {}", unfused(topic))]
+    Tapped { group: String, topic: String },
+    #[error(
+        "{group} has yet to take all records of {topic}, which no app would read once its step is fused. Run the stream \
+         without --fuse until it has caught up"
+    )]
+    LeftByFormer { group: String, topic: String },
+    #[error("{0}")]
+    Silent(String),
 }
 
 impl Blocker {
     /// Whether it stays until an operator acts, given that the old app is not running.
     pub fn needs_operator(&self) -> bool {
-        matches!(self, Self::Backlog { .. } | Self::DeadLetters { .. } | Self::State { .. } | Self::Overlap { .. })
+        matches!(
+            self,
+            Self::Backlog { .. }
+                | Self::DeadLetters { .. }
+                | Self::State { .. }
+                | Self::Overlap { .. }
+                | Self::Mixed { .. }
+                | Self::Tapped { .. }
+                | Self::LeftByFormer { .. }
+                | Self::Silent(_)
+        )
     }
 }

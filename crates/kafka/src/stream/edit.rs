@@ -79,8 +79,21 @@ impl<'a> Edit<'a> {
     /// The old apps that must have stopped before a topic can be drained: its writers and, if the topic is to go on
     /// being read, all that come before them.
     pub fn stopping_writers(&self, topic: &str) -> impl Iterator<Item = &'a StreamApp> {
-        self.stopping()
-            .filter(move |app| app.writes(topic) || self.next_reader(topic).is_some() && self.feeds(app, topic))
+        let goes_on = self.next_reader(topic).is_some() || self.stopping().any(|app| self.gets_other_steps(app, topic));
+        self.stopping().filter(move |app| app.writes(topic) || goes_on && self.feeds(app, topic))
+    }
+
+    /// Whether an old app goes on with a topic, and passes its records through other fused steps than so far.
+    fn gets_other_steps(&self, old: &StreamApp, topic: &str) -> bool {
+        let goes_on = |new: &StreamApp| [old, new].iter().all(|app| app.inputs.iter().any(|input| input == topic));
+        self.successor(old).is_some_and(|new| new.steps != old.steps && goes_on(new))
+    }
+
+    /// The topics that an old app goes on with, and has to drain all the same: their records have passed old apps, and
+    /// would pass new steps. That is how a step moves from one side of a topic to the other.
+    pub fn mixing<'b>(&'b self, old: &'b StreamApp) -> impl Iterator<Item = &'b str> {
+        let inputs = old.inputs.iter().map(String::as_str);
+        inputs.filter(|topic| self.gets_other_steps(old, topic) && self.stopping_writers(topic).next().is_some())
     }
 
     /// The apps between those and the topic, which the edit leaves alone, upstream first. Records that they have yet

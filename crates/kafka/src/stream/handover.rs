@@ -15,7 +15,7 @@ use leat_topology::{StreamApp, StreamApps};
 use super::by_hand::ByHand;
 use super::edit::{Edit, Ends};
 use super::unfinished::{self, UnfinishedWork};
-use super::{Blocker, Journal, JournalContents, JournalEntry, Origin, Wiring, adoption, journal};
+use super::{Blocker, Journal, JournalContents, JournalEntry, Origin, Wiring, adoption, fused_topics, journal};
 use crate::failure::Failure;
 
 /// A killed source cannot say that it has stopped. One that is asked to stop has ended after this long, under the
@@ -61,6 +61,8 @@ impl Handover {
             };
             if self.journal_offsets_of_killed(&edit, &contents)? {
                 continue;
+            } else if let Some(blocker) = fused_topics::tap(&journal.cluster, &edit)? {
+                return Ok(Some(blocker));
             } else if let Some(app) = self.first_running(edit.stopping())? {
                 return Ok(Some(Blocker::Running { group: app.group.clone() }));
             }
@@ -99,6 +101,9 @@ impl Handover {
     pub fn refusal(&self, timeout: Option<Duration>) -> Result<Option<Blocker>, Failure> {
         let (cluster, contents, began) = (&self.journal.cluster, self.read()?, Instant::now());
         let Ok(Some(edit)) = self.edit(&self.journal.stream, &contents)? else { return Ok(None) };
+        if let Some(blocker) = fused_topics::tap(cluster, &edit)? {
+            return Ok(Some(blocker));
+        }
         for app in edit.stopping() {
             let (group, unfinished) = (app.group.clone(), UnfinishedWork::of(cluster, &contents, &app.group)?);
             if !self.is_running(app)? {
@@ -198,7 +203,8 @@ impl Handover {
     ) -> Result<Option<Blocker>, Failure> {
         let cluster = self.journal.cluster.clone();
         let unfinished = UnfinishedWork::of(&cluster, contents, &app.group)?;
-        for topic in unfinished.closing(edit, app).into_iter().filter(|topic| edit.must_drain(topic)) {
+        let closing = unfinished.closing(edit, app).into_iter().filter(|topic| edit.must_drain(topic));
+        for topic in closing.chain(edit.mixing(app).map(str::to_owned)) {
             if let Some(writer) = self.first_running(edit.stopping_writers(&topic))? {
                 return Ok(Some(Blocker::Running { group: writer.group.clone() }));
             } else if edit.next_reader(&topic).is_none() && contents.sources_of(&topic).next().is_some() {

@@ -13,6 +13,7 @@ mod blocker;
 mod by_hand;
 mod contents;
 mod edit;
+pub mod fused_topics;
 mod handover;
 mod held;
 mod journal;

@@ -13,10 +13,12 @@ use super::wiring::TopicOffsets;
 use super::*;
 use crate::group::OffsetMetadata;
 
-/// The apps of the stream `s` with these labels, from its source to its sink.
+/// The apps of the stream `s` with these labels, from its source to its sink. In `a+b`, `a` is fused into `b`.
 fn apps(labels: &[&str]) -> Vec<StreamApp> {
-    let name = |index: usize| format!("s.{}", labels[index]);
+    let names = |index: usize| labels[index].split('+').map(|label| format!("s.{label}"));
+    let name = |index: usize| names(index).next_back().unwrap();
     let app = |index: usize| StreamApp {
+        steps: names(index).filter(|step| *step != name(index)).collect(),
         name: name(index),
         group: if index == 0 { String::new() } else { name(index) },
         inputs: index.checked_sub(1).map(name).into_iter().collect(),
@@ -52,7 +54,7 @@ impl Model {
             return false;
         };
         *offset += 1;
-        path.push(app.name.clone());
+        path.extend(app.steps.iter().chain([&app.name]).cloned());
         match &app.output {
             Some(output) => self.topics.entry(output.clone()).or_default().push((number, path)),
             None => self.taken_by_sinks.push((number, path)),
@@ -73,6 +75,7 @@ impl Model {
 
     fn apply(&mut self, edit: &Edit<'_>) {
         let mut drained: Vec<_> = edit.all_closing().filter(|(_, topic)| edit.must_drain(topic)).collect();
+        drained.extend(edit.stopping().flat_map(|app| edit.mixing(app).map(move |topic| (app, topic))));
         drained = drained.repeat(drained.len());
         for (app, topic) in drained {
             for reader in edit.between(topic).into_iter().chain([app]) {
@@ -202,7 +205,10 @@ fn through_any_edits_with_any_backlog_each_record_passes_the_old_apps_or_the_new
             labels.insert(0, ["http", "http", "door"][random.usize(..3)]);
             labels.push(["jdbc", "store"][random.usize(..2)]);
             let (first, path) = (model.taken_by_sinks.len(), labels[1..].iter().map(|it| format!("s.{it}")).collect());
-            model.edit(&labels);
+            let joint = |index| if (2..).contains(&index) && random.u8(..3) == 0 { "+" } else { "|" };
+            let joints = Vec::from_iter((0..labels.len()).map(joint));
+            let definition = String::from_iter(joints.into_iter().zip(labels).flat_map(<[_; 2]>::from));
+            model.edit(&Vec::from_iter(definition.split('|').skip(1)));
             model.post();
             model.drain();
             for (number, passed) in &model.taken_by_sinks[first..] {

@@ -29,7 +29,7 @@ pub struct GroupPosition {
     topic: String,
     id: String,
     /// By partition.
-    starts: Vec<Start>,
+    pub(super) starts: Vec<Start>,
     pub ends: Vec<i64>,
     /// The starts that only the journal has, by partition.
     pub uncommitted: BTreeMap<i32, i64>,
@@ -73,6 +73,12 @@ impl<'a> UnfinishedWork<'a> {
                 }
             }
         }
+        for topic in edit.mixing(app).filter(|_| !self.is_discarded(app)) {
+            let position = self.position(topic)?;
+            if self.has_unread(&position, &position.ends)? {
+                return Ok(Some(Blocker::Mixed { group, topic: topic.to_owned() }));
+            }
+        }
         Ok(None)
     }
 
@@ -80,7 +86,8 @@ impl<'a> UnfinishedWork<'a> {
     pub(super) fn to_catch_up_with(&self, edit: &Edit<'_>, app: &StreamApp) -> Vec<String> {
         let is_needed = |topic: &&String| edit.must_drain(topic) || self.is_forsaken(edit, app, topic);
         let closing = app.inputs.iter().filter(|topic| edit.successor(app).is_none_or(|new| !new.reads(topic)));
-        closing.filter(is_needed).filter(|_| !self.is_discarded(app)).cloned().collect()
+        let topics = closing.filter(is_needed).map(String::as_str).chain(edit.mixing(app));
+        topics.filter(|_| !self.is_discarded(app)).map(str::to_owned).collect()
     }
 
     /// With its repartition topic, if the app leaves the stream.

@@ -10,7 +10,7 @@ use super::streams::StreamView;
 use crate::client::cluster::{Cluster, Offsets};
 use crate::failure::Failure;
 use crate::group::{MetadataError, OffsetMetadata, StateMetadata};
-use crate::stream::{Journal, JournalContents, Start};
+use crate::stream::{Journal, JournalContents, Start, fused_topics};
 use crate::topics::Topic;
 
 pub struct Group {
@@ -37,6 +37,9 @@ impl Group {
 
     /// The name of a Leat app's group wins over that of a stream.
     pub fn all_called(cluster: &Arc<Cluster>, name: &str) -> Result<Called, Failure> {
+        if let Some(app) = fused_topics::app_running(cluster, name) {
+            return Err(format!("{name} runs inside {app}, which has its offsets and dead letters; name that").into());
+        }
         let own = Self::find(cluster, name)?;
         let is_of_leat = own.as_ref().is_some_and(|group| !group.inputs.is_empty());
         let Some(stream) = (!is_of_leat).then(|| StreamView::find(cluster, name)).transpose()?.flatten() else {

@@ -8,6 +8,7 @@ use crate::client::cluster::{Cluster, OffsetSpec};
 use crate::client::connection::Connection;
 use crate::failure::Failure;
 use crate::scan::Scan;
+use crate::stream::fused_topics;
 use crate::topics::Topic;
 
 /// Where a tap begins in each partition.
@@ -25,14 +26,17 @@ pub struct Tap {
     scan: Scan,
     /// By partition: from where it begins to where the topic ended when it was opened.
     ranges: Vec<(i32, std::ops::Range<i64>)>,
+    /// Why no new records will come, if that is known.
+    pub silence: Option<String>,
 }
 
 impl Tap {
     /// Every record that is committed after this returns will be seen.
     pub fn open(connection: &Connection, name: &str, beginning: Beginning) -> Result<Self, Failure> {
         let cluster = super::connect(connection)?;
+        let silence = fused_topics::why_silent(&cluster, name);
         let missing = || format!("there is no topic {name}; `leat check` shows the topics of a stream");
-        let topic = Topic::find(&cluster, name)?.ok_or_else(missing)?;
+        let topic = Topic::find(&cluster, name)?.ok_or_else(|| silence.clone().unwrap_or_else(missing))?;
         let offsets = |spec| cluster.list_offsets(name, &topic.numbers(), spec);
         let (earliest, back) = match beginning {
             Beginning::Back(back) => (offsets(OffsetSpec::Earliest)?, back),
@@ -42,7 +46,7 @@ impl Tap {
             earliest.into_iter().zip(offsets(OffsetSpec::Latest)?).map(|(first, end)| first.max(end - back)..end);
         let (ranges, mut scan) = (Vec::from_iter((0..).zip(ranges)), Scan::new(&cluster)?);
         scan.start(name, ranges.iter().map(|(number, range)| (*number, range.start)))?;
-        Ok(Self { cluster, topic, scan, ranges })
+        Ok(Self { cluster, topic, scan, ranges, silence })
     }
 
     /// Waits only for a moment.
@@ -58,7 +62,7 @@ impl Tap {
 
     /// The same, up to where the topic ended when the tap was opened.
     pub fn read_to_end(self, visit: impl FnMut(Position, Record) -> Result<bool, Failure>) -> Result<(), Failure> {
-        let Self { cluster, topic, ranges, scan } = self;
+        let Self { cluster, topic, ranges, scan, .. } = self;
         drop(scan);
         Scan::to_ends(&cluster)?.what_is_kept(&cluster, &topic.name, ranges, visit).map(drop)
     }

@@ -80,6 +80,9 @@ impl Needs {
         if let Some(output) = binding.output.as_ref().map(|name| ordinary(name, count(binding.partitions))) {
             self.topic(&output.name, &output.wanted, None, WRITE);
         }
+        if !binding.place.steps.is_empty() {
+            self.topic(&topic::filtered(group), &wanted::filter_notes(binding), None, BOTH);
+        }
         if let Some(stream) = binding.stream() {
             self.topic(&topic::journal(stream), &wanted::journal(None), None, BOTH);
         }

@@ -111,6 +111,15 @@ pub fn positions(binding: &Binding) -> WantedTopic {
     wanted
 }
 
+/// It is of use for as long as the app's input has the records, so it gets the same `--topic.*`.
+pub fn filter_notes(binding: &Binding) -> WantedTopic {
+    let mut required = binding.topic_properties.clone();
+    required.retain(|name, _| name.starts_with("retention."));
+    required.extend(owned(&[("cleanup.policy", "delete")]));
+    let replication_factor = count(binding.replication_factor);
+    with_small_segments(WantedTopic { partitions: Some(1), replication_factor, required, ..WantedTopic::default() })
+}
+
 pub fn settled() -> WantedTopic {
     WantedTopic { partitions: Some(1), required: owned(COMPACTED).collect(), ..WantedTopic::default() }
 }

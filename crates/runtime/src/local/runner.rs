@@ -6,10 +6,12 @@ use std::sync::Arc;
 use leat_core::app::{Batch, Checkpoint, Entry, InputKind, Sink, SinkError, Written};
 use leat_core::{Position, Record, RecordError, Rejection};
 
+use crate::fused::Passage;
 use crate::instance::InDoubt;
-use crate::metrics::{Metrics, PendingCounts};
+use crate::metrics::{self, Metrics, PendingCounts};
 use crate::queries::Queryable;
 use crate::spans::{Span, Tracer};
+use crate::status::Status;
 use crate::{Driver, Health, Instance, Outgoing, Stage, Task, panics};
 
 /// A router can make a loop that no check can find beforehand.
@@ -84,6 +86,9 @@ struct Node {
     tracer: Option<Tracer>,
 }
 
+/// What is known of an entry until its sink has finished it.
+type Open = (Option<Span>, Passage);
+
 /// Each with its app's index.
 type Sources = Vec<(usize, Driver)>;
 
@@ -118,8 +123,8 @@ impl LocalRunner {
                 inbox: Vec::new(),
                 paused: Vec::new(),
                 in_doubt: binding.in_doubt,
-                health: Health::new(&settings.label),
-                metrics: Metrics::new(&settings.label),
+                health: Health::new(&settings),
+                metrics: Metrics::new(&settings),
                 counts: PendingCounts::default(),
             });
         }
@@ -142,6 +147,11 @@ impl LocalRunner {
         self.nodes.iter_mut().filter_map(of_node).collect()
     }
 
+    /// What each app and each fused step has done so far.
+    pub fn status(&self) -> Status {
+        metrics::status(&Vec::from_iter(self.nodes.iter().map(|node| node.health.clone())))
+    }
+
     pub(super) fn apps(&mut self) -> impl Iterator<Item = (&Health, Option<&mut Box<dyn Sink>>)> {
         self.nodes.iter_mut().map(|node| (&node.health, node.sink.as_mut().and_then(Option::as_mut)))
     }
@@ -157,7 +167,7 @@ impl LocalRunner {
                 Err(error) => {
                     node.counts.spans.fail_all(&error.to_string());
                     node.counts.spans.append(of_others);
-                    return node.fail(source, traced, error, observe);
+                    return node.fail(source, traced, error, &Passage::default(), observe);
                 }
             }
         }
@@ -226,9 +236,9 @@ impl LocalRunner {
                     if node.waits_its_turn(traced) {
                         continue;
                     }
-                    match node.process(traced, now_ms, &mut outputs) {
-                        Ok(count) => node.counts.passed(traced.record.timestamp, count),
-                        Err(error) => node.fail(index, traced, error, observe),
+                    match (node.process(traced, now_ms, &mut outputs), &node.task.take_passage()) {
+                        (Ok(count), passage) => node.counts.passed_after(passage, None, traced.record.timestamp, count),
+                        (Err(error), passage) => node.fail(index, traced, error, passage, observe),
                     }
                     node.report_set_aside(index, traced, observe);
                 }
@@ -270,7 +280,7 @@ impl LocalRunner {
         let (node, parent, mut emitted) =
             (&mut self.nodes[index], TracedRecord::new(ticket, Record::default()), Vec::new());
         if let Err(error) = node.task.tick(now_ms, &mut emitted) {
-            node.fail(index, &parent, error, observe);
+            node.fail(index, &parent, error, &Passage::default(), observe);
         }
         node.report_set_aside(index, &parent, observe);
         let outputs = emitted.into_iter().map(|output| node.address(&parent, output)).collect();
@@ -372,17 +382,18 @@ impl Node {
             }
             let (span, mut record) = (self.begin_span(traced), traced.record.clone());
             span.iter().for_each(|span| span.put_on(&mut record));
-            let messages = match self.task.prepare_for_sink(record.into(), now_ms) {
+            let (prepared, passage) = (self.task.prepare_for_sink(record.into(), now_ms), self.task.take_passage());
+            let messages = match prepared {
                 Ok(messages) => Ok(messages),
                 Err(RecordError::Rejected(rejection)) => Err(rejection),
                 Err(retry) => {
-                    self.fail(app, traced, retry, observe);
+                    self.fail(app, traced, retry, &passage, observe);
                     continue;
                 }
             };
             batch.entries.push(Entry { origin: None, original: traced.record.clone(), messages });
             in_batch.push(traced);
-            spans.push(span);
+            spans.push((span, passage));
         }
         // They come after those of the batch, which may yet have to wait too.
         let later = self.paused.split_off(paused_before);
@@ -390,11 +401,11 @@ impl Node {
         self.paused.extend(later);
     }
 
-    /// `in_batch` has the record of each entry, and `spans` its span.
+    /// `in_batch` has the record of each entry, and `spans` its span and its passage.
     async fn write_batch(
         &mut self,
         app: usize,
-        (batch, in_batch, mut spans): (Batch, Vec<&TracedRecord>, Vec<Option<Span>>),
+        (batch, in_batch, mut spans): (Batch, Vec<&TracedRecord>, Vec<Open>),
         now_ms: i64,
         outputs: &mut Vec<TracedRecord>,
         observe: Observer<'_>,
@@ -405,7 +416,7 @@ impl Node {
         };
         let written = match (written, &in_batch[..]) {
             (Ok(written), _) => written,
-            (Err(panic), [only]) => return self.reject(app, only, &panic, observe),
+            (Err(panic), [only]) => return self.reject(app, only, &panic, &spans[0].1, observe),
             // Only a try of each record alone shows which has caused the panic.
             (Err(_), several) => {
                 for traced in several {
@@ -426,13 +437,14 @@ impl Node {
             let (traced, mut encoded) = (in_batch[index], Vec::new());
             let outcome = outcome.map_err(RecordError::from);
             let outcome = outcome.and_then(|replies| self.stage.encode_replies(&replies, &mut encoded));
-            self.end_span(spans[index].take(), &outcome, batch.entries[index].to_write().len());
+            let ((span, passage), count) = (&mut spans[index], batch.entries[index].to_write().len());
+            self.end_span(span.take(), &outcome, count);
             match outcome {
                 Ok(()) => {
-                    self.counts.passed(traced.record.timestamp, batch.entries[index].to_write().len());
+                    self.counts.passed_after(passage, None, traced.record.timestamp, count);
                     outputs.extend(encoded.into_iter().map(|reply| self.address(traced, reply)));
                 }
-                Err(error) => self.fail(app, traced, error, observe),
+                Err(error) => self.fail(app, traced, error, passage, observe),
             }
         }
         // Readiness is left alone: with no queue, only further records can show that the sink is back.
@@ -455,13 +467,20 @@ impl Node {
     fn report_set_aside(&mut self, app: usize, trigger: &TracedRecord, observe: Observer<'_>) {
         for (message, rejection) in self.task.take_set_aside() {
             let traced = TracedRecord { was_held: true, ..TracedRecord::new(trigger.ticket, message.record) };
-            self.reject(app, &traced, &rejection, observe);
+            self.reject(app, &traced, &rejection, &Passage::default(), observe);
         }
     }
 
-    fn fail(&mut self, app: usize, traced: &TracedRecord, error: RecordError, observe: Observer<'_>) {
+    fn fail(
+        &mut self,
+        app: usize,
+        traced: &TracedRecord,
+        error: RecordError,
+        passage: &Passage,
+        observe: Observer<'_>,
+    ) {
         match error {
-            RecordError::Rejected(rejection) => self.reject(app, traced, &rejection, observe),
+            RecordError::Rejected(rejection) => self.reject(app, traced, &rejection, passage, observe),
             RecordError::Retry(reason) => self.pause(app, traced, &SinkError::Retry(reason), observe),
         }
     }
@@ -472,8 +491,15 @@ impl Node {
         observe(app, traced, Event::Failed(error));
     }
 
-    fn reject(&mut self, app: usize, traced: &TracedRecord, rejection: &Rejection, observe: Observer<'_>) {
-        self.counts.rejected();
+    fn reject(
+        &mut self,
+        app: usize,
+        traced: &TracedRecord,
+        rejection: &Rejection,
+        passage: &Passage,
+        observe: Observer<'_>,
+    ) {
+        self.counts.rejected_after(passage, None);
         let explained = self.stage.explain(&traced.record, &rejection.reason);
         let explained = explained.map(|reason| Rejection::of_kind(rejection.kind, reason));
         observe(app, traced, Event::Rejected(explained.as_ref().unwrap_or(rejection)));

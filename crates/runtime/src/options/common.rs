@@ -1,7 +1,7 @@
 //! The options that every app takes.
 
 use leat_core::options::{Kind, OptionSpec};
-use leat_topology::topic_settings;
+use leat_topology::{fuse, topic_settings};
 
 /// `--kafka.<property>` is passed to the Kafka client.
 pub const KAFKA: &str = "kafka.";
@@ -43,6 +43,11 @@ declare! {
         "stream-apps",
         Kind::Text,
         "All the apps of its stream, as JSON, by which it knows an edit. `leat run`, the server and the chart set it.",
+    );
+    FUSED_STEPS = OptionSpec::new(
+        fuse::OPTION,
+        Kind::Text,
+        "The steps before it in its stream that run inside it, as JSON. `--fuse` sets it.",
     );
     START_OFFSET = OptionSpec::new(
         "start-offset",

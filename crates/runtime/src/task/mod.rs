@@ -3,6 +3,9 @@
 #[cfg(test)]
 mod outcome_tests;
 mod stateful;
+mod steps;
+#[cfg(test)]
+mod steps_tests;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +16,7 @@ use leat_core::{Message, Record, RecordError, Rejection, change, id};
 
 pub use self::stateful::InputPartition;
 use self::stateful::StatefulTask;
+use self::steps::Steps;
 use crate::codec::RecordCollector;
 use crate::{Stage, panics};
 
@@ -25,6 +29,7 @@ const MAX_OUTPUTS: usize = 100_000;
 /// to act on the [error](RecordError).
 pub struct Task {
     stage: Arc<Stage>,
+    steps: Option<Box<Steps>>,
     processors: Vec<Box<dyn Processor>>,
     stateful: Option<Box<StatefulTask>>,
     /// These two buffers take turns as the input and the output of each processor.
@@ -40,7 +45,14 @@ impl Stage {
 
     fn task_of(self: &Arc<Self>, stateful: Option<StatefulTask>) -> Task {
         let (processors, stateful) = (self.new_processors(), stateful.map(Box::new));
-        Task { stage: self.clone(), processors, stateful, messages: Vec::new(), emitted: Vec::new() }
+        Task {
+            stage: self.clone(),
+            steps: Steps::of(self),
+            processors,
+            stateful,
+            messages: Vec::new(),
+            emitted: Vec::new(),
+        }
     }
 
     fn new_processors(&self) -> Vec<Box<dyn Processor>> {
@@ -82,7 +94,7 @@ impl Task {
             if task.stateful.is_some() {
                 return task.process_with_state(from, message, now_ms, collector);
             }
-            task.decode_and_run(message, now_ms)?;
+            task.run_steps_and_own(message, now_ms)?;
             task.encode(collector)
         })
     }
@@ -136,7 +148,7 @@ impl Task {
 
     /// Decodes a record of the main input, and returns what the chain of processors makes of it.
     fn decode_and_take(&mut self, message: Message, now_ms: i64) -> Result<Messages, RecordError> {
-        self.decode_and_run(message, now_ms)?;
+        self.run_steps_and_own(message, now_ms)?;
         if !self.stage.takes_truncations && self.messages.iter().any(|it| change::is_truncation(&it.record)) {
             return Err(change::not_truncated().into());
         }
@@ -175,7 +187,7 @@ impl Task {
                     several.iter_mut().zip(1..).for_each(|(part, number)| id::extend(&mut part.record, number));
                 }
                 if self.emitted.len() > MAX_OUTPUTS {
-                    return Err(Rejection::new(format!("the record becomes more than {MAX_OUTPUTS} records")).into());
+                    return Err(too_many_outputs());
                 }
             }
             std::mem::swap(&mut self.messages, &mut self.emitted);
@@ -186,4 +198,8 @@ impl Task {
     fn encode(&mut self, collector: &mut dyn RecordCollector) -> Result<(), RecordError> {
         self.messages.drain(..).try_for_each(|message| self.stage.codec.encode(message, collector))
     }
+}
+
+fn too_many_outputs() -> RecordError {
+    Rejection::new(format!("the record becomes more than {MAX_OUTPUTS} records")).into()
 }

@@ -5,12 +5,14 @@ use axum::response::Response;
 use leat_core::app::AppSpec;
 use leat_core::options::OptionSpec;
 use leat_runtime::options::common;
+use leat_topology::FusedStep;
 use leat_topology::outside::AppType;
 use serde_json::{Value, json};
 
 use super::call::{ApiCall, answer, ok};
 use crate::Server;
 use crate::error::{Error, Result};
+use crate::release::ReleasedApp;
 use crate::store::Registration;
 
 pub fn list(server: &Server, call: &ApiCall) -> Result<Response> {
@@ -47,7 +49,17 @@ pub fn common_options(_: &Server, _: &ApiCall) -> Result<Response> {
 
 pub fn of_stream(server: &Server, call: &ApiCall) -> Result<Response> {
     let stream = server.stream(call.text("name")?)?;
-    let apps = server.plan(&stream.name, stream.recipe, &[])?.apps.into_iter().map(|app| {
+    let apps = server.plan(&stream.name, stream.recipe, &[])?.apps;
+    let with_steps = |app: ReleasedApp| {
+        let step = |step: FusedStep| ReleasedApp {
+            label: step.label().to_owned(),
+            app: step.app,
+            outputs: vec![step.name],
+            ..ReleasedApp::default()
+        };
+        app.steps().into_iter().map(step).chain([app])
+    };
+    let apps = apps.into_iter().flat_map(with_steps).map(|app| {
         let mut resource = match app.outside {
             Some(of) => registered(&server.registration(of.kind, &of.name, Some(&of.version))?),
             None => {

@@ -143,6 +143,7 @@ fn app_status(app: &AppView, label: &str, members: Option<usize>) -> Value {
         "app": app.place.app,
         "version": app.place.outside.then_some(""),
         "count": if has_live { live().count() } else { members.unwrap_or(0) },
+        "steps": Vec::from_iter(app.place.steps.iter().filter_map(|name| name.rsplit('.').next())),
         "inputs": Vec::from_iter(app.place.topics_read()),
         "outputs": Vec::from_iter(outputs(app)),
         "group": Some(&app.place.group).filter(|group| !group.is_empty()),

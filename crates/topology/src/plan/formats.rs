@@ -7,7 +7,7 @@ use super::{Plan, PlannedApp};
 
 const PLAIN: &str = "json";
 /// `--schema-registry` and its further options start so.
-const REGISTRY: &str = "schema-registry";
+pub(super) const REGISTRY: &str = "schema-registry";
 
 /// What an app writes to its output.
 struct Written {

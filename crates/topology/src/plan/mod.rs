@@ -1,6 +1,7 @@
 //! The Plan: every app of a topology with its topics, group and arguments. All that runs or draws starts from it.
 
 mod formats;
+pub mod fuse;
 pub mod topic_settings;
 
 use std::collections::{BTreeMap, HashSet};
@@ -20,6 +21,8 @@ pub const TOPIC_PREFIX: &str = "topic-prefix";
 /// The apps that exist, and what their options are called.
 pub struct Catalog {
     pub apps: &'static [&'static AppSpec],
+    /// Those of them that are in every program, and so can run inside any app.
+    pub steps: &'static [&'static AppSpec],
     pub translate: fn(&AppSpec, &str, &str) -> Result<Translation, OptionError>,
 }
 
@@ -64,6 +67,10 @@ impl Catalog {
     pub fn find_at(&self, name: &str, place: AppType) -> Result<&'static AppSpec, String> {
         let source = self.apps.iter().copied().find(|app| app.name.strip_suffix("-source") == Some(name));
         source.filter(|_| place == AppType::Source).map_or_else(|| self.find(name), Ok)
+    }
+
+    fn is_step(&self, spec: &AppSpec) -> bool {
+        self.steps.iter().any(|step| std::ptr::eq(*step, spec))
     }
 
     fn meaning(&self, spec: &AppSpec, is_outside: bool, name: &str, value: &str) -> Result<Translation, OptionError> {
@@ -122,6 +129,15 @@ impl PlannedApp {
         self.arguments.get(name).map(String::as_str)
     }
 
+    fn number(&self, option: &str) -> Option<usize> {
+        self.argument(option)?.trim().parse().ok()
+    }
+
+    /// How many it asks its input to have.
+    fn input_partitions(&self) -> Option<usize> {
+        self.number("input-partitions").or(self.number("partitions")).max((self.count > 1).then_some(self.count))
+    }
+
     fn supply(&mut self, name: &str, value: impl Into<String>) {
         self.arguments.entry(name.to_owned()).or_insert_with(|| value.into());
     }
@@ -136,15 +152,18 @@ impl Plan {
     /// Of several versions of an outside app, the first is used unless `version.<label>` names another.
     pub fn with_outside(topology: &Topology, catalog: &Catalog, outside: &[OutsideApp], report: &mut Report) -> Self {
         let mut plan = Self::default();
-        let mut names = HashSet::new();
+        let (mut names, mut to_fuse) = (HashSet::new(), Vec::new());
         for (name, stream) in topology.named_streams() {
             if !is_stream_name(&name) {
                 report.error(&name, STREAM_NAME_RULE);
             } else if !names.insert(name.clone()) {
                 report.error(&name, "two streams have this name");
             } else {
-                let deployment = Deployment::of(stream, &name, report);
-                plan.apps.extend(StreamPlanner { name: &name, stream, deployment, catalog, outside, report }.plan());
+                let deployment = &Deployment::of(stream, &name, report);
+                for app in (StreamPlanner { name: &name, stream, deployment, catalog, outside, report }).plan() {
+                    to_fuse.extend(deployment.fuses(&app.label).then_some(plan.apps.len()));
+                    plan.apps.push(app);
+                }
             }
         }
         for app in plan.apps.iter_mut().filter(|app| app.arguments.contains_key("function-definition")) {
@@ -152,8 +171,9 @@ impl Plan {
                 app.supply(&format!("function.{name}"), steps);
             }
         }
-        plan.agree_on_topics();
         formats::agree(&mut plan);
+        fuse::fuse(&mut plan, &to_fuse, catalog, report);
+        plan.agree_on_topics();
         topic_settings::agree(&mut plan);
         loops::report(&plan, report);
         disorder::report(&plan, report);
@@ -169,17 +189,12 @@ impl Plan {
         readers
     }
 
-    /// Whichever app starts first creates a topic, so its writers and readers must all ask for the same one.
-    fn agree_on_topics(&mut self) {
+    /// The most that any of its writers and readers asks of each topic.
+    fn partitions(&self) -> BTreeMap<String, usize> {
         let mut partitions = BTreeMap::<String, usize>::new();
         for app in &self.apps {
-            let number = |name| app.argument(name).and_then(|text| text.trim().parse().ok());
-            let for_input =
-                number("input-partitions").or(number("partitions")).max((app.count > 1).then_some(app.count));
-            let requested = app
-                .inputs()
-                .map(|topic| (topic, for_input))
-                .chain(app.output().map(|topic| (topic, number("partitions"))));
+            let inputs = app.inputs().map(|topic| (topic, app.input_partitions()));
+            let requested = inputs.chain(app.output().map(|topic| (topic, app.number("partitions"))));
             for (topic, count) in requested.filter_map(|(topic, count)| Some((topic, count?))) {
                 partitions.entry(topic.to_owned()).and_modify(|most| *most = count.max(*most)).or_insert(count);
             }
@@ -192,6 +207,12 @@ impl Plan {
                 }
             }
         }
+        partitions
+    }
+
+    /// Whichever app starts first creates a topic, so its writers and readers must all ask for the same one.
+    fn agree_on_topics(&mut self) {
+        let partitions = self.partitions();
         let largest_body = self.apps.iter().filter_map(|app| app.argument(app.spec.listener?.max_body?.name));
         let largest_body = largest_body.filter_map(|text| Size::from_option(text).ok()).map(|Size(bytes)| bytes).max();
 
@@ -211,7 +232,7 @@ impl Plan {
 struct StreamPlanner<'a> {
     name: &'a str,
     stream: &'a Stream,
-    deployment: Deployment<'a>,
+    deployment: &'a Deployment<'a>,
     catalog: &'a Catalog,
     outside: &'a [OutsideApp],
     report: &'a mut Report,

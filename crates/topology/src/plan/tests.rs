@@ -1,4 +1,4 @@
-use leat_core::app::{App, Listener};
+use leat_core::app::{App, Listener, Repartition};
 use leat_core::options::{Kind, OptionSpec, Options};
 
 use super::*;
@@ -7,6 +7,9 @@ use crate::FileKind;
 fn never_built(_: &Options) -> Result<App, OptionError> {
     unreachable!("planning builds no app")
 }
+
+static FILTER: AppSpec = AppSpec::new("filter", Role::Processor, "", never_built);
+static BRIDGE: AppSpec = AppSpec::new("bridge", Role::Processor, "", never_built);
 
 pub(crate) static CATALOG: Catalog = Catalog {
     apps: &[
@@ -18,15 +21,18 @@ pub(crate) static CATALOG: Catalog = Catalog {
             }),
             ..AppSpec::new("http", Role::Source, "", never_built)
         },
-        &AppSpec::new("filter", Role::Processor, "", never_built),
-        &AppSpec::new("bridge", Role::Processor, "", never_built),
+        &FILTER,
+        &BRIDGE,
         &AppSpec {
             also_reads: &["table"],
             also_writes: &["late-topic"],
+            is_stateful: true,
+            repartition: Some(Repartition { with: Some("on"), unless: None }),
             ..AppSpec::new("join", Role::Processor, "", never_built)
         },
         &AppSpec::new("log", Role::Sink, "", never_built),
     ],
+    steps: &[&FILTER, &BRIDGE],
     translate: |app, name, value| match name {
         "port" if app.name != "http" => Err(OptionError::new(name, "unknown")),
         "wrong" => Err(OptionError::new(name, "unknown")),

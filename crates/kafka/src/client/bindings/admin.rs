@@ -86,12 +86,25 @@ pub struct Description {
     pub may_write: bool,
 }
 
-pub fn describe_topic<'a>(client: &'a NativeClient, topic: &str) -> Result<Pending<'a, Description>, ClientError> {
-    unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<Description, ClientError> {
+/// What Kafka says of each topic, in the order of the request.
+pub type Descriptions = Vec<Result<Description, ClientError>>;
+
+/// No name may be there twice.
+pub fn describe_topics<'a>(
+    client: &'a NativeClient,
+    topics: &[&str],
+) -> Result<Pending<'a, Descriptions>, ClientError> {
+    unsafe fn read(event: *mut sys::rd_kafka_event_t) -> Result<Descriptions, ClientError> {
         // SAFETY: all of these borrow from the event.
         unsafe {
             let answer = sys::rd_kafka_event_DescribeTopics_result(event);
-            let topic = only(|count| sys::rd_kafka_DescribeTopics_result_topics(answer, count))?;
+            let topics = list(|count| sys::rd_kafka_DescribeTopics_result_topics(answer, count));
+            Ok(topics.iter().map(|&topic| read_one(topic)).collect())
+        }
+    }
+    unsafe fn read_one(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Description, ClientError> {
+        // SAFETY: all of these borrow from the description.
+        unsafe {
             ClientError::check_object(sys::rd_kafka_TopicDescription_error(topic))?;
             let id = owned_text(sys::rd_kafka_Uuid_base64str(sys::rd_kafka_TopicDescription_topic_id(topic)));
             let partitions = list(|count| sys::rd_kafka_TopicDescription_partitions(topic, count));
@@ -108,12 +121,13 @@ pub fn describe_topic<'a>(client: &'a NativeClient, topic: &str) -> Result<Pendi
             })
         }
     }
-    let name = c_text(topic)?;
-    // SAFETY: the collection copies the name, and the request copies the collection.
+    let names = topics.iter().map(|topic| c_text(topic)).collect::<Result<Vec<_>, _>>()?;
+    let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
+    // SAFETY: the collection copies the names, and the request copies the collection.
     unsafe {
-        let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
+        let topics = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
         let topics =
-            Owned::new(topics, sys::rd_kafka_TopicCollection_destroy).ok_or_else(|| ClientError::invalid(topic))?;
+            Owned::new(topics, sys::rd_kafka_TopicCollection_destroy).ok_or_else(|| ClientError::invalid("topics"))?;
         let send = |options: *mut _, queue| {
             let refusal = sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
             drop(Owned::new(refusal, sys::rd_kafka_error_destroy));

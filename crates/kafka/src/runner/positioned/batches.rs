@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use leat_core::app::{SourceBatch, SourceReader};
 use leat_core::{DeadLetter, Position, Record, RecordError, Rejection, id, now_ms};
+use leat_runtime::fused::Passage;
 use leat_runtime::spans::Span;
 use leat_runtime::stamp;
 
@@ -141,7 +142,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             Err(RecordError::Rejected(Rejection { reason, .. })) => {
                 counts.spans.end(span, Err(&reason));
                 let letter = DeadLetter { origin: self.position(0), record, reason };
-                self.tenure.write_dead_letter(0, &letter, &DeadLetterKind::Result)
+                self.tenure.write_dead_letter(0, &letter, &DeadLetterKind::Result, &Passage::default())
             }
             // A batch has no position in its middle, so the whole transaction is given up.
             Err(RecordError::Retry(reason)) => Err(Failure::Pause(reason)),

@@ -10,7 +10,7 @@ use leat_runtime::{Backoff, RecordCollector};
 use super::buffered::Buffered;
 use super::claim;
 use super::handle::{self, SinkCall, SinkHandle, WriteOutcome};
-use super::open_spans::OpenSpans;
+use super::open_entries::OpenEntries;
 use crate::dead_letter::DeadLetterKind;
 use crate::failpoint::{self, Point};
 use crate::failure::Failure;
@@ -54,8 +54,7 @@ pub struct BatchLoop<'t, 'a> {
     batch_limit: usize,
     next: Batch,
     next_bytes: usize,
-    /// Of the entries that the sink has yet to finish.
-    open_spans: OpenSpans,
+    open_entries: OpenEntries,
     deferred: Option<Deferred>,
     buffered: Option<Buffered>,
     /// Whether a batch is with the sink, and nothing has been written for it in Kafka.
@@ -81,13 +80,13 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
         Self {
             merge: Merge::new(tenure),
             replay_guard: ReplayGuard::default(),
+            open_entries: OpenEntries::new(!tenure.worker.settings.steps.is_empty()),
             tenure,
             sink,
             stores_offsets,
             batch_limit,
             next: Batch::default(),
             next_bytes: 0,
-            open_spans: OpenSpans::default(),
             deferred: None,
             buffered: None,
             is_batch_in_doubt: false,
@@ -122,12 +121,20 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             self.tenure.fetcher.confirm_topic_ids(&self.tenure.partitions)?;
             self.replay_guard.tick();
             let write = self.start_write();
-            if self.tenure.is_commit_due(true) {
+            let is_commit_due = match self.stores_offsets && write.is_some() {
+                true => self.tenure.is_commit_of_stored_due(),
+                false => self.tenure.is_commit_due(true),
+            };
+            if is_commit_due {
                 self.tenure.commit()?;
                 self.tenure.journal_offsets_if_due()?;
             }
             if let Some((write, ends)) = write {
                 self.gather(Duration::ZERO)?;
+                // A full batch takes no more records, so this spares the next write the wait.
+                if self.room() == 0 {
+                    self.tenure.fetcher.confirm_topic_ids(&self.tenure.partitions)?;
+                }
                 self.complete_write(write, &ends)?;
                 self.last_contact = Instant::now();
                 if note_overwrites(self.tenure, self.sink)? {
@@ -246,6 +253,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             Some(rejection) => Err(rejection.into()),
             None => failpoint::try_to_pass(Point::BeforeDecode).and_then(|()| task.prepare_for_sink(message, now)),
         };
+        let passage = task.take_passage();
         let messages = match prepared {
             Ok(messages) => Ok(messages),
             Err(RecordError::Rejected(rejection)) => Err(rejection),
@@ -255,7 +263,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
                 return Ok(false);
             }
         };
-        self.open_spans.insert(&origin, span);
+        self.open_entries.insert(&origin, span, passage);
         let entry = Entry { origin: Some(origin), original, messages };
         self.next_bytes += size_of_entry(&entry);
         self.next.entries.push(entry);
@@ -358,7 +366,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
         if let Some(within) = written.flush_within.or(self.buffered.as_ref().map(|_| Duration::ZERO)) {
             let Worker { stage, metrics, .. } = self.tenure.worker;
             let buffered = self.buffered.get_or_insert_with(|| Buffered::new(within, metrics.buffered_records()));
-            buffered.add(stage, (&batch, &mut self.open_spans), written, ends);
+            buffered.add(stage, (&batch, &mut self.open_entries), written, ends);
             return Ok(());
         }
         if !batch.entries.is_empty() {
@@ -368,6 +376,9 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
         ends.iter().enumerate().try_for_each(|(index, &end)| self.tenure.partitions.done_until(index, end))?;
         if self.tenure.output.writer.has_records() {
             self.tenure.commit()?;
+        } else if self.stores_offsets {
+            // The database's commit is the one that counts.
+            self.tenure.worker.metrics.observe_latencies(&mut self.tenure.counts, now_ms());
         }
         // Only now that Kafka has the dead letters may their copies in the database go.
         if has_dead_letters && self.stores_offsets {
@@ -389,13 +400,13 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             let tenure = &mut *self.tenure;
             let index = tenure.partitions.index_of(&origin.topic, origin.partition)?;
             tenure.partitions.mark_done(index, origin.offset)?;
-            self.open_spans.end(entry, rejection.as_ref(), &mut tenure.counts);
+            let passage = &self.open_entries.end(entry, rejection.as_ref(), &mut tenure.counts);
             if let Some(letter) = rejection.and_then(|rejection| entry.dead_letter(&rejection)) {
-                tenure.write_dead_letter(index, &letter, &DeadLetterKind::Record)?;
+                tenure.write_dead_letter(index, &letter, &DeadLetterKind::Record, passage)?;
                 has_dead_letters = true;
             } else {
                 tenure.output.send_collected(&mut tenure.retry.retention)?;
-                tenure.counts.passed(entry.original.timestamp, entry.to_write().len());
+                tenure.counts.passed_after(passage, Some(origin), entry.original.timestamp, entry.to_write().len());
             }
             if tenure.is_transaction_full(0) {
                 tenure.commit()?;

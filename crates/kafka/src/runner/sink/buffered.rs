@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use leat_core::DeadLetter;
 use leat_core::app::{Batch, Span, Written};
 use leat_runtime::Stage;
+use leat_runtime::fused::Passage;
 use leat_runtime::metrics::{GaugeShare, PendingCounts};
 
-use super::open_spans::OpenSpans;
+use super::open_entries::OpenEntries;
 use crate::dead_letter::DeadLetterKind;
 use crate::failure::Failure;
 use crate::runner::tenure::Tenure;
@@ -21,7 +22,7 @@ pub struct Buffered {
     pub ends: Vec<i64>,
     due: Instant,
     counts: PendingCounts,
-    letters: Vec<DeadLetter>,
+    letters: Vec<(DeadLetter, Passage)>,
     letter_bytes: usize,
     gauge: GaugeShare,
 }
@@ -32,17 +33,20 @@ impl Buffered {
         Self { ends, due: Instant::now() + flush_within, counts, letters, letter_bytes: 0, gauge }
     }
 
-    pub fn add(&mut self, stage: &Stage, (batch, spans): (&Batch, &mut OpenSpans), written: Written, ends: &[i64]) {
+    pub fn add(&mut self, stage: &Stage, (batch, open): (&Batch, &mut OpenEntries), written: Written, ends: &[i64]) {
         self.due = self.due.min(Instant::now() + written.flush_within.unwrap_or_default());
         ends.clone_into(&mut self.ends);
         for (entry, outcome) in batch.entries.iter().zip(stage.outcomes(&batch.entries, written)) {
-            spans.end(entry, outcome.as_ref().err(), &mut self.counts);
+            let passage = open.end(entry, outcome.as_ref().err(), &mut self.counts);
             match outcome.err().and_then(|rejection| entry.dead_letter(&rejection)) {
                 Some(letter) => {
                     self.letter_bytes += letter.record.size() + letter.reason.len();
-                    self.letters.push(letter);
+                    self.letters.push((letter, passage));
                 }
-                None => self.counts.passed(entry.original.timestamp, entry.to_write().len()),
+                None => {
+                    let (origin, count) = (entry.origin.as_ref(), entry.to_write().len());
+                    self.counts.passed_after(&passage, origin, entry.original.timestamp, count);
+                }
             }
         }
         self.gauge.set(self.records());
@@ -62,10 +66,10 @@ impl Buffered {
         let spans =
             moved.map(|(owned, &to)| Span { partition: owned.partition.clone(), from: owned.offsets.done(), to });
         let spans = spans.filter(|_| !self.letters.is_empty()).collect();
-        for letter in &self.letters {
+        for (letter, passage) in &self.letters {
             let index = tenure.partitions.index_of(&letter.origin.topic, letter.origin.partition)?;
             tenure.partitions.mark_done(index, letter.origin.offset)?;
-            tenure.write_dead_letter(index, letter, &DeadLetterKind::Record)?;
+            tenure.write_dead_letter(index, letter, &DeadLetterKind::Record, passage)?;
             if tenure.is_transaction_full(0) {
                 tenure.commit()?;
             }

@@ -12,6 +12,7 @@
 //! too. A claim changes it whenever the former owner did not stop cleanly.
 
 use leat_core::app::{Claim, OffsetOverwrite, Partition, SinkError, Span, StoredOffset};
+use leat_runtime::fused::Passage;
 
 use super::handle::SinkHandle;
 use super::offset_choice::{GroupOffset, OffsetChoice};
@@ -100,7 +101,7 @@ fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOff
         for letter in dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset)) {
             tenure.partitions.seek(index, letter.origin.offset + 1);
             tenure.partitions.mark_done(index, letter.origin.offset)?;
-            tenure.write_dead_letter(index, letter, &DeadLetterKind::Record)?;
+            tenure.write_dead_letter(index, letter, &DeadLetterKind::Record, &Passage::default())?;
             // If Kafka refuses one of them, the search for it needs smaller transactions here too.
             if tenure.is_transaction_full(0) || tenure.counts.read() >= tenure.retry.bisection.limit() {
                 tenure.commit()?;

@@ -10,7 +10,7 @@ mod buffered;
 mod claim;
 mod handle;
 mod offset_choice;
-mod open_spans;
+mod open_entries;
 mod start;
 
 use leat_core::app::Sink;

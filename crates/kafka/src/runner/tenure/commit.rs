@@ -16,6 +16,8 @@ use crate::group::PartitionProgress;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 /// Offsets alone make nothing visible, so they can wait longer.
 const QUIET_COMMIT_INTERVAL: Duration = Duration::from_millis(250);
+/// Longer still if a sink has stored them itself. A commit of the group's copy holds up the records behind it.
+const STORED_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 /// Records that are slow to process, or become very many, do not keep a transaction open for longer than this.
 const LONGEST_TRANSACTION: Duration = Duration::from_millis(500);
 /// After a pause, an app with nothing to do counts as working once it has run this long.
@@ -28,7 +30,7 @@ impl Tenure<'_> {
         bytes + to_come >= self.retry.transaction_size.limit() || age >= LONGEST_TRANSACTION
     }
 
-    /// Output is committed as soon as the input runs dry, for low latency, and under load at intervals.
+    /// Output is committed once the input runs dry and its [pace](super::pace) allows, and under load at intervals.
     pub fn is_commit_due(&self, is_dry: bool) -> bool {
         let (writer, age) = (&self.output.writer, self.last_commit.elapsed());
         self.counts.read() >= self.retry.bisection.limit()
@@ -36,7 +38,12 @@ impl Tenure<'_> {
             // Each refused result costs a tenure, and that should not have to find the earlier ones again.
             || writer.sends_singly && self.counts.dead() > 0
             || is_dry && self.drain.is_under_way()
-            || if writer.has_records() { is_dry || age >= COMMIT_INTERVAL } else { age >= QUIET_COMMIT_INTERVAL }
+            || if writer.has_records() { is_dry && self.pace.left().is_zero() || age >= COMMIT_INTERVAL } else { age >= QUIET_COMMIT_INTERVAL }
+    }
+
+    /// For a sink that stores offsets, while records keep coming.
+    pub fn is_commit_of_stored_due(&self) -> bool {
+        self.counts.read() >= self.retry.bisection.limit() || self.last_commit.elapsed() >= STORED_COMMIT_INTERVAL
     }
 
     pub fn needs_commit(&self) -> bool {
@@ -107,22 +114,30 @@ impl Tenure<'_> {
         let offsets = offset_list(wanted.iter().map(|PartitionProgress { partition, offsets, metadata, .. }| {
             (&*partition.topic, partition.number, offsets.done(), Some(metadata.to_json()))
         }))?;
+        let confirm_topic_ids = || self.fetcher.confirm_topic_ids(&self.partitions);
         if writer.is_transactional() {
-            writer.commit(Some((offsets, &self.assignment.generation)))?;
+            writer.commit_if(Some((offsets, &self.assignment.generation)), confirm_topic_ids)?;
         } else {
             // The output first. A crash between the two then repeats records, and loses none.
-            writer.commit(None)?;
+            writer.commit_if(None, confirm_topic_ids)?;
             if offsets.count() > 0 {
                 self.fetcher.member.commit(&offsets)?;
             }
         }
 
+        if bytes > 0 && self.output.writer.is_transactional() {
+            let offsets = self.partitions.iter().map(|owned| owned.offsets.done() - owned.offsets.committed()).sum();
+            self.pace.note_commit(began, (self.counts.read(), offsets), bytes);
+        }
         self.partitions.commit();
         self.tasks.values_mut().for_each(Task::committed);
         self.retry.bisection.committed(self.counts.read());
         self.retry.transaction_size.learn(bytes, age + began.elapsed(), true, Instant::now());
         if self.output.committed() {
             self.retry.refused_results.committed();
+        }
+        if let Some(notes) = &self.worker.filter_notes {
+            notes.add(std::mem::take(&mut self.counts.ends), &self.partitions);
         }
         self.worker.metrics.commit(&mut self.counts, now_ms());
         (self.last_commit, self.is_ownership_confirmed) = (Instant::now(), true);

@@ -12,7 +12,7 @@ use crate::client::offset_list;
 use crate::client::positions::Positions;
 use crate::client::unpack::Unpacker;
 use crate::failure::Failure;
-use crate::group::OwnedPartitions;
+use crate::group::{OwnedPartitions, PartitionProgress};
 use crate::runner::Worker;
 use crate::runner::waiting_replays::WaitingReplays;
 
@@ -32,6 +32,8 @@ pub struct Fetcher<'a> {
     watchdog: Watchdog,
     /// The consumer has stopped fetching, and has to be replaced.
     pub is_stuck: bool,
+    /// For each partition: how far it had been read when its topic's id was last compared.
+    confirmed: Vec<Option<i64>>,
     unpacker: Unpacker,
     /// The index of the last record's partition, which is most often that of the next too.
     last_read: usize,
@@ -49,6 +51,7 @@ impl<'a> Fetcher<'a> {
             replays: WaitingReplays::default(),
             watchdog: Watchdog::default(),
             is_stuck: false,
+            confirmed: vec![None; partitions],
             unpacker: Unpacker::default(),
             last_read: 0,
         }
@@ -135,12 +138,19 @@ impl<'a> Fetcher<'a> {
     /// Workaround (librdkafka 2.16): if a topic is deleted and made again, the consumer reads the new one from the old
     /// offset and reports nothing. That would skip the new topic's first records. So the topic's id is compared, at the
     /// cost of a request for each commit. Brokers before Kafka 2.8 have no topic ids, and there it goes unnoticed.
-    pub fn confirm_topic_ids(&self, partitions: &OwnedPartitions) -> Result<(), Failure> {
+    pub fn confirm_topic_ids(&mut self, partitions: &OwnedPartitions) -> Result<(), Failure> {
+        let mut rest = &mut self.confirmed[..];
         for of_topic in partitions.by_topic() {
             let Partition { topic, topic_id, .. } = &of_topic[0].partition;
-            let has_moved = of_topic.iter().any(|owned| owned.offsets.read() != owned.offsets.committed());
-            if has_moved && self.worker.cluster.describe(topic)?.is_none_or(|now| now.id != **topic_id) {
-                return Err(Failure::Superseded(format!("the topic {topic} has changed")));
+            let confirmed = rest.split_off_mut(..of_topic.len()).unwrap_or_default();
+            let has_moved = |(owned, until): (&PartitionProgress, &Option<i64>)| {
+                owned.offsets.read() != until.unwrap_or(owned.offsets.committed())
+            };
+            if of_topic.iter().zip(&*confirmed).any(has_moved) {
+                if self.worker.cluster.describe(topic)?.is_none_or(|now| now.id != **topic_id) {
+                    return Err(Failure::Superseded(format!("the topic {topic} has changed")));
+                }
+                confirmed.iter_mut().zip(of_topic).for_each(|(until, owned)| *until = Some(owned.offsets.read()));
             }
         }
         Ok(())

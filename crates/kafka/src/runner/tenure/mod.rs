@@ -6,6 +6,7 @@
 //! | [`fetcher`] | Reads records |
 //! | [`output`] | Checks and sends what they become |
 //! | [`commit`] | Decides when to commit, and commits |
+//! | [`pace`] | Spaces out small commits |
 //! | [`diagnosis`] | Works out what a failure means for the next tenure |
 //! | [`journaling`] | Keeps a copy of the offsets where Kafka does not expire them |
 //! | [`skipping`] | Lets an operator give up a record that has to wait |
@@ -19,6 +20,7 @@ mod drain;
 mod fetcher;
 mod journaling;
 mod output;
+mod pace;
 mod skipping;
 mod watchdog;
 
@@ -27,6 +29,7 @@ use std::time::{Duration, Instant};
 
 use leat_core::app::Destination;
 use leat_core::{DeadLetter, Message, Position};
+use leat_runtime::fused::Passage;
 use leat_runtime::metrics::PendingCounts;
 use leat_runtime::{Guarantee, Health, Task};
 
@@ -35,6 +38,7 @@ use self::fetcher::Fetcher;
 use self::journaling::Journaling;
 pub use self::journaling::fingerprint;
 use self::output::Output;
+use self::pace::Pace;
 pub use self::watchdog::STALL_TIMEOUT;
 use super::Worker;
 use super::retry_state::RetryState;
@@ -59,6 +63,7 @@ pub struct Tenure<'a> {
     pub journaling: Journaling<'a>,
     /// In a source that searches for a refused record: stands for the one batch in the open transaction.
     pub lone_suspect: Option<Position>,
+    pub pace: Pace,
     assignment: &'a Assignment,
     drain: Drain,
     skipped: Vec<Position>,
@@ -96,6 +101,7 @@ impl<'a> Tenure<'a> {
             counts: PendingCounts::default(),
             journaling: Journaling::new(&worker.journal, &journal, &partitions),
             lone_suspect: None,
+            pace: Pace::default(),
             drain: Drain::default(),
             skipped: skipping::skipped(&journal, &partitions),
             began: Instant::now(),
@@ -165,8 +171,9 @@ impl<'a> Tenure<'a> {
         index: usize,
         letter: &DeadLetter,
         kind: &DeadLetterKind,
+        passage: &Passage,
     ) -> Result<(), Failure> {
-        self.counts.rejected();
+        self.counts.rejected_after(passage, Some(&letter.origin));
         let explained = self.worker.stage.explain(&letter.record, &letter.reason);
         let explained = explained.map(|reason| DeadLetter { reason, ..letter.clone() });
         let letter = explained.as_ref().unwrap_or(letter);

@@ -10,7 +10,7 @@ use leat_runtime::record_line::RecordLine;
 
 use super::graph::{Graph, Reader, ReaderKind};
 use super::search::{Found, Hit, Letter};
-use super::{LetterState, Node, Outcome, Step};
+use super::{LetterState, Node, Outcome, Step, fused};
 
 /// A router can make a loop, and JSON parsers refuse deep documents.
 const MOST_STEPS: usize = 30;
@@ -112,13 +112,15 @@ impl<'a> Assembly<'a> {
         self.begun[index] = true;
         for reader in self.graph.readers_of(&at.topic).filter(|_| depth < MOST_STEPS) {
             let letters = self.letters.get(&(&*reader.group, at)).cloned().unwrap_or_default();
-            match self.found.purged.get(&(reader.group.clone(), at.clone())) {
-                _ if !letters.is_empty() => {
-                    steps.extend(letters.into_iter().map(|letter| self.letter_step(reader, letter, depth)));
-                }
-                Some(&state) => steps.extend(self.purged_steps(reader, index, state, depth)),
-                None => steps.extend(self.steps(reader, index, false, depth)),
-            }
+            let place = (reader.group.clone(), at.clone());
+            let mut own = match self.found.purged.get(&place) {
+                _ if !letters.is_empty() => letters.into_iter().map(|it| self.letter_step(reader, it, depth)).collect(),
+                Some(&state) => self.purged_steps(reader, index, state, depth),
+                None => self.steps(reader, index, false, depth),
+            };
+            // A later one is of a replay that is purged, and so has no place by which to find a note.
+            own.iter_mut().take(1).for_each(|step| fused::attribute(step, &reader.steps, self.found.ends.get(&place)));
+            steps.extend(own);
         }
         let id = id::of(record).unwrap_or_default().to_owned();
         Node { id, sources: Vec::new(), record: (self.line)(at, record), written_at: *written_at, steps }
@@ -287,6 +289,6 @@ impl<'a> Assembly<'a> {
         next.iter().for_each(|&index| self.placed[index] = true);
         let (text, next) =
             (outcome.text(next.len()), next.into_iter().map(|index| self.node(index, depth + 1)).collect());
-        Step { app: reader.app.clone(), group: reader.group.clone(), outcome, text, next }
+        Step { passed: Vec::new(), app: reader.app.clone(), group: reader.group.clone(), outcome, text, next }
     }
 }

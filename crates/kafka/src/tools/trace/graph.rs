@@ -51,6 +51,9 @@ pub struct Reader {
     /// These two are empty for an outside app.
     pub retries: String,
     pub markers: String,
+    /// The steps that are fused into it now, and the topic of its notes on steps, if there is one.
+    pub steps: Vec<String>,
+    pub notes: Option<String>,
     /// A repartition topic comes first, since what is written there leads to the others.
     pub outputs: Vec<String>,
     pub is_transactional: bool,
@@ -208,6 +211,11 @@ impl Discovery<'_> {
             input: input.to_owned(),
             retries: metadata.map(|_| prefix.retries(input, &group.name)).unwrap_or_default(),
             markers: metadata.map(|_| prefix.settled(&group.name)).unwrap_or_default(),
+            steps: app
+                .filter(|app| app.place.inputs.iter().any(|it| it == input))
+                .map(|app| app.place.steps.clone())
+                .unwrap_or_default(),
+            notes: Some(topic::filtered(&group.name)).filter(|notes| self.all_topics.contains(notes)),
             outputs,
             is_transactional: all_metadata.any(|metadata| metadata.names_transactional_id),
             has_left: group.has_left(input),

@@ -1,14 +1,17 @@
-//! Follows records through a stream, from what its topics, groups and journal hold. No app does any work for it.
+//! Follows records through a stream, from what its topics, groups and journal hold. Only an app with fused steps
+//! does any work for it.
 //!
 //! | Module | Job |
 //! |---|---|
 //! | [`graph`] | Which app reads which topic, and how far it has come |
 //! | [`search`] | Finds the records that are meant, and all that have their ids |
 //! | [`assembly`] | Works out from those two what each app has done |
+//! | [`fused`] | Which of an app's fused steps that was |
 //! | [`commit_time`] | When an app wrote a record |
 
 mod assembly;
 mod commit_time;
+mod fused;
 mod graph;
 mod search;
 #[cfg(test)]
@@ -73,6 +76,9 @@ pub struct Node {
 
 #[derive(Debug, Serialize)]
 pub struct Step {
+    /// The fused steps that have passed the record on to this one, in the same process.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<String>,
     pub app: String,
     pub group: String,
     #[serde(flatten)]

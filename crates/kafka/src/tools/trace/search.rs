@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use leat_core::{DeadLetter, Position, Record, id};
+use leat_runtime::fused::End;
 
 use super::commit_time::{CommitMarkers, CommitTimes};
 use super::graph::{Graph, GraphTopic, TopicKind};
@@ -14,6 +15,7 @@ use super::{LetterState, Progress, Query};
 use crate::client::cluster::{Cluster, OffsetSpec};
 use crate::dead_letter::{self, DeadLetterKind};
 use crate::failure::Failure;
+use crate::filter_note::FilterNote;
 use crate::scan::Scan;
 use crate::settled::{self, LetterMarker, Outcome};
 use crate::tools::deleted::deleted_records;
@@ -36,6 +38,8 @@ pub struct Found {
     pub with_discarded: HashSet<String>,
     /// By topic: the latest timestamp that a record which Kafka has deleted may have had.
     pub deleted_until: BTreeMap<String, i64>,
+    /// By group and the place of a record: the fused steps that the app then had, and where the record has ended.
+    pub ends: HashMap<(String, Position), (Vec<String>, End)>,
 }
 
 pub struct Hit {
@@ -175,6 +179,7 @@ impl<'a> Search<'a> {
             Ok(true)
         })?;
         self.read_markers(&mut found, &places)?;
+        self.read_filter_notes(&mut found)?;
         CommitTimes::new(self.cluster, self.graph).add_to(&mut found.hits, markers)?;
         let earliest = found.hits.iter().filter_map(|hit| hit.record.timestamp).min().unwrap_or(0);
         for GraphTopic { topic, .. } in self.graph.topics.iter().filter(|it| it.kind == TopicKind::Records) {
@@ -219,6 +224,26 @@ impl<'a> Search<'a> {
             })?;
         }
         moved.into_iter().rev().for_each(|index| _ = found.letters.remove(index));
+        Ok(())
+    }
+
+    fn read_filter_notes(&mut self, found: &mut Found) -> Result<(), Failure> {
+        let id_of = |name: &str| Some(&*self.graph.topics.iter().find(|it| *it.topic.name == *name)?.topic.id);
+        let with_notes = self.graph.readers.iter().filter_map(|reader| Some((&reader.group, reader.notes.as_ref()?)));
+        for (group, topic) in with_notes.collect::<BTreeSet<_>>() {
+            let is_read = |at: &&Position| self.graph.readers_of(&at.topic).any(|reader| reader.group == *group);
+            let places = found.hits.iter().map(|hit| &hit.at).filter(is_read);
+            let places = Vec::from_iter(places.filter_map(|at| Some((at, id_of(&at.topic)?))));
+            let end = self.cluster.list_offsets(topic, &[0], OffsetSpec::Latest)?[0];
+            // A record that was read again has a later note, which replaces the earlier.
+            self.scan.what_is_kept(self.cluster, topic, vec![(0, 0..end)], |_, record| {
+                let Some(note) = FilterNote::of(&record) else { return Ok(true) };
+                for (at, end) in places.iter().filter_map(|(at, id)| Some((*at, note.end_of(at, id)?))) {
+                    found.ends.insert((group.clone(), at.clone()), (note.steps.clone(), end));
+                }
+                Ok::<_, Failure>(!places.is_empty())
+            })?;
+        }
         Ok(())
     }
 

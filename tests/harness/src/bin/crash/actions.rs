@@ -8,13 +8,15 @@ use fastrand::Rng;
 use leat_harness::{Process, Signal, until};
 
 use crate::load::Load;
-use crate::pipeline::{Instance, LABELS, Pipeline};
+use crate::pipeline::{FUSED, Instance, LABELS, Pipeline};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
     /// Puts a `bridge` in somewhere, or takes it out if there is one.
     EditAddOrRemove,
     EditRelabel,
+    /// Fuses the filter and the transform into the sink, or takes them out again.
+    EditFuse,
     /// Moves the sink to the other database, and then rolls that back or leaves it so.
     MoveDatabase,
     FailUpdate,
@@ -25,11 +27,13 @@ pub enum Action {
 }
 
 impl Action {
-    /// An app has to be added before it can be removed, so that kind comes twice.
-    pub const ALL: [Self; 9] = [
+    /// An app has to be added before it can be removed, so that kind comes twice, and so does fusing.
+    pub const ALL: [Self; 11] = [
         Self::EditAddOrRemove,
         Self::EditAddOrRemove,
         Self::EditRelabel,
+        Self::EditFuse,
+        Self::EditFuse,
         Self::MoveDatabase,
         Self::FailUpdate,
         Self::ExpireOffsets,
@@ -54,6 +58,14 @@ impl Action {
                 let (app, label) = &mut steps[random.usize(1..pipeline.steps.len())];
                 let (_, labels) = LABELS.iter().find(|(known, _)| known == app).unwrap();
                 *label = labels[usize::from(*label == labels[0])];
+                edit(pipeline, steps, random)
+            }
+            Self::EditFuse => {
+                if pipeline.is_fused() {
+                    steps.splice(1..1, FUSED.map(|(app, _)| (app, app)));
+                } else {
+                    steps.retain(|(app, _)| FUSED.iter().all(|(step, _)| step != app));
+                }
                 edit(pipeline, steps, random)
             }
             Self::MoveDatabase => {
@@ -91,12 +103,17 @@ fn edit(pipeline: &mut Pipeline<'_>, steps: Vec<(&'static str, &'static str)>, r
     let places = |pipeline: &Pipeline<'_>| {
         pipeline.steps.iter().map(|&(app, _)| (app, pipeline.name(app), pipeline.input(app))).collect::<Vec<_>>()
     };
-    let old = places(pipeline);
-    (pipeline.steps, pipeline.lists_apps) = (steps, random.bool());
+    let (old, was_fused) = (places(pipeline), pipeline.is_fused());
+    pipeline.steps = steps;
+    // Only a plan fuses steps, and so it lists the apps.
+    let gets_other_steps = pipeline.is_fused() != was_fused;
+    pipeline.lists_apps = random.bool() || gets_other_steps;
     let new = places(pipeline);
+    let differs =
+        |place: &&(&str, _, _), others: &[_]| !others.contains(*place) || gets_other_steps && place.0 == "jdbc";
     let leaving: Vec<_> =
-        old.iter().filter(|place| !new.contains(place)).map(|place| (place, pipeline.take(place.0))).collect();
-    for (app, ..) in new.iter().filter(|place| !old.contains(place)) {
+        old.iter().filter(|place| differs(place, &new)).map(|place| (place, pipeline.take(place.0))).collect();
+    for (app, ..) in new.iter().filter(|place| differs(place, &old)) {
         (0..2).for_each(|number| pipeline.add(app, number, None));
     }
 
@@ -224,7 +241,7 @@ fn expire_offsets(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
 
 /// Only the source's topic and those before `transform` have records that are larger than the lower limit.
 fn change_limits(pipeline: &mut Pipeline<'_>, load: &Load, random: &mut Rng) -> String {
-    let (kafka, topics) = (&pipeline.servers.kafka, ["http", "transform"].map(|app| pipeline.name(app)));
+    let (kafka, topics) = (&pipeline.servers.kafka, pipeline.two_topics());
     // A batch that is refused while another waits for its new leader is what makes a client start a new epoch.
     let mut mover = pipeline.move_leaders();
     mover.until_logged("moved");
@@ -234,12 +251,12 @@ fn change_limits(pipeline: &mut Pipeline<'_>, load: &Load, random: &mut Rng) -> 
         load.until_sent(load.sent() + 1000);
     }
     assert!(mover.exit().success());
-    "two topics' max.message.bytes lowered to 3,000 and raised, while their leaders moved".to_owned()
+    "the topics' max.message.bytes lowered to 3,000 and raised, while their leaders moved".to_owned()
 }
 
 /// Each fails again, and so must be one new dead letter.
 fn replay(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
-    let app = random.choice(["filter", "transform", "jdbc"]).unwrap();
+    let app = pipeline.process_of(random.choice(["filter", "transform", "jdbc"]).unwrap());
     let mut command = pipeline.leat(&["dlq", "replay", &pipeline.name(app), "--limit=2000"]);
     let boundary = random.choice(["before-commit", "after-commit"]).unwrap();
     Process::start(command.env("LEAT_TEST_FAULT", format!("KILL:{boundary}:1"))).exit();

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use leat_harness::Seen;
+
 use crate::load::{Fate, Outcome, Request, body};
-use crate::pipeline::{LABELS, Pipeline};
+use crate::pipeline::{FUSED, LABELS, Pipeline};
 
 pub struct Evidence {
     /// `n|who|amount|size`, in the order of their insertion.
@@ -29,7 +31,7 @@ impl Evidence {
                         .get(&format!("{id}:{}:{}", letter.partition, letter.offset))
                         .is_none_or(|it| !it.contains("replayed"))
                 });
-                dead_letters.extend(letters.map(|letter| (app, letter.text())));
+                dead_letters.extend(letters.map(|letter| (blamed(pipeline, app, &letter), letter.text())));
             }
         }
         // Both numbers have a fixed width, so that the rows of both databases sort by when they came.
@@ -38,6 +40,13 @@ impl Evidence {
         rows.sort();
         Self { dead_letters, rows: rows.iter().map(|row| row.split_once('|').unwrap().1.to_owned()).collect() }
     }
+}
+
+/// The fused step that a letter names, or else the app whose letter it is.
+fn blamed(pipeline: &Pipeline<'_>, app: &'static str, letter: &Seen) -> &'static str {
+    let reason = letter.header("x-exception-message").unwrap();
+    let mut steps = FUSED.into_iter().map(|(step, _)| step);
+    steps.find(|step| reason.starts_with(&format!("{}.{step}: ", pipeline.stream))).unwrap_or(app)
 }
 
 /// Each list holds the numbers of requests, or what was found in place of one.

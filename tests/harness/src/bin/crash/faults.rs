@@ -140,6 +140,7 @@ impl Fault {
                 "every connection to PostgreSQL lost its answers and was cut".to_owned()
             }
             Self::At(signal, boundary, app) => {
+                let app = pipeline.process_of(app);
                 strike(pipeline, app, format!("{signal}:{boundary}:{}", random.u8(1..4)), random);
                 format!("SIG{signal} to {app} at {boundary}")
             }

@@ -46,6 +46,9 @@ struct Arguments {
     /// Each waits for its answer, so a high rate needs many
     #[arg(long, default_value_t = 64)]
     clients: u32,
+    /// Start with the filter and the transform fused into the sink
+    #[arg(long)]
+    fuse: bool,
     /// In place of faults, stop Kafka and then PostgreSQL for this long, and watch memory
     #[arg(long, value_parser = humantime::parse_duration)]
     outage: Option<Duration>,
@@ -112,7 +115,7 @@ impl<T: Copy + std::fmt::Debug> Deck<T> {
 
 fn under_faults(servers: &Servers, arguments: &Arguments) -> Vec<Claim> {
     let mut random = fastrand::Rng::with_seed(arguments.seed);
-    let mut pipeline = Pipeline::start(servers, "exactly-once");
+    let mut pipeline = Pipeline::start(servers, "exactly-once", arguments.fuse);
     let (load, began) = (Load::start(pipeline.urls(), arguments.rate, arguments.clients), Instant::now());
     let (mut faults, mut actions) = (Deck::of(&Fault::ALL, &arguments.only), Deck::of(&Action::ALL, &arguments.only));
     assert!(!faults.is_empty() || !actions.is_empty(), "--only matches none of {:?} and {:?}", Fault::ALL, Action::ALL);
@@ -172,7 +175,7 @@ fn check_ends(pipeline: &Pipeline<'_>, requests: &[load::Request]) -> [Claim; 3]
 }
 
 fn at_least_once(servers: &Servers, arguments: &Arguments) -> Claim {
-    let mut pipeline = Pipeline::start(servers, "at-least-once");
+    let mut pipeline = Pipeline::start(servers, "at-least-once", arguments.fuse);
     let load = Load::start(pipeline.urls(), arguments.rate.min(400), arguments.clients);
     for fault in [Fault::At("KILL", "before-commit", "filter"), Fault::At("KILL", "after-write", "jdbc")] {
         fault.inject(&mut pipeline, &mut fastrand::Rng::with_seed(arguments.seed));
@@ -188,7 +191,7 @@ fn at_least_once(servers: &Servers, arguments: &Arguments) -> Claim {
 }
 
 fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Claim> {
-    let mut pipeline = Pipeline::start(servers, "exactly-once");
+    let mut pipeline = Pipeline::start(servers, "exactly-once", arguments.fuse);
     let load = Load::start(pipeline.urls(), arguments.rate, arguments.clients);
     let mut is_flat = true;
     for (processes, signal) in [(&["kafka-1", "kafka-2", "kafka-3"][..], "KILL"), (&[POSTGRES], "QUIT")] {

@@ -18,6 +18,11 @@ pub const LABELS: [(&str, [&str; 2]); 4] = [
 ];
 /// They are streams of their own, which tap the source. `window` is an `aggregate` too.
 pub const TOTALS: [&str; 3] = ["join", "aggregate", "window"];
+/// The steps that can be fused into the sink, each with its expression.
+pub const FUSED: [(&str, &str); 2] = [
+    ("filter", "payload.keep"),
+    ("transform", "{n: payload.n, who: #key, amount: payload.cents / payload.per, size: payload.length()}"),
+];
 pub const MAX_BODY: usize = 1_000_000;
 pub const POSTGRES: &str = "postgres-logical";
 const PARTITIONS: usize = 6;
@@ -105,7 +110,7 @@ pub struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn start(servers: &'a Servers, guarantee: &'static str) -> Self {
+    pub fn start(servers: &'a Servers, guarantee: &'static str, is_fused: bool) -> Self {
         let postgres_url = servers.rig.get("POSTGRES_LOGICAL_URL");
         let databases = [(); 2].map(|()| Database::on(postgres_url));
         for database in &databases {
@@ -115,10 +120,11 @@ impl<'a> Pipeline<'a> {
                  amount int CHECK (amount >= 0), size int)",
             );
         }
+        let apps: &[_] = if is_fused { &["http", "jdbc"] } else { &["http", "filter", "transform", "jdbc"] };
         let mut pipeline = Self {
             servers,
             stream: unique("crash"),
-            steps: ["http", "filter", "transform", "jdbc"].map(|app| (app, app)).into(),
+            steps: apps.iter().map(|&app| (app, app)).collect(),
             lists_apps: false,
             databases,
             mirror: (guarantee == "exactly-once").then(|| Mirror::start(postgres_url)),
@@ -162,6 +168,27 @@ impl<'a> Pipeline<'a> {
         self.steps.iter().map(|(app, _)| *app).chain(branches).collect()
     }
 
+    pub fn is_fused(&self) -> bool {
+        self.steps.iter().all(|(app, _)| *app != FUSED[0].0)
+    }
+
+    /// The app in whose process an app runs.
+    pub fn process_of(&self, app: &'static str) -> &'static str {
+        if self.is_fused() && FUSED.iter().any(|(step, _)| *step == app) { "jdbc" } else { app }
+    }
+
+    /// The topics that the source writes and, if it has one, the transform.
+    pub fn two_topics(&self) -> Vec<String> {
+        ["http", "transform"].into_iter().filter(|app| self.process_of(app) == *app).map(|app| self.name(app)).collect()
+    }
+
+    fn fused_steps(&self, app: &str) -> impl Iterator<Item = serde_json::Value> {
+        let steps = FUSED.into_iter().filter(move |_| app == "jdbc" && self.is_fused());
+        steps.map(
+            |(app, it)| json!({"name": format!("{}.{app}", self.stream), "app": app, "options": {"expression": it}}),
+        )
+    }
+
     pub fn delete_state(&self, app: &str, number: usize) {
         std::fs::remove_dir_all(self.state.path().join(format!("{app}-{number}"))).unwrap();
     }
@@ -200,7 +227,7 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn move_leaders(&self) -> Process {
-        self.servers.rig.move_leaders(&[&self.name("http"), &self.name("transform")], 8)
+        self.servers.rig.move_leaders(&Vec::from_iter(self.two_topics().iter().map(String::as_str)), 8)
     }
 
     /// Starts an instance, at the end of the list.
@@ -212,12 +239,9 @@ impl<'a> Pipeline<'a> {
                 "leat-http-ingest",
                 vec![format!("--port={}", self.http_ports[number]), format!("--max-body={MAX_BODY}")],
             ),
-            "filter" => ("leat-filter", vec!["--expression=payload.keep".to_owned()]),
+            "filter" => ("leat-filter", vec![format!("--expression={}", FUSED[0].1)]),
             "bridge" => ("leat", ["app", "run", "bridge"].map(String::from).into()),
-            "transform" => {
-                let row = "{n: payload.n, who: #key, amount: payload.cents / payload.per, size: payload.length()}";
-                ("leat-transform", vec![format!("--expression={row}")])
-            }
+            "transform" => ("leat-transform", vec![format!("--expression={}", FUSED[1].1)]),
             "join" | "aggregate" | "window" => {
                 let folder = self.state.path().join(format!("{app}-{number}"));
                 std::fs::create_dir_all(&folder).unwrap();
@@ -244,6 +268,8 @@ impl<'a> Pipeline<'a> {
         } else if app == "cdc" {
             command.args(["--group", &self.name(app)]);
         }
+        let steps = Vec::from_iter(self.fused_steps(app));
+        command.args((!steps.is_empty()).then(|| format!("--fused-steps={}", json!(steps))));
         if self.lists_apps && self.steps.iter().any(|step| step.0 == app) {
             command.env("LEAT_STREAM_APPS", self.stream_apps());
         }
@@ -252,7 +278,9 @@ impl<'a> Pipeline<'a> {
         }
         // One instance of each app is a static member, so that both ways of taking over are tried.
         command.args((number == 0).then_some("--instance-id=first"));
-        command.args((number == 1 && ["filter", "aggregate"].contains(&app)).then_some("--concurrency=2"));
+        command.args(
+            (number == 1 && [self.process_of("filter"), "aggregate"].contains(&app)).then_some("--concurrency=2"),
+        );
         command.envs(fault.map(|fault| ("LEAT_TEST_FAULT", fault)));
         self.instances.push(Instance { app, number, process: Process::start(&mut command), command });
     }
@@ -261,7 +289,9 @@ impl<'a> Pipeline<'a> {
         let listed = |&(app, _): &(&str, &str)| {
             let (name, input) = (self.name(app), self.input(app));
             let (group, output) = (input.as_ref().map_or("", |_| &name), Some(&name).filter(|_| app != "jdbc"));
-            json!({"name": name, "app": app, "group": group, "inputs": Vec::from_iter(&input), "output": output})
+            let (inputs, steps) =
+                (Vec::from_iter(&input), Vec::from_iter(self.fused_steps(app).map(|it| it["name"].clone())));
+            json!({"name": name, "app": app, "group": group, "inputs": inputs, "output": output, "steps": steps})
         };
         json!({"stream": self.stream, "apps": self.steps.iter().map(listed).collect::<Vec<_>>()}).to_string()
     }
