@@ -70,7 +70,7 @@ fn steps_before_state_and_at_the_end_give_what_they_give_apart() {
         let definition = format!(
             "http --port=0 | filter --expression='payload.n % 10 > 0' | transform --set='{{by: payload.n % 3}}' \
              | aggregate --by=payload.by --expression=#sum(payload.n) --state-dir={} \
-             | large: filter --expression='payload > 100' | text: transform --expression=\"'sum ' + payload\" > :{output}",
+             | large: filter --expression='#decimal(payload) > 100' | text: transform --expression=\"'sum ' + payload\" > :{output}",
             state.path().display()
         );
         let stream = Stream::run(&definition, options);

@@ -51,6 +51,7 @@ everyApp:
   - group
   - take-over-from
   - stream-apps
+  - fused-steps
   - start-offset
   - guarantee
   - in-doubt
@@ -161,6 +162,7 @@ apps:
     repartition: {}
   audit:
     role: processor
+    step: true
     command:
       - leat
       - app
@@ -169,6 +171,7 @@ apps:
     options: []
   bridge:
     role: processor
+    step: true
     command:
       - leat
       - app
@@ -271,6 +274,7 @@ apps:
       - directory
   filter:
     role: processor
+    step: true
     command:
       - leat-filter
     passesRecordsOn: true
@@ -278,6 +282,7 @@ apps:
       - expression
   header-enricher:
     role: processor
+    step: true
     command:
       - leat
       - app
@@ -291,6 +296,7 @@ apps:
       - headers
   header-filter:
     role: processor
+    step: true
     command:
       - leat
       - app
@@ -685,6 +691,7 @@ apps:
       - secret-key
   script:
     role: processor
+    step: true
     command:
       - leat
       - app
@@ -699,6 +706,7 @@ apps:
       - max-memory
   splitter:
     role: processor
+    step: true
     command:
       - leat
       - app
@@ -752,6 +760,7 @@ apps:
       - poller.initial-delay
   transform:
     role: processor
+    step: true
     command:
       - leat-transform
     options:
@@ -761,6 +770,7 @@ apps:
       - rename
   validate:
     role: processor
+    step: true
     command:
       - leat
       - app

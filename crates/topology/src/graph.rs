@@ -181,7 +181,7 @@ mod tests {
     fn fused_steps_keep_their_places_inside_a_frame() {
         let definition = ":in > keep: filter | join --table=t --on=x > :out";
         let (plan, _) =
-            plan(&format!("streams: [{{name: s, definition: {definition:?}, properties: {{deployer.*.fuse: true}}}}]"));
+            plan(&format!("streams: {{s: {{definition: {definition:?}, properties: {{deployer.*.fuse: true}}}}}}"));
         let mut graph = Graph::of(&plan);
         graph.label_after_step("s.keep", vec!["2 records".into()]);
         assert_eq!(

@@ -80,8 +80,9 @@ fn old_and_new_pods_overlap_through_every_kind_of_edit_and_each_record_passes_th
         ("Ac", "store"),
         ("", "store"),
     ] {
-        let last = database.run("SELECT coalesce(max(n), 0) FROM t").remove(0);
         upgrade(&mut pods, &render_with(steps, sink), &database.url);
+        // Fusing does not change the path, so only a row from after the old pods shows that the edit is over.
+        let last = database.run("SELECT coalesce(max(n), 0) FROM t").remove(0);
         let steps = steps.to_lowercase();
         let through_the_new = format!("SELECT n FROM t WHERE coalesce(path, '') = '{steps}' AND n > {last}");
         until("records to pass the new apps", || !database.run(&through_the_new).is_empty());

@@ -70,7 +70,7 @@ fn what_data_flow_has_left_in_the_topic_of_a_step_is_not_passed_over() {
     let stream = Edited::new();
     ["http", "filter"].iter().for_each(|label| stream.kafka.create(&stream.topic(label), 1, &[]));
     stream.leave_backlog("filter", 2);
-    stream.kafka.commit(&stream.name, &stream.topic("filter"), 0);
+    ["http", "filter"].iter().for_each(|label| stream.kafka.commit(&stream.name, &stream.topic(label), 0));
     let apps = [HTTP, "filter", JDBC];
     stream.assert_says(
         &Process::finish(&mut stream.fused(&apps, ""), 1),

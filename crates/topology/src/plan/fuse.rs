@@ -230,10 +230,12 @@ mod tests {
     fn fused(streams: &[&str]) -> (String, String) {
         let stream = |(index, definition): (usize, &&str)| {
             let (name, properties) = (["s", "t"][index], r#"{"deployer.*.fuse": true}"#);
-            format!(r#"{{"name": "{name}", "definition": {definition:?}, "properties": {properties}}}"#)
+            format!(r#""{name}": {{"definition": {definition:?}, "properties": {properties}}}"#)
         };
-        let (plan, report) =
-            plan(&format!(r#"{{"streams": [{}]}}"#, Vec::from_iter(streams.iter().enumerate().map(stream)).join(",")));
+        let (plan, report) = plan(&format!(
+            r#"{{"streams": {{{}}}}}"#,
+            Vec::from_iter(streams.iter().enumerate().map(stream)).join(",")
+        ));
         assert!(report.errors.is_empty(), "{report}");
         let process = |app: &crate::PlannedApp| {
             app.steps().iter().map(|step| format!("{}+", step.label())).collect::<String>() + &app.label
@@ -283,7 +285,7 @@ mod tests {
     fn the_app_takes_the_place_of_its_steps_and_each_keeps_its_own_options() {
         let (plan, report) = plan(
             "streams:
-              - name: s
+              s:
                 definition: >-
                   http --output-format=avro --schema-registry=r
                   | a: filter --id-expression=${ID} | b: filter | c: filter | log
