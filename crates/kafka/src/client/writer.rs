@@ -210,7 +210,9 @@ impl Writer {
         self.begin()?;
         let sending = offsets.map(|(offsets, generation)| self.send_offsets(offsets, generation.clone()));
         // The records need not wait for the offsets. Whether they arrived is checked later.
-        self.producer.flush(TIMEOUT);
+        if sending.is_some() {
+            self.producer.flush(TIMEOUT);
+        }
         let checked = check();
         if let Some(sending) = sending {
             let outcome = sending.wait().unwrap_or(Err(KafkaError::Flush(Code::OperationTimedOut)));
