@@ -16,12 +16,15 @@ use crate::failpoint::{self, Point};
 use crate::failure::Failure;
 use crate::runner::merge::Merge;
 use crate::runner::replay_guard::ReplayGuard;
-use crate::runner::tenure::{Tenure, task_for};
+use crate::runner::tenure::{TRICKLE_BYTES, Tenure, task_for};
 use crate::runner::{TICK, Worker};
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Under `--max-dead-letters` a batch is no larger than what is left of the rate, or than this.
 const LEAST_BATCH_LIMIT: usize = 100;
+/// From the start of one small batch to the next. Each costs the broker a look-up and the sink a commit, so records
+/// that follow one closely wait a moment for others.
+const SMALL_BATCH_INTERVAL: Duration = Duration::from_millis(5);
 const KEY_CHANGE_WAIT: Duration = Duration::from_secs(1);
 const PART: &str = "sink";
 /// How long a sink stays idle before it is asked whether it could write, and how long it may take to answer.
@@ -120,6 +123,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             self.gather_key_changes()?;
             self.tenure.fetcher.confirm_topic_ids(&self.tenure.partitions)?;
             self.replay_guard.tick();
+            let small_batch_began = (!self.next.entries.is_empty() && self.is_trickle()).then(Instant::now);
             let write = self.start_write();
             let is_commit_due = match self.stores_offsets && write.is_some() {
                 true => self.tenure.is_commit_of_stored_due(),
@@ -139,6 +143,9 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
                 self.last_contact = Instant::now();
                 if note_overwrites(self.tenure, self.sink)? {
                     self.tenure.commit_all()?;
+                }
+                if let Some(began) = small_batch_began.filter(|_| self.is_trickle()) {
+                    std::thread::sleep(SMALL_BATCH_INTERVAL.saturating_sub(began.elapsed()));
                 }
             } else {
                 self.probe_if_due()?;
@@ -206,6 +213,11 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
         let limit = self.batch_limit.min(allowed).min(retry.bisection.limit());
         let is_closed = self.next_bytes >= MAX_BATCH_BYTES || self.deferred.is_some();
         if is_closed { 0 } else { limit.saturating_sub(self.next.entries.len()) }
+    }
+
+    /// Whether the next batch is small for want of records.
+    fn is_trickle(&self) -> bool {
+        self.room() > 0 && self.next_bytes < TRICKLE_BYTES
     }
 
     /// Adds the records that are waiting to the next batch. It waits only for the first of them.

@@ -39,6 +39,7 @@ use self::journaling::Journaling;
 pub use self::journaling::fingerprint;
 use self::output::Output;
 use self::pace::Pace;
+pub use self::pace::TRICKLE_BYTES;
 pub use self::watchdog::STALL_TIMEOUT;
 use super::Worker;
 use super::retry_state::RetryState;

@@ -11,8 +11,8 @@ const SHORT: Duration = Duration::from_millis(25);
 /// After one of fewer, unless they had come in transactions, and so have waited once already.
 const LONG: Duration = Duration::from_millis(60);
 const FEW_RECORDS: usize = 16;
-/// With more than this in a transaction, the consumer's queue might fill up during a rest.
-const TRICKLE_BYTES: usize = 256 << 10;
+/// With more than this in a transaction or a batch, the consumer's queue might fill up during a rest.
+pub const TRICKLE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Default)]
 pub struct Pace {
