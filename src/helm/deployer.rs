@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use leat_core::options::FromOption;
-use leat_topology::{PlannedApp, Report, Topology};
+use leat_topology::{PlannedApp, Report, Topology, fuse};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -95,7 +95,7 @@ impl Deployer {
         let (mut pod, place) = (Pod::default(), app.name());
         for step in app.steps() {
             for Property { written, .. } in all.iter().filter(|it| it.label == step.label()) {
-                let fix = format!("give it to {}, or set deployer.{}.fuse=false", app.label, step.label());
+                let fix = format!("give it to {}, or set {}", app.label, fuse::opt_out(&step.name));
                 report.error(&step.name, format!("{written}: a fused step has no pod of its own; {fix}"));
             }
         }

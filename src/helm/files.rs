@@ -14,8 +14,9 @@ pub fn inline(plan: &mut Plan, report: &mut Report) {
         let (name, mut steps) = (app.name(), app.steps());
         inline_in(&name, app.spec, &mut app.arguments, report);
         for FusedStep { name, app, options } in &mut steps {
-            let spec = leat_steps::ALL.iter().find(|spec| spec.name == app);
-            spec.iter().for_each(|spec| inline_in(name, spec, options, report));
+            if let Some(spec) = leat_steps::named(app) {
+                inline_in(name, spec, options, report);
+            }
         }
         if !steps.is_empty() {
             app.set_steps(&steps);

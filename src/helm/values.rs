@@ -144,7 +144,7 @@ impl Writer<'_> {
     fn step(&mut self, step: FusedStep) -> StepValues {
         let label = step.label().to_owned();
         let FusedStep { name, app, mut options } = step;
-        for spec in leat_steps::ALL.iter().filter(|spec| spec.name == app) {
+        if let Some(spec) = leat_steps::named(&app) {
             options.retain(|option, value| self.suits_a_pod(&name, spec, option, value));
             for (option, _) in options.iter().filter(|(option, value)| holds_secret(spec, option, value)) {
                 self.report

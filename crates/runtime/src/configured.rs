@@ -78,8 +78,7 @@ fn configure_step(
     unresolved: &mut Vec<OptionError>,
     report: &mut Report,
 ) -> Option<Instance> {
-    let Some(spec) = leat_steps::ALL.iter().find(|step| step.name == app.as_str() && step.role == Role::Processor)
-    else {
+    let Some(spec) = leat_steps::named(&app).filter(|step| step.role == Role::Processor) else {
         report.error(&name, format!("`{app}` is not a step that can be fused"));
         return None;
     };
@@ -97,8 +96,7 @@ fn configure_step(
     unresolved.extend(own.map(|error| FUSED_STEPS.error(format!("{name}: {error}"))));
     // A plan fuses no such step, but does not know what the environment and `--config` add.
     if let Some(option) = FOR_OUTPUT.iter().find(|option| step.options.given(option.name).is_some()) {
-        let label = name.rsplit('.').next().unwrap_or_default();
-        report.error(name, option.error(format!("it needs the step's topic; set deployer.{label}.fuse=false")));
+        report.error(name, option.error(format!("it needs the step's topic; set {}", fuse::opt_out(name))));
         return None;
     }
     step.instance

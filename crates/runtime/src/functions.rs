@@ -90,7 +90,7 @@ fn defined_steps(app: &AppSpec, definition: &str) -> Result<Vec<NewProcessor>, S
 
 fn defined_step(app: &AppSpec, node: &AppNode) -> Result<Option<NewProcessor>, String> {
     let steps = || leat_steps::ALL.map(|step| step.name).join(", ");
-    let step = leat_steps::ALL.iter().find(|step| step.name == node.app);
+    let step = leat_steps::named(&node.app);
     let step = step.ok_or_else(|| format!("`{}` is not a step; a function can use {}", node.app, steps()))?;
     if step.role == Role::Sink && matches!(app.role, Role::Sink | Role::ProcessorOrSink) {
         return Err(format!("`{}` writes to topics, so it cannot come before a sink", step.name));

@@ -27,5 +27,9 @@ pub use validate::VALIDATE;
 pub static ALL: [&AppSpec; 10] =
     [&FILTER, &TRANSFORM, &SCRIPT, &VALIDATE, &SPLITTER, &ROUTER, &HEADER_ENRICHER, &HEADER_FILTER, &AUDIT, &BRIDGE];
 
+pub fn named(name: &str) -> Option<&'static AppSpec> {
+    ALL.into_iter().find(|step| step.name == name)
+}
+
 #[cfg(test)]
 mod tests;

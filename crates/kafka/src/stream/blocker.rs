@@ -1,4 +1,4 @@
-use super::fused_topics::unfused;
+use leat_topology::fuse;
 
 /// Why a handover has to wait. Each text ends with what an operator can do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,7 +51,10 @@ pub enum Blocker {
          new. Run the stream as it was until {group} has caught up"
     )]
     Mixed { group: String, topic: String },
-    #[error("{group} reads {topic}, which a fused step would no longer write. Stop it, or set {}", unfused(topic))]
+    #[error(
+        "{group} reads {topic}, which a fused step would no longer write. Stop it, or set {}",
+        fuse::opt_out(topic)
+    )]
     Tapped { group: String, topic: String },
     #[error(
         "{group} has yet to take all records of {topic}, which no app would read once its step is fused. Run the stream \

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use leat_core::topic;
+use leat_topology::fuse;
 
 use super::edit::Edit;
 use super::{Blocker, Journal, JournalContents, Start, UnfinishedWork};
@@ -22,13 +23,8 @@ pub fn why_silent(cluster: &Arc<Cluster>, name: &str) -> Option<String> {
     let app = app_running(cluster, name)?;
     Some(format!(
         "{name} runs inside {app}, and writes no topic. To have one, deploy its stream with {}",
-        unfused(name)
+        fuse::opt_out(name)
     ))
-}
-
-/// The property that keeps a step's topic.
-pub(super) fn unfused(step: &str) -> String {
-    format!("deployer.{}.fuse=false", step.rsplit('.').next().unwrap_or_default())
 }
 
 /// A running app of another stream that reads a topic which the edit fuses away. No plan can know of it.

@@ -46,7 +46,7 @@ fn with_code_escaped(definition: &str) -> String {
     let Some(mut steps) = parsed else { return definition.to_owned() };
     let written = steps.clone();
     for node in &mut steps.apps {
-        let Some(step) = leat_steps::ALL.iter().find(|step| step.name == node.app) else { continue };
+        let Some(step) = leat_steps::named(&node.app) else { continue };
         for (name, value) in &mut node.options {
             if own_option(step, name).is_some_and(|option| option.kind == Kind::Code) {
                 *value = placeholder::escape_the_rest(value);

@@ -80,7 +80,7 @@ impl Placeholders {
             return self.fill(option, text, |before| Quoting::after(app, option, before), environment);
         };
         for node in &mut steps.apps {
-            let step = leat_steps::ALL.iter().find(|step| step.name == node.app).map_or(app, |step| step);
+            let step = leat_steps::named(&node.app).unwrap_or(app);
             for (name, value) in &mut node.options {
                 let name = own_option(step, name).map_or(&**name, |option| option.name);
                 *value = self.fill(option, value, |before| Quoting::after(step, name, before), environment);

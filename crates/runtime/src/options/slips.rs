@@ -25,7 +25,7 @@ pub fn slips(app: &AppSpec, options: &Options) -> Vec<OptionError> {
     }
     for (function, definition) in options.family(FUNCTION) {
         for node in leat_topology::parse(definition).map(|stream| stream.apps).unwrap_or_default() {
-            let Some(step) = leat_steps::ALL.iter().find(|step| step.name == node.app) else { continue };
+            let Some(step) = leat_steps::named(&node.app) else { continue };
             for (name, value) in &node.options {
                 let Ok(leat_topology::Translation::Set(name, _)) = translate(step, name, value) else { continue };
                 let spec = step.options.iter().find(|spec| spec.name == name);

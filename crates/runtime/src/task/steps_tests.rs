@@ -37,7 +37,7 @@ fn stage_of(steps: &[FusedStep], variables: &[(&str, &str)]) -> Result<Arc<Stage
         [("input", "in"), ("output", "out"), ("group", "g"), ("fused-steps", &serde_json::to_string(before).unwrap())];
     let flags = options.clone().into_iter().chain(wiring.map(|(name, value)| (name.into(), value.into()))).collect();
     let environment = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    let (spec, mut report) = (leat_steps::ALL.iter().find(|spec| spec.name == app).unwrap(), Report::default());
+    let (spec, mut report) = (leat_steps::named(app).unwrap(), Report::default());
     let configured = Configured::new(spec, &flags, &environment, false, "s.app", &mut report);
     configured.placeholders.unresolved.iter().for_each(|error| report.error("s.app", error));
     configured.instance.filter(|_| report.errors.is_empty()).map(|instance| instance.stage).ok_or(report.to_string())

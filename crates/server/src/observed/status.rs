@@ -10,6 +10,7 @@ use leat_kafka::Connection;
 use leat_kafka::tools::dlq_index::DeadLetterIndex;
 use leat_kafka::tools::observer::Observer;
 use leat_kafka::tools::streams::{AppView, InstanceReport, StreamView};
+use leat_topology::fuse;
 use serde_json::{Map, Value, json};
 
 use crate::console::{Console, LetterOwner};
@@ -143,7 +144,7 @@ fn app_status(app: &AppView, label: &str, members: Option<usize>) -> Value {
         "app": app.place.app,
         "version": app.place.outside.then_some(""),
         "count": if has_live { live().count() } else { members.unwrap_or(0) },
-        "steps": Vec::from_iter(app.place.steps.iter().filter_map(|name| name.rsplit('.').next())),
+        "steps": Vec::from_iter(app.place.steps.iter().map(|name| fuse::label_of(name))),
         "inputs": Vec::from_iter(app.place.topics_read()),
         "outputs": Vec::from_iter(outputs(app)),
         "group": Some(&app.place.group).filter(|group| !group.is_empty()),

@@ -62,9 +62,19 @@ pub fn parse(text: &str) -> Result<Vec<FusedStep>, String> {
     if steps.len() > MOST_STEPS { Err(format!("an app runs at most {MOST_STEPS} steps")) } else { Ok(steps) }
 }
 
+/// The label in a step's `<stream>.<label>`.
+pub fn label_of(step: &str) -> &str {
+    step.rsplit('.').next().unwrap_or_default()
+}
+
+/// The deployment property that gives a step its own process and topic.
+pub fn opt_out(step: &str) -> String {
+    format!("deployer.{}.fuse=false", label_of(step))
+}
+
 impl FusedStep {
     pub fn label(&self) -> &str {
-        self.name.rsplit('.').next().unwrap_or_default()
+        label_of(&self.name)
     }
 
     /// The steps that an app with these arguments runs, upstream first. The app itself reports a list that is wrong.
