@@ -26,9 +26,9 @@ pub fn scan_object<'a>(text: &'a str, mut field: impl FnMut(Cow<'a, str>, &'a st
     #[derive(Deserialize)]
     struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
-    let scanned = Cursor(text).whole_list('{', '}', |cursor| {
+    let scanned = Cursor(text).whole_list(b'{', b'}', |cursor| {
         let (Name(name), _) = cursor.take()?;
-        cursor.skip(':')?;
+        cursor.skip(b':')?;
         cursor.value().map(|value| field(name, value))
     });
     // Only a reading of the whole text can say where its fault is.
@@ -45,7 +45,7 @@ pub fn object<'a>(fields: impl IntoIterator<Item = &'a Field<'a>>) -> String {
 /// The JSON text of each element of an array.
 pub fn read_array(json: &str) -> Option<Vec<&str>> {
     let mut elements = Vec::new();
-    Cursor(json).whole_list('[', ']', |cursor| cursor.value().map(|value| elements.push(value)))?;
+    Cursor(json).whole_list(b'[', b']', |cursor| cursor.value().map(|value| elements.push(value)))?;
     Some(elements)
 }
 
@@ -115,11 +115,11 @@ struct Cursor<'a>(&'a str);
 
 impl<'a> Cursor<'a> {
     /// Reads items between the two brackets, after which the text must end.
-    fn whole_list(mut self, open: char, close: char, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+    fn whole_list(mut self, open: u8, close: u8, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         self.skip(open)?;
         if self.skip(close).is_none() {
             item(&mut self)?;
-            while self.skip(',').is_some() {
+            while self.skip(b',').is_some() {
                 item(&mut self)?;
             }
             self.skip(close)?;
@@ -140,8 +140,9 @@ impl<'a> Cursor<'a> {
         Some((value, text))
     }
 
-    fn skip(&mut self, mark: char) -> Option<()> {
-        self.rest().strip_prefix(mark).map(|rest| self.0 = rest)
+    fn skip(&mut self, mark: u8) -> Option<()> {
+        let rest = self.rest();
+        (rest.as_bytes().first() == Some(&mark)).then(|| self.0 = &rest[1..])
     }
 
     fn rest(&self) -> &'a str {
