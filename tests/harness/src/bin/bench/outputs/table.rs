@@ -51,7 +51,8 @@ impl Output for Table<'_> {
         let counts = self.database.run(&format!(
             "SELECT count(*), count(DISTINCT id) FILTER (
                  WHERE id >= {} AND id < {} AND buyer = 'user-' || id * {SCATTER} % {keys} AND item = '{ITEM}'
-                 AND at = '{AT}' AND note = '{NOTE}' AND lines = '{lines}' AND amount = id % {AMOUNTS} + 0.25
+                 AND at = '{AT}' AND note = '{NOTE}' AND amount = id % {AMOUNTS} + 0.25
+                 AND (lines = '{lines}' OR lines::jsonb = '{lines}') -- Bento sorts an object's names.
              ) FROM {name};
              TRUNCATE {name}, {name}_writes",
             ids.start, ids.end

@@ -30,7 +30,8 @@ pub fn run(bench: &Bench) {
         for _ in 0..bench.settings.rounds {
             for (&layout, rounds) in layouts.iter().zip(&mut rounds) {
                 let paced = start(layout, rate);
-                paced.round(rate);
+                // Past what an app does only once, such as its first commit.
+                paced.round(rate * 3);
                 rounds.push(paced.round(rate * bench.settings.seconds * 3));
             }
         }
