@@ -29,6 +29,7 @@ pub trait Output {
 
 pub fn of(bench: &Bench, stack: Stack, job: Job, partitions: i32) -> Box<dyn Output + '_> {
     match (stack, job) {
+        (Stack::Bento, Job::Rows) => Box::new(Table::new(bench).comparing_json()),
         (_, Job::Rows) => Box::new(Table::new(bench)),
         (_, Job::HalfOfRows) => Box::new(Table::new(bench).refusing_odd_ids()),
         (_, Job::SlidingSum) => Box::new(sliding::Sums(Topic::new(&bench.kafka, partitions))),

@@ -13,6 +13,8 @@ pub struct Table<'a> {
     database: &'a Database,
     name: String,
     refuses_odd_ids: bool,
+    /// The type as which `lines` is compared.
+    lines_type: &'static str,
 }
 
 impl<'a> Table<'a> {
@@ -27,7 +29,12 @@ impl<'a> Table<'a> {
                  AS 'BEGIN INSERT INTO {name}_writes VALUES (clock_timestamp()); RETURN NULL; END';
              CREATE TRIGGER note AFTER INSERT ON {name} EXECUTE FUNCTION {name}_note()"
         ));
-        Self { database: &bench.database, name, refuses_odd_ids: false }
+        Self { database: &bench.database, name, refuses_odd_ids: false, lines_type: "text" }
+    }
+
+    /// For a program that sorts an object's names, and so does not keep the text of `lines`.
+    pub fn comparing_json(self) -> Self {
+        Self { lines_type: "jsonb", ..self }
     }
 
     pub fn refusing_odd_ids(self) -> Self {
@@ -46,13 +53,13 @@ impl Output for Table<'_> {
     }
 
     fn check(&mut self, purchases: &Purchases, ids: Range<usize>) {
-        let (Purchases { keys, lines, .. }, name) = (purchases, &self.name);
+        let (Purchases { keys, lines, .. }, name, lines_type) = (purchases, &self.name, self.lines_type);
         let count = ids.clone().filter(|id| !self.refuses_odd_ids || id % 2 == 0).count();
         let counts = self.database.run(&format!(
             "SELECT count(*), count(DISTINCT id) FILTER (
                  WHERE id >= {} AND id < {} AND buyer = 'user-' || id * {SCATTER} % {keys} AND item = '{ITEM}'
-                 AND at = '{AT}' AND note = '{NOTE}' AND amount = id % {AMOUNTS} + 0.25
-                 AND (lines = '{lines}' OR lines::jsonb = '{lines}') -- Bento sorts an object's names.
+                 AND at = '{AT}' AND note = '{NOTE}' AND lines::{lines_type} = '{lines}'
+                 AND amount = id % {AMOUNTS} + 0.25
              ) FROM {name};
              TRUNCATE {name}, {name}_writes",
             ids.start, ids.end
