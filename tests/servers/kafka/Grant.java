@@ -6,6 +6,7 @@ import java.util.Map;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.common.acl.AccessControlEntry;
 import org.apache.kafka.common.acl.AclBinding;
+import org.apache.kafka.common.acl.AclBindingFilter;
 import org.apache.kafka.common.acl.AclOperation;
 import org.apache.kafka.common.acl.AclPermissionType;
 import org.apache.kafka.common.resource.PatternType;
@@ -28,6 +29,10 @@ public final class Grant {
         }
         try (Admin admin = Admin.create(Map.of("bootstrap.servers", arguments[0]))) {
             admin.createAcls(acls).all().get();
+            // That is the controller's answer. A broker that is busy making partitions enforces them seconds later.
+            while (!admin.describeAcls(AclBindingFilter.ANY).values().get().containsAll(acls)) {
+                Thread.sleep(20);
+            }
         }
     }
 }
