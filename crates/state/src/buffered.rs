@@ -107,7 +107,10 @@ impl<E: Engine> View for Buffered<E> {
         let (mut found, mut from) = (Vec::new(), range.start.to_vec());
         // The buffer may have deleted much of what the engine gives, and then it takes another round.
         while found.len() < limit && *from < *range.end {
-            let stored = self.committed.scan(&from..range.end, limit);
+            let stored = match &self.cache {
+                Some(cache) => cache.scan(&*self.committed, &from..range.end, limit),
+                None => self.committed.scan(&from..range.end, limit),
+            };
             let until = match stored.last() {
                 Some((last, _)) if stored.len() == limit => [last, &[0][..]].concat(),
                 _ => range.end.to_vec(),
@@ -181,9 +184,7 @@ impl<E: Engine> Store for Buffered<E> {
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), StoreError> {
         let changes = self.take_buffer();
-        if let Some(cache) = &self.cache {
-            changes.iter().for_each(|(key, value)| cache.put(key, value.clone()));
-        }
+        self.cache.iter().for_each(|cache| cache.apply(&changes));
         self.apply(changes, checkpoint)
     }
 

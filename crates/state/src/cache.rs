@@ -2,13 +2,17 @@
 //!
 //! Queries go past it. They run beside commits, and could put back a value that one has just replaced.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use leat_core::app::View;
 use quick_cache::{Equivalent, Weighter};
 
 use crate::Key;
+use crate::scan_cache::ScanCache;
 
 /// What an entry takes beside its bytes.
 const ENTRY_OVERHEAD: usize = 160;
@@ -16,19 +20,21 @@ const ENTRY_OVERHEAD: usize = 160;
 /// One store's part of the cache. All parts share one budget.
 pub struct Cache {
     entries: Arc<quick_cache::sync::Cache<(u64, Key), Option<Bytes>, Size>>,
+    scans: Arc<ScanCache>,
     part: u64,
 }
 
 impl Cache {
     pub fn new(bytes: usize) -> Self {
+        let (bytes, for_scans) = (bytes - bytes / 8, bytes / 8);
         let entries = quick_cache::sync::Cache::with_weighter(bytes / ENTRY_OVERHEAD / 2, bytes as u64, Size);
-        Self { entries: Arc::new(entries), part: 0 }
+        Self { entries: Arc::new(entries), scans: Arc::new(ScanCache::new(for_scans)), part: 0 }
     }
 
     /// An empty part. The entries of one that is dropped are pushed out in time.
     pub fn new_part(&self) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self { entries: self.entries.clone(), part: NEXT.fetch_add(1, Ordering::Relaxed) }
+        Self { entries: self.entries.clone(), scans: self.scans.clone(), part: NEXT.fetch_add(1, Ordering::Relaxed) }
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Option<Bytes>> {
@@ -37,6 +43,16 @@ impl Cache {
 
     pub fn put(&self, key: &[u8], value: Option<Bytes>) {
         self.entries.insert((self.part, Key::from_slice(key)), value);
+    }
+
+    pub fn scan(&self, committed: &dyn View, range: Range<&[u8]>, limit: usize) -> Vec<(Bytes, Bytes)> {
+        self.scans.scan(self.part, committed, range, limit)
+    }
+
+    /// Takes the changes of a commit.
+    pub fn apply(&self, changes: &BTreeMap<Key, Option<Bytes>>) {
+        changes.iter().for_each(|(key, value)| self.put(key, value.clone()));
+        self.scans.apply(self.part, changes);
     }
 }
 

@@ -8,6 +8,7 @@ mod cache;
 mod declaration;
 mod disk;
 mod memory;
+mod scan_cache;
 #[cfg(test)]
 mod tests;
 

@@ -75,6 +75,46 @@ fn a_store_acts_as_a_map_and_its_changelog_rebuilds_it() {
 }
 
 #[test]
+fn long_scans_of_two_stores_see_each_commit_restore_and_wipe() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(4));
+    let stores = stores(folder.path());
+    let mut both = ["0", "1"].map(|name| (stores.on_disk(name, 100).unwrap(), Model::new()));
+    let key = |number: u16| Bytes::copy_from_slice(&number.to_be_bytes());
+    for round in 0..600 {
+        let (store, model) = &mut both[random.usize(..2)];
+        let changes: Vec<Change> =
+            (0..40).map(|_| (key(random.u16(..600)), (random.u8(..4) > 0).then(|| key(round)))).collect();
+        if random.u8(..100) == 0 {
+            store.wipe().unwrap();
+            model.clear();
+        }
+        for (key, value) in changes.clone() {
+            match value {
+                Some(value) => model.insert(key, value),
+                None => model.remove(&key),
+            };
+        }
+        if random.u8(..20) == 0 {
+            store.restore(changes, &at(0)).unwrap();
+        } else {
+            for (key, value) in changes {
+                match value {
+                    Some(value) => store.put(&key, value).unwrap(),
+                    None => store.delete(&key),
+                }
+            }
+        }
+        for _ in 0..4 {
+            let (start, limit) = (random.u16(..400), [70, 200, 1000][random.usize(..3)]);
+            let (from, to) = (key(start), key(start + random.u16(..400)));
+            let expected = model.range(from.clone()..to.clone()).map(|(key, value)| (key.clone(), value.clone()));
+            assert_eq!(store.scan(&*from..&*to, limit), Vec::from_iter(expected.take(limit)));
+        }
+        store.commit(&at(0)).unwrap();
+    }
+}
+
+#[test]
 fn a_store_opens_with_what_was_committed_and_its_checkpoint() {
     let folder = tempfile::tempdir().unwrap();
     let (changelog, committed) = {
