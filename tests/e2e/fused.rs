@@ -2,7 +2,9 @@
 
 use leat_harness::{Process, Signal, http, leat, unique, until, until_some};
 
-use crate::support::{JSON, NDJSON, Stream, assert_each_once, folder_with, json_lines, numbered, sorted, table};
+use crate::support::{
+    JSON, NDJSON, Stream, Wiring, assert_each_once, folder_with, json_lines, numbered, sorted, table,
+};
 
 const STEPS: &str = "splitter --expression=payload.items | filter --expression='payload.n > 0' \
     | transform --expression='{n: 600 / (payload.n - 9)}'";
@@ -103,6 +105,29 @@ fn a_process_with_steps_that_is_killed_writes_each_row_and_each_dead_letter_once
     assert_each_once(&database, 1980);
     let letters = stream.kafka.texts(&format!("error.{}.{}", stream.topic("http"), stream.topic("jdbc")));
     assert_eq!(sorted(letters), sorted(numbered((0..2000).step_by(100))));
+}
+
+#[test]
+fn what_a_step_removes_never_reaches_the_database_and_a_dead_letter_has_it_after_a_crash() {
+    for is_deleted in [false, true] {
+        let (wiring, database) = (Wiring::new(1), table("n int CHECK (n > 0)"));
+        let records = ["1", "0", "2", r#""hunter2""#, "3"].map(|n| format!(r#"{{"n":{n},"token":"hunter2"}}"#));
+        wiring.write(&records);
+        let step = "--function.f=transform --expression='{n: payload.n * 1}'";
+        let sink = || wiring.jdbc(&database, &["--function-definition=f", step]);
+        assert_eq!(Process::start(sink().env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(), None);
+        assert_eq!(database.run("SELECT position('hunter2' IN letter) FROM leat_dead_letters"), ["0", "0"]);
+
+        if is_deleted {
+            wiring.kafka.delete_before(&wiring.input, 2);
+            Process::finish(&mut sink(), 1).assert_logged("before this app made it a dead letter");
+            wiring.tool("offsets reset", &["--to-current"], 0);
+        }
+        let _again = Process::ready(&mut sink());
+        wiring.until_caught_up();
+        assert_eq!(wiring.dead_letters(), [&*records[1], &records[3]][usize::from(is_deleted)..]);
+        assert_eq!(database.run("SELECT n FROM t ORDER BY n"), ["1", "2", "3"]);
+    }
 }
 
 #[test]

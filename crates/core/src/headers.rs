@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// They are packed into one buffer, since most records pass through an app with their headers unread.
 /// Each name and value is a big-endian `i32` length, -1 for null, and that many bytes. Stored dead letters
-/// hold this layout, so it cannot change without a new version of [`crate::DeadLetter`].
+/// hold this layout, so it cannot change without a new version of [`crate::app::StoredLetter`].
 #[derive(Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Headers(Bytes);
 

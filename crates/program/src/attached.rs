@@ -196,7 +196,7 @@ fn serve_sink(command: &Command, runtime: &Runtime, mut sink: Box<dyn Sink>) {
         match command.receive() {
             SinkCall::Open(context) => command.send(&runtime.block_on(sink.open(&context))),
             SinkCall::Write(entries) => {
-                let batch = Batch { entries, spans: Vec::new() };
+                let batch = Batch { entries, ..Batch::default() };
                 command.send(&runtime.block_on(panics::catch_async(sink.write_through(&batch))));
             }
         }

@@ -64,7 +64,7 @@ impl Stage {
         self.codecs().find_map(|codec| codec.formats.missing_registry())
     }
 
-    /// Whether a record passes any step, which may drop it, on its way to a sink.
+    /// Whether a record passes any step, which may drop or change it, on its way to a sink.
     pub fn has_steps(&self) -> bool {
         !self.chain.is_empty() || !self.steps.is_empty()
     }

@@ -45,7 +45,8 @@ pub use bytes::Bytes;
 pub use leat_core::app::{
     App, AppSpec, Batch, Claim, Context, DeliveryOutcome, Destination, Entry, Image, Listener, OffsetOverwrite,
     OpenContext, Outlet, Overwrites, Partition, PositionedSource, Processor, Role, Sink, SinkError, Source,
-    SourceBatch, SourceError, SourceReader, Span, Start, StoredOffset, Submission, Unchanged, Unfinished, Written,
+    SourceBatch, SourceError, SourceReader, Span, Start, StoredLetter, StoredOffset, Submission, Unchanged, Unfinished,
+    Written,
 };
 pub use leat_core::options::{FromOption, Kind, OptionError, OptionSpec, Options, Size};
 pub use leat_core::secret::Secret;

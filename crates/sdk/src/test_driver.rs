@@ -102,7 +102,7 @@ impl TestDriver {
         let mut outputs = Vec::new();
         if let Some(sink) = &mut self.sink {
             let messages = Ok(self.task.prepare_for_sink(record.clone().into(), self.now_ms)?);
-            let batch = Batch { entries: vec![Entry { origin: None, original: record, messages }], spans: Vec::new() };
+            let batch = Batch { entries: vec![Entry { origin: None, original: record, messages }], ..Batch::default() };
             let mut written = self.runtime.block_on(sink.write_through(&batch)).map_err(retry)?;
             written.unfinished.take().map_or(Ok(()), |unfinished| Err(retry(unfinished.reason)))?;
             for replies in self.stage.outcomes(&batch.entries, written) {

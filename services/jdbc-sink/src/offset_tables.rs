@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use leat_core::DeadLetter;
-use leat_core::app::{Claim, OffsetOverwrite, Partition, Span, StoredOffset};
+use leat_core::app::{Claim, OffsetOverwrite, Partition, Span, StoredLetter, StoredOffset};
 
 use crate::database::{Answer, Database, DatabaseError, Dialect};
 use crate::new_type::NewType;
@@ -187,14 +186,14 @@ impl OffsetTables {
         self.dialect.confirmed(&update, MOVED)
     }
 
-    pub fn store(&self, partition: &Partition, letter: &DeadLetter) -> String {
+    pub fn store(&self, partition: &Partition, letter: &StoredLetter) -> String {
         let mut sql = format!(
             "INSERT INTO {} (format, {PARTITION_COLUMNS}, topic_id, record_offset, letter) VALUES ({}, {}, ",
             self.dead_letters,
             self.values(partition),
             letter.origin.offset
         );
-        self.dialect.push_bytes(&mut sql, &letter.to_stored());
+        self.dialect.push_bytes(&mut sql, &letter.to_bytes());
         sql + ")"
     }
 
@@ -257,7 +256,7 @@ fn read_standings(answers: Vec<Answer>) -> Result<Vec<StoredOffset>, DatabaseErr
                 let stored = hex::decode(hex).map_err(|_| damaged("dead letter"))?;
                 stored_offset
                     .dead_letters
-                    .push(DeadLetter::from_stored(&stored).map_err(DatabaseError::UnknownFormat)?);
+                    .push(StoredLetter::from_bytes(&stored).map_err(DatabaseError::UnknownFormat)?);
             }
             _ => {}
         }

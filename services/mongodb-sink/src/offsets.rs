@@ -3,8 +3,7 @@
 //! Each offset names the session that owns it. Only that session can move it, so a successor knows whose
 //! transaction to end.
 
-use leat_core::DeadLetter;
-use leat_core::app::{Claim, OffsetOverwrite, Partition, Span, StoredOffset};
+use leat_core::app::{Claim, OffsetOverwrite, Partition, Span, StoredLetter, StoredOffset};
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, RawDocumentBuf, doc};
 
@@ -78,7 +77,7 @@ pub async fn claim(server: &mut Server, claim: &Claim) -> Result<StoredOffset, S
     let letters = server.read(doc! { "find": DEAD_LETTERS, "filter": filter }).await?;
     let read = |letter: &Document| {
         check_format(letter)?;
-        DeadLetter::from_stored(letter.get_binary_generic("letter").map_err(damaged)?)
+        StoredLetter::from_bytes(letter.get_binary_generic("letter").map_err(damaged)?)
             .map_err(ServerError::UnknownFormat)
     };
     stored.dead_letters = letters.iter().map(read).collect::<Result<_, _>>()?;
@@ -136,11 +135,11 @@ pub async fn advance(server: &mut Server, spans: &[Span]) -> Result<(), ServerEr
     if run(server, Verb::Update, OFFSETS, moves).await? == spans.len() { Ok(()) } else { Err(ServerError::Fenced) }
 }
 
-pub async fn store(server: &mut Server, letters: Vec<(&Partition, DeadLetter)>) -> Result<(), ServerError> {
-    let storing = |(partition, letter): (&Partition, DeadLetter)| {
+pub async fn store(server: &mut Server, letters: Vec<(&Partition, StoredLetter)>) -> Result<(), ServerError> {
+    let storing = |(partition, letter): (&Partition, StoredLetter)| {
         let mut id = id(partition);
         id.extend(doc! { "topic_id": &*partition.topic_id, "offset": letter.origin.offset });
-        let letter = Binary { subtype: BinarySubtype::Generic, bytes: letter.to_stored() };
+        let letter = Binary { subtype: BinarySubtype::Generic, bytes: letter.to_bytes() };
         doc! { "q": { "_id": id }, "u": { "format": FORMAT, "letter": letter }, "upsert": true }
     };
     run(server, Verb::Update, DEAD_LETTERS, letters.into_iter().map(storing).collect::<Vec<_>>()).await.map(drop)

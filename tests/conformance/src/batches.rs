@@ -78,7 +78,7 @@ pub fn batch_at(from: i64, entries: impl IntoIterator<Item = impl IntoEntry>) ->
     for (entry, offset) in entries.iter_mut().zip(from..) {
         entry.origin = Some(Position { topic: partition.topic.clone(), partition: 0, offset });
     }
-    Batch { spans: vec![Span { partition, from, to: from + entries.len() as i64 }], entries }
+    Batch { spans: vec![Span { partition, from, to: from + entries.len() as i64 }], entries, ..Batch::default() }
 }
 
 /// `expected` has each rejected entry, with a part of its reason.

@@ -73,7 +73,7 @@ pub async fn the_log_is_told_the_constraint_and_not_the_row(store: &mut impl Sto
     assert_rejected(feeder.feed(records).await, &[(1, ""), (2, "")]);
     let letters = stored_offset(&mut feeder.sink).await.dead_letters;
     for (letter, words) in letters.iter().zip([["duplicate", "unique"], ["constraint", "validation"]]) {
-        let logged = letter.reason_without_values().to_lowercase();
+        let logged = leat_core::without_values(&letter.reason).to_lowercase();
         assert_has(&logged, words.into_iter().find(|word| logged.contains(word)).unwrap_or(words[0]));
         assert!(!logged.contains("private") && !logged.contains("98765"), "{logged}");
     }

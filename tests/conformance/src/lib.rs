@@ -65,6 +65,7 @@ macro_rules! suite {
                 offsets::the_stored_offset_rules_until_it_is_reset,
                 offsets::an_overwrite_applies_once_and_shuts_out_former_owners,
                 offsets::dead_letters_are_stored_until_they_are_forgotten,
+                offsets::after_steps_a_stored_letter_has_nothing_that_they_may_have_removed,
                 blame::whichever_entries_are_bad_the_others_land_whole,
                 blame::a_record_that_fails_alone_is_one_dead_letter_whatever_the_error,
                 blame::what_refuses_every_row_makes_no_dead_letter

@@ -6,7 +6,7 @@ use leat_core::{Record, Rejection};
 use crate::{IntoEntry, Store, assert_rejected, batch_at, owner, partition, row, rows, stored_offset};
 
 fn only_offsets(from: i64, to: i64) -> Batch {
-    Batch { entries: vec![], spans: vec![Span { partition: partition(0), from, to }] }
+    Batch { spans: vec![Span { partition: partition(0), from, to }], ..Batch::default() }
 }
 
 pub async fn a_batch_that_was_committed_is_fenced_when_it_comes_again(store: &mut impl Store) {
@@ -90,7 +90,17 @@ pub async fn dead_letters_are_stored_until_they_are_forgotten(store: &mut impl S
         feeder.sink.forget_dead_letters(&[Span { partition: partition(0), from: 0, to }]).await.unwrap();
         let letters = stored_offset(&mut feeder.sink).await.dead_letters;
         assert!(letters.iter().map(|letter| letter.origin.offset).eq(left));
-        assert!(letters.iter().all(|letter| letter.record == records[letter.origin.offset as usize]));
+        assert!(letters.iter().all(|letter| letter.record.as_ref() == records.get(letter.origin.offset as usize)));
     }
     assert_eq!(rows(store).await, [("good".into(), 1)]);
+}
+
+pub async fn after_steps_a_stored_letter_has_nothing_that_they_may_have_removed(store: &mut impl Store) {
+    let mut feeder = owner(store, "mode=insert").await;
+    let mut batch = Batch { has_passed_steps: true, ..batch_at(0, [row("a", 1), row("b", -1)]) };
+    batch.entries[0].messages = Err(Rejection::new(r#""hunter2" is no number"#));
+    let written = feeder.sink.write(&batch).await.unwrap();
+    let letters = stored_offset(&mut feeder.sink).await.dead_letters;
+    let stored = Vec::from_iter(letters.iter().map(|letter| (letter.record.as_ref(), &*letter.reason)));
+    assert_eq!(stored, [(None, r#""…" is no number"#), (None, &written.rejected[0].1.reason)]);
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Batch, Partition};
-use crate::{DeadLetter, Position, Rejection};
+use super::{Batch, Entry, Partition, StoredLetter};
+use crate::{Position, Rejection, without_values};
 
 impl Batch {
     /// The index of the span for a record's partition.
@@ -18,15 +18,23 @@ impl Batch {
         &'r self,
         entries: Range<usize>,
         rejected: impl Fn(usize) -> Option<&'r Rejection>,
-    ) -> Result<Vec<(&'r Partition, DeadLetter)>, String> {
-        let letters = entries.filter_map(|index| {
-            let entry = self.entries.get(index)?;
-            entry.dead_letter(entry.messages.as_ref().err().or_else(|| rejected(index))?)
-        });
-        let with_partition = |letter: DeadLetter| match self.span_of(&letter.origin) {
+    ) -> Result<Vec<(&'r Partition, StoredLetter)>, String> {
+        let letters = entries.filter_map(|index| self.letter_for(self.entries.get(index)?, rejected(index)));
+        let with_partition = |letter: StoredLetter| match self.span_of(&letter.origin) {
             Some(at) => Ok((&self.spans[at].partition, letter)),
             None => Err(format!("the record {} is outside its batch's offsets", letter.origin)),
         };
         letters.map(with_partition).collect()
+    }
+
+    fn letter_for(&self, entry: &Entry, of_sink: Option<&Rejection>) -> Option<StoredLetter> {
+        let reason = match &entry.messages {
+            // A step's reason quotes the record as that step saw it, before later ones removed anything.
+            Err(rejection) if self.has_passed_steps => without_values(&rejection.reason),
+            Err(rejection) => rejection.reason.clone(),
+            Ok(_) => of_sink?.reason.clone(),
+        };
+        let record = (!self.has_passed_steps).then(|| entry.original.clone());
+        Some(StoredLetter { origin: entry.origin.clone()?, record, reason })
     }
 }

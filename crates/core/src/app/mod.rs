@@ -10,6 +10,7 @@ mod sink;
 mod source;
 mod stateful;
 mod store;
+mod stored_letter;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -28,6 +29,7 @@ pub use stateful::{
     CaughtUp, InputKind, MAX_KEY_BYTES, OtherInput, Queries, Query, Row, Stateful, changelog_topic, repartition_topic,
 };
 pub use store::{Change, Checkpoint, SharedView, State, Storage, Store, StoreError, View};
+pub use stored_letter::StoredLetter;
 
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{OpenContext, Overwrites};
+use super::{OpenContext, Overwrites, StoredLetter};
 use crate::{DeadLetter, Message, Position, Record, Rejection};
 
 /// Takes records out of a stream, in batches.
@@ -47,8 +47,8 @@ pub trait Sink: Send {
 
     /// Returns once the batch is durable. After [`SinkError::Retry`] the runner offers the same batch again.
     ///
-    /// If the batch has spans, one transaction must write the rows, store a dead letter for each entry that was
-    /// rejected, here or earlier, and move each span's offset. If a stored offset or topic id is not the span's,
+    /// If the batch has spans, one transaction must write the rows, store its [dead letters](Batch::dead_letters),
+    /// and move each span's offset. If a stored offset or topic id is not the span's,
     /// or was [overwritten](OffsetOverwrite) since this sink's claim, it must write nothing and return
     /// [`SinkError::Fenced`]. A sink may cut the batch into several such transactions, in order. If only some commit,
     /// the next offer of the batch is fenced.
@@ -129,6 +129,9 @@ pub struct Batch {
     pub entries: Vec<Entry>,
     /// Ordered by topic and partition. Empty unless the sink stores offsets.
     pub spans: Vec<Span>,
+    /// Whether functions or fused steps come before the sink. An [`Entry::original`] may then have what they are there to
+    /// keep out of the database, such as a token, so the sink must not store it.
+    pub has_passed_steps: bool,
 }
 
 /// One input record. Its messages are written all or none, so that replaying a dead letter repeats nothing.
@@ -225,7 +228,7 @@ pub struct StoredOffset {
     /// That of the last [`OffsetOverwrite`], or 0.
     pub version: i64,
     /// Those not yet forgotten, in offset order.
-    pub dead_letters: Vec<DeadLetter>,
+    pub dead_letters: Vec<StoredLetter>,
 }
 
 /// The offsets `from..to` of a partition, which a batch covers.

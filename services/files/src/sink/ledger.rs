@@ -8,8 +8,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Buf;
-use leat_core::DeadLetter;
-use leat_core::app::{Partition, SinkError, StoredOffset};
+use leat_core::app::{Partition, SinkError, StoredLetter, StoredOffset};
 use serde::{Deserialize, Serialize};
 
 use super::columns::Column;
@@ -140,13 +139,13 @@ impl Ledger {
         Err(SinkError::Retry(format!("other instances keep changing {} in {}", self.folder, self.store.location)))
     }
 
-    pub async fn read_letters(&self, progress: &Progress) -> Result<Vec<DeadLetter>, SinkError> {
+    pub async fn read_letters(&self, progress: &Progress) -> Result<Vec<StoredLetter>, SinkError> {
         let mut all = Vec::new();
         for Letters { file, offsets } in &progress.letters {
             // Another owner has claimed the partition, and has published them.
             let mut rest = self.store.read(file).await?.ok_or(SinkError::Fenced)?;
             while let Ok(length) = rest.try_get_u32() {
-                let letter = DeadLetter::from_stored(&rest.split_to(rest.len().min(length as usize)))
+                let letter = StoredLetter::from_bytes(&rest.split_to(rest.len().min(length as usize)))
                     .map_err(SinkError::Stop)?;
                 all.extend(offsets.contains(&letter.origin.offset).then_some(letter));
             }
@@ -185,8 +184,8 @@ impl Ledger {
 }
 
 /// For [`Ledger::read_letters`].
-pub fn push_letter(file: &mut Vec<u8>, letter: &DeadLetter) {
-    let stored = letter.to_stored();
+pub fn push_letter(file: &mut Vec<u8>, letter: &StoredLetter) {
+    let stored = letter.to_bytes();
     file.extend((stored.len() as u32).to_be_bytes().into_iter().chain(stored));
 }
 

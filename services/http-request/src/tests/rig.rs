@@ -134,7 +134,7 @@ pub fn entries(values: &[impl AsRef<str>]) -> Vec<Entry> {
 }
 
 pub async fn write(sink: &mut Box<dyn Sink>, entries: &[Entry]) -> Written {
-    let batch = Batch { entries: entries.to_vec(), spans: Vec::new() };
+    let batch = Batch { entries: entries.to_vec(), ..Batch::default() };
     tokio::time::timeout(Duration::from_secs(20), sink.write(&batch)).await.expect("the write hangs").unwrap()
 }
 

@@ -174,7 +174,7 @@ fn with_id(id: &str, payload: &str) -> Record {
 }
 
 fn batch(records: Vec<Record>) -> Batch {
-    Batch { entries: records.into_iter().map(|record| Message::from(record).into()).collect(), spans: Vec::new() }
+    Batch { entries: records.into_iter().map(|record| Message::from(record).into()).collect(), ..Batch::default() }
 }
 
 /// The entries that are rejected, and why.

@@ -1,7 +1,6 @@
 //! A bad row costs its own entry and nothing else.
 
-use leat_core::DeadLetter;
-use leat_core::app::Entry;
+use leat_core::app::{Entry, StoredLetter};
 
 use super::*;
 
@@ -14,7 +13,9 @@ async fn one_row_that_breaks_a_check_is_one_dead_letter_and_can_be_replayed() {
         assert_eq!(db.sql("SELECT count(*), count(DISTINCT id) FROM t").await, ["499|499"]);
 
         let StoredOffset { next_offset: 500, dead_letters, .. } = stored_offset(&mut sink).await else { panic!() };
-        let [DeadLetter { origin, record, reason }] = &dead_letters[..] else { panic!("{dead_letters:?}") };
+        let [StoredLetter { origin, record: Some(record), reason }] = &dead_letters[..] else {
+            panic!("{dead_letters:?}")
+        };
         assert_eq!((origin.offset, record), (250, &Record::of(r#"{"id":250}"#)));
         assert_has(reason, "not_250");
 
@@ -60,7 +61,7 @@ async fn whichever_entries_are_bad_the_others_land_whole_and_in_order() {
                 let messages = records(ids.iter().map(|id| format!(r#"{{"id":{id}}}"#))).into_iter().map(Message::from);
                 entries.push(Entry { origin: None, original: Record::default(), messages: Ok(messages.collect()) });
             }
-            assert_rejected(write(&mut sink, Batch { entries, spans: Vec::new() }).await, &bad);
+            assert_rejected(write(&mut sink, Batch { entries, ..Batch::default() }).await, &bad);
             assert_eq!(db.sql("SELECT id FROM t ORDER BY n; DELETE FROM t").await, good);
         }
     }

@@ -87,6 +87,7 @@ async fn a_batch_that_is_cut_off_anywhere_goes_on_from_its_stored_offsets() {
         let batch = Batch {
             entries: (0..60).filter(|n| n / 2 >= next[*n as usize % 2]).map(entry).collect(),
             spans: [0, 1].map(|at| Span { partition: partition(at as i32), from: next[at], to: 30 }).into(),
+            ..Batch::default()
         };
         let before = stored_offsets().await;
         tokio::select! {

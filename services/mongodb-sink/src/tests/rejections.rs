@@ -23,7 +23,7 @@ async fn one_document_that_fails_validation_is_one_dead_letter_until_it_is_forgo
 
     let StoredOffset { next_offset: 500, dead_letters, .. } = stored_offset(&mut feeder.sink).await else { panic!() };
     let [letter] = &dead_letters[..] else { panic!("{dead_letters:?}") };
-    assert_eq!((letter.origin.offset, &letter.record), (250, &records[250]));
+    assert_eq!((letter.origin.offset, letter.record.as_ref()), (250, Some(&records[250])));
     assert_has(&letter.reason, "$gte");
     for (to, left) in [(250, 1), (251, 0)] {
         feeder.sink.forget_dead_letters(&[Span { partition: partition(0), from: 0, to }]).await.unwrap();

@@ -298,6 +298,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
         if self.stores_offsets {
             self.next.spans = moved.collect();
         }
+        self.next.has_passed_steps = self.tenure.worker.stage.has_steps();
         (self.next_bytes, self.probe) = (0, None);
         if !self.next.entries.is_empty() {
             failpoint::reach(Point::BeforeWrite);
@@ -338,7 +339,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
                 self.note_first_held(&rest);
             }
             self.pause(&reason, backoff.next_wait().max(retry_after.unwrap_or_default()))?;
-            write = self.sink.write(Batch { entries: rest, spans: batch.spans });
+            write = self.sink.write(Batch { entries: rest, ..batch });
         }
     }
 

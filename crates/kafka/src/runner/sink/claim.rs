@@ -16,6 +16,7 @@ use leat_runtime::fused::Passage;
 
 use super::handle::SinkHandle;
 use super::offset_choice::{GroupOffset, OffsetChoice};
+use super::stored_letters::with_records;
 use crate::client::cluster::OffsetSpec;
 use crate::dead_letter::DeadLetterKind;
 use crate::failpoint::{self, Point};
@@ -98,7 +99,10 @@ fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOff
             published.push(Span { partition, from: committed, to: *next_offset });
         }
         // Those before the group's offset were published in the transaction that moved it.
-        for letter in dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset)) {
+        let unpublished =
+            dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset));
+        let partition = &tenure.partitions[index].partition;
+        for letter in &with_records(&tenure.worker.cluster, partition, unpublished.collect())? {
             tenure.partitions.seek(index, letter.origin.offset + 1);
             tenure.partitions.mark_done(index, letter.origin.offset)?;
             tenure.write_dead_letter(index, letter, &DeadLetterKind::Record, &Passage::default())?;

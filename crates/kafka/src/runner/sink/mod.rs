@@ -12,6 +12,7 @@ mod handle;
 mod offset_choice;
 mod open_entries;
 mod start;
+mod stored_letters;
 
 use leat_core::app::Sink;
 use leat_runtime::Guarantee;

@@ -1,0 +1,43 @@
+//! Makes dead letters of what a sink has stored of them.
+
+use std::collections::BTreeMap;
+
+use leat_core::DeadLetter;
+use leat_core::app::{Partition, StoredLetter};
+
+use crate::client::cluster::{Cluster, OffsetSpec};
+use crate::failure::Failure;
+use crate::scan::Scan;
+
+/// Gives each letter its record, from the partition where the sink has stored none. They must be in offset order.
+pub fn with_records(
+    cluster: &Cluster,
+    Partition { group, topic, number, topic_id }: &Partition,
+    stored: Vec<&StoredLetter>,
+) -> Result<Vec<DeadLetter>, Failure> {
+    let mut records: BTreeMap<_, _> = stored.iter().map(|it| (it.origin.offset, it.record.clone())).collect();
+    let mut to_read = stored.iter().filter(|letter| letter.record.is_none()).map(|letter| letter.origin.offset);
+    if let Some(first) = to_read.next() {
+        let range = first..to_read.next_back().unwrap_or(first) + 1;
+        let mut scan = Scan::to_ends(cluster)?;
+        scan.give_ids(topic_id);
+        scan.what_is_kept(cluster, topic, vec![(*number, range)], |position, record| {
+            records.entry(position.offset).and_modify(|slot| *slot = Some(record));
+            Ok::<_, Failure>(true)
+        })?;
+    }
+    let mut letters = Vec::new();
+    for (StoredLetter { origin, reason, .. }, record) in stored.into_iter().zip(records.into_values()) {
+        if let Some(record) = record {
+            letters.push(DeadLetter { origin: origin.clone(), record, reason: reason.clone() });
+        } else if origin.offset < cluster.list_offsets(topic, &[*number], OffsetSpec::Earliest)?[0] {
+            return Err(Failure::Stop(format!(
+                "the rejected record {origin} was deleted, most likely by retention, before this app made it a dead \
+                 letter. To accept the loss and go on, run `leat offsets reset {group} --to-current`"
+            )));
+        } else {
+            tracing::warn!("the rejected record {origin} makes no dead letter, since compaction has removed it");
+        }
+    }
+    Ok(letters)
+}
