@@ -79,7 +79,7 @@ pub fn element<'a>(scope: &Scope<'a>, target: &Value<'a>, index: i32) -> Result<
         if is_from_end { count.checked_add_signed(index as isize) } else { usize::try_from(index).ok() }
     })?;
     let found = found.or(is_from_end.then_some(Value::Null));
-    found.map_or_else(|| fail!("there is no index {index} among {length} elements"), Ok)
+    found.map_or_else(|| fail!("there is no index \"{index}\" among {length} elements"), Ok)
 }
 
 /// The element at the position that `choose` picks, given the length.

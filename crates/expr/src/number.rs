@@ -67,7 +67,7 @@ impl Number {
         let whole = self.whole().or(Some(self.to_f64()).filter(|real| real.is_finite()).map(|real| real as i128));
         match whole.map(T::try_from) {
             Some(Ok(fitting)) => Ok(fitting),
-            _ => fail!("{} does not fit into {} bits", Value::from(self).to_text(), size_of::<T>() * 8),
+            _ => fail!("{:?} does not fit into {} bits", Value::from(self).to_text(), size_of::<T>() * 8),
         }
     }
 

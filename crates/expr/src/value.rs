@@ -148,7 +148,7 @@ impl<'a> Value<'a> {
             Self::Null => "null".to_owned(),
             Self::Text(text) => format!("the String {}", excerpt(text)),
             Self::Bool(_) | Self::Int(_) | Self::Long(_) | Self::Float(_) | Self::Double(_) => {
-                format!("the {} {}", self.type_name(), self.to_text())
+                format!("the {} {}", self.type_name(), excerpt(&self.to_text()))
             }
             _ => format!("a value of type {}", self.type_name()),
         }

@@ -74,8 +74,8 @@ fn read_time(expression: &Expression, value: Value<'_>) -> Result<i64, Rejection
     let in_text = || value.to_text().trim().parse().ok().map(jiff::Timestamp::as_millisecond);
     match value.as_i64().or_else(|| value.to_text().trim().parse().ok()) {
         Some(number) if LIKELY_SECONDS.contains(&number) => Err(Rejection::new(format!(
-            "`{expression}` gave {number}, which as milliseconds is {}; if it is seconds, use #epochSeconds(…), and \
-             if that time is meant, #epochMillis(…)",
+            "`{expression}` gave \"{number}\", which as milliseconds is {:?}; if it is seconds, use #epochSeconds(…), \
+             and if that time is meant, #epochMillis(…)",
             iso(number)
         ))),
         number => number.or_else(|| value.as_epoch_millis()).or_else(in_text).ok_or_else(|| {

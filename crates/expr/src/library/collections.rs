@@ -38,7 +38,7 @@ pub const LIST: Receiver = Receiver {
             let (own, from, to) = (items(call)?, call.whole::<i32>(0)?, call.whole::<i32>(1)?);
             match own.get(from as usize..to as usize) {
                 Some(part) => Ok(Value::list(part.iter().cloned())),
-                None => fail!("there is no range from {from} to {to} among {} elements", own.len()),
+                None => fail!("there is no range from \"{from}\" to \"{to}\" among {} elements", own.len()),
             }
         }),
         def("toArray()", |call| Ok(call.target.clone())),

@@ -146,7 +146,7 @@ fn whole<T: TryFrom<i128>>(call: &Call) -> Result<T> {
 fn parse_whole<T: TryFrom<i128>>(call: &Call) -> Result<T> {
     let (text, radix) = (call.text(0)?, call.int_or(1, 10)?);
     if !(2..=36).contains(&radix) {
-        return fail!("a radix is from 2 to 36, not {radix}");
+        return fail!("a radix is from 2 to 36, not \"{radix}\"");
     }
     match i128::from_str_radix(without_bom(&text).trim(), radix as u32) {
         Ok(whole) => Number::from_whole(whole).truncate(),

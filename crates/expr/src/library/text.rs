@@ -88,10 +88,10 @@ pub fn length(text: &str) -> usize {
 /// The byte at which the UTF-16 unit `index` starts.
 pub fn offset(text: &str, index: i32) -> Result<usize> {
     let Some(wanted) = usize::try_from(index).ok().filter(|wanted| *wanted <= length(text)) else {
-        return fail!("there is no index {index} in a String of length {}", length(text));
+        return fail!("there is no index \"{index}\" in a String of length {}", length(text));
     };
     let at = offset_from(text, wanted);
-    if length(&text[..at]) == wanted { Ok(at) } else { fail!("index {index} would cut a character in two") }
+    if length(&text[..at]) == wanted { Ok(at) } else { fail!("index \"{index}\" would cut a character in two") }
 }
 
 /// The byte at which the first character at or after the UTF-16 unit `index` starts.
@@ -109,14 +109,14 @@ pub fn character_at<'a>(text: &Cow<'a, str>, index: i32) -> Result<Value<'a>> {
 }
 
 pub fn repeat<'a>(text: &str, count: i32) -> Result<Value<'a>> {
-    let Ok(count) = usize::try_from(count) else { return fail!("cannot repeat a String {count} times") };
+    let Ok(count) = usize::try_from(count) else { return fail!("cannot repeat a String \"{count}\" times") };
     check_size(text.len().saturating_mul(count)).map(|()| text.repeat(count).into())
 }
 
 /// The bytes from one UTF-16 unit up to another, or to the end.
 pub fn span(text: &str, from: i32, to: Option<i32>) -> Result<Range<usize>> {
     let (start, end) = (offset(text, from)?, to.map_or(Ok(text.len()), |to| offset(text, to))?);
-    if start <= end { Ok(start..end) } else { fail!("the start, {from}, lies after the end") }
+    if start <= end { Ok(start..end) } else { fail!("the start, \"{from}\", lies after the end") }
 }
 
 fn substring<'a>(call: &Call<'a, '_>) -> Result<Value<'a>> {

@@ -28,8 +28,11 @@ const AWKWARD_VALUES: &[&str] = &[
     "T(LocalDateTime).of(9999, 12, 31, 23, 59)", "T(Instant).EPOCH.atZone('Europe/Oslo')",
     "T(LocalDateTime).of(-9999, 1, 1, 0, 0).atOffset('+18:00')", "T(Duration).ofSeconds(T(Long).MIN_VALUE)",
     "T(DateTimeFormatter).ofPattern('yy z')", "T(ChronoUnit).YEARS", "T(ChronoUnit).NANOS",
-    "T(LocalDate).of(1, 1, 1).month",
+    "T(LocalDate).of(1, 1, 1).month", "payload.pin", "(-payload.pin)", "payload.card", "payload.rate", "payload.word",
 ];
+
+/// Fields for [`AWKWARD_VALUES`]. No error may show the digits that they share to the log.
+const PRIVATE: &str = r#"{"pin": 41112, "card": 4111222233334444, "rate": 4111.5, "word": "x4111", "#;
 
 /// Does all that an app may do with an expression. True if it had a value.
 fn exercise(source: &str, message: &Message) -> bool {
@@ -41,6 +44,7 @@ fn exercise(source: &str, message: &Message) -> bool {
         Ok(expression) => match expression.evaluate(message) {
             Err(error) => {
                 assert!(!error.to_string().contains('\n'));
+                assert!(!leat_core::without_values(&error.to_string()).contains("4111"), "{error}");
                 false
             }
             Ok(value) => {
@@ -103,8 +107,8 @@ fn damaged_payloads_never_panic_and_are_never_half_read() {
 }
 
 #[test]
-fn no_call_or_operator_panics_on_awkward_values() {
-    let (mut rng, message) = (Rng::with_seed(3), message(DOCUMENT));
+fn no_call_or_operator_panics_on_awkward_values_or_shows_them_to_the_log() {
+    let (mut rng, message) = (Rng::with_seed(3), message(DOCUMENT.replacen('{', PRIVATE, 1)));
     let mut call = |owner: &str, function: &Function| {
         let counts: Vec<_> = (0..7).filter(|count| function.takes(*count)).collect();
         let count = counts[rng.usize(..counts.len())];

@@ -57,7 +57,9 @@ impl NumberFormat {
             Number::Double => text.parse().ok().map(|number: f64| number.to_be_bytes().to_vec()),
         };
         let (option, name) = (self.option, self.name());
-        let misfit = || Rejection::new(format!("--{option}={name} needs a number that fits a {name}, not {text:.40}"));
+        let shown = || leat_core::secret::excerpt(text, 40);
+        let misfit =
+            || Rejection::new(format!("--{option}={name} needs a number that fits a {name}, not {:?}", shown()));
         encoded.map(Bytes::from).ok_or_else(misfit)
     }
 }
