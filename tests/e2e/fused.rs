@@ -126,6 +126,7 @@ fn what_a_step_removes_never_reaches_the_database_and_a_dead_letter_has_it_after
         let _again = Process::ready(&mut sink());
         wiring.until_caught_up();
         assert_eq!(wiring.dead_letters(), [&*records[1], &records[3]][usize::from(is_deleted)..]);
+        assert!(wiring.tool("dlq list", &[], 0).stdout().contains(r#"the String \"hunter2\""#));
         assert_eq!(database.run("SELECT n FROM t ORDER BY n"), ["1", "2", "3"]);
     }
 }

@@ -98,9 +98,9 @@ pub async fn dead_letters_are_stored_until_they_are_forgotten(store: &mut impl S
 pub async fn after_steps_a_stored_letter_has_nothing_that_they_may_have_removed(store: &mut impl Store) {
     let mut feeder = owner(store, "mode=insert").await;
     let mut batch = Batch { has_passed_steps: true, ..batch_at(0, [row("a", 1), row("b", -1)]) };
-    batch.entries[0].messages = Err(Rejection::new(r#""hunter2" is no number"#));
+    batch.entries[0].messages = Err(Rejection::new("hunter2 is no number"));
     let written = feeder.sink.write(&batch).await.unwrap();
     let letters = stored_offset(&mut feeder.sink).await.dead_letters;
     let stored = Vec::from_iter(letters.iter().map(|letter| (letter.record.as_ref(), &*letter.reason)));
-    assert_eq!(stored, [(None, r#""…" is no number"#), (None, &written.rejected[0].1.reason)]);
+    assert_eq!(stored, [(None, ""), (None, &written.rejected[0].1.reason)]);
 }

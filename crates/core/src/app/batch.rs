@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Batch, Entry, Partition, StoredLetter};
-use crate::{Position, Rejection, without_values};
+use crate::{Position, Rejection};
 
 impl Batch {
     /// The index of the span for a record's partition.
@@ -29,8 +29,8 @@ impl Batch {
 
     fn letter_for(&self, entry: &Entry, of_sink: Option<&Rejection>) -> Option<StoredLetter> {
         let reason = match &entry.messages {
-            // A step's reason quotes the record as that step saw it, before later ones removed anything.
-            Err(rejection) if self.has_passed_steps => without_values(&rejection.reason),
+            // A step's reason may show any part of the record, before later steps have removed anything.
+            Err(_) if self.has_passed_steps => String::new(),
             Err(rejection) => rejection.reason.clone(),
             Ok(_) => of_sink?.reason.clone(),
         };

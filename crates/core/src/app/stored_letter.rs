@@ -13,6 +13,7 @@ pub struct StoredLetter {
     pub origin: Position,
     /// `None` where [the sink must not store it](super::Batch::has_passed_steps). The runner then reads it again.
     pub record: Option<Record>,
+    /// With no record, it is empty unless the sink itself has rejected that. The runner then has the steps judge it again.
     pub reason: String,
 }
 

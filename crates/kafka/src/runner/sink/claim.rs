@@ -12,11 +12,10 @@
 //! too. A claim changes it whenever the former owner did not stop cleanly.
 
 use leat_core::app::{Claim, OffsetOverwrite, Partition, SinkError, Span, StoredOffset};
-use leat_runtime::fused::Passage;
 
 use super::handle::SinkHandle;
 use super::offset_choice::{GroupOffset, OffsetChoice};
-use super::stored_letters::with_records;
+use super::stored_letters::{find_reason, with_records};
 use crate::client::cluster::OffsetSpec;
 use crate::dead_letter::DeadLetterKind;
 use crate::failpoint::{self, Point};
@@ -102,10 +101,11 @@ fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOff
         let unpublished =
             dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset));
         let partition = &tenure.partitions[index].partition;
-        for letter in &with_records(&tenure.worker.cluster, partition, unpublished.collect())? {
+        for mut letter in with_records(&tenure.worker.cluster, partition, unpublished.collect())? {
+            let passage = find_reason(tenure, &mut letter)?;
             tenure.partitions.seek(index, letter.origin.offset + 1);
             tenure.partitions.mark_done(index, letter.origin.offset)?;
-            tenure.write_dead_letter(index, letter, &DeadLetterKind::Record, &Passage::default())?;
+            tenure.write_dead_letter(index, &letter, &DeadLetterKind::Record, &passage)?;
             // If Kafka refuses one of them, the search for it needs smaller transactions here too.
             if tenure.is_transaction_full(0) || tenure.counts.read() >= tenure.retry.bisection.limit() {
                 tenure.commit()?;

@@ -2,12 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use leat_core::DeadLetter;
 use leat_core::app::{Partition, StoredLetter};
+use leat_core::{DeadLetter, Message, RecordError, now_ms};
+use leat_runtime::fused::Passage;
 
 use crate::client::cluster::{Cluster, OffsetSpec};
 use crate::failure::Failure;
+use crate::runner::tenure::{Tenure, task_for};
 use crate::scan::Scan;
+
+/// For a record that the steps no longer reject, as after an edit.
+const LOST_REASON: &str = "it was rejected before the sink, and a crash has lost the reason; replay it";
 
 /// Gives each letter its record, from the partition where the sink has stored none. They must be in offset order.
 pub fn with_records(
@@ -40,4 +45,19 @@ pub fn with_records(
         }
     }
     Ok(letters)
+}
+
+/// Gives a letter its reason if the sink has stored none, and returns how its record has passed the steps.
+pub fn find_reason(tenure: &mut Tenure<'_>, letter: &mut DeadLetter) -> Result<Passage, Failure> {
+    if !letter.reason.is_empty() {
+        return Ok(Passage::default());
+    }
+    let message = Message { origin: Some(letter.origin.clone()), ..letter.record.clone().into() };
+    let (_, task) = task_for(&mut tenure.tasks, &message)?;
+    let (outcome, mut passage) = (task.prepare_for_sink(message, now_ms()), task.take_passage());
+    match outcome {
+        Err(RecordError::Rejected(rejection)) => letter.reason = rejection.reason,
+        _ => (letter.reason, passage) = (LOST_REASON.to_owned(), Passage::default()),
+    }
+    Ok(passage)
 }
