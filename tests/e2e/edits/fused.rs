@@ -46,6 +46,27 @@ fn each_record_is_one_row_whichever_steps_are_fused_and_what_would_be_left_stops
 }
 
 #[test]
+fn records_in_a_topic_that_a_fused_stream_has_left_are_each_one_row_if_its_warning_is_followed() {
+    let stream = Edited::new();
+    stream.run(&APPS);
+    stream.run_fused(&APPS, "");
+    let refused = Process::finish(&mut stream.leat(&["send", "NAME.transform", "--input=/dev/null"]), 1);
+    stream.assert_says(&refused, "NAME.transform runs inside NAME.jdbc");
+    let warns = |apps: &[&str], remedy| {
+        stream.leave_backlog("transform", 2);
+        let mut process = Process::ready(&mut stream.fused(apps, ""));
+        stream.assert_says(&process, remedy);
+        process.stop();
+    };
+    warns(&APPS, "deploy the stream with deployer.transform.fuse=false for a while");
+    stream.run_fused(&APPS, "deployer.transform.fuse=false");
+
+    stream.run_fused(&[HTTP, "filter", JDBC], "");
+    warns(&[HTTP, "filter", JDBC], "give NAME.jdbc --input=NAME.filter,NAME.transform for a while");
+    stream.run_fused(&[HTTP, "filter", &format!("{JDBC} --input=NAME.filter,NAME.transform")], "");
+}
+
+#[test]
 fn a_tap_in_another_process_keeps_its_topic_or_says_that_it_has_none() {
     let stream = Edited::new();
     stream.run(&APPS);

@@ -125,9 +125,10 @@ fn warn_of_unread_topics(worker: &Worker, known: &mut Vec<(String, String)>) {
         |unread: Vec<_>| if unread.is_empty() { Ok(unread) } else { worker.journal.read().and_then(unread_by) };
     let Ok(unread) = unread_by(worker.journal.last_read()).and_then(confirm) else { return };
     for (topic, group) in unread.iter().filter(|found| !known.contains(found)) {
+        let remedy = stream::how_to_read(&worker.journal.last_read(), topic, group);
         tracing::warn!(
             "{topic} has records that no app of the stream reads since an edit. If no app is still to be started \
-             on it, add it to the --input of {group} for a while; to give them up, run `leat offsets discard {group}`"
+             on it, {remedy} for a while; to give them up, run `leat offsets discard {group}`"
         );
     }
     *known = unread;

@@ -33,5 +33,5 @@ pub use journal::Journal;
 pub use progress::{Activity, ProgressEntry, SinkProgress};
 pub use report::InstanceReport;
 pub use start::Start;
-pub use unfinished::{UnfinishedWork, unread_topics};
+pub use unfinished::{UnfinishedWork, how_to_read, unread_topics};
 pub use wiring::{KnownApp, Origin, Wiring, reached_by};

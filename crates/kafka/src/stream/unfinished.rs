@@ -276,3 +276,14 @@ pub fn unread_topics(
     }
     Ok(unread)
 }
+
+/// What to do so that `group` reads one of the [`unread_topics`] again.
+pub fn how_to_read(journal: &JournalContents, topic: &str, group: &str) -> String {
+    let is_fused = journal.wiring.readers().flat_map(|app| &app.place.steps).any(|step| step == topic);
+    match journal.wiring.reader(group).and_then(|app| app.place.steps.last()) {
+        _ if is_fused => format!("deploy the stream with {}", leat_topology::fuse::opt_out(topic)),
+        // Its process reads the topic before its steps. Naming that one would take records past them.
+        Some(last_step) => format!("give {group} --input={last_step},{topic}"),
+        None => format!("add it to the --input of {group}"),
+    }
+}

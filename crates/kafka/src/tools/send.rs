@@ -17,6 +17,7 @@ use crate::client::writer::Writer;
 use crate::failure::Failure;
 use crate::runner::RetentionGuard;
 use crate::scan::Scan;
+use crate::stream::fused_topics::why_silent;
 use crate::topics::{Topic, Topics, wanted};
 
 const VERSION: u32 = 1;
@@ -52,6 +53,9 @@ impl Preparer {
     /// `instance` is a bridge that writes the topic. That is created if it is missing.
     pub fn open(connection: &Connection, instance: Instance) -> Result<Self, Failure> {
         let cluster = super::connect(connection)?;
+        if let Some(silence) = instance.binding.output.as_ref().and_then(|name| why_silent(&cluster, name)) {
+            return Err(silence.into());
+        }
         let topics = Topics::prepare_output(&cluster, &instance.binding)?;
         topics.written().try_for_each(Topic::require_write)?;
         instance.stage.open()?;

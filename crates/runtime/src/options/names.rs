@@ -82,6 +82,7 @@ pub(super) fn own_option<'a>(app: &'a AppSpec, name: &str) -> Option<&'a OptionS
 fn unknown(app: &AppSpec, name: &str) -> String {
     let known = app.options.iter().chain(common::ALL).map(|option| option.name);
     match did_you_mean(name.rsplit('.').next().unwrap_or(name), known) {
+        _ if name == "fuse" => "give it after `leat run`, or as the property deployer.LABEL.fuse=true".to_owned(),
         Some(known) => format!("`{}` has no such option; did you mean --{known}?", app.name),
         None => format!("`{0}` has no such option; `leat app info {0}` shows those it has", app.name),
     }

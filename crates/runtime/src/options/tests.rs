@@ -62,6 +62,7 @@ fn other_options_get_a_warning_a_fix_or_a_suggestion() {
     }
     for (name, message) in [
         ("tabel-name", "did you mean --table-name?"),
+        ("fuse", "deployer.LABEL.fuse=true"),
         ("log.script", "use an expression"),
         ("kafka.value.subject.name.strategy", "TopicNameStrategy"),
         ("spring.cloud.stream.kafka.bindings.input.consumer.resetOffsets", "leat offsets reset"),

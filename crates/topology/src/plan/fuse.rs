@@ -109,7 +109,7 @@ pub(super) fn fuse(plan: &mut Plan, asked: &[usize], catalog: &Catalog, report: 
         let (step, name) = (&plan.apps[index], plan.apps[index].name());
         let Some(next) = plan.apps.get(host).filter(|next| next.stream == step.stream) else { continue };
         let is_step = step.spec.role == Role::Processor && catalog.is_step(step.spec);
-        let is_only_a_pipe = step.output() == Some(&name) && next.inputs().eq([&*name]) && uses[&name] == 2;
+        let is_only_a_pipe = step.output() == Some(&name) && next.inputs().any(|it| it == name) && uses[&name] == 2;
         if !is_step || !is_only_a_pipe {
             continue;
         }
@@ -140,6 +140,8 @@ fn need_for_topic(step: &PlannedApp, next: &PlannedApp, catalog: &Catalog) -> Op
     } else if let Some(header) = OF_THE_TOPIC.iter().find(|it| next.arguments.values().any(|value| value.contains(*it)))
     {
         Some(format!("that app reads the header {header} of its topic"))
+    } else if let Some(other) = next.inputs().find(|input| *input != step.name()) {
+        Some(format!("that app also reads {other}, whose records do not pass this step"))
     } else if next.outside.is_some() {
         Some("that is an outside app".to_owned())
     } else if let Some(option) = first_given(next, next.spec.also_writes) {
@@ -262,7 +264,6 @@ mod tests {
             (&["http | a: filter | b: filter | c: filter | log", ":s.b > log"], "http a+b c+log log"),
             (&["http | a: filter | b: filter | log", ":in > bridge > :s.a"], "http a b+log bridge"),
             (&["http | a: filter --output=kept | b: filter | log"], "http a b+log"),
-            (&["http | filter | log --input=s.filter,more"], "http filter log"),
             (&["filter --input=a --output=b || log --input=b"], "filter log"),
         ] {
             assert_eq!(fused(streams), (expected.to_owned(), String::new()), "{streams:?}");
@@ -276,6 +277,7 @@ mod tests {
             ("http | filter | join --table=t --on=x --late-topic=late | log", "http filter join log", "--late-topic"),
             ("http | filter | join --table=s.http --on=x | log", "http filter join log", "one topic twice"),
             ("http | filter | log --expression=headers.kafka_offset", "http filter log", "kafka_offset"),
+            ("http | filter | log --input=s.filter,more", "http filter log", "also reads more"),
             (":in > filter | join --table=t | log", "filter join log", "the partition of its state"),
             ("http --partition-expression=0 | filter | join --table=t > :out", "http filter join", "of its state"),
             ("http | filter --key-format=long | join --table=t > :out", "http filter join", "of its state"),
