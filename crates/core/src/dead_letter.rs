@@ -49,10 +49,6 @@ pub struct DeadLetter {
 impl DeadLetter {
     /// Marks a result, so that its replay goes to the app's output and is not taken for input.
     pub const RESULT_HEADER: &str = "leat_result";
-
-    pub fn reason_without_values(&self) -> String {
-        without_values(&self.reason)
-    }
 }
 
 /// For the log, which more people read than the dead letters. A reason has what it shows of the record in double
@@ -77,8 +73,7 @@ mod tests {
 
     #[test]
     fn the_log_gets_no_value_even_of_a_reason_that_was_cut_off() {
-        let (origin, record) = (Position { topic: "t".into(), partition: 0, offset: 0 }, Record::default());
         let reason = format!("{:?} breaks `rule`: \"the rest", r#"a"b\"#);
-        assert_eq!(DeadLetter { origin, record, reason }.reason_without_values(), r#""…" breaks `rule`: "…""#);
+        assert_eq!(without_values(&reason), r#""…" breaks `rule`: "…""#);
     }
 }

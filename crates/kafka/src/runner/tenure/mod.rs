@@ -28,7 +28,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use leat_core::app::Destination;
-use leat_core::{DeadLetter, Message, Position};
+use leat_core::{DeadLetter, Message, Position, without_values};
 use leat_runtime::fused::Passage;
 use leat_runtime::metrics::PendingCounts;
 use leat_runtime::{Guarantee, Health, Task};
@@ -183,7 +183,7 @@ impl<'a> Tenure<'a> {
         if self.counts.dead() == 1 {
             let id = leat_core::id::of(&letter.record).filter(|_| self.worker.binding.has_position);
             let name = id.map_or_else(|| letter.origin.to_string(), |id| format!("the record {id}"));
-            tracing::warn!("{name} is a dead letter: {}", letter.reason_without_values());
+            tracing::warn!("{name} is a dead letter: {}", without_values(&letter.reason));
         }
         self.retry.dead_letters.iter_mut().for_each(|limiter| limiter.spend(1, Instant::now()));
         Ok(())
