@@ -71,7 +71,7 @@ pub struct To {
     /// Skip all that is waiting
     #[arg(long)]
     to_latest: bool,
-    /// After a database was restored: go back to the offsets stored in it, and write again what it lost
+    /// Go to the offsets stored in a sink's database. After a restore, that writes again what it lost
     #[arg(long)]
     to_stored: bool,
     /// Accept a gap: stay where the group is, or go on with the first record that retention has left

@@ -1,6 +1,8 @@
 //! Streams whose steps run inside the app that follows them. Turning that on and off is in `edits`.
 
-use leat_harness::{Process, Signal, http, leat, unique, until, until_some};
+use std::process::Command;
+
+use leat_harness::{Database, Process, Signal, http, leat, unique, until, until_some};
 
 use crate::support::{
     JSON, NDJSON, Stream, Wiring, assert_each_once, folder_with, json_lines, numbered, sorted, table,
@@ -107,21 +109,30 @@ fn a_process_with_steps_that_is_killed_writes_each_row_and_each_dead_letter_once
     assert_eq!(sorted(letters), sorted(numbered((0..2000).step_by(100))));
 }
 
+/// The database then has the first batch, and Kafka has none of its dead letters.
+fn crash_between_commits(mut sink: Command) {
+    assert_eq!(Process::start(sink.env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(), None);
+}
+
+fn sink_after_transform(wiring: &Wiring, database: &Database, expression: &str, mode: &str) -> Command {
+    let step = format!("--function.f=transform --expression='{expression}'");
+    wiring.jdbc(database, &["--function-definition=f", &step, "--mode", mode])
+}
+
 #[test]
 fn what_a_step_removes_never_reaches_the_database_and_a_dead_letter_has_it_after_a_crash() {
     for is_deleted in [false, true] {
         let (wiring, database) = (Wiring::new(1), table("n int CHECK (n > 0)"));
         let records = ["1", "0", "2", r#""hunter2""#, "3"].map(|n| format!(r#"{{"n":{n},"token":"hunter2"}}"#));
         wiring.write(&records);
-        let step = "--function.f=transform --expression='{n: payload.n * 1}'";
-        let sink = || wiring.jdbc(&database, &["--function-definition=f", step]);
-        assert_eq!(Process::start(sink().env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(), None);
+        let sink = || sink_after_transform(&wiring, &database, "{n: payload.n * 1}", "insert");
+        crash_between_commits(sink());
         assert_eq!(database.run("SELECT position('hunter2' IN letter) FROM leat_dead_letters"), ["0", "0"]);
 
         if is_deleted {
             wiring.kafka.delete_before(&wiring.input, 2);
             Process::finish(&mut sink(), 1).assert_logged("before this app made it a dead letter");
-            wiring.tool("offsets reset", &["--to-current"], 0);
+            wiring.tool("offsets reset", &["--to-stored"], 0);
         }
         let _again = Process::ready(&mut sink());
         wiring.until_caught_up();
@@ -129,6 +140,53 @@ fn what_a_step_removes_never_reaches_the_database_and_a_dead_letter_has_it_after
         assert!(wiring.tool("dlq list", &[], 0).stdout().contains(r#"the String \"hunter2\""#));
         assert_eq!(database.run("SELECT n FROM t ORDER BY n"), ["1", "2", "3"]);
     }
+}
+
+#[test]
+fn a_sink_stops_if_compaction_has_taken_a_record_that_is_yet_to_be_a_dead_letter() {
+    let (wiring, database) = (Wiring::new(1), table("n int"));
+    let (kafka, input) = (&wiring.kafka, &wiring.input);
+    let write = |key, n: i32| kafka.write_keyed(input, key, Some(&format!(r#"{{"n":{n}}}"#)));
+    let sink = || sink_after_transform(&wiring, &database, "{n: 6 / payload.n}", "insert");
+    [("a", 1), ("b", 0), ("c", 0)].into_iter().for_each(|(key, n)| write(key, n));
+    crash_between_commits(sink());
+    assert_eq!(database.run("SELECT count(*) FROM leat_dead_letters"), ["2"]);
+    kafka.configure(input, &[("cleanup.policy", "compact"), ("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0.0")]);
+    write("b", 2);
+    until("compaction", || {
+        // Only segments before the last are compacted, and it takes a record to begin another.
+        write("d", 3);
+        kafka.read(input).iter().filter(|record| record.key_text() == "b").count() == 1
+    });
+
+    Process::finish(&mut sink(), 1).assert_logged("--to-stored");
+    wiring.tool("offsets reset", &["--to-stored"], 0);
+    let again = Process::ready(&mut sink());
+    wiring.until_caught_up();
+    again.assert_logged("is given up");
+    assert_eq!(wiring.dead_letters(), [r#"{"n":0}"#]);
+    assert_eq!(database.run("SELECT n FROM t WHERE n <> 2 ORDER BY n"), ["3", "6"]);
+}
+
+#[test]
+fn a_replay_that_was_rejected_just_before_a_crash_waits_again_and_sets_no_row_back() {
+    let (wiring, database) = (Wiring::new(1), table("id text PRIMARY KEY, n int"));
+    let write = |key, n: i32| wiring.kafka.write_keyed(&wiring.input, key, Some(&format!(r#"{{"n":{n}}}"#)));
+    let sink = |expression| sink_after_transform(&wiring, &database, expression, "upsert");
+    write("a", 0);
+    let mut first = Process::ready(&mut sink("{n: 6 / payload.n}"));
+    wiring.until_caught_up();
+    first.stop();
+    wiring.tool("dlq replay", &[], 0).assert_logged("replayed 1");
+    crash_between_commits(sink("{n: 6 / payload.n}"));
+    write("a", 5);
+
+    // The step no longer rejects the replay, so it cannot tell why it did.
+    let _edited = Process::ready(&mut sink("{n: payload.n}"));
+    wiring.until_caught_up();
+    assert!(wiring.tool("dlq list", &[], 0).stdout().contains("a crash has lost the reason"));
+    wiring.tool("dlq replay", &[], 1).assert_logged("could overwrite newer data are left waiting: 1");
+    assert_eq!(database.run("SELECT * FROM t"), ["a|5"]);
 }
 
 #[test]

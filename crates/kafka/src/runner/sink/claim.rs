@@ -92,7 +92,8 @@ fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOff
     let (mut published, mut has_news) = (Vec::new(), false);
     for (index, StoredOffset { next_offset, dead_letters, .. }) in stored.iter().enumerate() {
         let committed = tenure.partitions[index].offsets.committed();
-        has_news |= tenure.partitions.metadata_mut(index).reset.take().is_some() || committed != *next_offset;
+        let reset = tenure.partitions.metadata_mut(index).reset.take();
+        has_news |= reset.is_some() || committed != *next_offset;
         if !dead_letters.is_empty() {
             let partition = tenure.partitions[index].partition.clone();
             published.push(Span { partition, from: committed, to: *next_offset });
@@ -101,7 +102,7 @@ fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOff
         let unpublished =
             dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset));
         let partition = &tenure.partitions[index].partition;
-        for mut letter in with_records(&tenure.worker.cluster, partition, unpublished.collect())? {
+        for mut letter in with_records(&tenure.worker.cluster, partition, unpublished.collect(), reset)? {
             let passage = find_reason(tenure, &mut letter)?;
             tenure.partitions.seek(index, letter.origin.offset + 1);
             tenure.partitions.mark_done(index, letter.origin.offset)?;

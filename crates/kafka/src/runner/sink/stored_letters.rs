@@ -6,8 +6,9 @@ use leat_core::app::{Partition, StoredLetter};
 use leat_core::{DeadLetter, Message, RecordError, now_ms};
 use leat_runtime::fused::Passage;
 
-use crate::client::cluster::{Cluster, OffsetSpec};
+use crate::client::cluster::Cluster;
 use crate::failure::Failure;
+use crate::group::Reset;
 use crate::runner::tenure::{Tenure, task_for};
 use crate::scan::Scan;
 
@@ -19,6 +20,7 @@ pub fn with_records(
     cluster: &Cluster,
     Partition { group, topic, number, topic_id }: &Partition,
     stored: Vec<&StoredLetter>,
+    reset: Option<Reset>,
 ) -> Result<Vec<DeadLetter>, Failure> {
     let mut records: BTreeMap<_, _> = stored.iter().map(|it| (it.origin.offset, it.record.clone())).collect();
     let mut to_read = stored.iter().filter(|letter| letter.record.is_none()).map(|letter| letter.origin.offset);
@@ -33,15 +35,16 @@ pub fn with_records(
     }
     let mut letters = Vec::new();
     for (StoredLetter { origin, reason, .. }, record) in stored.into_iter().zip(records.into_values()) {
-        if let Some(record) = record {
-            letters.push(DeadLetter { origin: origin.clone(), record, reason: reason.clone() });
-        } else if origin.offset < cluster.list_offsets(topic, &[*number], OffsetSpec::Earliest)?[0] {
-            return Err(Failure::Stop(format!(
-                "the rejected record {origin} was deleted, most likely by retention, before this app made it a dead \
-                 letter. To accept the loss and go on, run `leat offsets reset {group} --to-current`"
-            )));
-        } else {
-            tracing::warn!("the rejected record {origin} makes no dead letter, since compaction has removed it");
+        match record {
+            Some(record) => letters.push(DeadLetter { origin: origin.clone(), record, reason: reason.clone() }),
+            // Only an operator asks for this kind of reset. `Reset::Current` also comes of an edit.
+            None if reset == Some(Reset::Stored) => tracing::warn!("the rejected record {origin} is given up"),
+            None => {
+                return Err(Failure::Stop(format!(
+                    "the rejected record {origin} was deleted, by retention or compaction, before this app made it a \
+                     dead letter. To accept the loss and go on, run `leat offsets reset {group} --to-stored`"
+                )));
+            }
         }
     }
     Ok(letters)
