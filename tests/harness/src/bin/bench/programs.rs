@@ -74,6 +74,14 @@ impl Stack {
             (Self::Floor, _) => "bare copy loop",
         }
     }
+
+    /// One of Leat's programs, of this stack's build.
+    pub fn binary(self, bench: &Bench, name: &str) -> Command {
+        match self {
+            Self::Against(index) => Command::new(bench.settings.against[index].join(name)),
+            _ => binary(name),
+        }
+    }
 }
 
 impl Job {
@@ -114,10 +122,7 @@ impl Job {
 pub fn command(bench: &Bench, stack: Stack, job: Job, input: &str, output: &str) -> Command {
     let brokers = &bench.kafka.brokers;
     match (stack, job) {
-        (Stack::Leat, _) => leat(bench, binary, job, input, output),
-        (Stack::Against(index), _) => {
-            leat(bench, |name| Command::new(bench.settings.against[index].join(name)), job, input, output)
-        }
+        (Stack::Leat | Stack::Against(_), _) => leat(bench, |name| stack.binary(bench, name), job, input, output),
         (Stack::Spring, _) => spring(bench, job, input, output),
         (Stack::Bento, _) => bento::command(bench, job, bento::Tuning::Throughput, input, output),
         (Stack::Connect, _) => connect::command(bench, input, output),

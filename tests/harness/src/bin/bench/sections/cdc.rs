@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use leat_harness::{Database, PATIENCE, Process, Rig, binary, free_port, unique, until};
+use leat_harness::{Database, PATIENCE, Process, Rig, free_port, unique, until};
 use rdkafka::Message;
 
 use crate::contest::{self, Contender, Entrant};
-use crate::programs::{HEAP, java};
+use crate::programs::{HEAP, Stack, java};
 use crate::purchases::{AT, ITEM, NOTE, Purchases};
 use crate::report;
 use crate::running::{Running, Sample};
@@ -17,9 +17,14 @@ const ROWS_PER_TRANSACTION: usize = 100;
 
 pub fn run(bench: &Bench) {
     let rig = Rig::up(&["postgres-logical", "debezium"], &[]);
-    let leat = |name, option| Entrant::new(name, false, Capture::start(bench, &rig, Some(option)));
-    let mut entrants =
-        vec![leat("Leat, Debezium's events", "--envelope=debezium"), leat("Leat, bare rows", "--envelope=none")];
+    let leat = |name, stack, option| Entrant::new(name, false, Capture::start(bench, &rig, Some((stack, option))));
+    let mut entrants = vec![
+        leat("Leat, Debezium's events", Stack::Leat, "--envelope=debezium"),
+        leat("Leat, bare rows", Stack::Leat, "--envelope=none"),
+    ];
+    for (index, folder) in bench.settings.against.iter().enumerate() {
+        entrants.push(leat(folder.to_str().unwrap(), Stack::Against(index), "--envelope=debezium"));
+    }
     if !bench.settings.no_peers {
         entrants.push(Entrant::new("Debezium", true, Capture::start(bench, &rig, None)));
     }
@@ -38,17 +43,17 @@ struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
-    /// With no option it is Debezium.
-    fn start(bench: &'a Bench, rig: &Rig, option: Option<&str>) -> Self {
+    /// With no build and option of Leat it is Debezium.
+    fn start(bench: &'a Bench, rig: &Rig, leat: Option<(Stack, &str)>) -> Self {
         let (database, prefix) = (Database::on(rig.get("POSTGRES_LOGICAL_URL")), unique("bench"));
         let topic = Topic::named(&bench.kafka, format!("{prefix}.public.purchases"), PARTITIONS);
         database.run(
             "CREATE TABLE purchases (id bigint PRIMARY KEY, buyer text, item text, at timestamptz, note text, lines text,
              amount numeric(10,2))",
         );
-        let running = match option {
-            Some(option) => {
-                let mut command = binary("leat-postgres-cdc");
+        let running = match leat {
+            Some((stack, option)) => {
+                let mut command = stack.binary(bench, "leat-postgres-cdc");
                 command.args(["--brokers", &bench.kafka.brokers, "--output", &topic.name, "--admin-port=0", option]);
                 Running::start(command.args([&format!("--url={}?sslmode=disable", database.url), "--tables=purchases"]))
             }
@@ -57,7 +62,7 @@ impl<'a> Capture<'a> {
         let is_read =
             "SELECT FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'START_REPLICATION%'";
         database.until_rows(is_read, &[""]);
-        Self { running, topic, database, is_leat: option.is_some(), changes: 0, bench }
+        Self { running, topic, database, is_leat: leat.is_some(), changes: 0, bench }
     }
 
     /// A topic that is written in transactions has more offsets than records.

@@ -9,16 +9,19 @@ use crate::running::Sample;
 use crate::servers::Bench;
 
 pub fn run(bench: &Bench) {
-    let rows = [10, 100].map(|times| measure(bench, bench.settings.keys * times));
+    let mut rows = Vec::new();
+    for keys in [10, 100].map(|times| bench.settings.keys * times) {
+        rows.extend(Job::Sum.stacks(bench).map(|stack| measure(bench, stack, keys)));
+    }
     report::heading("State: a sum for each key");
     let columns =
         "Keys | New keys/s | Updates/s | CPU µs/update | Peak MiB | Restore, s | Records restored | Peak MiB restoring";
     report::table(columns, rows);
 }
 
-fn measure(bench: &Bench, keys: usize) -> (String, Vec<String>) {
+fn measure(bench: &Bench, stack: Stack, keys: usize) -> (String, Vec<String>) {
     let (purchases, most) = (Purchases::new(bench.settings.sizes[0], keys), bench.settings.records);
-    let mut reader = Reader::start(bench, Stack::Leat, Job::Sum);
+    let mut reader = Reader::start(bench, stack, Job::Sum);
     let filling: Vec<_> =
         (0..keys).step_by(most).map(|first| reader.round(&purchases, most.min(keys - first))).collect();
     let updates: Vec<_> = (0..bench.settings.rounds).map(|_| reader.round(&purchases, most / 4)).collect();
@@ -41,5 +44,6 @@ fn measure(bench: &Bench, keys: usize) -> (String, Vec<String>) {
     reader.round(&purchases, most / 10);
     drop(reader);
     std::fs::remove_dir_all(folder).unwrap();
-    (number(keys as f64), cells)
+    let build = if stack == Stack::Leat { String::new() } else { format!(", {}", stack.name(bench, Job::Sum)) };
+    (number(keys as f64) + &build, cells)
 }
