@@ -90,6 +90,24 @@ fn a_sink_that_was_killed_goes_by_its_database() {
 }
 
 #[test]
+fn a_sink_that_cannot_tell_whether_it_has_written_a_dead_letter_names_the_command() {
+    let (wiring, database) = (Wiring::new(1), table("n int CHECK (n > 0)"));
+    wiring.write(numbered(0..3));
+    let mut killed = Process::start(wiring.jdbc(&database, &[]).env("LEAT_TEST_FAULT", "KILL:after-write:1"));
+    assert_eq!(killed.exit().code(), None);
+    wiring.kafka.delete_group(&wiring.group);
+    // The first start gives the group an offset again, which must not end the doubt.
+    for _ in 0..2 {
+        Process::finish(&mut wiring.jdbc(&database, &[]), 1).assert_logged("is a dead letter yet");
+    }
+    wiring.tool("offsets reset", &["--to-current"], 0);
+    let _again = Process::ready(&mut wiring.jdbc(&database, &[]));
+    wiring.until_caught_up();
+    assert_eq!(wiring.dead_letters(), numbered(0..1));
+    assert_each_once(&database, 2);
+}
+
+#[test]
 fn a_stateful_app_goes_on_with_its_state() {
     let (wiring, folder) = (Wiring::new(2), tempfile::TempDir::new().unwrap());
     for total in ["3", "6"] {

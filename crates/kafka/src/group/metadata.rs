@@ -55,6 +55,10 @@ pub struct OffsetMetadata {
     /// What `leat offsets reset` asks of a sink that stores offsets. It stays until the sink has acted on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reset: Option<Reset>,
+    /// The offset is the journal's, and the group may have been past it when Kafka forgot its own. It stays until a
+    /// sink has gone on from its stored offset.
+    #[serde(rename = "doubtful", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_doubtful: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +134,7 @@ impl OffsetMetadata {
             state: None,
             names_transactional_id: false,
             reset: None,
+            is_doubtful: false,
         }
     }
 

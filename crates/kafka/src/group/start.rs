@@ -78,6 +78,7 @@ pub fn starting_offsets(
                     ..former.as_ref().and_then(|former| former.state.clone()).unwrap_or_default()
                 });
                 metadata.names_transactional_id = is_transactional && *key == assigned[0];
+                metadata.is_doubtful = former.as_ref().is_some_and(|former| former.is_doubtful);
                 metadata.reset = former.and_then(|former| former.reset);
                 let committed = in_kafka.get(key).map(|committed| committed.offset);
                 let start = match Start::of(journal, group, (&topic.name, *number), &topic.id, committed) {
@@ -92,6 +93,7 @@ pub fn starting_offsets(
                         if is_transactional && !stores_offsets {
                             check_nothing_follows(cluster, group, key, offset)?;
                         }
+                        metadata.is_doubtful = stores_offsets;
                         Some(offset)
                     }
                     start => start.offset(),

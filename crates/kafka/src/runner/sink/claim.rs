@@ -11,7 +11,7 @@
 //! successor stores its offsets under another group. So each stored offset also has a version, which a batch compares
 //! too. A claim changes it whenever the former owner did not stop cleanly.
 
-use leat_core::app::{Claim, OffsetOverwrite, Partition, SinkError, Span, StoredOffset};
+use leat_core::app::{Claim, OffsetOverwrite, Partition, SinkError, Span, StoredLetter, StoredOffset};
 
 use super::handle::SinkHandle;
 use super::offset_choice::{GroupOffset, OffsetChoice};
@@ -92,17 +92,26 @@ fn move_group_to(tenure: &mut Tenure<'_>, sink: &SinkHandle, stored: &[StoredOff
     let (mut published, mut has_news) = (Vec::new(), false);
     for (index, StoredOffset { next_offset, dead_letters, .. }) in stored.iter().enumerate() {
         let committed = tenure.partitions[index].offsets.committed();
-        let reset = tenure.partitions.metadata_mut(index).reset.take();
-        has_news |= reset.is_some() || committed != *next_offset;
+        let metadata = tenure.partitions.metadata_mut(index);
+        let (reset, is_doubtful) = (metadata.reset.take(), std::mem::take(&mut metadata.is_doubtful));
+        has_news |= reset.is_some() || is_doubtful || committed != *next_offset;
         if !dead_letters.is_empty() {
             let partition = tenure.partitions[index].partition.clone();
             published.push(Span { partition, from: committed, to: *next_offset });
         }
         // Those before the group's offset were published in the transaction that moved it.
-        let unpublished =
-            dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset));
+        let unpublished: Vec<_> =
+            dead_letters.iter().filter(|letter| (committed..*next_offset).contains(&letter.origin.offset)).collect();
         let partition = &tenure.partitions[index].partition;
-        for mut letter in with_records(&tenure.worker.cluster, partition, unpublished.collect(), reset)? {
+        if let Some(StoredLetter { origin, .. }) = unpublished.first().filter(|_| is_doubtful) {
+            let group = &partition.group;
+            return Err(Failure::Stop(format!(
+                "Kafka has forgotten the offsets of the group {group}, and the app did not stop cleanly. So it cannot \
+                 tell whether the rejected record {origin} is a dead letter yet. Run `leat offsets reset {group} \
+                 --to-current` to make it one, and discard any letter that `leat dlq list {group}` then shows twice"
+            )));
+        }
+        for mut letter in with_records(&tenure.worker.cluster, partition, unpublished, reset)? {
             let passage = find_reason(tenure, &mut letter)?;
             tenure.partitions.seek(index, letter.origin.offset + 1);
             tenure.partitions.mark_done(index, letter.origin.offset)?;

@@ -122,7 +122,7 @@ impl<'a> Tenure<'a> {
 
     /// Starts fetching where the partitions stand. `destination` is that of a sink which stores offsets.
     pub fn open(&mut self, destination: Option<&Destination>) -> Result<(), Failure> {
-        self.partitions.update_metadata(|metadata| metadata.reset = None);
+        self.partitions.update_metadata(|metadata| (metadata.reset, metadata.is_doubtful) = (None, false));
         let ends = group::check_range(&self.worker.cluster, &self.partitions)?;
         self.journal_start(destination)?;
         if destination.is_some() {
