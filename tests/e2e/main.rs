@@ -19,6 +19,7 @@ mod elections;
 mod expiry;
 mod formats;
 mod fused;
+mod hanging;
 mod ingest;
 mod managed;
 mod outages;

@@ -99,6 +99,14 @@ impl Kafka {
         until("the new topic", || self.partitions(topic) == partitions && self.ends(topic).is_some());
     }
 
+    /// One partition, with its only replica on this broker.
+    pub fn create_on(&self, topic: &str, broker: i32) {
+        let replicas: &[&[i32]] = &[&[broker]];
+        let new = NewTopic::new(topic, 1, TopicReplication::Variable(replicas));
+        block_on(self.admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        until("the new topic", || self.partitions(topic) == 1 && self.ends(topic).is_some());
+    }
+
     pub fn delete(&self, topic: &str) {
         block_on(self.admin().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         until("the topic to go", || self.partitions(topic) == 0);
@@ -230,6 +238,12 @@ impl Kafka {
         producer.send(record).unwrap();
         producer.flush(TIMEOUT).unwrap();
         move || producer.commit_transaction(TIMEOUT).unwrap()
+    }
+
+    /// Returns once the last transaction of this id has ended, as far as its coordinator knows. An open one is aborted.
+    pub fn fence(&self, transactional_id: &str) {
+        let producer: BaseProducer = self.config().set("transactional.id", transactional_id).create().unwrap();
+        until("the transactional id", || producer.init_transactions(TIMEOUT).is_ok());
     }
 
     pub fn transactions(&self) -> Transactions {

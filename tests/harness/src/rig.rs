@@ -50,10 +50,22 @@ impl Rig {
 
     /// Starts a program that passes each partition on to its next replica, so many times. It logs `moved` for each.
     pub fn move_leaders(&self, topics: &[&str], rounds: usize) -> Process {
-        let mut java = Command::new("java");
-        java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", self.get("KAFKA_CLASSPATH")]);
+        let mut java = self.java();
         java.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../servers/kafka/MoveLeaders.java"));
         Process::start(java.args([self.get("KAFKA_BROKERS"), &rounds.to_string()]).args(topics))
+    }
+
+    /// Runs one of Kafka's own tools, by the name of its class.
+    pub fn kafka_tool(&self, name: &str, arguments: &[&str]) -> Process {
+        let mut java = self.java();
+        java.args([&format!("org.apache.kafka.tools.{name}"), "--bootstrap-server", self.get("KAFKA_BROKERS")]);
+        Process::finish(java.args(arguments), 0)
+    }
+
+    fn java(&self) -> Command {
+        let mut java = Command::new("java");
+        java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", self.get("KAFKA_CLASSPATH")]);
+        java
     }
 
     fn run(&self, arguments: &[&str], settings: &[(&str, &str)]) -> String {

@@ -345,7 +345,7 @@ impl Cluster {
     }
 }
 
-fn committed<C: ConsumerContext>(
+pub(super) fn committed<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     partitions: &[TopicPartition],
 ) -> Result<GroupOffsets, ClientError> {

@@ -19,7 +19,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::Authenticated;
 use super::bindings::offsets;
-use super::cluster::{Cluster, Offsets, TopicPartition, group_is_forbidden};
+use super::cluster::{Cluster, Offsets, TopicPartition, committed, group_is_forbidden};
 use super::connection::{self, CONSUMING, Connection, FETCHING, Properties};
 use super::deadline;
 use super::errors::is_transport_error;
@@ -134,6 +134,12 @@ impl Member {
 
     pub fn stable_offsets(&self, cluster: &Cluster, partitions: &[TopicPartition]) -> Result<Offsets, Failure> {
         cluster.stable_offsets(&self.group, &self.consumer, partitions)
+    }
+
+    /// False also if the broker does not answer soon.
+    pub fn has_stable_offset(&self, partition: &TopicPartition) -> bool {
+        let offsets = committed(&self.consumer, std::slice::from_ref(partition));
+        offsets.is_ok_and(|offsets| offsets.into_iter().all(|(_, offset)| offset.is_ok()))
     }
 
     /// Commits outside any transaction.

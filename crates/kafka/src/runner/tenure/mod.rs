@@ -3,6 +3,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`hanging`] | Waits until the former owner's transactions have ended everywhere |
 //! | [`fetcher`] | Reads records |
 //! | [`output`] | Checks and sends what they become |
 //! | [`commit`] | Decides when to commit, and commits |
@@ -18,6 +19,7 @@ mod commit;
 mod diagnosis;
 mod drain;
 mod fetcher;
+mod hanging;
 mod journaling;
 mod output;
 mod pace;
@@ -114,6 +116,7 @@ impl<'a> Tenure<'a> {
             retry,
             assignment,
         };
+        tenure.wait_for_open_transactions()?;
         // Kafka refuses this commit if the group has moved on meanwhile. It also stores, in the offset metadata, which
         // transactional id the next owner has to fence.
         tenure.commit_all()?;
