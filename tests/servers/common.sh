@@ -21,14 +21,15 @@ install_packages() {
     "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
-# Prints the folder that has the dependencies of tests/servers/$1/pom.xml, after fetching them if need be.
+# Prints the folder that has the dependencies of tests/servers/$1/pom.xml, after fetching them if need be. $2, if
+# given, replaces its property $1.version.
 maven_dependencies() {
     local pom=$tests/servers/$1/pom.xml folder
-    folder=$cache/$1-$(cksum <"$pom" | cut -d' ' -f1)
+    folder=$cache/$1-$(cksum <"$pom" | cut -d' ' -f1)${2:+-$2}
     has java || install_packages default-jdk-headless >&2
     if [[ ! -d $folder ]]; then
         has mvn || install_packages maven >&2
-        mvn -q -B -gs "$tests/servers/maven-settings.xml" -f "$pom" -DoutputDirectory="$folder.partial" \
+        mvn -q -B -gs "$tests/servers/maven-settings.xml" -f "$pom" -DoutputDirectory="$folder.partial" ${2:+"-D$1.version=$2"} \
             org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2 || fail "cannot fetch $1"
         mv "$folder.partial" "$folder"
     fi

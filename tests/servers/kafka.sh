@@ -3,6 +3,7 @@
 # Retention, replication and the creation of topics are as Kafka's defaults have them, so that the tests meet what
 # users meet. KAFKA_SETTINGS adds lines to their configuration. KAFKA_JIT_LEVEL=4 turns on the JVM's optimising compiler, which
 # costs a short-lived broker more than it saves. KAFKA_PLUGINS adds a folder to their class path.
+# KAFKA_VERSION runs another release than that of kafka/pom.xml.
 #
 # The plain listener may do anything. The other takes TLS and SCRAM, with the users `admin`, who may too, and
 # `guest`, who may do nothing until a test grants it. Each one's password is `<user>-secret`.
@@ -15,7 +16,7 @@ up() {
     local libs nodes=${KAFKA_NODES:-1} node plain=() secure=() controller=() voters=() brokers=() secure_brokers=()
     local relays relayed=() listeners advertised
     IFS=, read -ra relays <<<"${KAFKA_RELAYS:-}"
-    libs=$(maven_dependencies kafka)
+    libs=$(maven_dependencies kafka "${KAFKA_VERSION:-}")
     make_certificates
     cat "$dir/tls/server.key" "$dir/tls/server.pem" >"$dir/tls/keystore.pem"
     for ((node = 1; node <= nodes; node++)); do

@@ -215,6 +215,9 @@ fn outages(servers: &Servers, arguments: &Arguments, length: Duration) -> Vec<Cl
     let audit = Audit::of(&requests, &Evidence::gather(&pipeline));
     println!("{audit}");
     let is_clean = audit.is_clean() && totals::are_exact(&pipeline) && windows::are_exact(&pipeline, &requests);
+    if !is_clean {
+        pipeline.print_logs();
+    }
     let claims = [("memory stays flat through each outage", is_flat), ("nothing is lost or doubled by them", is_clean)];
     [&claims[..], &check_ends(&pipeline, &requests)].concat()
 }
