@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use leat_harness::{Process, server, unique, until};
 
-use crate::support::{Stream, Wiring, numbered, sorted};
+use crate::support::{Stream, Wiring, crash_between_commits, numbered, sorted};
 
 /// A web service that answers each body with the status that `status_of` gives, and the body in upper case.
 fn serve(status_of: impl Fn(&str) -> u16 + Send + 'static) -> String {
@@ -97,7 +97,7 @@ fn every_other_database_takes_each_record_once_through_a_kill() {
         let (wiring, options) = (Wiring::new(2), options.each_ref().map(String::as_str));
         wiring.write(numbered(1..=1000).into_iter().chain(["bad".to_owned()]));
         let sink = || wiring.sink(app, &[&options[..], &["--instance-id=a"]].concat());
-        assert_eq!(Process::start(sink().env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(), None);
+        crash_between_commits(sink());
         let _again = Process::ready(&mut sink());
         wiring.until_caught_up();
         assert_eq!(wiring.dead_letters(), ["bad"]);

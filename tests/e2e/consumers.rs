@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use leat_harness::{Process, http, unique, until};
 
-use crate::support::{JSON, Stream, Wiring, assert_each_once, numbered, sorted, table};
+use crate::support::{JSON, Stream, Wiring, assert_each_once, crash_between_commits, numbered, sorted, table};
 
 #[test]
 fn scaling_from_one_to_three_and_back_passes_each_record_once_and_no_offset_goes_back() {
@@ -34,8 +34,7 @@ fn concurrency_shares_the_partitions_within_a_process_and_a_kill_repeats_nothing
     let (wiring, database) = (Wiring::new(4), table("n int"));
     let options = ["--concurrency=3", "--instance-id=a"];
     wiring.write(numbered(0..5000));
-    let mut killed = Process::start(wiring.jdbc(&database, &options).env("LEAT_TEST_FAULT", "KILL:after-write:1"));
-    assert_eq!(killed.exit().code(), None);
+    crash_between_commits(wiring.jdbc(&database, &options));
     let mut again = Process::ready(&mut wiring.jdbc(&database, &options));
     wiring.until_caught_up();
     assert_eq!(wiring.kafka.members(&wiring.group), 3);

@@ -3,7 +3,7 @@
 
 use leat_harness::{CommittedOffset, Process, Signal, until};
 
-use crate::support::{Wiring, assert_each_once, json_lines, numbered, sorted, table};
+use crate::support::{Wiring, assert_each_once, crash_between_commits, json_lines, numbered, sorted, table};
 
 const TRANSFORM: &[&str] = &["--expression={n: payload.n}"];
 
@@ -78,10 +78,7 @@ fn a_processor_that_was_killed_goes_on_if_it_was_at_rest_and_otherwise_names_the
 fn a_sink_that_was_killed_goes_by_its_database() {
     let (wiring, database) = (Wiring::new(2), table("n int"));
     wiring.write(numbered(0..100));
-    assert_eq!(
-        Process::start(wiring.jdbc(&database, &[]).env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(),
-        None
-    );
+    crash_between_commits(wiring.jdbc(&database, &[]));
     wiring.kafka.delete_group(&wiring.group);
     wiring.write(numbered(100..110));
     let _again = Process::ready(&mut wiring.jdbc(&database, &[]));
@@ -93,8 +90,7 @@ fn a_sink_that_was_killed_goes_by_its_database() {
 fn a_sink_that_cannot_tell_whether_it_has_written_a_dead_letter_names_the_command() {
     let (wiring, database) = (Wiring::new(1), table("n int CHECK (n > 0)"));
     wiring.write(numbered(0..3));
-    let mut killed = Process::start(wiring.jdbc(&database, &[]).env("LEAT_TEST_FAULT", "KILL:after-write:1"));
-    assert_eq!(killed.exit().code(), None);
+    crash_between_commits(wiring.jdbc(&database, &[]));
     wiring.kafka.delete_group(&wiring.group);
     // The first start gives the group an offset again, which must not end the doubt.
     for _ in 0..2 {

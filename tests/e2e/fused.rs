@@ -5,7 +5,8 @@ use std::process::Command;
 use leat_harness::{Database, Process, Signal, http, leat, unique, until, until_some};
 
 use crate::support::{
-    JSON, NDJSON, Stream, Wiring, assert_each_once, folder_with, json_lines, numbered, sorted, table,
+    JSON, NDJSON, Stream, Wiring, assert_each_once, crash_between_commits, folder_with, json_lines, numbered, sorted,
+    table,
 };
 
 const STEPS: &str = "splitter --expression=payload.items | filter --expression='payload.n > 0' \
@@ -107,11 +108,6 @@ fn a_process_with_steps_that_is_killed_writes_each_row_and_each_dead_letter_once
     assert_each_once(&database, 1980);
     let letters = stream.kafka.texts(&format!("error.{}.{}", stream.topic("http"), stream.topic("jdbc")));
     assert_eq!(sorted(letters), sorted(numbered((0..2000).step_by(100))));
-}
-
-/// The database then has the first batch, and Kafka has none of its dead letters.
-fn crash_between_commits(mut sink: Command) {
-    assert_eq!(Process::start(sink.env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(), None);
 }
 
 fn sink_after_transform(wiring: &Wiring, database: &Database, expression: &str, mode: &str) -> Command {

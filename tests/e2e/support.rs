@@ -93,6 +93,11 @@ impl Wiring {
     }
 }
 
+/// The database then has the sink's first batch, and Kafka has neither its offsets nor its dead letters.
+pub fn crash_between_commits(mut sink: Command) {
+    assert_eq!(Process::start(sink.env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(), None);
+}
+
 /// A database with the table `t`, which has no key, so that a repeat would show.
 pub fn table(columns: &str) -> Database {
     let database = Database::shared();

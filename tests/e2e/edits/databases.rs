@@ -3,7 +3,7 @@
 use leat_harness::{Database, Process, Signal};
 
 use super::{Edited, HTTP, JDBC};
-use crate::support::{Wiring, assert_each_once, numbered, table};
+use crate::support::{Wiring, assert_each_once, crash_between_commits, numbered, table};
 
 fn catch_up(wiring: &Wiring, database: &Database) -> Process {
     let mut sink = Process::ready(&mut wiring.jdbc(database, &[]));
@@ -46,7 +46,7 @@ fn a_sink_moves_back_to_a_database_that_it_left_while_an_edit_had_changed_its_pl
 fn a_sink_that_was_killed_does_not_move_before_its_old_database_has_been_asked() {
     let (wiring, [old, new]) = (Wiring::new(1), [(); 2].map(|()| table("n int")));
     wiring.write(numbered(0..5));
-    assert_eq!(Process::start(wiring.jdbc(&old, &[]).env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(), None);
+    crash_between_commits(wiring.jdbc(&old, &[]));
     let refused = Process::finish(&mut wiring.jdbc(&new, &[]), 1);
     refused.assert_logged(&format!("leat offsets reset {} --to-current", wiring.group));
 

@@ -4,7 +4,7 @@ use leat_harness::{Process, Signal, free_port, http, until};
 
 use super::{Edited, HTTP, JDBC};
 use crate::server::rig::Load;
-use crate::support::{JSON, assert_each_once};
+use crate::support::{JSON, assert_each_once, crash_between_commits};
 
 #[test]
 fn apps_are_added_removed_relabelled_reordered_and_put_back_and_each_record_is_one_row() {
@@ -83,10 +83,7 @@ fn a_sink_that_was_killed_after_its_write_is_followed_from_its_stored_offset() {
         stream.run(&[HTTP, JDBC]);
         stream.leave_backlog("http", 10);
         let by_hand = ["app", "run", "jdbc", "--table-name=t", "--input=NAME.http", "--group=NAME.jdbc"];
-        assert_eq!(
-            Process::start(stream.leat(&by_hand).env("LEAT_TEST_FAULT", "KILL:after-write:1")).exit().code(),
-            None
-        );
+        crash_between_commits(stream.leat(&by_hand));
         assert_ne!(stream.database.run("SELECT count(*) FROM t"), ["3"]);
         assert_eq!(stream.kafka.committed(&stream.topic("jdbc"), &stream.topic("http")).iter().sum::<i64>(), 3);
         stream.run(&[HTTP, "filter", sink]);

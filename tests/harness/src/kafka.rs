@@ -95,16 +95,17 @@ impl Kafka {
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
         let new = NewTopic::new(topic, partitions, TopicReplication::Fixed(-1));
         let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
-        block_on(self.admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        until("the new topic", || self.partitions(topic) == partitions && self.ends(topic).is_some());
+        self.create_as(new);
     }
 
     /// One partition, with its only replica on this broker.
     pub fn create_on(&self, topic: &str, broker: i32) {
-        let replicas: &[&[i32]] = &[&[broker]];
-        let new = NewTopic::new(topic, 1, TopicReplication::Variable(replicas));
+        self.create_as(NewTopic::new(topic, 1, TopicReplication::Variable(&[&[broker]])));
+    }
+
+    fn create_as(&self, new: NewTopic<'_>) {
         block_on(self.admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        until("the new topic", || self.partitions(topic) == 1 && self.ends(topic).is_some());
+        until("the new topic", || self.partitions(new.name) == new.num_partitions && self.ends(new.name).is_some());
     }
 
     pub fn delete(&self, topic: &str) {
