@@ -92,6 +92,7 @@ everyApp:
   - admin-port
   - label
   - instance-id
+  - commit-hanging
   - concurrency
   - drain-delay
   - drain-timeout

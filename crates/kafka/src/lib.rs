@@ -9,6 +9,7 @@ pub mod failpoint;
 mod failure;
 mod filter_note;
 mod group;
+mod hanging;
 mod later_records;
 mod positions;
 mod replay_check;

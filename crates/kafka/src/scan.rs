@@ -22,7 +22,7 @@ use crate::topics::Topic;
 const READ_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// The client needs the name of a group, though it never joins one.
-const GROUP: &str = "leat-scan";
+pub const GROUP: &str = "leat-scan";
 
 pub struct Scan {
     consumer: StandaloneConsumer,

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use crate::Position;
+
 /// A type that an option's text can be read as. The error says what was expected.
 pub trait FromOption: Sized {
     fn from_option(text: &str) -> Result<Self, String>;
@@ -48,6 +50,18 @@ impl FromOption for NonZeroUsize {
     fn from_option(text: &str) -> Result<Self, String> {
         let number = text.trim().parse::<u32>().ok().and_then(|number| Self::new(number as usize));
         number.ok_or_else(|| format!("{text:?} is not a whole number from 1 to {}", u32::MAX))
+    }
+}
+
+/// As it is displayed.
+impl FromOption for Position {
+    fn from_option(text: &str) -> Result<Self, String> {
+        let position = || {
+            let (topic, numbers) = text.trim().split_once('[')?;
+            let (partition, offset) = numbers.split_once("]@")?;
+            Some(Self { topic: topic.into(), partition: partition.parse().ok()?, offset: offset.parse().ok()? })
+        };
+        position().ok_or_else(|| format!("{text:?} is not a topic, partition and offset, such as orders.filter[3]@812"))
     }
 }
 
@@ -102,6 +116,7 @@ mod tests {
         assert_eq!(Size::from_option("1mb"), Ok(Size(1_000_000)));
         assert_eq!(bool::from_option("TRUE\r"), Ok(true));
         assert_eq!(Vec::<u16>::from_option("1, 2,"), Ok(vec![1, 2]));
+        assert_eq!(Position::from_option(" a.b[3]@812").unwrap().to_string(), "a.b[3]@812");
     }
 
     #[test]
@@ -109,5 +124,6 @@ mod tests {
         assert_eq!(u16::from_option("70000").unwrap_err(), "\"70000\" is not a whole number from 0 to 65535");
         assert!(Duration::from_option(&u64::MAX.to_string()).is_err());
         assert!(NonZeroUsize::from_option("0").is_err());
+        assert!(["a", "a[3]", "a[]@1", "a[3]@x"].iter().all(|text| Position::from_option(text).is_err()));
     }
 }

@@ -79,6 +79,12 @@ impl Cluster {
         }
     }
 
+    /// Whether Kafka's ACLs hide the topic from this user.
+    pub fn is_forbidden(&self, topic: &str) -> Result<bool, Failure> {
+        let answers = self.ask(|client| admin::describe_topics(client, &[topic]))?;
+        Ok(matches!(answers.as_deref(), Ok([Err(ClientError { code: Code::TopicAuthorizationFailed, .. })])))
+    }
+
     /// Returns once every broker knows the topic, also if another client has just created it. The inner error is
     /// Kafka's refusal.
     pub fn create(&self, topic: &str, new: &NewTopic) -> Result<Result<Description, ClientError>, Failure> {

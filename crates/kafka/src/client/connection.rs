@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use leat_core::Position;
 use leat_core::options::{OptionError, Options};
 use leat_core::topic::Prefix;
 use leat_formats::{RegistrySettings, Viewer};
-use leat_runtime::options::common::{BROKERS, KAFKA, TOPIC_PREFIX};
+use leat_runtime::options::common::{BROKERS, COMMIT_HANGING, KAFKA, TOPIC_PREFIX};
 use leat_runtime::options::registry_settings;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
@@ -27,6 +28,8 @@ pub struct Connection {
     properties: Given,
     security: Security,
     pub prefix: Prefix,
+    /// Where the open transactions start that an operator has found to be committed.
+    pub(crate) hanging_to_commit: Vec<Position>,
     registry: RegistrySettings,
 }
 
@@ -84,6 +87,7 @@ impl Connection {
             properties,
             security,
             prefix,
+            hanging_to_commit: options.get(&COMMIT_HANGING).map_err(|error| vec![error])?.unwrap_or_default(),
             registry: registry_settings(options).map_err(|error| vec![error])?,
         })
     }

@@ -208,11 +208,15 @@ impl Worker {
     /// Makes sure of a topic that a record has named. Returns how many partitions it can be written to.
     fn add_route(&self, topics: &mut Topics, name: Arc<str>) -> Result<i32, Failure> {
         let partitions = topics.add_route(&self.cluster, name.clone())?;
-        // Only the dashboard and `leat trace` need to know, so the record does not wait for a journal that fails.
         if partitions > 0
             && !self.journal.stream.is_empty()
             && let Err(failure) = self.journal.note_route(&self.binding.place.name, &name)
         {
+            // A tenure's successor has to know where a transaction may hang. A plain source has none, and there only the
+            // dashboard and `leat trace` miss the note, so the record does not wait for a journal that fails.
+            if !topics.inputs.is_empty() {
+                return Err(failure);
+            }
             tracing::debug!("cannot note the route {name}: {failure}");
         }
         Ok(partitions)

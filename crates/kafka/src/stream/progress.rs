@@ -33,6 +33,9 @@ pub struct ProgressEntry {
     /// `leat trace` would otherwise take their records for filtered or written.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Range<i64>>,
+    /// A reset has written this entry, over that of an owner which did not stop cleanly.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_crash: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -81,6 +84,11 @@ impl ProgressEntry {
 
     pub fn has_stopped(&self) -> bool {
         matches!(self.activity, Activity::Stopped | Activity::Drained)
+    }
+
+    /// Whether the last transaction of the last owner may have been aborted.
+    pub fn may_have_aborted(&self) -> bool {
+        self.follows_crash || !self.has_stopped()
     }
 
     /// Whether the group may be past this offset, with no database to say how far.

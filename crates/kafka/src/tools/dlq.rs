@@ -24,6 +24,7 @@ use crate::dead_letter::DeadLetterKind;
 use crate::failpoint::{self, Point};
 use crate::failure::Failure;
 use crate::group::OffsetMetadata;
+use crate::hanging;
 use crate::settled::{self, LetterMarker, Outcome, Unsettled, Visit};
 use crate::topics::{Topic, wanted};
 
@@ -398,8 +399,11 @@ impl DeadLetters {
         topics: impl IntoIterator<Item = &'a Topic>,
         reporting: Reporting,
     ) -> Result<Writer, Failure> {
-        let topics: Vec<_> = topics.into_iter().map(Topic::for_producer).collect();
-        Writer::open(&self.cluster.connection, Some(format!("{}:dlq", self.group.name)), &topics, reporting)
+        let topics = Vec::from_iter(topics);
+        let written: Vec<_> = topics.iter().map(|topic| topic.for_producer()).collect();
+        let writer =
+            Writer::open(&self.cluster.connection, Some(format!("{}:dlq", self.group.name)), &written, reporting)?;
+        hanging::wait_in_command(&self.cluster, topics).map(|()| writer)
     }
 
     fn markers(&self) -> Result<Topic, Failure> {

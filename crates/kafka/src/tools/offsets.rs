@@ -254,6 +254,7 @@ impl Move {
             fingerprint: before.and_then(|before| before.fingerprint.clone()).filter(|_| !discards_state),
             sink: before.and_then(|before| before.sink.clone()),
             unread: ProgressEntry::unread_after(before, &self.topic_id, (self.from.offset.unwrap_or(0), to)),
+            follows_crash: before.is_some_and(ProgressEntry::may_have_aborted),
         };
         JournalEntry::progress(&group.name, topic, *partition, &progress)
     }

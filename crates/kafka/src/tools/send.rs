@@ -15,6 +15,7 @@ use crate::client::cluster::Cluster;
 use crate::client::connection::Connection;
 use crate::client::writer::Writer;
 use crate::failure::Failure;
+use crate::hanging;
 use crate::runner::RetentionGuard;
 use crate::scan::Scan;
 use crate::stream::fused_topics::why_silent;
@@ -80,7 +81,7 @@ impl Preparer {
     /// For the input with this digest. It shuts out any other run for the same input and topic.
     pub fn into_sender(self, digest: &str) -> Result<Sender, Failure> {
         let (cluster, mut written) = (&self.cluster, Vec::from_iter(self.topics.written().cloned()));
-        let (mut id, mut count_at, mut sent) = (None, None, 0);
+        let (mut id, mut count_at, mut sent) = (None, None, None);
         if let Some(output) = self.topics.output().filter(|_| self.instance.binding.guarantee == Guarantee::ExactlyOnce)
         {
             let counts = Topic::ensure(cluster, &topic::sent(&output.name), &wanted::settled())?;
@@ -94,21 +95,23 @@ impl Preparer {
             Scan::to_ends(cluster)?.whole(cluster, counts, |at, record| {
                 if record.key.as_deref() == Some(key.as_bytes()) {
                     sent = match serde_json::from_slice(record.value.as_deref().unwrap_or_default()) {
-                        Ok(Sent { leat: VERSION, sent }) => sent,
+                        Ok(Sent { leat: VERSION, sent }) => Some(sent),
                         _ => return Err(Failure::Stop(format!("{at} has a format that this release does not know"))),
                     };
                 }
                 Ok(true)
             })?;
         }
-        Ok(Sender {
-            preparer: self,
-            writer,
-            retention: RetentionGuard::default(),
-            count_at,
-            taken: sent,
-            committed: sent,
-        })
+        if sent.is_some() {
+            hanging::wait_in_command(cluster, self.topics.written())?;
+        }
+        let (retention, committed) = (RetentionGuard::default(), sent.unwrap_or(0));
+        let mut sender = Sender { preparer: self, writer, retention, count_at, taken: committed, committed };
+        // A count of 0 tells the next run that this one may have left a transaction. A first run need not wait for any.
+        if sent.is_none() && sender.can_resume() {
+            sender.commit()?;
+        }
+        Ok(sender)
     }
 }
 

@@ -193,6 +193,11 @@ declare! {
         Kind::Text,
         "A name that no other live instance has. A replacement with the same name takes over at once, with no rebalance.",
     );
+    COMMIT_HANGING = OptionSpec::new(
+        "commit-hanging",
+        Kind::List,
+        "Hanging transactions not to wait for, each as `orders.filter[3]@812`. The next commit there commits them.",
+    );
     CONCURRENCY = OptionSpec::new(
         "concurrency",
         Kind::Number,

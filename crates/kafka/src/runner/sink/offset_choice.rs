@@ -97,6 +97,7 @@ mod tests {
             fingerprint: None,
             sink,
             unread: Vec::new(),
+            follows_crash: false,
         };
         let sink = history.iter().fold(None, |before, &(database, from)| {
             let destination = Destination { database: database.into(), table: "t".into() };

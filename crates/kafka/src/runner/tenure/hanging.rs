@@ -1,50 +1,44 @@
-//! Keeps a tenure from committing what its former owner has aborted, and from aborting what that one has committed.
-//!
-//! Workaround (Kafka 4.3.0 to 4.4.0, KAFKA-20734): if a partition has no leader when a transaction ends, as while a
-//! whole cluster starts again, the coordinator takes it for deleted and sends it no marker. The transaction then hangs
-//! there, and the next marker for the same producer id ends it, with the outcome of another transaction. That doubles
-//! or loses its records. A transactional id keeps its producer id, so that next marker would be this tenure's.
-//!
-//! The client can neither see whose an open transaction is, nor how it should have ended. So after an owner that did not
-//! stop cleanly, a tenure waits for all that are open. Any other ends within its timeout, and one that hangs needs an operator.
+//! The wait of [`crate::hanging`] in a tenure. It is only for one whose former owner did not stop cleanly: the last
+//! transaction of any other has committed, and it is right for this tenure's commit to end it.
 
 use std::time::{Duration, Instant};
 
 use leat_runtime::Health;
 
 use super::Tenure;
-use crate::client::cluster::OffsetSpec;
 use crate::failure::Failure;
+use crate::hanging::{ADVICE, Ends, PAUSE};
+use crate::stream::{JournalContents, ProgressEntry};
 use crate::topics::Topic;
 
 /// By then Kafka should have ended a transaction with the default timeout, or be about to.
 const LONG_WAIT: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(20);
-const ADVICE: &str =
-    "If that lasts, Kafka has left it hanging: see \"Hanging transactions\" in Leat's docs/operating.md";
 
 impl Tenure<'_> {
     /// Call it once the former owners are fenced, and before the first commit.
-    pub(super) fn wait_for_open_transactions(&mut self) -> Result<(), Failure> {
-        let is_unclean = |index| self.journaling.entry(index).is_some_and(|former| !former.has_stopped());
+    pub(super) fn wait_for_open_transactions(&mut self, journal: &JournalContents) -> Result<(), Failure> {
+        let is_unclean = |index| self.journaling.entry(index).is_some_and(ProgressEntry::may_have_aborted);
         if !self.output.writer.is_transactional() || !(0..self.partitions.len()).any(is_unclean) {
             return Ok(());
         }
         let (cluster, member, topics) = (&self.worker.cluster, self.fetcher.member, &self.output.topics);
-        let ends_of = |topic: &Topic| {
-            Ok((topic.name.clone(), cluster.list_offsets(&topic.name, &topic.numbers(), OffsetSpec::Latest)?))
-        };
-        let written = topics.written().map(ends_of).collect::<Result<Vec<_>, Failure>>()?;
+        let ends_of = |topic: &Topic| Ends::of(cluster, &topic.name, topic.partitions);
+        let mut written = topics.written().map(ends_of).collect::<Result<Vec<_>, _>>()?;
+        for route in journal.routes_of(&self.worker.binding.place.name) {
+            // One that is gone or forbidden must not hold up the app, which may never write it again.
+            match cluster.describe(route) {
+                Ok(Some(description)) => written.push(Ends::of(cluster, route, description.partitions)?),
+                Err(failure) if !cluster.is_forbidden(route)? => return Err(failure),
+                _ => {}
+            }
+        }
         // The former owner may have had other partitions, and this tenure has waited only for the offsets of its own.
         let read = topics.read().flat_map(Topic::topic_partitions);
         let of_others: Vec<_> = read.filter(|partition| !self.assignment.partitions.contains(partition)).collect();
 
-        for (topic, ends) in written {
-            self.wait_while(|| {
-                let stable_ends = member.stable_ends(&topic, 0..ends.len() as i32)?;
-                let open = stable_ends.into_iter().enumerate().find(|(number, stable)| *stable < ends[*number]);
-                Ok(open.map(|(number, offset)| format!("at offset {offset} of {topic}[{number}]")))
-            })?;
+        for ends in written {
+            let open = || ends.open_transaction(|topic, numbers| member.stable_ends(topic, numbers));
+            self.wait_while(|| Ok(open()?.map(|start| format!("at {start}"))))?;
         }
         // One at a time, as those of several busy members may never be stable at once.
         for partition @ (topic, number) in &of_others {

@@ -77,6 +77,7 @@ impl<'a> Journaling<'a> {
                 fingerprint: fingerprint.clone(),
                 sink,
                 unread,
+                follows_crash: false,
             });
         }
         self.write(partitions, Activity::Moving, |_, _| true)?;

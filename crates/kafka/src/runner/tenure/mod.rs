@@ -116,7 +116,7 @@ impl<'a> Tenure<'a> {
             retry,
             assignment,
         };
-        tenure.wait_for_open_transactions()?;
+        tenure.wait_for_open_transactions(&journal)?;
         // Kafka refuses this commit if the group has moved on meanwhile. It also stores, in the offset metadata, which
         // transactional id the next owner has to fence.
         tenure.commit_all()?;
