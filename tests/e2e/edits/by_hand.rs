@@ -50,6 +50,29 @@ fn a_filter_is_put_in_and_taken_out_and_a_sink_relabelled_in_either_order() {
 }
 
 #[test]
+fn a_definition_that_leaves_out_two_apps_in_a_row_waits_for_the_backlog_of_each() {
+    for (label, reader) in [("first", "second"), ("second", "jdbc")] {
+        let stream = Edited::new();
+        let run_by_hand = || {
+            let (mut source, apps) = (stream.source(), [("first", "http", "filter"), ("second", "first", "filter")]);
+            let apps = apps.into_iter().chain([("jdbc", "second", JDBC)]);
+            let mut running = Vec::from_iter(apps.map(|(label, from, app)| stream.start(label, from, app)));
+            running.iter_mut().for_each(Process::until_ready);
+            stream.post(&source.url(), 3);
+            stream.until_each_once();
+            source.stop();
+            running.iter_mut().for_each(Process::stop);
+        };
+        run_by_hand();
+        stream.leave_backlog(label, 2);
+        let refused = Process::finish(&mut stream.command(&[HTTP, JDBC]), 1);
+        stream.assert_says(&refused, &format!("NAME.{reader} would no longer read NAME.{label}, and has yet to take"));
+        run_by_hand();
+        stream.run(&[HTTP, JDBC]);
+    }
+}
+
+#[test]
 fn new_apps_that_start_beside_the_old_ones_wait_for_them() {
     let stream = Edited::new();
     let (source, mut old) = (stream.source(), stream.start("jdbc", "http", JDBC));

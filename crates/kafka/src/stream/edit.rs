@@ -1,6 +1,6 @@
 //! The difference between a stream's wiring and the apps that it is to have. Nothing here reaches Kafka.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use leat_core::topic;
 use leat_topology::StreamApp;
@@ -23,24 +23,45 @@ impl<'a> Edit<'a> {
     pub fn planned(stream: &'a str, old: &'a Wiring, apps: &[StreamApp]) -> Self {
         let known = |place: &StreamApp| KnownApp { place: place.clone(), origin: Origin::Planned };
         let mut edit = Self { stream, old, new: apps.iter().map(known).collect(), is_afresh: false };
-        // A stream that has so far been run by hand is the same stream, and its readers are handed over. So is an app
-        // that was put in by hand before one of the stream's own, or in its place.
-        let was_planned = old.readers().any(|app| app.origin == Origin::Planned);
-        let is_in_line = |app: &StreamApp, topic: &str| {
-            let took_over = |it: &Reading| it.topic == topic && it.next_reader.as_ref() == Some(&app.group);
-            let feeds_one = |place: &StreamApp| {
-                old.find(place).is_some_and(|it| it.place.inputs.iter().any(|input| edit.feeds(app, input)))
-            };
-            app.reads(topic) && (!was_planned || old.readings.iter().any(took_over) || apps.iter().any(feeds_one))
-        };
-        let stays = |app: &&KnownApp| {
-            app.origin == Origin::ByHand
-                && !apps.iter().any(|place| place.is_same_as(&app.place))
-                && !edit.opening().any(|(_, topic)| is_in_line(&app.place, topic))
-        };
-        let beside: Vec<_> = old.readers().filter(stays).cloned().collect();
-        edit.new.extend(beside);
+        let is_unnamed = |app: &&KnownApp| app.origin == Origin::ByHand && edit.successor(&app.place).is_none();
+        let unnamed: Vec<_> = old.readers().filter(is_unnamed).cloned().collect();
+        let (in_line, opened) = (edit.in_line(), Vec::from_iter(edit.opening().map(|(_, topic)| topic.to_owned())));
+        edit.new.extend(unnamed);
+        // One that leaves takes the input of the next away. If that stayed, nothing would wait for its backlog.
+        while let Some(index) = edit.new.iter().position(|app| {
+            let is_taken = |topic: &String| opened.contains(topic) || edit.has_lost_its_writer(topic);
+            app.origin == Origin::ByHand && in_line.contains(&*app.place.group) && app.place.topics_read().any(is_taken)
+        }) {
+            edit.new.remove(index);
+        }
         edit
+    }
+
+    /// The groups that were started by hand as part of the stream itself. In a stream that has so far been run by hand,
+    /// that is all. Otherwise it is each that was put in before one of the stream's own or in its place, with those after it.
+    fn in_line(&self) -> BTreeSet<&'a str> {
+        let was_planned = self.old.readers().any(|app| app.origin == Origin::Planned);
+        let is_in_line = |app: &&StreamApp| {
+            let took_over = |it: &Reading| app.reads(&it.topic) && it.next_reader.as_ref() == Some(&app.group);
+            let feeds_one = |new: &KnownApp| {
+                self.old.find(&new.place).is_some_and(|it| it.place.inputs.iter().any(|input| self.feeds(app, input)))
+            };
+            !was_planned || self.old.readings.iter().any(took_over) || self.new.iter().any(feeds_one)
+        };
+        let by_hand = self.old.readers().filter(|app| app.origin == Origin::ByHand).map(|app| &app.place);
+        by_hand
+            .filter(is_in_line)
+            .flat_map(|app| reached_by(&self.old.apps, app).into_iter().chain([&*app.group]))
+            .collect()
+    }
+
+    /// The wiring has no source that was started by hand, so such a one is known only by the name of its topic.
+    fn has_lost_its_writer(&self, topic: &str) -> bool {
+        let is_written = |apps: &[KnownApp]| apps.iter().any(|app| app.place.writes(topic));
+        let ever_planned = &self.old.ever_planned;
+        let is_own =
+            topic::stream_of(topic) == Some(self.stream) && (ever_planned.is_empty() || ever_planned.contains(topic));
+        !is_written(&self.new) && (is_written(&self.old.apps) || is_own)
     }
 
     pub fn changes_anything(&self) -> bool {

@@ -28,6 +28,17 @@ fn apps(labels: &[&str]) -> Vec<StreamApp> {
     (0..labels.len()).map(app).collect()
 }
 
+fn any_labels(random: &mut fastrand::Rng) -> Vec<&'static str> {
+    let mut labels = vec!["a", "b", "c"];
+    if random.bool() {
+        random.shuffle(&mut labels);
+    }
+    labels.retain(|_| random.bool());
+    labels.insert(0, "http");
+    labels.push(["jdbc", "store"][random.usize(..2)]);
+    labels
+}
+
 /// A record is its number, and the apps that it has passed.
 #[derive(Default)]
 struct Model {
@@ -95,8 +106,32 @@ impl Model {
         }
     }
 
-    /// Every sink writes `table`.
-    fn start_by_hand(&mut self, place: &StreamApp, running: &[StreamApp], table: &Destination) -> Admission {
+    fn rows(&self) -> Vec<usize> {
+        let mut rows: Vec<_> = self.taken_by_sinks.iter().map(|(number, _)| *number).collect();
+        rows.sort();
+        rows
+    }
+
+    /// Returns those that could not begin.
+    fn start_all_by_hand(&mut self, order: Vec<StreamApp>) -> Vec<(StreamApp, Admission)> {
+        let mut waiting: Vec<_> = order.into_iter().map(|app| (app, Admission::Waits)).collect();
+        let mut running = Vec::new();
+        for _ in 0..4 {
+            for (app, _) in std::mem::take(&mut waiting) {
+                self.post();
+                match self.start_by_hand(&app, &running) {
+                    Admission::Begins => running.push(app),
+                    admission => waiting.push((app, admission)),
+                }
+                while running.iter().any(|app| self.step(app)) {}
+            }
+        }
+        waiting
+    }
+
+    /// Every sink writes the same table.
+    fn start_by_hand(&mut self, place: &StreamApp, running: &[StreamApp]) -> Admission {
+        let table = &Destination { database: "d".into(), table: "t".into() };
         let mut journal = JournalContents::default();
         journal.wiring = self.wiring.clone();
         for ((group, topic), &offset) in &self.offsets {
@@ -144,39 +179,20 @@ enum Admission {
 
 #[test]
 fn through_any_edits_by_hand_in_any_order_each_record_comes_to_the_table_once_or_a_backlog_is_told_of() {
-    let (mut random, table) = (fastrand::Rng::with_seed(1), Destination { database: "d".into(), table: "t".into() });
-    let mut checked = 0;
+    let (mut random, mut checked) = (fastrand::Rng::with_seed(1), 0);
     'stories: for _ in 0..1000 {
         let (mut model, mut story, mut has_backlog) = (Model::default(), Vec::new(), false);
         for _ in 0..6 {
-            let mut labels = vec!["a", "b", "c"];
-            if random.bool() {
-                random.shuffle(&mut labels);
-            }
-            labels.retain(|_| random.bool());
-            labels.insert(0, "http");
-            labels.push(["jdbc", "store"][random.usize(..2)]);
-            let (mut waiting, mut running) = (apps(&labels).split_off(1), Vec::new());
-            random.shuffle(&mut waiting);
-            story.push(format!("{labels:?} in the order {:?}", Vec::from_iter(waiting.iter().map(|app| &app.name))));
-            let mut waiting: Vec<_> = waiting.into_iter().map(|app| (app, Admission::Waits)).collect();
-            for _ in 0..4 {
-                for (app, _) in std::mem::take(&mut waiting) {
-                    model.post();
-                    match model.start_by_hand(&app, &running, &table) {
-                        Admission::Begins => running.push(app),
-                        admission => waiting.push((app, admission)),
-                    }
-                    while running.iter().any(|app| model.step(app)) {}
-                }
-            }
+            let labels = any_labels(&mut random);
+            let mut order = apps(&labels).split_off(1);
+            random.shuffle(&mut order);
+            story.push(format!("{labels:?} in the order {:?}", Vec::from_iter(order.iter().map(|app| &app.name))));
+            let waiting = model.start_all_by_hand(order);
             if has_backlog && waiting.iter().any(|(_, admission)| *admission == Admission::TellsOfBacklog) {
                 continue 'stories;
             }
             assert_eq!(waiting, [], "after {story:#?}");
-            let mut rows: Vec<_> = model.taken_by_sinks.iter().map(|(number, _)| *number).collect();
-            rows.sort();
-            assert_eq!(rows, Vec::from_iter(0..model.posted), "after {story:#?}");
+            assert_eq!(model.rows(), Vec::from_iter(0..model.posted), "after {story:#?}");
             checked += 1;
             has_backlog = random.u8(..4) == 0;
             if has_backlog {
@@ -189,6 +205,39 @@ fn through_any_edits_by_hand_in_any_order_each_record_comes_to_the_table_once_or
         }
     }
     assert!(checked > 1000);
+}
+
+#[test]
+fn a_definition_takes_over_all_the_apps_of_a_stream_that_was_run_or_edited_by_hand() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let (mut model, [first, by_hand, mut last]) = (Model::default(), [(); 3].map(|()| any_labels(&mut random)));
+        let first = random.bool().then_some(first).inspect(|labels| model.edit(labels));
+        model.post();
+        model.drain();
+        last[0] = ["http", "door"][random.usize(..2)];
+        let (story, readers) = (format!("{first:?}, {by_hand:?} by hand, {last:?}"), apps(&by_hand).split_off(1));
+        assert_eq!(model.start_all_by_hand(readers.clone()), [], "{story}");
+        for passed in (0..readers.len()).rev() {
+            model.post();
+            readers[..passed].iter().for_each(|app| _ = model.step(app));
+        }
+        model.edit(&last);
+        assert_eq!(Vec::from_iter(model.wiring.apps.iter().map(|app| app.place.clone())), apps(&last), "{story}");
+        model.drain();
+        assert_eq!(model.rows(), Vec::from_iter(0..model.posted), "{story}");
+    }
+}
+
+#[test]
+fn apps_that_were_started_by_hand_beside_a_definition_stay_through_its_edits() {
+    let mut model = Model::default();
+    model.edit(&["http", "a", "b", "jdbc"]);
+    let beside = [&["a", "tap"][..], &["http", "branch", "log"], &["web", "other"]].map(|it| apps(it).split_off(1));
+    let beside = beside.concat();
+    model.wiring.apps.extend(beside.iter().map(|app| KnownApp { place: app.clone(), origin: Origin::ByHand }));
+    model.edit(&["http", "store"]);
+    assert!(beside.iter().all(|app| model.wiring.has(app)));
 }
 
 #[test]
