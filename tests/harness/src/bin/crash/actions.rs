@@ -223,12 +223,27 @@ fn expire_offsets(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
     let app =
         random.choice(Vec::from_iter(pipeline.apps().into_iter().filter(|app| pipeline.input(app).is_some()))).unwrap();
     let (group, input) = (pipeline.name(app), pipeline.input(app).unwrap());
-    for mut instance in pipeline.take(app) {
-        instance.process.stop();
-        pipeline.logs += &instance.process.log();
-    }
+    let (kafka, mut note) = (&pipeline.servers.kafka, "");
+    let journal = format!("{}.leat.journal", group.rsplit_once('.').unwrap().0);
+    let is_moving = |(key, value): (String, String)| {
+        key.starts_with(&format!("progress/{group}/{input}/")) && value.contains(r#""activity":"moving""#)
+    };
+    // An app that is stopped while it recovers from the last fault cannot journal its offsets. It would rightly refuse
+    // to go on without Kafka's.
+    until("a stop that journals the offsets", || {
+        for mut instance in pipeline.take(app) {
+            instance.process.stop();
+            pipeline.logs += &instance.process.log();
+        }
+        let is_in_doubt = kafka.latest(&journal).into_iter().any(is_moving);
+        if is_in_doubt {
+            (0..2).for_each(|number| pipeline.add(app, number, None));
+            until_all_ready(pipeline);
+            note = " (after one more start, as it could not commit)";
+        }
+        !is_in_doubt
+    });
     kill_one(pipeline, random);
-    let kafka = &pipeline.servers.kafka;
     until("the offsets to expire", || {
         // Each look costs a client, and the wait is a minute.
         std::thread::sleep(std::time::Duration::from_secs(1));
@@ -236,7 +251,7 @@ fn expire_offsets(pipeline: &mut Pipeline<'_>, random: &mut Rng) -> String {
     });
     (0..2).for_each(|number| pipeline.add(app, number, None));
     until_all_ready(pipeline);
-    format!("{app} stopped until its offsets expired")
+    format!("{app} stopped until its offsets expired{note}")
 }
 
 /// Only the source's topic and those before `transform` have records that are larger than the lower limit.
