@@ -183,10 +183,14 @@ pub fn stable_ends<C: ConsumerContext>(
 ) -> Result<Vec<i64>, Failure> {
     let mut query = TopicPartitionList::new();
     numbers.into_iter().try_for_each(|number| query.add_partition_offset(topic, number, Offset::End))?;
-    let answer = consumer.offsets_for_times(query, Duration::from_secs(5)).ok();
     let end_of = |entry: &TopicPartitionListElem<'_>| entry.error().ok().and(entry.offset().to_raw());
-    let ends = answer.and_then(|answer| answer.elements().iter().map(end_of).collect());
-    ends.ok_or_else(|| {
+    let ask = || {
+        consumer.offsets_for_times(query.clone(), Duration::from_secs(5)).ok()?.elements().iter().map(end_of).collect()
+    };
+    // The client does not follow the leaders of a topic that it does not read. It asks those that it last knew of, even
+    // if they are down, until their entry in its cache expires.
+    let ask_again = || consumer.fetch_metadata(Some(topic), Duration::from_secs(1)).ok().and_then(|_| ask());
+    ask().or_else(ask_again).ok_or_else(|| {
         Failure::Pause(format!("cannot tell where {topic} ends, as the leader of a partition does not answer"))
     })
 }
@@ -229,6 +233,32 @@ impl ConsumerContext for Rebalances {
         } else {
             *assigned = None;
             self.is_revoked.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::ClientConfig;
+    use rdkafka::mocking::MockCluster;
+
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_topic_is_found_after_its_leader_has_moved() {
+        for is_down in [false, true] {
+            let cluster = MockCluster::new(2).unwrap();
+            cluster.create_topic("t", 1, 2).unwrap();
+            cluster.partition_leader("t", 0, Some(1)).unwrap();
+            let consumer: BaseConsumer =
+                ClientConfig::new().set("bootstrap.servers", cluster.bootstrap_servers()).create().unwrap();
+            assert_eq!(stable_ends(&consumer, "t", 0..1).unwrap(), [0]);
+
+            cluster.partition_leader("t", 0, Some(2)).unwrap();
+            if is_down {
+                cluster.broker_down(1).unwrap();
+            }
+            assert_eq!(stable_ends(&consumer, "t", 0..1).unwrap(), [0], "{is_down}");
         }
     }
 }
