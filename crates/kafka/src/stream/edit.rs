@@ -29,7 +29,9 @@ impl<'a> Edit<'a> {
         edit.new.extend(unnamed);
         // One that leaves takes the input of the next away. If that stayed, nothing would wait for its backlog.
         while let Some(index) = edit.new.iter().position(|app| {
-            let is_taken = |topic: &String| opened.contains(topic) || edit.has_lost_its_writer(topic);
+            let is_taken = |topic: &String| {
+                opened.contains(topic) || edit.has_lost_its_writer(topic) && !edit.is_fed_from_beside(topic)
+            };
             app.origin == Origin::ByHand && in_line.contains(&*app.place.group) && app.place.topics_read().any(is_taken)
         }) {
             edit.new.remove(index);
@@ -57,11 +59,14 @@ impl<'a> Edit<'a> {
 
     /// The wiring has no source that was started by hand, so such a one is known only by the name of its topic.
     fn has_lost_its_writer(&self, topic: &str) -> bool {
-        let is_written = |apps: &[KnownApp]| apps.iter().any(|app| app.place.writes(topic));
+        let had_writer = is_written(&self.old.apps, topic) || topic::stream_of(topic) == Some(self.stream);
+        had_writer && !is_written(&self.new, topic)
+    }
+
+    /// Whether a topic's writer can only be a source that was started by hand beside a definition, and so goes on.
+    fn is_fed_from_beside(&self, topic: &str) -> bool {
         let ever_planned = &self.old.ever_planned;
-        let is_own =
-            topic::stream_of(topic) == Some(self.stream) && (ever_planned.is_empty() || ever_planned.contains(topic));
-        !is_written(&self.new) && (is_written(&self.old.apps) || is_own)
+        !is_written(&self.old.apps, topic) && !ever_planned.is_empty() && !ever_planned.contains(topic)
     }
 
     pub fn changes_anything(&self) -> bool {
@@ -139,10 +144,8 @@ impl<'a> Edit<'a> {
     /// Whether a topic's records must all have been taken by its old reader. That is so if no app would take the
     /// rest, or if they would pass some of the old apps and then some of the new.
     pub fn must_drain(&self, topic: &str) -> bool {
-        let is_written = |apps: &[KnownApp]| apps.iter().any(|app| app.place.writes(topic));
         if self.next_reader(topic).is_none() {
-            return !is_written(&self.new)
-                && (is_written(&self.old.apps) || topic::stream_of(topic) == Some(self.stream));
+            return self.has_lost_its_writer(topic);
         }
         let is_tracked = |app: &&StreamApp| self.old.find(app).is_some_and(|known| known.origin != Origin::Adopted);
         let readers = self.stopping().filter(is_tracked).filter(|app| self.closing(app).any(|it| it == topic));
@@ -216,4 +219,8 @@ impl TopicOffsets {
             self.next.entry(*number).and_modify(|own| *own = *offset.max(own)).or_insert(*offset);
         }
     }
+}
+
+fn is_written(apps: &[KnownApp], topic: &str) -> bool {
+    apps.iter().any(|app| app.place.writes(topic))
 }
