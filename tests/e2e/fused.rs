@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use leat_harness::{Database, Process, Signal, http, leat, unique, until, until_some};
+use serde_json::json;
 
 use crate::support::{
     JSON, NDJSON, Stream, Wiring, assert_each_once, crash_between_commits, folder_with, json_lines, numbered, sorted,
@@ -183,6 +184,25 @@ fn a_replay_that_was_rejected_just_before_a_crash_waits_again_and_sets_no_row_ba
     assert!(wiring.tool("dlq list", &[], 0).stdout().contains("a crash has lost the reason"));
     wiring.tool("dlq replay", &[], 1).assert_logged("could overwrite newer data are left waiting: 1");
     assert_eq!(database.run("SELECT * FROM t"), ["a|5"]);
+}
+
+#[test]
+fn a_dead_letter_names_its_step_after_a_crash_whatever_steps_the_next_sink_has() {
+    let lost = "s.a: it was rejected before the sink, and a crash has lost the reason";
+    for (next_step, reason) in [(Some("s.a"), "s.a: 6 / payload.n"), (Some("s.b"), lost), (None, lost)] {
+        let (wiring, database) = (Wiring::new(1), table("n int"));
+        let sink = |step: Option<&str>| {
+            let step = step
+                .map(|name| json!({"name": name, "app": "transform", "options": {"expression": "{n: 6 / payload.n}"}}));
+            wiring.jdbc(&database, &[&format!("--fused-steps={}", json!(step.as_slice()))])
+        };
+        wiring.write(&numbered(0..1));
+        crash_between_commits(sink(Some("s.a")));
+        let _next = Process::ready(&mut sink(next_step));
+        wiring.until_caught_up();
+        let letters = json_lines(&wiring.tool("dlq list", &[], 0).stdout());
+        assert!(matches!(&letters[..], [it] if it["reason"].as_str().unwrap().starts_with(reason)), "{letters:?}");
+    }
 }
 
 #[test]

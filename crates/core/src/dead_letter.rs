@@ -51,6 +51,16 @@ impl DeadLetter {
     pub const RESULT_HEADER: &str = "leat_result";
 }
 
+/// How a dead letter names the fused step that has rejected its record.
+pub fn reason_with_step(reason: &str, step: &str) -> String {
+    format!("{step}: {reason}")
+}
+
+/// The step's own words, if it is the one that has given this reason.
+pub fn reason_of_step<'r>(reason: &'r str, step: &str) -> Option<&'r str> {
+    reason.strip_prefix(step)?.strip_prefix(": ")
+}
+
 /// For the log, which more people read than the dead letters. A reason has what it shows of the record in double
 /// quotes, as `{:?}` writes text, and each of those is left out here.
 pub fn without_values(reason: &str) -> String {

@@ -19,7 +19,7 @@ mod type_names;
 mod types;
 pub mod wire;
 
-pub use dead_letter::{DeadLetter, Rejection, RejectionKind, without_values};
+pub use dead_letter::{DeadLetter, Rejection, RejectionKind, reason_of_step, reason_with_step, without_values};
 pub use decimal::{Decimal, Fraction};
 pub use diagnostic::{Diagnostic, did_you_mean, error_chain};
 pub use headers::{Header, Headers};

@@ -1,5 +1,5 @@
-//! What a record leaves behind as it passes fused steps, which have no topic to show it: counts for their metrics, a
-//! step's name on a dead letter, and a note for `leat trace`.
+//! What a record leaves behind as it passes fused steps, which have no topic to show it: counts for their metrics,
+//! and a note for `leat trace`.
 
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -12,16 +12,6 @@ use smallvec::SmallVec;
 const LONGEST_GAP: i64 = 64;
 /// It keeps a run far below Kafka's limit on a record.
 const LONGEST_RUN: usize = 100_000;
-
-/// How a dead letter names the step that has rejected its record.
-pub(crate) fn reason_with_step(reason: &str, step: &str) -> String {
-    format!("{step}: {reason}")
-}
-
-/// The step's own words, if it is the one that has given this reason.
-pub fn reason_of_step<'r>(reason: &'r str, step: &str) -> Option<&'r str> {
-    reason.strip_prefix(step)?.strip_prefix(": ")
-}
 
 /// The records that an app or a step has dealt with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

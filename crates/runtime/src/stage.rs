@@ -12,7 +12,7 @@ use leat_expr::Expression;
 use leat_formats::Encoder;
 
 use crate::codec::{Codec, RecordCollector};
-use crate::{fused, panics};
+use crate::panics;
 
 /// What all the [tasks](crate::Task) of an app share. It does not change once it is built.
 pub struct Stage {
@@ -69,6 +69,10 @@ impl Stage {
         !self.chain.is_empty() || !self.steps.is_empty()
     }
 
+    pub fn fused_step_names(&self) -> Vec<String> {
+        self.steps.iter().map(|step| step.name.clone()).collect()
+    }
+
     /// What is wrong with the files of its schemas.
     pub fn check_schemas(&self) -> Vec<String> {
         self.codecs().flat_map(|codec| codec.formats.encoders()).filter_map(Encoder::check_file).collect()
@@ -78,8 +82,8 @@ impl Stage {
     pub fn explain(&self, record: &Record, reason: &str) -> Option<String> {
         let Some(FusedStage { name, stage }) = self.steps.first() else { return self.codec.explain(record, reason) };
         // Only the first step has seen the record as it was read.
-        let own = fused::reason_of_step(reason, name)?;
-        stage.explain(record, own).map(|explained| fused::reason_with_step(&explained, name))
+        let own = leat_core::reason_of_step(reason, name)?;
+        stage.explain(record, own).map(|explained| leat_core::reason_with_step(&explained, name))
     }
 
     /// In the order in which a record meets them.

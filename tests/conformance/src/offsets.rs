@@ -1,6 +1,6 @@
 //! Stored offsets: each record once, whoever else thinks that it owns the partition.
 
-use leat_core::app::{Batch, Claim, OffsetOverwrite, Partition, SinkError, Span, StoredOffset};
+use leat_core::app::{Batch, Claim, OffsetOverwrite, Partition, SinkError, Span, StoredLetter, StoredOffset};
 use leat_core::{Record, Rejection};
 
 use crate::{IntoEntry, Store, assert_rejected, batch_at, owner, partition, row, rows, stored_offset};
@@ -97,10 +97,14 @@ pub async fn dead_letters_are_stored_until_they_are_forgotten(store: &mut impl S
 
 pub async fn after_steps_a_stored_letter_has_nothing_that_they_may_have_removed(store: &mut impl Store) {
     let mut feeder = owner(store, "mode=insert").await;
-    let mut batch = Batch { has_passed_steps: true, ..batch_at(0, [row("a", 1), row("b", -1)]) };
-    batch.entries[0].messages = Err(Rejection::new("hunter2 is no number"));
+    let (fused_steps, rows) = (vec!["s.filter".to_owned()], [row("a", 1), row("b", 2), row("c", -1)]);
+    let mut batch = Batch { has_passed_steps: true, fused_steps, ..batch_at(0, rows) };
+    batch.entries[0].messages = Err(Rejection::new("hunter2: it is no number"));
+    batch.entries[1].messages = Err(Rejection::new("s.filter: hunter2 is no number"));
     let written = feeder.sink.write(&batch).await.unwrap();
     let letters = stored_offset(&mut feeder.sink).await.dead_letters;
-    let stored = Vec::from_iter(letters.iter().map(|letter| (letter.record.as_ref(), &*letter.reason)));
-    assert_eq!(stored, [(None, ""), (None, &written.rejected[0].1.reason)]);
+    assert!(letters.iter().all(|letter| letter.record.is_none() && !letter.reason.contains("hunter2")));
+    let starts = Vec::from_iter(letters.iter().map(|letter| StoredLetter::start_of_lost(&letter.reason)));
+    assert_eq!(starts, [Some(""), Some("s.filter: "), None]);
+    assert_eq!(letters[2].reason, written.rejected[0].1.reason);
 }

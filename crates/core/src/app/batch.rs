@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Batch, Entry, Partition, StoredLetter};
-use crate::{Position, Rejection};
+use crate::{Position, Rejection, reason_of_step};
 
 impl Batch {
     /// The index of the span for a record's partition.
@@ -30,7 +30,10 @@ impl Batch {
     fn letter_for(&self, entry: &Entry, of_sink: Option<&Rejection>) -> Option<StoredLetter> {
         let reason = match &entry.messages {
             // A step's reason may show any part of the record, before later steps have removed anything.
-            Err(_) if self.has_passed_steps => String::new(),
+            Err(Rejection { reason, .. }) if self.has_passed_steps => {
+                let step = self.fused_steps.iter().find(|step| reason_of_step(reason, step).is_some());
+                StoredLetter::lost_reason(step.map(String::as_str))
+            }
             Err(rejection) => rejection.reason.clone(),
             Ok(_) => of_sink?.reason.clone(),
         };

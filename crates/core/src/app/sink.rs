@@ -132,6 +132,8 @@ pub struct Batch {
     /// Whether functions or fused steps come before the sink. An [`Entry::original`] may then have what they are there to
     /// keep out of the database, such as a token, so the sink must not store it.
     pub has_passed_steps: bool,
+    /// The names of the fused ones among them.
+    pub fused_steps: Vec<String>,
 }
 
 /// One input record. Its messages are written all or none, so that replaying a dead letter repeats nothing.

@@ -3,21 +3,33 @@
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::headers::{put_field, take_field};
-use crate::{Headers, Position, Record};
+use crate::{Headers, Position, Record, reason_with_step};
 
 const WITH_RECORD: u8 = 1;
 const WITHOUT_RECORD: u8 = 2;
+const LOST_REASON: &str = "it was rejected before the sink, and a crash has lost the reason; replay it";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredLetter {
     pub origin: Position,
     /// `None` where [the sink must not store it](super::Batch::has_passed_steps). The runner then reads it again.
     pub record: Option<Record>,
-    /// With no record, it is empty unless the sink itself has rejected that. The runner then has the steps judge it again.
+    /// With no record, it [says only that it is lost](Self::start_of_lost) unless the sink itself has rejected that.
     pub reason: String,
 }
 
 impl StoredLetter {
+    /// What is stored in place of a step's reason. It keeps the name of a fused step, which an edit may have taken out of
+    /// the sink by the time that the letter is read.
+    pub(super) fn lost_reason(fused_step: Option<&str>) -> String {
+        fused_step.map_or_else(|| LOST_REASON.to_owned(), |step| reason_with_step(LOST_REASON, step))
+    }
+
+    /// If a stored reason stands for a step's: how that began, which is with the step's name if that is fused.
+    pub fn start_of_lost(reason: &str) -> Option<&str> {
+        reason.strip_suffix(LOST_REASON)
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let Self { origin, record, reason } = self;
         let mut stored = vec![if record.is_some() { WITH_RECORD } else { WITHOUT_RECORD }];

@@ -3,10 +3,10 @@
 //! Each step decodes and encodes as it does in a process of its own, and the next gets what the topic between them would
 //! have had. That is what keeps the results the same.
 
-use leat_core::{Message, RecordError, Rejection};
+use leat_core::{Message, RecordError, Rejection, reason_with_step};
 
 use super::{MAX_OUTPUTS, Task, too_many_outputs};
-use crate::fused::{self, Passage, Tally};
+use crate::fused::{Passage, Tally};
 use crate::{Outgoing, Stage};
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Steps {
             });
             if let Err(RecordError::Rejected(Rejection { kind, reason })) = outcome {
                 passage.steps.push(Tally { read: 1, dead: 1, ..Tally::default() });
-                return Err(Rejection::of_kind(kind, fused::reason_with_step(&reason, &step.name)).into());
+                return Err(Rejection::of_kind(kind, reason_with_step(&reason, &step.name)).into());
             }
             outcome?;
             passage.steps.push(Tally { written: writing.len(), ..tally });

@@ -12,9 +12,6 @@ use crate::group::Reset;
 use crate::runner::tenure::{Tenure, task_for};
 use crate::scan::Scan;
 
-/// For a record that the steps no longer reject, as after an edit.
-const LOST_REASON: &str = "it was rejected before the sink, and a crash has lost the reason; replay it";
-
 /// Gives each letter its record, from the partition where the sink has stored none. They must be in offset order.
 pub fn with_records(
     cluster: &Cluster,
@@ -50,17 +47,17 @@ pub fn with_records(
     Ok(letters)
 }
 
-/// Gives a letter its reason if the sink has stored none, and returns how its record has passed the steps.
+/// Gives a letter its reason if that was a step's, by having the steps judge the record again. Returns how it has passed
+/// them. After an edit they may accept it, or another step may reject it, and then the reason stays lost.
 pub fn find_reason(tenure: &mut Tenure<'_>, letter: &mut DeadLetter) -> Result<Passage, Failure> {
-    if !letter.reason.is_empty() {
-        return Ok(Passage::default());
-    }
+    let Some(start) = StoredLetter::start_of_lost(&letter.reason) else { return Ok(Passage::default()) };
     let message = Message { origin: Some(letter.origin.clone()), ..letter.record.clone().into() };
     let (_, task) = task_for(&mut tenure.tasks, &message)?;
-    let (outcome, mut passage) = (task.prepare_for_sink(message, now_ms()), task.take_passage());
-    match outcome {
-        Err(RecordError::Rejected(rejection)) => letter.reason = rejection.reason,
-        _ => (letter.reason, passage) = (LOST_REASON.to_owned(), Passage::default()),
+    match (task.prepare_for_sink(message, now_ms()), task.take_passage()) {
+        (Err(RecordError::Rejected(rejection)), passage) if rejection.reason.starts_with(start) => {
+            letter.reason = rejection.reason;
+            Ok(passage)
+        }
+        _ => Ok(Passage::default()),
     }
-    Ok(passage)
 }

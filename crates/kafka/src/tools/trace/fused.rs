@@ -1,6 +1,7 @@
 //! Gives what a process has done with a record to the fused step that has done it. Nothing here reaches Kafka.
 
-use leat_runtime::fused::{self, End};
+use leat_core::reason_of_step;
+use leat_runtime::fused::End;
 
 use super::{Outcome, Step};
 
@@ -23,7 +24,7 @@ fn find_step(outcome: &mut Outcome, steps: &[String], noted: Option<End>) -> Opt
         (Outcome::Waiting { .. }, _) => return Some(0),
         (Outcome::NotRead, _) => return None,
         (Outcome::DeadLetter { reason: Some(reason), .. }, _) => {
-            let own = |(index, name): (usize, &String)| Some((index, fused::reason_of_step(reason, name)?.to_owned()));
+            let own = |(index, name): (usize, &String)| Some((index, reason_of_step(reason, name)?.to_owned()));
             let Some((index, words)) = steps.iter().enumerate().find_map(own) else {
                 return noted.map(|_| steps.len());
             };
