@@ -196,7 +196,7 @@ fn a_dead_letter_names_its_step_after_a_crash_whatever_steps_the_next_sink_has()
                 .map(|name| json!({"name": name, "app": "transform", "options": {"expression": "{n: 6 / payload.n}"}}));
             wiring.jdbc(&database, &[&format!("--fused-steps={}", json!(step.as_slice()))])
         };
-        wiring.write(&numbered(0..1));
+        wiring.write(numbered(0..1));
         crash_between_commits(sink(Some("s.a")));
         let _next = Process::ready(&mut sink(next_step));
         wiring.until_caught_up();
