@@ -69,10 +69,6 @@ impl Stage {
         !self.chain.is_empty() || !self.steps.is_empty()
     }
 
-    pub fn fused_step_names(&self) -> Vec<String> {
-        self.steps.iter().map(|step| step.name.clone()).collect()
-    }
-
     /// What is wrong with the files of its schemas.
     pub fn check_schemas(&self) -> Vec<String> {
         self.codecs().flat_map(|codec| codec.formats.encoders()).filter_map(Encoder::check_file).collect()

@@ -299,7 +299,7 @@ impl<'t, 'a> BatchLoop<'t, 'a> {
             self.next.spans = moved.collect();
         }
         self.next.has_passed_steps = self.tenure.worker.stage.has_steps();
-        self.next.fused_steps = self.tenure.worker.stage.fused_step_names();
+        self.next.fused_steps.clone_from(&self.tenure.worker.binding.place.steps);
         (self.next_bytes, self.probe) = (0, None);
         if !self.next.entries.is_empty() {
             failpoint::reach(Point::BeforeWrite);
